@@ -1,0 +1,1 @@
+// Removed with this library's first source file.

@@ -1,0 +1,1 @@
+pinfeed_library(base)

@@ -1,0 +1,30 @@
+# Looks for the CUDA Toolkit as PINFEED_CUDA asks, and sets PINFEED_WITH_CUDA.
+
+set(PINFEED_WITH_CUDA OFF)
+if(PINFEED_CUDA STREQUAL "AUTO" OR PINFEED_CUDA)
+  if(NOT CMAKE_CUDA_COMPILER AND NOT DEFINED ENV{CUDACXX})
+    # NVIDIA's installer leaves nvcc off the PATH.
+    find_program(PINFEED_NVCC nvcc HINTS ENV CUDA_HOME ENV CUDA_PATH PATHS /usr/local/cuda
+                 PATH_SUFFIXES bin)
+    if(PINFEED_NVCC)
+      set(CMAKE_CUDA_COMPILER ${PINFEED_NVCC} CACHE FILEPATH "CUDA compiler" FORCE)
+    endif()
+  endif()
+  if(CMAKE_CUDA_COMPILER OR DEFINED ENV{CUDACXX})
+    find_package(CUDAToolkit 12)
+  endif()
+  if(CUDAToolkit_FOUND)
+    if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
+      # Machine code from Turing to Hopper; newer cards compile the PTX at first use.
+      set(CMAKE_CUDA_ARCHITECTURES 75-real 80-real 90)
+    endif()
+    enable_language(CUDA)
+    set(PINFEED_WITH_CUDA ON)
+  elseif(NOT PINFEED_CUDA STREQUAL "AUTO")
+    message(FATAL_ERROR "PINFEED_CUDA is ON, but no CUDA Toolkit 12 or later was found. "
+                        "Put nvcc on the PATH, or pass -DPINFEED_CUDA=OFF.")
+  else()
+    message(STATUS "pinfeed: no CUDA Toolkit 12 or later, so building for the CPU only. "
+                   "Get it from https://developer.nvidia.com/cuda-downloads")
+  endif()
+endif()

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include <pinfeed/tensor.hpp>
+
+namespace pinfeed {
+
+namespace detail {
+struct BatchAccess;
+}
+
+/// The data set's fields for some rows, and the loader's own: `index` (int64) and, with
+/// OnError::skip, `valid` (bool). It owns its memory, so it may be kept and may outlive its loader.
+class Batch {
+ public:
+  /// The number of rows.
+  std::size_t size() const noexcept { return indices_.size(); }
+
+  /// Throws Error, listing the fields, if there is none of that name.
+  const Tensor& operator[](std::string_view name) const;
+  bool contains(std::string_view name) const noexcept;
+  std::span<const Tensor> fields() const noexcept { return fields_; }
+
+  /// The field `index` on the host: the sample in each row.
+  std::span<const std::int64_t> indices() const noexcept { return indices_; }
+  /// The rows that hold a substitute for an unreadable sample, in order.
+  std::span<const std::size_t> skipped_rows() const noexcept { return skipped_rows_; }
+
+  /// Tensor::record_stream for every field.
+  void record_stream(Stream stream) const;
+
+ private:
+  friend struct detail::BatchAccess;
+
+  std::vector<Tensor> fields_;
+  std::vector<std::int64_t> indices_;
+  std::vector<std::size_t> skipped_rows_;
+};
+
+}  // namespace pinfeed

@@ -1,0 +1,98 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <iterator>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <pinfeed/batch.hpp>
+#include <pinfeed/dataset.hpp>
+#include <pinfeed/options.hpp>
+#include <pinfeed/stats.hpp>
+#include <pinfeed/stream_dataset.hpp>
+
+namespace pinfeed {
+
+namespace detail {
+class Loader;
+}
+
+/// One pass over the data, for a range-for or for next(). It ends, with an Error on further use,
+/// when its loader starts another.
+class Epoch {
+ public:
+  class Iterator {
+   public:
+    using value_type = Batch;
+    using difference_type = std::ptrdiff_t;
+
+    const Batch& operator*() const noexcept { return epoch_->current_; }
+    const Batch* operator->() const noexcept { return &epoch_->current_; }
+    Iterator& operator++();
+    void operator++(int) { ++*this; }
+    bool operator==(std::default_sentinel_t /*end*/) const noexcept { return epoch_ == nullptr; }
+
+   private:
+    friend class Epoch;
+    Epoch* epoch_ = nullptr;
+  };
+
+  Iterator begin();
+  std::default_sentinel_t end() const noexcept { return {}; }
+
+  /// The next batch, or nothing at the end. After an exception the same batch is tried again.
+  std::optional<Batch> next();
+
+ private:
+  friend class DataLoader;
+  Epoch(std::shared_ptr<detail::Loader> loader, std::uint64_t pass);
+
+  std::shared_ptr<detail::Loader> loader_;
+  std::uint64_t pass_;
+  Batch current_;
+};
+
+/// Turns a data set into batches on a device. Use it from one thread at a time.
+class DataLoader {
+ public:
+  /// Starts the workers and reserves the ring. Throws Error for bad options or an empty data set.
+  explicit DataLoader(AnyDataset dataset, LoaderOptions options = {});
+  explicit DataLoader(StreamDataset stream, LoaderOptions options = {});
+  DataLoader(DataLoader&&) noexcept = default;
+  DataLoader& operator=(DataLoader&&) noexcept = default;
+  ~DataLoader() = default;
+
+  /// Starts epoch `number` from its beginning or, first after load_state(), from the saved place.
+  Epoch epoch(std::int64_t number);
+  /// The epoch that the next batch of an unbroken run belongs to.
+  std::int64_t current_epoch() const noexcept;
+
+  /// This rank's batches in a whole epoch. Throws Error for a stream.
+  std::size_t size() const;
+  /// The fields of a batch, the loader's own included.
+  const Schema& schema() const noexcept;
+  Device device() const noexcept;
+  /// The options, with rank, world size, device, pinning and the most workers filled in.
+  const LoaderOptions& options() const noexcept;
+
+  /// Names the stream on which the following batches are used.
+  void set_stream(Stream stream) noexcept;
+
+  /// The place after the last batch delivered, as a small versioned JSON text.
+  std::string state() const;
+  /// Throws Error, with the reason, for a state of another data set, sampler or seed.
+  void load_state(std::string_view state);
+
+  LoaderStats stats() const;
+  /// Empty unless the workers are processes.
+  std::vector<int> worker_pids() const;
+
+ private:
+  std::shared_ptr<detail::Loader> loader_;
+};
+
+}  // namespace pinfeed

@@ -1,0 +1,188 @@
+#pragma once
+
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+#include <pinfeed/device_stage.hpp>
+#include <pinfeed/error.hpp>
+#include <pinfeed/options.hpp>
+#include <pinfeed/sample.hpp>
+#include <pinfeed/schema.hpp>
+
+namespace pinfeed {
+
+/// What a data set may adapt its schema and stages to.
+struct LoaderInfo {
+  Device device{};
+  Decode decode = Decode::automatic;
+  std::size_t batch_size = 1;
+};
+
+struct WorkerInfo {
+  /// From 0. With num_workers = 0 the calling thread is worker 0 of 1.
+  int id = 0;
+  int count = 1;
+};
+
+/// A type whose samples are read by index. It may also have any of:
+///
+///   void prepare(const LoaderInfo&)        once on the loader's copy, before schema()
+///   void init_worker(const WorkerInfo&)    once in each worker, on a copy of its own
+///   void get_batch(std::span<const std::size_t>, std::span<Sample>) const    in place of get
+///   void will_need(std::size_t) const      the sample comes soon: start reading it, do not wait
+///   std::string describe(std::size_t) const    a file name, for errors
+///   std::uint64_t fingerprint() const      tells its resume states from other data sets'
+///   std::vector<DeviceStage> device_stages() const
+template <class T>
+concept Dataset = requires(const T& dataset, std::size_t index, Sample& out) {
+  { dataset.size() } -> std::convertible_to<std::size_t>;
+  { dataset.schema() } -> std::convertible_to<Schema>;
+  dataset.get(index, out);
+};
+
+namespace detail {
+
+/// The virtual form of a Dataset, optional members included.
+class DatasetInterface {
+ public:
+  virtual ~DatasetInterface() = default;
+  virtual std::unique_ptr<DatasetInterface> clone() const = 0;
+  virtual std::size_t size() const = 0;
+  virtual Schema schema() const = 0;
+  virtual void get(std::size_t index, Sample& out) const = 0;
+  virtual void prepare(const LoaderInfo& loader) = 0;
+  virtual bool has_init_worker() const = 0;
+  virtual void init_worker(const WorkerInfo& worker) = 0;
+  virtual bool has_get_batch() const = 0;
+  virtual void get_batch(std::span<const std::size_t> indices, std::span<Sample> out) const = 0;
+  virtual void will_need(std::size_t index) const = 0;
+  virtual std::string describe(std::size_t index) const = 0;
+  virtual std::uint64_t fingerprint() const = 0;
+  virtual std::vector<DeviceStage> device_stages() const = 0;
+};
+
+template <class T>
+concept HasInitWorker = requires(T& dataset, const WorkerInfo& worker) {
+  dataset.init_worker(worker);
+};
+
+template <class T>
+concept HasGetBatch = requires(const T& dataset, std::span<const std::size_t> indices,
+                               std::span<Sample> out) {
+  dataset.get_batch(indices, out);
+};
+
+template <Dataset T>
+class DatasetModel final : public DatasetInterface {
+  static_assert(
+      HasInitWorker<T> || !requires { &T::init_worker; },
+      "write it as: void init_worker(const pf::WorkerInfo&)");
+  static_assert(
+      HasGetBatch<T> || !requires { &T::get_batch; },
+      "write it as: void get_batch(std::span<const std::size_t>, "
+      "std::span<pf::Sample>) const");
+
+ public:
+  explicit DatasetModel(T dataset) : dataset_(std::move(dataset)) {}
+
+  std::unique_ptr<DatasetInterface> clone() const override {
+    if constexpr (std::is_copy_constructible_v<T>) {
+      return std::make_unique<DatasetModel>(dataset_);
+    } else {
+      throw Error(
+          "this data set cannot be copied, which subsets, tuning and init_worker in thread "
+          "workers need.\n  Hold its move-only members in a std::shared_ptr.");
+    }
+  }
+  std::size_t size() const override { return dataset_.size(); }
+  Schema schema() const override { return dataset_.schema(); }
+  void get(std::size_t index, Sample& out) const override { dataset_.get(index, out); }
+
+  void prepare([[maybe_unused]] const LoaderInfo& loader) override {
+    if constexpr (requires { dataset_.prepare(loader); }) dataset_.prepare(loader);
+  }
+  bool has_init_worker() const override {
+    if constexpr (requires { dataset_.has_init_worker(); }) return dataset_.has_init_worker();
+    return HasInitWorker<T>;
+  }
+  void init_worker([[maybe_unused]] const WorkerInfo& worker) override {
+    if constexpr (HasInitWorker<T>) dataset_.init_worker(worker);
+  }
+  bool has_get_batch() const override {
+    if constexpr (requires { dataset_.has_get_batch(); }) return dataset_.has_get_batch();
+    return HasGetBatch<T>;
+  }
+  void get_batch(std::span<const std::size_t> indices, std::span<Sample> out) const override {
+    if constexpr (HasGetBatch<T>) {
+      dataset_.get_batch(indices, out);
+    } else {
+      for (std::size_t i = 0; i < indices.size(); ++i) dataset_.get(indices[i], out[i]);
+    }
+  }
+  void will_need([[maybe_unused]] std::size_t index) const override {
+    if constexpr (requires { dataset_.will_need(index); }) dataset_.will_need(index);
+  }
+  std::string describe([[maybe_unused]] std::size_t index) const override {
+    if constexpr (requires { dataset_.describe(index); }) {
+      return std::string(dataset_.describe(index));
+    }
+    return {};
+  }
+  std::uint64_t fingerprint() const override {
+    if constexpr (requires { dataset_.fingerprint(); }) return dataset_.fingerprint();
+    return 0;
+  }
+  std::vector<DeviceStage> device_stages() const override {
+    if constexpr (requires { dataset_.device_stages(); }) return dataset_.device_stages();
+    return {};
+  }
+
+ private:
+  T dataset_;
+};
+
+}  // namespace detail
+
+/// Holds a Dataset of any type, by value, and has all the optional members. A wrapper that passes
+/// has_init_worker() and has_get_batch() on costs no more than the data set inside it.
+class AnyDataset {
+ public:
+  template <class T>
+  requires(!std::same_as<T, AnyDataset> && Dataset<T>) AnyDataset(T dataset)
+      : held_(std::make_unique<detail::DatasetModel<T>>(std::move(dataset))) {}
+
+  AnyDataset(const AnyDataset& other) : held_(other.held_->clone()) {}
+  AnyDataset(AnyDataset&&) noexcept = default;
+  AnyDataset& operator=(AnyDataset other) noexcept {
+    held_ = std::move(other.held_);
+    return *this;
+  }
+  ~AnyDataset() = default;
+
+  std::size_t size() const { return held_->size(); }
+  Schema schema() const { return held_->schema(); }
+  void get(std::size_t index, Sample& out) const { held_->get(index, out); }
+  void prepare(const LoaderInfo& loader) { held_->prepare(loader); }
+  bool has_init_worker() const { return held_->has_init_worker(); }
+  void init_worker(const WorkerInfo& worker) { held_->init_worker(worker); }
+  bool has_get_batch() const { return held_->has_get_batch(); }
+  void get_batch(std::span<const std::size_t> indices, std::span<Sample> out) const {
+    held_->get_batch(indices, out);
+  }
+  void will_need(std::size_t index) const { held_->will_need(index); }
+  std::string describe(std::size_t index) const { return held_->describe(index); }
+  std::uint64_t fingerprint() const { return held_->fingerprint(); }
+  std::vector<DeviceStage> device_stages() const { return held_->device_stages(); }
+
+ private:
+  std::unique_ptr<detail::DatasetInterface> held_;
+};
+
+}  // namespace pinfeed

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <pinfeed/rng.hpp>
+
+namespace pinfeed {
+
+struct EpochInfo {
+  std::size_t dataset_size = 0;
+  std::int64_t epoch = 0;
+  /// From the seed and the epoch: the same on every rank.
+  Rng rng{};
+  /// batch_size times world_size when the epoch began. Resuming with other sizes keeps it.
+  std::size_t global_batch_size = 1;
+};
+
+/// The order of one epoch over all ranks. The loader shards it.
+struct Order {
+  std::size_t size = 0;
+  /// The sample at a position below `size`. Called on the consumer's thread, mostly in sequence.
+  std::function<std::size_t(std::size_t position)> index_at{};
+};
+
+/// Chooses each epoch's order. Derive from it for an order of your own.
+class Sampler {
+ public:
+  virtual ~Sampler() = default;
+
+  virtual Order order(const EpochInfo& epoch) = 0;
+
+  /// Stored in a resume state, which a sampler of another name refuses.
+  virtual std::string name() const { return "custom"; }
+
+  /// True if order() depends on its argument alone, so the loader may prefetch the next epoch.
+  virtual bool is_stateless() const { return false; }
+
+  /// What order() depends on besides its argument. A resume state holds the text from before the
+  /// current epoch's order(), which is called again after restore().
+  virtual std::string save() const { return {}; }
+  virtual void restore(std::string_view /*saved*/) {}
+};
+
+std::shared_ptr<Sampler> sequential_sampler();
+
+/// A uniform shuffle that takes no memory per sample.
+std::shared_ptr<Sampler> shuffled_sampler();
+
+/// Draws `count` samples an epoch (0: one per weight), each in proportion to its weight.
+std::shared_ptr<Sampler> weighted_sampler(std::vector<double> weights, std::size_t count = 0,
+                                          bool replacement = true);
+
+/// Shuffles, sorts each stretch of `window_batches` batches by length, and shuffles those batches,
+/// so that little padding is needed.
+std::shared_ptr<Sampler> bucketed_sampler(std::vector<std::size_t> lengths,
+                                          std::size_t window_batches = 100);
+
+}  // namespace pinfeed

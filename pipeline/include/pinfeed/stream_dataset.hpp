@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <pinfeed/device_stage.hpp>
+#include <pinfeed/sample.hpp>
+#include <pinfeed/schema.hpp>
+
+namespace pinfeed {
+
+/// Which part of a stream a reader is to produce. Every worker of every rank has one.
+struct StreamPart {
+  std::size_t index = 0;
+  std::size_t count = 1;
+  std::int64_t epoch = 0;
+  /// From the seed and the epoch: the same for every part.
+  Rng rng{};
+};
+
+/// Reads one part of a stream for one epoch, in one worker.
+class StreamReader {
+ public:
+  virtual ~StreamReader() = default;
+
+  /// Writes the next sample, or returns false at the end.
+  virtual bool next(Sample& out) = 0;
+
+  /// The reader's place, asked for after each batch. With an empty text, resuming reads the part
+  /// again from its start and drops what was delivered.
+  virtual std::string save() const { return {}; }
+  virtual void restore(std::string_view /*saved*/) {}
+};
+
+/// Samples of unknown number that can only be read in sequence. Each worker makes whole batches
+/// from its own part, and the loader takes them in turn.
+struct StreamDataset {
+  Schema schema{};
+  std::function<std::unique_ptr<StreamReader>(const StreamPart&)> open{};
+  std::vector<DeviceStage> device_stages{};
+};
+
+}  // namespace pinfeed

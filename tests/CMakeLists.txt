@@ -1,0 +1,32 @@
+find_package(GTest REQUIRED)
+include(GoogleTest)
+
+pinfeed_sources(support_sources support)
+add_library(test_support STATIC ${support_sources})
+pinfeed_configure(test_support)
+target_include_directories(test_support PUBLIC .)
+target_link_libraries(test_support PUBLIC pinfeed::base fmt::fmt GTest::gmock GTest::gtest)
+
+# Makes the program <name>_test from the current folder. Its tests see the private headers of the
+# library that PRIVATE_HEADERS names.
+function(pinfeed_test_suite name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "PRIVATE_HEADERS" "LIBRARIES")
+  pinfeed_sources(sources .)
+  add_executable(${name}_test ${sources})
+  pinfeed_configure(${name}_test)
+  # GoogleTest's macros take three times as long to compile when optimised.
+  target_compile_options(${name}_test PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-O0>)
+  target_link_libraries(${name}_test PRIVATE test_support GTest::gtest_main ${arg_LIBRARIES})
+  if(arg_PRIVATE_HEADERS)
+    target_include_directories(${name}_test PRIVATE ${PROJECT_SOURCE_DIR}/${arg_PRIVATE_HEADERS}/src)
+  endif()
+  gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
+                       WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+endfunction()
+
+# Each folder here with a CMakeLists.txt is a suite.
+file(GLOB suites CONFIGURE_DEPENDS */CMakeLists.txt)
+foreach(suite IN LISTS suites)
+  cmake_path(GET suite PARENT_PATH folder)
+  add_subdirectory(${folder})
+endforeach()

@@ -1,0 +1,28 @@
+#include <gtest/gtest.h>
+
+#include <pinfeed/detail/text.hpp>
+
+#include "support/errors.hpp"
+
+namespace pinfeed::detail {
+
+TEST(Text, FormatsBytesInBinaryUnits) {
+  EXPECT_EQ(format_bytes(1023), "1023 B");
+  EXPECT_EQ(format_bytes(std::size_t{256} * 3 * 224 * 224 * 4), "147 MiB");
+  EXPECT_EQ(format_bytes(13'003'013'489), "12.11 GiB");
+}
+
+TEST(Text, KeepsAccentsAndEscapesWhatSteersATerminal) {
+  EXPECT_EQ(printable("caf\xc3\xa9/\xe7\x8c\xab.jpg"), "caf\xc3\xa9/\xe7\x8c\xab.jpg");
+  EXPECT_EQ(printable("a\x1b[2J\n"), "a\\x1b[2J\\x0a");
+  EXPECT_EQ(printable("\xc2\x9b \xe9 \xed\xa0\x80"), "\\xc2\\x9b \\xe9 \\xed\\xa0\\x80");
+  EXPECT_EQ(printable_lines("a\n\rb"), "a\n\\x0db");
+}
+
+TEST(Log, GoesThroughTheHostsSinkAsPlainText) {
+  const test::CapturedLog captured;
+  log(LogLevel::warning, "file \x1b]0;x");
+  EXPECT_THAT(captured.warnings(), ::testing::ElementsAre("file \\x1b]0;x"));
+}
+
+}  // namespace pinfeed::detail
