@@ -1,0 +1,79 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace pinfeed {
+
+namespace detail {
+struct FileTable;
+}
+
+struct ScanOptions {
+  /// The endings of the files to take, in any letter case. Empty takes every file.
+  std::vector<std::string> extensions = {".jpg", ".jpeg", ".png",  ".ppm",  ".bmp",
+                                         ".pgm", ".tif",  ".tiff", ".webp", ".gif"};
+};
+
+struct ListOptions {
+  /// The folder that relative paths start from. Empty is the list's own folder.
+  std::filesystem::path root{};
+  /// The names of the columns to read. Empty recognises the usual names, or does without a header.
+  std::string path_column{};
+  std::string label_column{};
+  /// The class of each label, in order, so that lists with different classes in them agree.
+  /// Empty takes whole numbers as they are, and numbers names in code-point order.
+  std::vector<std::string> classes{};
+  std::size_t max_file_bytes = std::size_t{4} << 30;
+};
+
+/// Paths with optional labels, in one flat index that never changes. Copies and forked workers
+/// share it. Whatever makes one throws Error if it would be empty.
+class FileList {
+ public:
+  /// ROOT/CLASS/**/FILE, in the order of torchvision's ImageFolder. Hidden entries are left out.
+  static FileList scan_classes(const std::filesystem::path& root, const ScanOptions& options = {});
+  /// ROOT/**/FILE, without labels.
+  static FileList scan_flat(const std::filesystem::path& root, const ScanOptions& options = {});
+  /// A CSV, TSV or text file with a path, and perhaps a label, on each line.
+  static FileList read_list(const std::filesystem::path& file, const ListOptions& options = {});
+  /// `labels` is empty or has one for each path. Relative paths start from `root`.
+  static FileList from_paths(const std::vector<std::string>& paths,
+                             std::vector<std::int64_t> labels = {},
+                             std::vector<std::string> classes = {},
+                             const std::filesystem::path& root = ".");
+  /// What save() wrote. `root` replaces the saved one, for a folder that is mounted elsewhere.
+  static FileList load(const std::filesystem::path& file, const std::filesystem::path& root = {});
+
+  /// Replaces `file` in one step, so that a reader never sees a part of it.
+  void save(const std::filesystem::path& file) const;
+
+  std::size_t size() const noexcept;
+  /// Absolute, so a later change of the working directory does no harm.
+  std::string path(std::size_t index) const;
+  /// The path from root(), or the absolute one that a list gave.
+  std::string_view name(std::size_t index) const;
+  const std::string& root() const noexcept;
+
+  bool has_labels() const noexcept;
+  /// Throws Error without labels.
+  std::int64_t label(std::size_t index) const;
+  /// The name of each label. Empty if there are no labels, or they were given as numbers.
+  const std::vector<std::string>& classes() const noexcept;
+
+  /// From the names and labels, but not from root().
+  std::uint64_t fingerprint() const noexcept;
+  std::size_t memory_bytes() const noexcept;
+
+ private:
+  explicit FileList(detail::FileTable table);
+
+  std::shared_ptr<const detail::FileTable> table_;
+};
+
+}  // namespace pinfeed
