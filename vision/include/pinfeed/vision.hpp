@@ -1,0 +1,8 @@
+#pragma once
+
+#include <pinfeed/vision/check.hpp>
+#include <pinfeed/vision/image.hpp>
+#include <pinfeed/vision/image_folder.hpp>
+#include <pinfeed/vision/image_pipeline.hpp>
+#include <pinfeed/vision/image_shards.hpp>
+#include <pinfeed/vision/transform.hpp>

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include <pinfeed/dataset.hpp>
+#include <pinfeed/vision/image.hpp>
+#include <pinfeed/vision/transform.hpp>
+
+namespace pinfeed::vision {
+
+namespace detail {
+struct Recipe;
+}
+
+/// From an encoded image to the fields of a sample, on the CPU or on the loader's GPU. A data set
+/// of your own holds one, passes prepare(), schema() and device_stages() on to it, and calls one
+/// of the load functions once in each get().
+class ImagePipeline {
+ public:
+  /// Throws Error, naming the step, for a transform that cannot work.
+  ImagePipeline(Transform transform, const DecodeOptions& options = {});
+  /// Several views of one decode, each with its own field and its own draws.
+  ImagePipeline(std::vector<Transform> views, const DecodeOptions& options = {});
+
+  void prepare(const LoaderInfo& loader);
+  /// What workers write. On a GPU, the device stage makes the views' fields from that.
+  Schema schema() const;
+  std::vector<DeviceStage> device_stages() const;
+
+  /// Each throws SampleError with the cause. The loader adds the data set's describe().
+  void load(std::span<const std::byte> file, Sample& out) const;
+  void load_file(const std::string& path, Sample& out) const;
+  /// `read` fills the memory that the file is decoded from, which saves a copy.
+  void load(std::size_t size_bytes, const std::function<void(std::span<std::byte>)>& read,
+            Sample& out) const;
+
+  const DecodeOptions& options() const noexcept;
+
+ private:
+  std::shared_ptr<const detail::Recipe> recipe_;
+  bool on_gpu_ = false;
+};
+
+}  // namespace pinfeed::vision
