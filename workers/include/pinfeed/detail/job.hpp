@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include <pinfeed/detail/ring.hpp>
+
+namespace pinfeed::detail {
+
+/// Thrown by Run::allocate when the result is no longer wanted. It is no std::exception, so that a
+/// data set's own handlers let it through.
+struct RunAbandoned {};
+
+/// A worker's claim on one run of a slot's task.
+class Run {
+ public:
+  virtual int worker() const noexcept = 0;
+  /// Which of the task's runs this is.
+  virtual std::size_t number() const noexcept = 0;
+  virtual std::span<std::byte> fixed() const noexcept = 0;
+
+  /// Takes arena space, and waits if the arena must grow first. `blocks_in_task` is about how many
+  /// the whole task will take, so that the arena reaches its size in few steps.
+  virtual ArenaBlock allocate(std::size_t size_bytes, std::size_t blocks_in_task) = 0;
+  /// A block that the parent allocated.
+  virtual std::span<std::byte> at(std::uint64_t offset, std::size_t size_bytes) = 0;
+
+  /// Says what is being worked on, for the report if this worker dies or hangs.
+  virtual void set_item(std::int64_t item) noexcept = 0;
+  virtual bool is_abandoned() const noexcept = 0;
+
+ protected:
+  ~Run() = default;
+};
+
+/// What workers do. Thread workers share one Job; each worker process has a copy.
+class Job {
+ public:
+  virtual ~Job() = default;
+
+  /// Once in each worker. An exception ends the pool with its text.
+  virtual void start(int worker) = 0;
+  /// Reports its own errors through the slot. After a crash it is called again for the same run.
+  virtual void run(Run& run) = 0;
+  /// In each worker that ends in good order.
+  virtual void stop(int /*worker*/) noexcept {}
+
+  /// Around the fork of the fork server and of each worker, for an interpreter's state.
+  virtual void before_fork() noexcept {}
+  virtual void after_fork(bool /*in_child*/) noexcept {}
+};
+
+}  // namespace pinfeed::detail

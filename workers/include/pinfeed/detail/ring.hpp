@@ -1,0 +1,115 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <exception>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+namespace pinfeed::detail {
+
+struct RingControl;
+class SharedSpace;
+
+enum class Backing {
+  /// /dev/shm, or after one warning a memfd.
+  shm_or_memfd,
+  shm_only,
+  /// For workers in this process, which need no /dev/shm.
+  memfd,
+};
+
+struct RingOptions {
+  std::size_t slots = 1;
+  /// Each slot has a part of fixed size, and an arena that grows and shrinks.
+  std::size_t fixed_bytes = 0;
+  std::size_t arena_bytes = 0;
+  /// Whether the arena is expected to outgrow that, for the advice on /dev/shm.
+  bool grows = false;
+  int workers = 1;
+  Backing backing = Backing::memfd;
+  /// The NUMA node to take pages from where possible, or -1.
+  int numa_node = -1;
+  /// Called for each new mapping. The result is dropped just before the memory is.
+  std::function<std::shared_ptr<void>(std::span<std::byte>)> on_map = nullptr;
+};
+
+/// Memory in an arena. The offset means the same in every process.
+struct ArenaBlock {
+  std::uint64_t offset = 0;
+  std::span<std::byte> bytes;
+};
+
+/// A slot's memory as the parent sees it. It stays mapped while a copy of this lives.
+struct SlotMemory {
+  std::span<std::byte> fixed;
+  /// The parts of the arena that are in use, in order.
+  std::vector<ArenaBlock> arena;
+  std::vector<std::shared_ptr<void>> owners;
+
+  std::size_t arena_used_bytes() const noexcept;
+  /// Throws WorkerError if the range is not in the arena.
+  std::span<std::byte> at(std::uint64_t offset, std::size_t size_bytes) const;
+};
+
+/// Slots of shared memory, each holding one task that workers share in runs. This is the parent's
+/// side, and thread-safe. A slot goes: recycle, write the task, open, is_idle, read the result.
+class Ring {
+ public:
+  static constexpr std::size_t kMaxRuns = 256;
+  static constexpr std::size_t kArenaAlignment = 64;
+
+  /// Reserves every page now. Throws SharedMemoryError if they cannot be had.
+  explicit Ring(RingOptions options);
+  Ring(const Ring&) = delete;
+  Ring& operator=(const Ring&) = delete;
+  ~Ring();
+
+  std::size_t slot_count() const noexcept;
+  std::size_t reserved_bytes() const noexcept;
+
+  /// Empties an idle slot, and fits its arena to what recent tasks used.
+  void recycle(std::size_t slot);
+  SlotMemory memory(std::size_t slot) const;
+  /// Arena space for the task's description, before open().
+  ArenaBlock allocate(std::size_t slot, std::size_t size_bytes);
+
+  /// Offers `run_count` runs to every worker, or to `only_worker` if that is not -1.
+  void open(std::size_t slot, std::size_t run_count, int only_worker);
+  /// Offers some runs of an idle slot again, ahead of the tasks opened since.
+  void reopen(std::size_t slot, std::span<const std::size_t> runs);
+  /// Withdraws the runs that nobody has claimed, and asks the others to stop.
+  void abandon(std::size_t slot);
+  /// As abandon(), and keeps `error` until the slot is recycled.
+  void fail(std::size_t slot, std::exception_ptr error);
+
+  /// Whether no run is open or claimed.
+  bool is_idle(std::size_t slot) const noexcept;
+  std::exception_ptr error(std::size_t slot) const;
+
+  /// To wait for a slot to become idle or fail: read changes(), test, then wait_for_change().
+  std::uint32_t changes() const noexcept;
+  void wait_for_change(std::uint32_t seen, std::optional<std::chrono::nanoseconds> limit) noexcept;
+  void announce_change() noexcept;
+
+  /// Workers from `count` up take no more runs.
+  void set_active_workers(int count) noexcept;
+
+  // For the pools.
+
+  /// Adds the extents that workers have asked for. A slot whose arena cannot grow fails.
+  void grow_arenas() noexcept;
+  void stop_workers() noexcept;
+  RingControl& control() const noexcept;
+  const SharedSpace& space() const noexcept;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace pinfeed::detail

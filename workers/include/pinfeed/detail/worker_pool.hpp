@@ -1,0 +1,61 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <exception>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include <pinfeed/detail/job.hpp>
+#include <pinfeed/detail/ring.hpp>
+
+namespace pinfeed::detail {
+
+enum class PoolKind { calling_thread, threads, processes };
+
+struct PoolOptions {
+  PoolKind kind = PoolKind::processes;
+  /// The CPUs that workers keep to. Empty leaves their affinity alone.
+  std::vector<int> cpus{};
+  /// Names an item of a slot's task in a report, as "sample 7 (a/b.jpg)".
+  std::function<std::string(std::size_t slot, std::int64_t item)> describe = nullptr;
+};
+
+/// Runs a Job on the tasks of a Ring, with as many workers as the ring was made for.
+class WorkerPool {
+ public:
+  static std::unique_ptr<WorkerPool> start(std::shared_ptr<Ring> ring, std::shared_ptr<Job> job,
+                                           PoolOptions options);
+  virtual ~WorkerPool() = default;
+
+  /// For a thread that waits: does one run, if it is this pool's worker and there is one.
+  virtual bool help() { return false; }
+  virtual std::vector<int> pids() const { return {}; }
+  virtual std::size_t restarts() const noexcept { return 0; }
+
+  /// Throws the error that has ended the pool, if there is one.
+  void check() const;
+  /// What the workers are doing instead of finishing the task in `slot`, or any if that is empty.
+  std::string describe_stall(std::optional<std::size_t> slot) const;
+
+ protected:
+  WorkerPool(std::shared_ptr<Ring> ring, PoolOptions options);
+
+  /// Ends the pool. The first error stands.
+  void fail(std::exception_ptr error);
+  std::string name_worker(int worker) const;
+  /// "while loading ...", from what the worker last said of its run in `slot`.
+  std::string describe_work(int worker, std::size_t slot) const;
+
+  std::shared_ptr<Ring> ring_;
+  PoolOptions options_;
+
+ private:
+  mutable std::mutex error_mutex_;
+  std::exception_ptr error_;
+};
+
+}  // namespace pinfeed::detail

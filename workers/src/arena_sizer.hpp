@@ -1,0 +1,56 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <deque>
+#include <optional>
+#include <vector>
+
+namespace pinfeed::detail {
+
+/// Chooses arena sizes from what recent tasks used. Growing and shrinking cost a mapping and a
+/// registration, so the band between the two is wide, and a steady epoch does neither.
+class ArenaSizer {
+ public:
+  explicit ArenaSizer(std::size_t smallest_bytes) : smallest_bytes_(smallest_bytes) {}
+
+  void note_use(std::size_t used_bytes) {
+    recent_.push_back(used_bytes);
+    if (recent_.size() > kHistory) recent_.pop_front();
+  }
+
+  /// The size to rebuild an empty arena at, if it does not suit.
+  std::optional<std::size_t> refit(std::size_t capacity_bytes) const {
+    if (recent_.size() < kShortestHistory) return std::nullopt;
+    const std::size_t usual = usual_bytes();
+    const bool too_small = capacity_bytes < usual + usual / 4;
+    const bool too_large = capacity_bytes > 3 * usual + smallest_bytes_ + kSlackBytes;
+    if (!too_small && !too_large) return std::nullopt;
+    return std::max(smallest_bytes_, usual + usual / 2);
+  }
+
+  /// The size of the next extent, for a block of `block_bytes` in a task that looks like needing
+  /// `expected_bytes` in all. One huge early sample inflates that guess, hence the ceiling.
+  static std::size_t growth(std::size_t capacity_bytes, std::size_t block_bytes,
+                            std::size_t expected_bytes) {
+    const std::size_t goal = std::min(expected_bytes + expected_bytes / 2, 6 * capacity_bytes);
+    return std::max({block_bytes, capacity_bytes / 2, goal - std::min(goal, capacity_bytes)});
+  }
+
+ private:
+  static constexpr std::size_t kHistory = 16;
+  static constexpr std::size_t kShortestHistory = 2;
+  static constexpr std::size_t kSlackBytes = std::size_t{1} << 20;
+
+  /// The upper quartile, which one outlier does not move.
+  std::size_t usual_bytes() const {
+    std::vector<std::size_t> sorted(recent_.begin(), recent_.end());
+    std::sort(sorted.begin(), sorted.end());
+    return sorted[(sorted.size() - 1) * 3 / 4];
+  }
+
+  std::size_t smallest_bytes_;
+  std::deque<std::size_t> recent_;
+};
+
+}  // namespace pinfeed::detail

@@ -1,0 +1,270 @@
+#include <pinfeed/detail/ring.hpp>
+
+#include <algorithm>
+#include <mutex>
+#include <utility>
+
+#include <pinfeed/error.hpp>
+
+#include "arena_sizer.hpp"
+#include "ring_control.hpp"
+#include "shared_space.hpp"
+
+namespace pinfeed::detail {
+namespace {
+
+struct SlotSegments {
+  SharedSegment fixed;
+  std::vector<SharedSegment> arena;
+  std::exception_ptr error;
+  /// Whether the arena's fill says something about what tasks need.
+  bool has_result = false;
+
+  std::size_t arena_bytes() const {
+    std::size_t total = 0;
+    for (const SharedSegment& segment : arena) total += segment.extent.size_bytes;
+    return total;
+  }
+};
+
+template <class T>
+std::span<T> construct_at_cursor(std::byte*& cursor, std::size_t count) {
+  auto* first = reinterpret_cast<T*>(std::exchange(cursor, cursor + count * sizeof(T)));
+  std::uninitialized_value_construct_n(first, count);
+  return {first, count};
+}
+
+}  // namespace
+
+struct Ring::State {
+  explicit State(RingOptions ring_options)
+      : options(std::move(ring_options)), space(options), sizer(options.arena_bytes) {}
+
+  void add_extent(std::size_t slot, SharedSegment segment) {
+    SlotControl& shared = control.slots[slot];
+    shared.extents.at(slots[slot].arena.size()) = segment.extent;
+    slots[slot].arena.push_back(std::move(segment));
+    ++shared.extent_count;
+  }
+
+  void grow(std::size_t slot, std::size_t size_bytes, std::size_t expected_bytes = 0) {
+    const std::size_t arena_bytes =
+        std::max(slots[slot].arena_bytes() + size_bytes, expected_bytes);
+    const std::size_t ring_bytes = options.slots * (options.fixed_bytes + arena_bytes);
+    add_extent(slot, space.reserve({&size_bytes, 1}, ring_bytes).front());
+  }
+
+  void withdraw_runs(std::size_t slot) const {
+    SlotControl& shared = control.slots[slot];
+    shared.abandoned = true;
+    for (auto& word : shared.active_runs()) {
+      std::uint32_t open = run_word::open_for(shared.only_worker);
+      word.compare_exchange_strong(open, run_word::kClosed);
+    }
+    control.header->room.notify();
+    control.header->change.notify();
+  }
+
+  RingOptions options;
+  SharedSpace space;
+  Mapping control_memory;
+  RingControl control;
+
+  std::mutex mutex;
+  ArenaSizer sizer;
+  std::vector<SlotSegments> slots;
+  std::atomic<std::uint64_t> tickets{0};
+};
+
+std::size_t SlotMemory::arena_used_bytes() const noexcept {
+  return arena.empty() ? 0 : arena.back().offset + arena.back().bytes.size();
+}
+
+std::span<std::byte> SlotMemory::at(std::uint64_t offset, std::size_t size_bytes) const {
+  if (size_bytes == 0) return {};
+  for (const ArenaBlock& part : arena) {
+    const std::uint64_t start = offset - part.offset;
+    if (offset >= part.offset && start < part.bytes.size() &&
+        size_bytes <= part.bytes.size() - start) {
+      return part.bytes.subspan(start, size_bytes);
+    }
+  }
+  throw WorkerError(
+      "a worker has overwritten the ring's records.\n  Check that the data set writes only inside "
+      "its fields; to debug it in this process, rerun with num_workers=0.");
+}
+
+Ring::Ring(RingOptions options) : state_(std::make_unique<State>(std::move(options))) {
+  State& state = *state_;
+  const std::size_t slots = state.options.slots;
+  const auto workers = static_cast<std::size_t>(state.options.workers);
+
+  std::vector<std::size_t> sizes;
+  for (std::size_t slot = 0; slot < slots; ++slot) {
+    sizes.insert(sizes.end(), {state.options.fixed_bytes, state.options.arena_bytes});
+  }
+  const std::vector<SharedSegment> segments = state.space.reserve(sizes, 0);
+
+  state.control_memory = map_anonymous(sizeof(RingHeader) + slots * sizeof(SlotControl) +
+                                       workers * sizeof(WorkerControl));
+  std::byte* cursor = state.control_memory.address;
+  state.control.header = construct_at_cursor<RingHeader>(cursor, 1).data();
+  state.control.slots = construct_at_cursor<SlotControl>(cursor, slots);
+  state.control.workers = construct_at_cursor<WorkerControl>(cursor, workers);
+  state.control.header->active_workers = state.options.workers;
+
+  state.slots.resize(slots);
+  for (std::size_t slot = 0; slot < slots; ++slot) {
+    state.slots[slot].fixed = segments[2 * slot];
+    state.control.slots[slot].fixed = segments[2 * slot].extent;
+    state.add_extent(slot, segments[2 * slot + 1]);
+  }
+}
+
+Ring::~Ring() = default;
+
+std::size_t Ring::slot_count() const noexcept { return state_->options.slots; }
+
+std::size_t Ring::reserved_bytes() const noexcept { return state_->space.reserved_bytes(); }
+
+void Ring::recycle(std::size_t slot) {
+  const std::lock_guard lock(state_->mutex);
+  SlotControl& shared = state_->control.slots[slot];
+  SlotSegments& segments = state_->slots[slot];
+  if (std::exchange(segments.has_result, false) && !shared.abandoned) {
+    state_->sizer.note_use(shared.arena_used);
+  }
+  segments.error = nullptr;
+  shared.arena_used = 0;
+  shared.arena_blocks = 0;
+  shared.wanted_extents = 0;
+  shared.wanted_bytes = 0;
+  shared.abandoned = false;
+  if (const auto size_bytes = state_->sizer.refit(segments.arena_bytes())) {
+    shared.extent_count = 0;
+    segments.arena.clear();
+    state_->grow(slot, *size_bytes);
+  }
+}
+
+SlotMemory Ring::memory(std::size_t slot) const {
+  const std::lock_guard lock(state_->mutex);
+  const SlotSegments& segments = state_->slots[slot];
+  SlotMemory memory{segments.fixed.bytes(), {}, {segments.fixed.owner}};
+  const std::uint64_t used = state_->control.slots[slot].arena_used;
+  std::uint64_t offset = 0;
+  for (const SharedSegment& segment : segments.arena) {
+    if (offset >= used) break;
+    const std::size_t size_bytes = std::min(segment.extent.size_bytes, used - offset);
+    memory.arena.push_back({offset, segment.bytes().first(size_bytes)});
+    memory.owners.push_back(segment.owner);
+    offset += segment.extent.size_bytes;
+  }
+  return memory;
+}
+
+ArenaBlock Ring::allocate(std::size_t slot, std::size_t size_bytes) {
+  const std::lock_guard lock(state_->mutex);
+  SlotControl& shared = state_->control.slots[slot];
+  for (;;) {
+    if (const auto place = shared.try_allocate(size_bytes, shared.extent_count)) {
+      std::byte* extent = shared.extents.at(place->extent).parent_address;
+      return {place->offset, {extent + place->offset_in_extent, size_bytes}};
+    }
+    state_->grow(slot, ArenaSizer::growth(state_->slots[slot].arena_bytes(), size_bytes, 0));
+  }
+}
+
+void Ring::open(std::size_t slot, std::size_t run_count, int only_worker) {
+  {
+    const std::lock_guard lock(state_->mutex);
+    state_->slots[slot].has_result = true;
+  }
+  SlotControl& shared = state_->control.slots[slot];
+  shared.ticket = ++state_->tickets;
+  shared.only_worker = only_worker;
+  shared.run_count = static_cast<std::uint32_t>(run_count);
+  for (auto& word : shared.active_runs()) {
+    word.store(run_word::open_for(only_worker), std::memory_order_release);
+  }
+  state_->control.header->work.notify(only_worker < 0 ? static_cast<int>(run_count) : INT_MAX);
+}
+
+void Ring::reopen(std::size_t slot, std::span<const std::size_t> runs) {
+  const std::lock_guard lock(state_->mutex);
+  SlotControl& shared = state_->control.slots[slot];
+  const std::uint32_t word =
+      shared.abandoned ? run_word::kClosed : run_word::open_for(shared.only_worker);
+  for (const std::size_t run : runs) shared.runs.at(run) = word;
+  state_->control.header->work.notify();
+  announce_change();
+}
+
+void Ring::abandon(std::size_t slot) {
+  const std::lock_guard lock(state_->mutex);
+  state_->withdraw_runs(slot);
+}
+
+void Ring::fail(std::size_t slot, std::exception_ptr error) {
+  const std::lock_guard lock(state_->mutex);
+  if (!state_->slots[slot].error) state_->slots[slot].error = std::move(error);
+  state_->withdraw_runs(slot);
+}
+
+bool Ring::is_idle(std::size_t slot) const noexcept { return control().slots[slot].is_idle(); }
+
+std::exception_ptr Ring::error(std::size_t slot) const {
+  // Failing sets this flag, so the usual answer does not wait for an arena that is growing.
+  if (!control().slots[slot].abandoned) return nullptr;
+  const std::lock_guard lock(state_->mutex);
+  return state_->slots[slot].error;
+}
+
+std::uint32_t Ring::changes() const noexcept { return control().header->change.value(); }
+
+void Ring::wait_for_change(std::uint32_t seen,
+                           std::optional<std::chrono::nanoseconds> limit) noexcept {
+  state_->control.header->change.wait(seen, limit);
+}
+
+void Ring::announce_change() noexcept { state_->control.header->change.notify(); }
+
+void Ring::set_active_workers(int count) noexcept {
+  RingHeader& header = *state_->control.header;
+  if (header.active_workers.exchange(count) == count) return;
+  header.activity.notify();
+  header.work.notify();
+}
+
+void Ring::grow_arenas() noexcept {
+  for (std::size_t slot = 0; slot < slot_count(); ++slot) {
+    const std::lock_guard lock(state_->mutex);
+    SlotControl& shared = state_->control.slots[slot];
+    if (shared.wanted_extents <= shared.extent_count || shared.abandoned) continue;
+    try {
+      const std::size_t expected_bytes = shared.expected_total_bytes;
+      state_->grow(slot,
+                   ArenaSizer::growth(state_->slots[slot].arena_bytes(),
+                                      shared.wanted_bytes.exchange(0), expected_bytes),
+                   expected_bytes);
+    } catch (...) {
+      state_->slots[slot].error = std::current_exception();
+      state_->withdraw_runs(slot);
+    }
+    state_->control.header->room.notify();
+  }
+}
+
+void Ring::stop_workers() noexcept {
+  RingHeader& header = *state_->control.header;
+  header.stopping = true;
+  for (SharedSignal* signal : {&header.work, &header.activity, &header.room, &header.change}) {
+    signal->notify();
+  }
+}
+
+RingControl& Ring::control() const noexcept { return state_->control; }
+
+const SharedSpace& Ring::space() const noexcept { return state_->space; }
+
+}  // namespace pinfeed::detail

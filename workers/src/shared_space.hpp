@@ -1,0 +1,77 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include <pinfeed/detail/ring.hpp>
+
+#include "descriptor.hpp"
+
+namespace pinfeed::detail {
+
+/// Where a segment lies in the ring's files. No offset is used twice, so it also names the segment.
+struct Extent {
+  std::uint32_t file = 0;
+  std::uint64_t offset = 0;
+  std::uint64_t size_bytes = 0;
+  /// Where the parent has it mapped.
+  std::byte* parent_address = nullptr;
+};
+
+/// A shared mapping, which ends with its last copy.
+struct Mapping {
+  std::byte* address = nullptr;
+  std::shared_ptr<void> owner;
+};
+
+/// Zeroed memory that the children forked later share. It does not count against /dev/shm.
+Mapping map_anonymous(std::size_t size_bytes);
+
+/// A shared mapping whose pages exist already, so that a write can never raise SIGBUS. When its
+/// last copy goes, so do the pages, even if a child still has them mapped.
+struct SharedSegment {
+  Extent extent;
+  std::shared_ptr<void> owner;
+
+  std::span<std::byte> bytes() const noexcept { return {extent.parent_address, extent.size_bytes}; }
+};
+
+/// The two nameless files behind a ring: one in /dev/shm, and a memfd for when that is too small.
+/// Both are opened before the fork, so workers can map what is added later.
+class SharedSpace {
+ public:
+  explicit SharedSpace(const RingOptions& options);
+
+  /// One segment for each size, or a SharedMemoryError. `ring_bytes` is what the whole ring is
+  /// expected to need, for the report. Not thread-safe.
+  std::vector<SharedSegment> reserve(std::span<const std::size_t> sizes_bytes,
+                                     std::size_t ring_bytes);
+  std::size_t reserved_bytes() const noexcept { return *reserved_bytes_; }
+
+  /// For a worker process.
+  Mapping map(const Extent& extent) const;
+  std::array<int, 2> descriptors() const noexcept { return {files_[0].get(), files_[1].get()}; }
+
+ private:
+  void back(std::size_t size_bytes, std::size_t ring_bytes);
+  void check_memory_limits(std::size_t size_bytes, std::size_t ring_bytes) const;
+  void leave_shm(std::size_t ring_bytes, int error_number);
+  std::string describe_need(std::size_t ring_bytes) const;
+  SharedSegment adopt(Extent extent);
+
+  RingOptions options_;
+  std::array<Descriptor, 2> files_;
+  /// Why there is no file in /dev/shm.
+  int shm_errno_ = 0;
+  std::uint32_t current_file_;
+  std::uint64_t end_offset_ = 0;
+  std::shared_ptr<std::atomic<std::size_t>> reserved_bytes_;
+};
+
+}  // namespace pinfeed::detail

@@ -1,0 +1,173 @@
+#include "worker.hpp"
+
+#include <sched.h>
+#include <sys/eventfd.h>
+
+#include <algorithm>
+#include <string_view>
+
+#include <pinfeed/error.hpp>
+
+namespace pinfeed::detail {
+namespace {
+
+void keep_to(const std::vector<int>& cpus) {
+  if (cpus.empty()) return;
+  cpu_set_t set;
+  CPU_ZERO(&set);
+  for (const int cpu : cpus) CPU_SET(cpu, &set);
+  sched_setaffinity(0, sizeof(set), &set);
+}
+
+template <class T>
+void raise_to(std::atomic<T>& word, T value) {
+  for (T seen = word; seen < value && !word.compare_exchange_weak(seen, value);) {
+  }
+}
+
+}  // namespace
+
+Worker::Worker(Ring& ring, Job& job, int id, int doorbell)
+    : ring_(ring),
+      control_(ring.control()),
+      own_(control_.workers[static_cast<std::size_t>(id)]),
+      job_(job),
+      id_(id),
+      doorbell_(doorbell),
+      mapped_(control_.slots.size()) {}
+
+void Worker::serve(const std::vector<int>& cpus) noexcept {
+  RingHeader& header = *control_.header;
+  const auto give_up = [&](std::string_view reason) {
+    reason.copy(own_.failure.data(), own_.failure.size() - 1);
+    own_.failed = true;
+    header.change.notify();
+  };
+  try {
+    keep_to(cpus);
+    job_.start(id_);
+    own_.started = true;
+    for (;;) {
+      const std::uint32_t work_seen = header.work.value();
+      const std::uint32_t activity_seen = header.activity.value();
+      if (header.stopping) break;
+      if (id_ >= header.active_workers) {
+        header.activity.wait(activity_seen);
+      } else if (!step()) {
+        header.work.wait(work_seen);
+      }
+    }
+    job_.stop(id_);
+  } catch (const std::exception& error) {
+    give_up(error.what());
+  } catch (...) {
+    give_up("an exception that is not a std::exception");
+  }
+}
+
+bool Worker::step() {
+  if (!claim()) return false;
+  try {
+    job_.run(*this);
+  } catch (const RunAbandoned&) {  // NOLINT(bugprone-empty-catch): nobody reads the result
+  }
+  finish_run();
+  return true;
+}
+
+bool Worker::claim() {
+  const std::uint32_t reserved = run_word::open_for(id_);
+  const auto is_for_us = [&](std::uint32_t word) {
+    return word == run_word::kOpen || word == reserved;
+  };
+  for (;;) {
+    std::atomic<std::uint32_t>* best = nullptr;
+    std::uint64_t best_ticket = UINT64_MAX;
+    for (std::size_t i = 0; i < control_.slots.size(); ++i) {
+      const std::uint64_t ticket = control_.slots[i].ticket;
+      if (ticket >= best_ticket) continue;
+      const auto runs = control_.slots[i].active_runs();
+      const auto found = std::find_if(runs.begin(), runs.end(), is_for_us);
+      if (found == runs.end()) continue;
+      best = &*found;
+      best_ticket = ticket;
+      slot_ = i;
+      run_ = static_cast<std::size_t>(found - runs.begin());
+    }
+    if (best == nullptr) return false;
+    // The slot may hold a later task by now. That is as good: the task is read after the claim.
+    std::uint32_t word = *best;
+    if (is_for_us(word) && best->compare_exchange_strong(word, run_word::claimed_by(id_))) {
+      return true;
+    }
+  }
+}
+
+void Worker::finish_run() {
+  set_item(-1);
+  ++own_.finished_runs;
+  slot().runs[run_] = run_word::kClosed;
+  if (slot().is_idle()) control_.header->change.notify();
+}
+
+std::span<std::byte> Worker::fixed() const noexcept {
+  // The fixed parts were mapped before the fork.
+  return {slot().fixed.parent_address, slot().fixed.size_bytes};
+}
+
+ArenaBlock Worker::allocate(std::size_t size_bytes, std::size_t blocks_in_task) {
+  SlotControl& shared = slot();
+  const std::size_t blocks = ++shared.arena_blocks;
+  for (;;) {
+    const std::uint32_t room_seen = control_.header->room.value();
+    const std::uint32_t extents_known = shared.extent_count;
+    if (const auto place = shared.try_allocate(size_bytes, extents_known)) {
+      return {place->offset, {extent_address(place->extent) + place->offset_in_extent, size_bytes}};
+    }
+    if (is_abandoned()) throw RunAbandoned{};
+    const std::size_t so_far = shared.arena_used + size_bytes;
+    ask_for_room(extents_known, size_bytes, std::max(so_far, so_far / blocks * blocks_in_task));
+    control_.header->room.wait(room_seen);
+  }
+}
+
+void Worker::ask_for_room(std::uint32_t extents_known, std::size_t size_bytes,
+                          std::size_t total_bytes) {
+  raise_to<std::uint64_t>(slot().wanted_bytes, size_bytes);
+  slot().expected_total_bytes = total_bytes;
+  raise_to(slot().wanted_extents, extents_known + 1);
+  if (doorbell_ < 0) {
+    ring_.grow_arenas();
+  } else {
+    eventfd_write(doorbell_, 1);
+  }
+}
+
+std::span<std::byte> Worker::at(std::uint64_t offset, std::size_t size_bytes) {
+  if (size_bytes == 0) return {};
+  std::uint32_t extent = 0;
+  while (offset >= slot().extents.at(extent).size_bytes) {
+    offset -= slot().extents[extent++].size_bytes;
+  }
+  return {extent_address(extent) + offset, size_bytes};
+}
+
+std::byte* Worker::extent_address(std::uint32_t extent) {
+  const Extent& wanted = slot().extents[extent];
+  if (doorbell_ < 0) return wanted.parent_address;
+  std::vector<MappedExtent>& mapped = mapped_[slot_];
+  mapped.resize(slot().extent_count);
+  MappedExtent& entry = mapped[extent];
+  if (entry.mapping.address == nullptr || entry.offset != wanted.offset) {
+    entry = {wanted.offset, ring_.space().map(wanted)};
+  }
+  return entry.mapping.address;
+}
+
+void Worker::set_item(std::int64_t item) noexcept {
+  own_.item.store(item, std::memory_order_relaxed);
+}
+
+bool Worker::is_abandoned() const noexcept { return slot().abandoned || control_.header->stopping; }
+
+}  // namespace pinfeed::detail

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <vector>
+
+#include <pinfeed/detail/job.hpp>
+
+#include "ring_control.hpp"
+
+namespace pinfeed::detail {
+
+/// One worker's side of the ring: it claims runs, maps their memory and hands them to the job.
+class Worker final : private Run {
+ public:
+  /// `doorbell` wakes the parent of a worker process. It is -1 for a worker in the parent.
+  Worker(Ring& ring, Job& job, int id, int doorbell);
+
+  /// Starts the job, and does runs until the ring stops. A failure is left in the worker's words.
+  void serve(const std::vector<int>& cpus) noexcept;
+  /// Does one run. False if none is open.
+  bool step();
+
+ private:
+  struct MappedExtent {
+    std::uint64_t offset = 0;
+    Mapping mapping;
+  };
+
+  int worker() const noexcept override { return id_; }
+  std::size_t number() const noexcept override { return run_; }
+  std::span<std::byte> fixed() const noexcept override;
+  ArenaBlock allocate(std::size_t size_bytes, std::size_t blocks_in_task) override;
+  std::span<std::byte> at(std::uint64_t offset, std::size_t size_bytes) override;
+  void set_item(std::int64_t item) noexcept override;
+  bool is_abandoned() const noexcept override;
+
+  bool claim();
+  void finish_run();
+  void ask_for_room(std::uint32_t extents_known, std::size_t size_bytes, std::size_t total_bytes);
+  std::byte* extent_address(std::uint32_t extent);
+  SlotControl& slot() const noexcept { return control_.slots[slot_]; }
+
+  Ring& ring_;
+  RingControl& control_;
+  WorkerControl& own_;
+  Job& job_;
+  int id_;
+  int doorbell_;
+  std::size_t slot_ = 0;
+  std::size_t run_ = 0;
+  /// By slot and extent.
+  std::vector<std::vector<MappedExtent>> mapped_;
+};
+
+}  // namespace pinfeed::detail
