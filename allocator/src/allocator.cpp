@@ -1,0 +1,64 @@
+#include <pinfeed/allocator.hpp>
+
+#include <pinfeed/detail/gpu.hpp>
+
+namespace pinfeed {
+
+MemoryStats memory_stats(Device device) {
+  const auto gpu = detail::gpu_if_used(device);
+  return gpu ? gpu->allocator().stats() : MemoryStats{};
+}
+
+MemoryStats pinned_memory_stats(Device device) {
+  const auto gpu = detail::gpu_if_used(device);
+  return gpu ? gpu->pinned_pool().stats() : MemoryStats{};
+}
+
+std::size_t memory_allocated(Device device) {
+  return memory_stats(device).allocated_bytes.all.current;
+}
+std::size_t max_memory_allocated(Device device) {
+  return memory_stats(device).allocated_bytes.all.peak;
+}
+std::size_t memory_reserved(Device device) {
+  return memory_stats(device).reserved_bytes.all.current;
+}
+std::size_t max_memory_reserved(Device device) {
+  return memory_stats(device).reserved_bytes.all.peak;
+}
+
+std::string memory_summary(Device device) {
+  return memory_summary(memory_stats(device), "Memory of " + device.name());
+}
+
+void reset_peak_stats(Device device) {
+  if (const auto gpu = detail::gpu_if_used(device)) {
+    gpu->allocator().reset_peak_stats();
+    gpu->pinned_pool().reset_peak_stats();
+  }
+}
+
+void reset_accumulated_stats(Device device) {
+  if (const auto gpu = detail::gpu_if_used(device)) {
+    gpu->allocator().reset_accumulated_stats();
+    gpu->pinned_pool().reset_accumulated_stats();
+  }
+}
+
+void empty_cache(Device device) {
+  if (const auto gpu = detail::gpu_if_used(device)) gpu->allocator().empty_cache();
+}
+
+void trim_pinned_memory(Device device, std::size_t keep_bytes) {
+  if (const auto gpu = detail::gpu_if_used(device)) gpu->pinned_pool().trim(keep_bytes);
+}
+
+void retire_stream(Device device, Stream stream) {
+  if (const auto gpu = detail::gpu_if_used(device)) gpu->retire_stream(stream);
+}
+
+void mark_step(Device device) {
+  if (const auto gpu = detail::gpu_if_used(device)) gpu->allocator().mark_step();
+}
+
+}  // namespace pinfeed

@@ -1,0 +1,62 @@
+#include <pinfeed/device.hpp>
+
+#include <fmt/core.h>
+
+#include <charconv>
+#include <optional>
+
+#include <pinfeed/detail/text.hpp>
+#include <pinfeed/error.hpp>
+#include <pinfeed/log.hpp>
+
+#include "platform.hpp"
+
+namespace pinfeed {
+namespace {
+
+std::optional<Device> parse_gpu_name(std::string_view name) {
+  if (name == "cuda") return Device::cuda();
+  if (!name.starts_with("cuda:")) return std::nullopt;
+  int index = 0;
+  const char* const end = name.data() + name.size();
+  const auto [stop, error] = std::from_chars(name.data() + 5, end, index);
+  if (error != std::errc{} || stop != end || index < 0) return std::nullopt;
+  return Device::cuda(index);
+}
+
+Device choose_automatically() {
+  const detail::DeviceCount found = detail::count_devices();
+  if (found.count == 0) {
+    detail::log(LogLevel::info, fmt::format("device auto: using the CPU, since {}", found.problem));
+    return Device::cpu();
+  }
+  detail::log(LogLevel::info,
+              found.count == 1
+                  ? std::string("device auto: using cuda:0, the only GPU")
+                  : fmt::format("device auto: using cuda:0, the first of {} GPUs", found.count));
+  return Device::cuda();
+}
+
+}  // namespace
+
+Device Device::choose(std::string_view name) {
+  if (name == "cpu") return cpu();
+  if (name == "auto") return choose_automatically();
+  const std::optional<Device> device = parse_gpu_name(name);
+  if (!device) {
+    throw Error(fmt::format(R"(unknown device "{}". Use "cpu", "cuda", "cuda:N" or "auto".)",
+                            detail::printable(name)));
+  }
+  detail::require_gpu(*device);
+  return *device;
+}
+
+int cuda_device_count() noexcept {
+  try {
+    return detail::count_devices().count;
+  } catch (const std::exception&) {
+    return 0;
+  }
+}
+
+}  // namespace pinfeed

@@ -1,0 +1,124 @@
+#include <pinfeed/detail/gpu.hpp>
+
+#include <fmt/core.h>
+
+#include <map>
+#include <mutex>
+
+#include <pinfeed/error.hpp>
+
+#include "platform.hpp"
+
+namespace pinfeed::detail {
+namespace {
+
+struct GpuRegistry {
+  std::mutex mutex;
+  std::map<int, std::shared_ptr<Gpu>> real;
+  const GpuList* substitutes = nullptr;
+  // Apart from `mutex`, since making a context takes a second, and other GPUs are in use meanwhile.
+  std::mutex creation_mutex;
+};
+
+/// Never destroyed: buffers in static objects may be freed after it would have been.
+GpuRegistry& gpu_registry() {
+  static auto* const registry = new GpuRegistry;
+  return *registry;
+}
+
+}  // namespace
+
+Gpu::Gpu(std::shared_ptr<Driver> driver, Device device)
+    : device_(device),
+      driver_(std::move(driver)),
+      allocator_(driver_, device),
+      pinned_pool_(std::make_shared<PinnedPool>(driver_)) {}
+
+void Gpu::retire_stream(Stream stream) {
+  driver_->synchronize(stream);
+  allocator_.forget_stream(stream);
+  pinned_pool_->forget_stream(stream);
+}
+
+const GpuList* substitute_gpus(const GpuList* gpus) {
+  const std::lock_guard lock(gpu_registry().mutex);
+  return std::exchange(gpu_registry().substitutes, gpus);
+}
+
+DeviceCount count_devices() {
+  {
+    const std::lock_guard lock(gpu_registry().mutex);
+    if (const GpuList* gpus = gpu_registry().substitutes) {
+      return {static_cast<int>(gpus->size()), "no GPU is simulated"};
+    }
+  }
+  return count_cuda_devices();
+}
+
+void require_gpu(Device device) {
+  if (!device.is_cuda()) throw Error("this needs a GPU, such as Device::cuda(0), and got the CPU");
+  const DeviceCount found = count_devices();
+  if (found.count == 0) {
+    throw CudaError(fmt::format(
+        "{} was asked for, but {}.\n  To run without a GPU, choose the device \"cpu\" or \"auto\".",
+        device.name(), found.problem));
+  }
+  if (device.index() >= found.count) {
+    throw CudaError(fmt::format(
+        "{} was asked for, but this process sees {}.\n"
+        "  Choose another device, or check CUDA_VISIBLE_DEVICES.",
+        device.name(),
+        found.count == 1
+            ? std::string("1 GPU (cuda:0)")
+            : fmt::format("{} GPUs (cuda:0 to cuda:{})", found.count, found.count - 1)));
+  }
+}
+
+std::shared_ptr<Gpu> gpu_if_used(Device device) {
+  GpuRegistry& registry = gpu_registry();
+  const std::lock_guard lock(registry.mutex);
+  if (const GpuList* gpus = registry.substitutes) {
+    const auto index = static_cast<std::size_t>(device.index());
+    return index < gpus->size() ? (*gpus)[index] : nullptr;
+  }
+  const auto found = registry.real.find(device.index());
+  return found == registry.real.end() ? nullptr : found->second;
+}
+
+std::shared_ptr<Gpu> gpu(Device device) {
+  if (auto known = gpu_if_used(device)) return known;
+  require_gpu(device);
+  GpuRegistry& registry = gpu_registry();
+  const std::lock_guard creating(registry.creation_mutex);
+  if (auto known = gpu_if_used(device)) return known;
+  auto made = std::make_shared<Gpu>(make_cuda_driver(device.index()), device);
+  const std::lock_guard lock(registry.mutex);
+  return registry.real[device.index()] = std::move(made);
+}
+
+OwnedStream::OwnedStream(std::shared_ptr<Gpu> gpu, int priority) {
+  gpu_ = std::move(gpu);
+  handle_ = gpu_->driver().create_stream(priority);
+}
+
+Event::Event(std::shared_ptr<Gpu> gpu, bool timed) {
+  gpu_ = std::move(gpu);
+  handle_ = gpu_->driver().create_event(timed);
+}
+
+void destroy_owned_stream(Gpu& gpu, Stream stream) noexcept {
+  try {
+    gpu.retire_stream(stream);
+  } catch (const std::exception&) {
+    // The context is lost or the process is ending, so nothing runs on the stream any more.
+    gpu.allocator().forget_stream(stream);
+    gpu.pinned_pool().forget_stream(stream);
+  }
+  gpu.driver().destroy_stream(stream);
+}
+
+void destroy_owned_event(Gpu& gpu, EventHandle event) noexcept {
+  gpu.driver().destroy_event(event);
+}
+
+}  // namespace pinfeed::detail
