@@ -24,6 +24,7 @@ struct ListOptions {
   /// The folder that relative paths start from. Empty is the list's own folder.
   std::filesystem::path root{};
   /// The names of the columns to read. Empty recognises the usual names, or does without a header.
+  /// A label column of "-" reads no labels.
   std::string path_column{};
   std::string label_column{};
   /// The class of each label, in order, so that lists with different classes in them agree.
@@ -56,7 +57,7 @@ class FileList {
   std::size_t size() const noexcept;
   /// Absolute, so a later change of the working directory does no harm.
   std::string path(std::size_t index) const;
-  /// The path from root(), or the absolute one that a list gave.
+  /// The path from root(), or the absolute one if a list mixes both kinds.
   std::string_view name(std::size_t index) const;
   const std::string& root() const noexcept;
 

@@ -31,15 +31,18 @@ struct TarMember {
   /// What follows the base name's first dot, in lower case: "jpg", "left.png".
   std::string_view extension{};
   std::size_t size_bytes = 0;
+  /// Where it lies, and what tells if it still does.
   std::size_t shard = 0;
   std::uint64_t offset = 0;
+  std::uint32_t header_check = 0;
 };
 
 /// The samples of WebDataset shards: the members of one shard whose names are equal up to the base
 /// name's first dot. It never changes, copies and forked workers share it, and any thread may read.
 class TarIndex {
  public:
-  /// `pattern` is a path that may hold braces, "train-{000..146}.tar", and wildcards.
+  /// `pattern` is a path that may hold braces, "train-{000..146}.tar", and wildcards; or a folder
+  /// of shards.
   static TarIndex scan(const std::string& pattern, const TarOptions& options = {});
   static TarIndex scan_all(const std::vector<std::string>& patterns,
                            const TarOptions& options = {});

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace pinfeed::sources {
+
+/// Many strings in two allocations.
+struct StringPool {
+  std::string bytes;
+  std::vector<std::uint64_t> ends;
+
+  std::size_t size() const noexcept { return ends.size(); }
+
+  std::string_view operator[](std::size_t index) const noexcept {
+    const std::size_t begin = index == 0 ? 0 : ends[index - 1];
+    return {bytes.data() + begin, ends[index] - begin};
+  }
+
+  void push_back(std::string_view text) {
+    bytes += text;
+    ends.push_back(bytes.size());
+  }
+
+  void shrink_to_fit() {
+    bytes.shrink_to_fit();
+    ends.shrink_to_fit();
+  }
+};
+
+}  // namespace pinfeed::sources

@@ -1,0 +1,134 @@
+#include "sources/lists/folder_walk.hpp"
+
+#include <dirent.h>
+#include <oneapi/tbb/task_arena.h>
+#include <oneapi/tbb/task_group.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <memory>
+#include <mutex>
+
+#include "sources/io/messages.hpp"
+#include "sources/io/names.hpp"
+
+namespace pinfeed::sources {
+namespace {
+
+enum class EntryKind { file, folder, other };
+
+EntryKind kind_of_entry(DIR* folder, const dirent& entry) {
+  if (entry.d_type == DT_REG) return EntryKind::file;
+  if (entry.d_type == DT_DIR) return EntryKind::folder;
+  struct stat status {};
+  // A broken link stays in the list, so that reading it is an error and not a silent gap.
+  if (fstatat(dirfd(folder), entry.d_name, &status, 0) != 0) return EntryKind::file;
+  if (S_ISREG(status.st_mode)) return EntryKind::file;
+  return S_ISDIR(status.st_mode) ? EntryKind::folder : EntryKind::other;
+}
+
+bool lies_in_itself(const Folder& folder) {
+  for (const Folder* above = folder.parent; above != nullptr; above = above->parent) {
+    if (above->identity == folder.identity) return true;
+  }
+  return false;
+}
+
+StringPool sorted_pool(const StringPool& pool) {
+  std::vector<std::string_view> texts(pool.size());
+  for (std::size_t i = 0; i < texts.size(); ++i) texts[i] = pool[i];
+  std::ranges::sort(texts);
+  StringPool result;
+  result.bytes.reserve(pool.bytes.size());
+  result.ends.reserve(pool.size());
+  for (const std::string_view text : texts) result.push_back(text);
+  return result;
+}
+
+class FolderWalk {
+ public:
+  FolderWalk(std::string root, const std::vector<std::string>& extensions)
+      : root_(std::move(root)) {
+    for (const std::string& extension : extensions) {
+      extensions_.push_back((extension.starts_with('.') ? "" : ".") + ascii_lower(extension));
+    }
+  }
+
+  std::list<Folder> run() {
+    tbb::task_arena().execute([this] { tasks_.run_and_wait([this] { visit("", nullptr); }); });
+    return std::move(folders_);
+  }
+
+ private:
+  bool is_wanted(std::string_view name) const {
+    return extensions_.empty() || std::ranges::any_of(extensions_, [&](const std::string& ending) {
+             return name.size() > ending.size() &&
+                    std::equal(ending.rbegin(), ending.rend(), name.rbegin(),
+                               [](char want, char have) { return want == ascii_lower(have); });
+           });
+  }
+
+  [[noreturn]] void fail_to_read(const Folder& folder) const {
+    const std::string cause = detail::errno_text(errno);
+    fail("cannot read the folder {}: {}.", path_below(root_, folder.name), cause);
+  }
+
+  void visit(const std::string& name, const Folder* parent) {
+    Folder folder{name, parent};
+    const std::unique_ptr<DIR, int (*)(DIR*)> stream(opendir(path_below(root_, name).c_str()),
+                                                     closedir);
+    struct stat status {};
+    if (!stream || fstat(dirfd(stream.get()), &status) != 0) fail_to_read(folder);
+    folder.identity = {status.st_dev, status.st_ino};
+    if (lies_in_itself(folder)) return;
+    const std::vector<std::string> subfolders = read_entries(stream.get(), folder);
+
+    const std::lock_guard lock(mutex_);
+    const Folder* kept = &folders_.emplace_back(std::move(folder));
+    for (const std::string& subfolder : subfolders) {
+      tasks_.run([this, kept, below = name.empty() ? subfolder : path_below(name, subfolder)] {
+        visit(below, kept);
+      });
+    }
+  }
+
+  /// Notes the files in `folder`, and returns the names of its subfolders.
+  std::vector<std::string> read_entries(DIR* stream, Folder& folder) const {
+    std::vector<std::string> subfolders;
+    StringPool files;
+    for (;;) {
+      errno = 0;
+      const dirent* entry = readdir(stream);
+      if (entry == nullptr) break;
+      const std::string_view name = entry->d_name;
+      if (is_ignored_name(name)) continue;
+      const EntryKind kind = kind_of_entry(stream, *entry);
+      if (kind == EntryKind::folder) {
+        subfolders.emplace_back(name);
+      } else if (kind == EntryKind::file && is_wanted(name)) {
+        files.push_back(name);
+      } else if (folder.other_files++ == 0 || name < folder.other_example) {
+        folder.other_example = name;
+      }
+    }
+    if (errno != 0) fail_to_read(folder);
+    folder.files = sorted_pool(files);
+    return subfolders;
+  }
+
+  std::string root_;
+  std::vector<std::string> extensions_;
+  std::mutex mutex_;
+  std::list<Folder> folders_;
+  tbb::task_group tasks_;
+};
+
+}  // namespace
+
+std::list<Folder> walk_folders(const std::string& root,
+                               const std::vector<std::string>& extensions) {
+  return FolderWalk(root, extensions).run();
+}
+
+}  // namespace pinfeed::sources

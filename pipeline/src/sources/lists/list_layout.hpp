@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include <pinfeed/file_list.hpp>
+
+#include "sources/lists/row_reader.hpp"
+
+namespace pinfeed::sources {
+
+/// A list that is being read.
+struct ListSource {
+  std::string_view file;
+  std::string_view text;
+  /// Absolute.
+  std::string_view root;
+  const ListOptions* options = nullptr;
+
+  /// Whether `name` is a file, as it is written or with its backslashes turned into slashes.
+  bool has_file(std::string_view name) const;
+  bool has_file_as_written(std::string_view name) const;
+};
+
+struct ListLayout {
+  char separator = kWholeLine;
+  /// The lines before it are a title or the header.
+  std::size_t first_line = 1;
+  std::optional<Row> header{};
+  std::size_t path_column = 0;
+  std::optional<std::size_t> label_column{};
+  /// A row with more cells has a separator in the wrong place.
+  std::size_t columns = 1;
+  bool paths_have_extensions = false;
+};
+
+/// Tries each separator and column on the first rows, and takes the one under which most cells
+/// name files. Throws Error if none does, or if the labels could be in several columns.
+ListLayout find_layout(const ListSource& list);
+
+/// A column's name without letter case, spaces and punctuation.
+std::string column_key(std::string_view name);
+
+}  // namespace pinfeed::sources
