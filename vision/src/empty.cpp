@@ -1,1 +1,0 @@
-// Removed with this library's first source file.

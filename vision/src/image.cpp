@@ -1,0 +1,35 @@
+#include <pinfeed/detail/text.hpp>
+#include <pinfeed/error.hpp>
+#include <pinfeed/vision/image.hpp>
+
+#include "codecs/codec.hpp"
+#include "input_file.hpp"
+#include "transforms/view_planner.hpp"
+#include "transforms/view_renderer.hpp"
+
+namespace pinfeed::vision {
+
+Image decode_image(std::span<const std::byte> file, const DecodeOptions& options) {
+  detail::check_file_bytes(file.size(), options);
+  const detail::FileBytes bytes(file);
+  const detail::ImageHeader header = detail::read_image_header(bytes, options);
+  detail::Scratch<detail::Pixel> memory;
+  const detail::Raster stored =
+      header.codec->decode(bytes, header, detail::whole_rect(header.size), memory);
+  detail::ViewPlanner upright({}, header.size, header.orientation, Rng());
+  return detail::to_image(detail::ViewRenderer().render(stored, upright.next_pass()), 3);
+}
+
+Image read_image(const std::filesystem::path& file, const DecodeOptions& options) {
+  try {
+    const detail::InputFile input(file.c_str());
+    detail::check_file_bytes(input.size_bytes(), options);
+    std::vector<std::byte> bytes(input.size_bytes());
+    input.read(bytes);
+    return decode_image(bytes, options);
+  } catch (const SampleError& error) {
+    throw SampleError(pinfeed::detail::printable(file.string()) + ": " + error.what());
+  }
+}
+
+}  // namespace pinfeed::vision
