@@ -4,3 +4,4 @@
 #include <pinfeed/error.hpp>
 #include <pinfeed/log.hpp>
 #include <pinfeed/sampler.hpp>
+#include <pinfeed/sources.hpp>
