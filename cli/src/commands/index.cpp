@@ -1,0 +1,57 @@
+#include <fmt/core.h>
+
+#include "command.hpp"
+#include "data_flags.hpp"
+#include "json.hpp"
+#include "output.hpp"
+#include "output_file.hpp"
+
+namespace pinfeed::cli {
+namespace {
+
+class IndexCommand final : public Command {
+ public:
+  std::string summary() const override {
+    return "Save the listing of a folder, a list or shards, to use as DATA without a scan";
+  }
+
+  void declare(Flags& flags) override {
+    flags.text("--out", "FILE", file_, "The index to write").is_required = true;
+    flags.json(json_);
+    data_.declare(flags);
+  }
+
+  ExitCode run() override {
+    for (const std::string& input : data_.paths) refuse_to_overwrite(input, file_);
+    const Data data = data_.open();
+    std::vector<std::string> classes;
+    if (const auto* folder = std::get_if<vision::ImageFolder>(&data)) {
+      folder->files().save(file_);
+      classes = folder->classes();
+    } else if (const auto* shards = std::get_if<vision::ImageShards>(&data)) {
+      shards->shards().save(file_);
+    } else if (const auto* raw = std::get_if<RawShards>(&data)) {
+      raw->index.save(file_);
+    } else {
+      throw UsageError("arrays and token files open at once, and have no index");
+    }
+    const std::size_t samples = dataset_of(data).size();
+    if (json_) {
+      print_json({{"samples", samples}, {"classes", classes}});
+    } else {
+      tell(fmt::format("indexed {} samples in {}.", samples, file_));
+    }
+    return kDone;
+  }
+
+ private:
+  DataFlags data_;
+  std::string file_;
+  bool json_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> make_index_command() { return std::make_unique<IndexCommand>(); }
+
+}  // namespace pinfeed::cli

@@ -1,0 +1,67 @@
+#include "data_flags.hpp"
+
+namespace pinfeed::cli {
+
+void DataFlags::declare(Flags& flags) {
+  flags.arguments("DATA", paths,
+                  "A folder, a list, tar shards, arrays, a token file or a saved index");
+  flags.heading("Data");
+  flags
+      .choice("--format", format,
+              {{"auto", Format::automatic},
+               {"classes", Format::classes},
+               {"flat", Format::flat},
+               {"list", Format::list},
+               {"shards", Format::shards},
+               {"members", Format::members},
+               {"arrays", Format::arrays},
+               {"tokens", Format::tokens},
+               {"mnist", Format::mnist}},
+              "What DATA is")
+      .placeholder = "FORMAT";
+  flags.text("--root", "FOLDER", root, "Where the files of a list or a saved index are");
+  flags.text("--path-column", "NAME", list.path_column, "Of a list");
+  flags.text("--label-column", "NAME", list.label_column, "Of a list; - reads no labels");
+  const auto take_classes = [this](const std::string& text) {
+    for (std::size_t start = 0, end = 0; end != std::string::npos; start = end + 1) {
+      end = text.find(',', start);
+      list.classes.push_back(text.substr(start, end - start));
+    }
+  };
+  flags.custom("--classes", "A,B,...", take_classes, "A list's class names, in order");
+  flags.text("--split", "NAME", mnist_split, "Of an MNIST folder: train or t10k");
+  flags.number("--window", tokens.window, "Read DATA as tokens, this many a sample", 1);
+  flags.number("--stride", tokens.stride, "Tokens from one window to the next", 1);
+  flags.toggle("--targets", tokens.targets, "Add the windows one token later");
+  flags
+      .choice("--token-dtype", tokens.dtype,
+              {{"uint8", DType::uint8},
+               {"uint16", DType::uint16},
+               {"int16", DType::int16},
+               {"uint32", DType::uint32},
+               {"int32", DType::int32},
+               {"int64", DType::int64}},
+              "Of a token file without a header, such as uint16")
+      .placeholder = "DTYPE";
+  flags.size("--token-offset", tokens.offset_bytes, "What to skip at its start");
+  flags.toggle("--exif-orientation", decode.exif_orientation, "Turn photos upright");
+  flags.number("--max-pixels", decode.max_pixels, "Refuse larger images", 1);
+  flags.size("--max-file-bytes", decode.max_file_bytes, "Refuse larger image files");
+}
+
+void DataFlags::declare_transform(Flags& flags) {
+  flags.heading("Images");
+  flags.choice("--transform", is_training, {{"train", true}, {"eval", false}},
+               "A random crop and flip, or the centre");
+  flags.number("--image-size", image_size, "Pixels a side", 1);
+  flags.choice("--dtype", dtype,
+               {{"uint8", DType::uint8},
+                {"float32", DType::float32},
+                {"float16", DType::float16},
+                {"bfloat16", DType::bfloat16}},
+               "uint8 skips normalisation");
+  flags.choice("--layout", layout, {{"nchw", vision::Layout::nchw}, {"nhwc", vision::Layout::nhwc}},
+               "Channels first or last");
+}
+
+}  // namespace pinfeed::cli

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include <pinfeed/sources.hpp>
+#include <pinfeed/vision.hpp>
+
+#include "data_format.hpp"
+#include "flags.hpp"
+
+namespace pinfeed::cli {
+
+/// Tar shards whose members are delivered as bytes.
+struct RawShards {
+  TarIndex index;
+};
+
+/// Arrays or tokens.
+struct Arrays {
+  AnyDataset dataset;
+  std::vector<std::filesystem::path> files{};
+};
+
+/// What DATA turned out to be.
+using Data = std::variant<vision::ImageFolder, vision::ImageShards, RawShards, Arrays>;
+
+AnyDataset dataset_of(const Data& data);
+
+/// The DATA argument, and the flags that say how to read it. Change a default before declare().
+struct DataFlags {
+  std::vector<std::string> paths;
+  Format format = Format::automatic;
+  std::string root;
+  ListOptions list;
+  std::string mnist_split;
+  TokenOptions tokens{.window = 0};
+  vision::DecodeOptions decode;
+
+  bool is_training = true;
+  int image_size = 224;
+  DType dtype = DType::float32;
+  vision::Layout layout = vision::Layout::nchw;
+  bool record_geometry = false;
+
+  void declare(Flags& flags);
+  /// --transform, --image-size, --dtype and --layout.
+  void declare_transform(Flags& flags);
+
+  Data open() const;
+};
+
+}  // namespace pinfeed::cli

@@ -1,0 +1,167 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <optional>
+
+#include "data_flags.hpp"
+#include "output.hpp"
+
+namespace pinfeed::cli {
+namespace {
+
+bool is_folder(const std::string& path) {
+  std::error_code ignored;
+  return std::filesystem::is_directory(path, ignored);
+}
+
+class DataOpener {
+ public:
+  explicit DataOpener(const DataFlags& flags) : flags_(&flags), first_(flags.paths.front()) {}
+
+  Data open() const {
+    if (flags_->format != Format::automatic) return open_as(flags_->format);
+    if (flags_->tokens.window > 0 || flags_->tokens.dtype) return open_as(Format::tokens);
+    if (flags_->paths.size() == 1 && is_folder(first_)) return open_folder();
+    const auto format_of = [](const std::string& path) {
+      return is_folder(path) ? FolderContents(path).format() : format_of_file(path);
+    };
+    const Format format = format_of(first_);
+    for (const std::string& path : flags_->paths) {
+      if (format_of(path) != format) {
+        throw UsageError(fmt::format("{} and {} are different kinds of data", first_, path));
+      }
+    }
+    return open_as(format);
+  }
+
+ private:
+  /// Class folders come first, since archives and labels often lie beside what they held.
+  Data open_folder() const {
+    const FolderContents contents(first_);
+    const Format format = contents.format();
+    if (format == Format::automatic) return open_as(Format::classes);
+    std::optional<FileList> classes;
+    try {
+      if (contents.has_subfolders) classes = FileList::scan_classes(first_);
+    } catch (const Error&) {
+      // The subfolders hold no images, so the files beside them are the data.
+      classes.reset();
+    }
+    if (classes) return images(*classes);
+    if (format == Format::flat) {
+      tell(fmt::format("{} has images but no class folders, so there are no labels.", first_));
+    }
+    return open_as(format);
+  }
+
+  Data open_as(Format format) const {
+    if (format == Format::shards || format == Format::members || format == Format::saved_shards) {
+      return shards(format == Format::members);
+    }
+    if (format == Format::arrays) return arrays();
+    if (format == Format::tokens) return tokens();
+    if (format == Format::images) return images(FileList::from_paths(flags_->paths));
+    if (flags_->paths.size() > 1) {
+      throw UsageError("only shards, arrays, token files and images can be given several at once");
+    }
+    if (format == Format::mnist) return mnist();
+    if (format == Format::flat) return images(FileList::scan_flat(first_));
+    if (format == Format::saved_list) return images(FileList::load(first_, flags_->root));
+    if (format == Format::classes) return images(FileList::scan_classes(first_));
+    ListOptions options = flags_->list;
+    options.root = flags_->root;
+    return images(FileList::read_list(first_, options));
+  }
+
+  vision::ImagePipeline pipeline() const {
+    const auto make = flags_->is_training ? vision::train_transform : vision::eval_transform;
+    vision::Transform transform = make(flags_->image_size, flags_->dtype, flags_->layout);
+    transform.record_geometry = flags_->record_geometry;
+    return {transform, flags_->decode};
+  }
+
+  Data images(FileList files) const { return vision::ImageFolder(std::move(files), pipeline()); }
+
+  Data shards(bool is_raw) const {
+    const bool is_saved =
+        flags_->paths.size() == 1 && format_of_file(first_) == Format::saved_shards;
+    const TarIndex index =
+        is_saved ? TarIndex::load(first_, flags_->root) : TarIndex::scan_all(flags_->paths);
+    const std::string image = vision::ShardMembers().image;
+    const auto is_image = [&](const std::string& extension) {
+      return (';' + image + ';').find(';' + extension + ';') != std::string::npos;
+    };
+    if (is_raw || std::ranges::none_of(index.extensions(), is_image)) return RawShards{index};
+    return vision::ImageShards(index, pipeline());
+  }
+
+  Data arrays() const {
+    std::vector<ArrayField> fields;
+    std::vector<std::filesystem::path> files;
+    for (const std::string& path : flags_->paths) {
+      for (const std::string& one :
+           is_folder(path) ? FolderContents(path).arrays : std::vector{path}) {
+        fields.push_back(array_argument(one));
+        files.push_back(fields.back().file);
+      }
+    }
+    if (fields.size() == 1 && files.front() == first_) return single_array();
+    return Arrays{open_arrays(fields), files};
+  }
+
+  /// MNIST's images bring their labels along.
+  Data single_array() const {
+    const std::filesystem::path file = first_;
+    std::string name = file.filename();
+    const std::size_t at = name.find("-images");
+    if (at != std::string::npos && name.find("idx3", at) != std::string::npos) {
+      name.replace(name.find("idx3", at), 4, "idx1").replace(at, 7, "-labels");
+      if (const auto labels = file.parent_path() / name; std::filesystem::exists(labels)) {
+        return Arrays{open_arrays({{"image", file}, {"label", labels, true}}), {file, labels}};
+      }
+    }
+    return Arrays{open_array(file), {file}};
+  }
+
+  Data mnist() const {
+    std::string split = flags_->mnist_split;
+    if (split.empty()) {
+      const std::vector<std::string> splits = FolderContents(first_).mnist_splits;
+      const auto train = std::ranges::find_if(
+          splits, [](const std::string& name) { return name.ends_with("train"); });
+      split = train != splits.end() ? *train : splits.empty() ? "train" : splits.front();
+    }
+    return Arrays{open_mnist(first_, split)};
+  }
+
+  Data tokens() const {
+    if (flags_->tokens.window == 0) {
+      throw UsageError("a token file needs --window and, unless it is a .npy file, --token-dtype");
+    }
+    std::vector<AnyDataset> parts;
+    for (const std::string& path : flags_->paths) {
+      if (!flags_->tokens.dtype && format_of_file(path) != Format::arrays) {
+        throw UsageError(fmt::format("{} has no header, so it needs --token-dtype", path));
+      }
+      parts.push_back(open_tokens(path, flags_->tokens));
+    }
+    return Arrays{parts.size() == 1 ? parts.front() : concatenate(parts),
+                  {flags_->paths.begin(), flags_->paths.end()}};
+  }
+
+  const DataFlags* flags_;
+  std::string first_;
+};
+
+}  // namespace
+
+Data DataFlags::open() const { return DataOpener(*this).open(); }
+
+AnyDataset dataset_of(const Data& data) {
+  if (const auto* folder = std::get_if<vision::ImageFolder>(&data)) return *folder;
+  if (const auto* shards = std::get_if<vision::ImageShards>(&data)) return *shards;
+  if (const auto* raw = std::get_if<RawShards>(&data)) return tar_members(raw->index);
+  return std::get<Arrays>(data).dataset;
+}
+
+}  // namespace pinfeed::cli

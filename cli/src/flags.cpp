@@ -1,0 +1,101 @@
+#include "flags.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cctype>
+
+#include <pinfeed/detail/text.hpp>
+
+namespace pinfeed::cli {
+
+std::size_t parse_size(std::string_view text) {
+  double bytes = -1;
+  const char* end = std::from_chars(text.data(), text.data() + text.size(), bytes).ptr;
+  std::string unit;
+  for (const char c : text.substr(static_cast<std::size_t>(end - text.data()))) {
+    if (c != ' ') unit += static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  }
+  const std::size_t prefix =
+      unit.empty() ? std::string::npos : std::string_view("kmgt").find(unit[0]);
+  if (prefix != std::string::npos) {
+    unit.erase(0, 1);
+    for (std::size_t i = 0; i <= prefix; ++i) bytes *= unit == "b" ? 1000 : 1024;
+    if (unit == "i" || unit == "ib") unit.clear();
+  }
+  if ((unit.empty() || unit == "b") && bytes >= 0 && bytes < 0x1p63) {
+    return static_cast<std::size_t>(bytes);
+  }
+  throw UsageError(fmt::format("expected a size such as 512MiB or 24GiB, not \"{}\"", text));
+}
+
+std::string number_text(double number) { return fmt::format("{}", number); }
+
+Flag& Flags::custom(std::string name, std::string placeholder,
+                    std::function<void(const std::string&)> take, std::string help) {
+  return flags_.emplace_back(Flag{.name = std::move(name),
+                                  .placeholder = std::move(placeholder),
+                                  .help = std::move(help),
+                                  .take = std::move(take),
+                                  .heading = heading_});
+}
+
+Flag& Flags::text(std::string name, std::string placeholder, std::string& value, std::string help) {
+  const auto take = [&value](const std::string& text) {
+    if (text.empty()) throw UsageError("the value is empty");
+    value = text;
+  };
+  Flag& flag = custom(std::move(name), std::move(placeholder), take, std::move(help));
+  flag.default_text = value;
+  return flag;
+}
+
+Flag& Flags::size(std::string name, std::size_t& bytes, std::string help) {
+  Flag& flag = custom(
+      std::move(name), "SIZE", [&bytes](const std::string& text) { bytes = parse_size(text); },
+      std::move(help));
+  if (bytes > 0) flag.default_text = detail::format_bytes(bytes);
+  return flag;
+}
+
+void Flags::argument(std::string name, std::string& value, std::string help) {
+  Flag& flag = text(std::move(name), "", value, std::move(help));
+  flag.kind = Flag::Kind::argument;
+  flag.is_required = true;
+}
+
+void Flags::arguments(std::string name, std::vector<std::string>& values, std::string help) {
+  const auto take = [&values](const std::string& text) {
+    if (text.empty()) throw UsageError("the value is empty");
+    values.push_back(text);
+  };
+  Flag& flag = custom(std::move(name), "", take, std::move(help));
+  flag.kind = Flag::Kind::arguments;
+  flag.is_required = true;
+}
+
+void Flags::toggle(std::string name, std::function<void()> action, std::string help) {
+  const auto take = [action = std::move(action)](const std::string& /*text*/) { action(); };
+  custom(std::move(name), "", take, std::move(help)).kind = Flag::Kind::toggle;
+}
+
+void Flags::toggle(std::string name, bool& value, std::string help) {
+  toggle(
+      std::move(name), [&value] { value = true; }, std::move(help));
+}
+
+void Flags::json(bool& value) { toggle("--json", value, "Print the result as one JSON object"); }
+
+Flag& Flags::one_of(std::string name, const std::vector<std::string>& words,
+                    std::function<void(std::size_t)> take, std::string help) {
+  std::string all;
+  for (const std::string& word : words) all += (all.empty() ? "" : "|") + word;
+  const auto take_word = [words, all, take = std::move(take)](const std::string& text) {
+    const auto found = std::ranges::find(words, text);
+    if (found == words.end()) throw UsageError(fmt::format("expected {}, not \"{}\"", all, text));
+    take(static_cast<std::size_t>(found - words.begin()));
+  };
+  return custom(std::move(name), all, take_word, std::move(help));
+}
+
+}  // namespace pinfeed::cli

@@ -1,0 +1,71 @@
+#include "loader_flags.hpp"
+
+namespace pinfeed::cli {
+namespace {
+
+void declare_count(Flags& flags, std::string name, OrAutomatic<int>& value, int least,
+                   std::string help) {
+  const auto take = [&value, least](const std::string& text) {
+    value = text == "auto" ? OrAutomatic<int>() : parse_number(text, least);
+  };
+  flags.custom(std::move(name), "N|auto", take, std::move(help)).default_text = "auto";
+}
+
+void declare_device(Flags& flags, std::string& device) {
+  const auto take = [&device](const std::string& text) {
+    if (text.starts_with("cuda:")) {
+      parse_number<int>(text.substr(5));
+    } else if (text != "auto" && text != "cpu" && text != "cuda") {
+      throw UsageError("expected auto, cpu, cuda or cuda:N, not \"" + text + "\"");
+    }
+    device = text;
+  };
+  flags.custom("--device", "auto|cpu|cuda[:N]", take, "Where batches are delivered").default_text =
+      device;
+}
+
+void declare_order(Flags& flags, LoaderOptions& options) {
+  flags.toggle("--shuffle", options.shuffle, "A new random order each epoch");
+  flags.number("--seed", options.seed, "Of the order and the transforms");
+  flags.toggle("--drop-last", options.drop_last, "Leave out a last, smaller batch");
+  declare_count(flags, "--rank", options.rank, 0, "auto reads the launcher's variables");
+  declare_count(flags, "--world-size", options.world_size, 1, "The number of ranks");
+  flags.choice("--uneven", options.uneven,
+               {{"pad", Uneven::pad}, {"drop", Uneven::drop}, {"exact", Uneven::exact}},
+               "For samples that do not divide among the ranks");
+}
+
+}  // namespace
+
+void LoaderFlags::declare(Flags& flags) {
+  flags.heading("Loader");
+  flags.number("--batch-size", options.batch_size, "Samples a batch", 1);
+  declare_count(flags, "--num-workers", options.num_workers, 0, "0 loads on the main thread");
+  flags.choice("--worker-mode", options.worker_mode,
+               {{"process", WorkerMode::process}, {"thread", WorkerMode::thread}},
+               "What a worker is");
+  flags.toggle(
+      "--pin-memory", [this] { options.pin_memory = true; },
+      "Page-lock the ring (the default with a GPU)");
+  flags.toggle(
+      "--no-pin-memory", [this] { options.pin_memory = false; }, "Copy from pageable memory");
+  flags.number("--prefetch-batches", options.prefetch_batches, "Batches in the ring", 1);
+  declare_device(flags, options.device);
+  flags.choice("--decode", options.decode,
+               {{"auto", Decode::automatic}, {"cpu", Decode::cpu}, {"gpu", Decode::gpu}},
+               "Where JPEGs are decoded");
+  flags.choice("--shm", options.shm, {{"auto", Shm::automatic}, {"strict", Shm::strict}},
+               "strict fails if /dev/shm is too small");
+  flags.choice("--on-error", options.on_error, {{"raise", OnError::raise}, {"skip", OnError::skip}},
+               "For a sample that cannot be read");
+  const auto take_timeout = [this](const std::string& text) {
+    options.timeout = std::chrono::duration<double>(parse_number<double>(text));
+  };
+  flags.custom("--timeout", "SECONDS", take_timeout, "The longest wait for one batch");
+
+  flags.heading("Order");
+  flags.number("--epochs", epochs, "Passes over the data", 1);
+  declare_order(flags, options);
+}
+
+}  // namespace pinfeed::cli

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <span>
+#include <string>
+
+#include <pinfeed/schema.hpp>
+
+#include "output_file.hpp"
+
+namespace pinfeed::cli {
+
+/// Streams rows into a .npy file. NumPy has no bfloat16, so that is widened to float32.
+class NpyWriter {
+ public:
+  NpyWriter(const std::filesystem::path& path, DType dtype, Shape row_shape);
+
+  void append(std::span<const std::byte> bytes, std::size_t rows);
+  void commit();
+
+ private:
+  std::string header() const;
+
+  OutputFile file_;
+  DType dtype_;
+  Shape row_shape_;
+  std::size_t rows_ = 0;
+};
+
+}  // namespace pinfeed::cli
