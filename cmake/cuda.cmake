@@ -19,6 +19,11 @@ if(PINFEED_CUDA STREQUAL "AUTO" OR PINFEED_CUDA)
       set(CMAKE_CUDA_ARCHITECTURES 75-real 80-real 90)
     endif()
     enable_language(CUDA)
+    if(NOT CMAKE_CUDA20_STANDARD_COMPILE_OPTION)
+      # CMake before 3.25.2, which is Debian 12's, does not know that nvcc has C++20.
+      set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
+      set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
+    endif()
     set(PINFEED_WITH_CUDA ON)
   elseif(NOT PINFEED_CUDA STREQUAL "AUTO")
     message(FATAL_ERROR "PINFEED_CUDA is ON, but no CUDA Toolkit 12 or later was found. "

@@ -1,0 +1,238 @@
+#pragma once
+
+#include "offload/kernels/walk.hpp"
+
+namespace pinfeed::vision::detail::offload {
+
+/// Finds where each wanted block begins, and its DC value. A block of threads owns a chunk of one
+/// image's scan, and a thread owns a piece of that.
+///
+/// Every thread walks its piece from a guessed state. A piece whose predecessor ended in another
+/// state is walked again from there, until all agree: a decoder soon falls into step with a Huffman
+/// stream, so most rounds leave few pieces. A chunk follows the one before it in the same way,
+/// through a ChunkLink. Prefix sums then tell each piece its first block and its DC values, and the
+/// pieces that hold wanted blocks are walked once more to index them.
+class ScanKernel {
+ public:
+  static constexpr int kThreads = kChunkThreads;
+  static constexpr int kBlocksPerProcessor = 4;
+
+  struct Pieces {
+    std::array<Summary, kThreads + 1> summaries;
+    std::array<WalkState, kThreads> starts;
+    std::array<WalkState, kThreads> ends;
+    std::array<bool, kThreads> damaged;
+    /// The pieces to walk next, packed so that they fill whole warps.
+    std::array<std::uint16_t, kThreads> queue;
+  };
+
+  struct Shared {
+    ChunkStream stream;
+    union {
+      Unstuffer::Shared unstuffer;
+      Pieces pieces;
+    };
+    /// Of the earlier chunks.
+    Summary before;
+    std::uint32_t ticket;
+    std::uint32_t queued;
+    /// The previous chunk's ChunkLink::state, as last seen.
+    std::uint32_t entry;
+    /// Last, so that a launch can leave out those that no image has.
+    std::array<CodeTables, 3> tables;
+  };
+
+  static std::uint32_t grid(const Work& work) { return work.chunk_count; }
+  static std::size_t shared_bytes(const Work& work) {
+    return sizeof(Shared) - sizeof(CodeTables) * (3 - work.max_table_count);
+  }
+
+  template <class Team>
+  PINFEED_HD static void run(Team& team, Shared& shared, const Work& work,
+                             std::uint32_t /*block*/) {
+    // Chunks go out in order, so the one that a block waits for is always running or done.
+    team.each([&](int thread) {
+      if (thread == 0) shared.ticket = take_next(*work.at<std::uint32_t>(work.next_chunk_at));
+    });
+    ScanKernel kernel(shared, work);
+    kernel.load(team);
+    kernel.synchronise(team);
+    kernel.sum_up(team);
+    kernel.index(team);
+  }
+
+ private:
+  // A ChunkLink::state is 0, or a WalkState counted from the next chunk's start << 2 | these.
+  static constexpr std::uint32_t kKnown = 1;
+  static constexpr std::uint32_t kFinal = 2;
+
+  PINFEED_HD ScanKernel(Shared& shared, const Work& work)
+      : shared_(shared),
+        work_(work),
+        image_index_(work.at<std::uint32_t>(work.chunk_owners_at)[shared.ticket]),
+        image_(work.images[image_index_]),
+        chunk_(shared.ticket - image_.chunks.first),
+        layout_(image_.header) {}
+
+  PINFEED_HD ChunkLink* link() const {
+    return work_.at<ChunkLink>(work_.links_at) + shared_.ticket;
+  }
+  PINFEED_HD int piece_count() const {
+    return static_cast<int>(larger(divide_up(shared_.stream.own_bits, kPieceBits), 1U));
+  }
+  PINFEED_HD std::uint32_t end_of(int piece) const {
+    return smaller((piece + 1) * kPieceBits, shared_.stream.own_bits);
+  }
+
+  PINFEED_HD void reject() const {
+    set_bits(work_.tables(image_index_).damaged, 1);
+    set_bits(work_.rejections[image_.row], 1);
+  }
+
+  template <class Team>
+  PINFEED_HD void load(Team& team) {
+    const bool clean = Unstuffer(image_, chunk_).run(team, shared_.unstuffer, shared_.stream);
+    team.each([&](int thread) {
+      copy_together(shared_.tables.data(), work_.tables(image_index_).codes.data(),
+                    image_.header.table_count * static_cast<int>(sizeof(CodeTables)), thread,
+                    kThreads);
+      shared_.pieces.summaries[thread] = {};
+      shared_.pieces.starts[thread] = walk_state(thread * kPieceBits, 0);
+      shared_.pieces.queue[thread] = static_cast<std::uint16_t>(thread);
+      if (thread == 0 && !clean) reject();
+    });
+  }
+
+  template <class Team>
+  PINFEED_HD void synchronise(Team& team) {
+    for (int queued = piece_count();;) {
+      team.each([&](int thread) {
+        if (thread < queued) measure(shared_.pieces.queue[thread]);
+      });
+      team.each([&](int thread) {
+        if (thread == 0) exchange_states(queued == 0);
+      });
+      team.each([&](int thread) { queue_if_out_of_step(thread); });
+      queued = static_cast<int>(shared_.queued);
+      if (queued == 0 && (shared_.entry & kFinal) != 0) return;
+    }
+  }
+
+  PINFEED_HD void measure(int piece) {
+    Pieces& pieces = shared_.pieces;
+    Walker walker(shared_.stream, shared_.tables.data(), layout_, pieces.starts[piece], {});
+    NoVisitor visitor;
+    walker.walk(end_of(piece), visitor);
+    pieces.ends[piece] = walker.state();
+    pieces.summaries[piece] = walker.summary();
+    pieces.damaged[piece] = walker.damaged();
+  }
+
+  PINFEED_HD std::uint32_t exit_state() const {
+    return (shared_.pieces.ends[piece_count() - 1] - walk_state(shared_.stream.own_bits, 0)) << 2;
+  }
+
+  /// Passes on this chunk's end state, which is most likely right long before it is final, and
+  /// reads the previous chunk's. If `idle`, it waits for that to change.
+  PINFEED_HD void exchange_states(bool idle) {
+    shared_.queued = 0;
+    publish(link()->state, exit_state() | kKnown);
+    std::uint32_t entry = chunk_ == 0 ? kKnown | kFinal : observe(link()[-1].state);
+    for (; idle && entry == shared_.entry; entry = observe(link()[-1].state)) back_off();
+    shared_.entry = entry;
+  }
+
+  PINFEED_HD void queue_if_out_of_step(int piece) {
+    Pieces& pieces = shared_.pieces;
+    if (piece >= piece_count()) return;
+    const WalkState start = piece == 0 ? shared_.entry >> 2 : pieces.ends[piece - 1];
+    if (start == pieces.starts[piece]) return;
+    pieces.starts[piece] = start;
+    pieces.queue[take_next(shared_.queued)] = static_cast<std::uint16_t>(piece);
+  }
+
+  template <class Team>
+  PINFEED_HD void sum_up(Team& team) {
+    team.scan(shared_.pieces.summaries, Summary{},
+              [](const Summary& first, const Summary& second) { return join(first, second); });
+    team.each([&](int thread) {
+      if (thread == 0) finish_link();
+    });
+  }
+
+  PINFEED_HD void finish_link() {
+    std::array<std::uint32_t, 4> words{};
+    static_assert(sizeof(words) == sizeof(Summary));
+    if (chunk_ != 0) {
+      fence();
+      for (int i = 0; i < 4; ++i) words[i] = observe(link()[-1].total[i]);
+    }
+    std::memcpy(&shared_.before, words.data(), sizeof(words));
+    const Summary total = join(shared_.before, shared_.pieces.summaries[kThreads]);
+    std::memcpy(words.data(), &total, sizeof(words));
+    for (int i = 0; i < 4; ++i) publish(link()->total[i], words[i]);
+    fence();
+    publish(link()->state, exit_state() | kKnown | kFinal);
+    if (chunk_ + 1 == image_.chunks.count && total.blocks < image_.header.block_count()) reject();
+  }
+
+  template <class Team>
+  PINFEED_HD void index(Team& team) {
+    const bool wanted = team.any([&](int thread) { return queue_if_needed(thread); });
+    team.each([&](int thread) {
+      if (wanted) {
+        copy_together(
+            work_.at<std::byte>(work_.streams_at) + std::size_t{shared_.ticket} * kStreamBytes,
+            shared_.stream.words.data(),
+            static_cast<int>(shared_.stream.all_bits / 8) + BitReader::kReadAheadBytes, thread,
+            kThreads);
+      }
+      if (thread < static_cast<int>(shared_.queued)) index_piece(shared_.pieces.queue[thread]);
+    });
+  }
+
+  PINFEED_HD Summary before(int piece) const {
+    return join(shared_.before, shared_.pieces.summaries[piece]);
+  }
+  PINFEED_HD BlockIndexer indexer(const Summary& from) const {
+    return {image_, work_.at<BlockEntry>(image_.index_at), chunk_, from};
+  }
+
+  /// Returns whether the piece holds wanted blocks.
+  PINFEED_HD bool queue_if_needed(int piece) {
+    Pieces& pieces = shared_.pieces;
+    const Summary from = before(piece);
+    const std::uint32_t block_count = image_.header.block_count();
+    if (piece >= piece_count() || from.blocks >= block_count) return false;
+    const std::uint32_t blocks =
+        pieces.summaries[piece + 1].blocks - pieces.summaries[piece].blocks;
+    // The walk of the last piece ran on into the padding, where damage means nothing.
+    const bool is_last = from.blocks + blocks >= block_count;
+    if (pieces.damaged[piece] && !is_last) reject();
+    const bool wanted = indexer(from).wants_any(pieces.starts[piece] & 15, blocks);
+    if (wanted || is_last || layout_.has_restarts) {
+      pieces.queue[take_next(shared_.queued)] = static_cast<std::uint16_t>(piece);
+    }
+    return wanted;
+  }
+
+  PINFEED_HD void index_piece(int piece) const {
+    const ChunkStream& stream = shared_.stream;
+    const Summary from = before(piece);
+    Walker walker(stream, shared_.tables.data(), layout_, shared_.pieces.starts[piece], from);
+    BlockIndexer visitor = indexer(from);
+    walker.walk(end_of(piece), visitor);
+    const bool is_last = walker.summary().blocks == image_.header.block_count();
+    const bool at_scan_end = stream.reaches_scan_end && stream.all_bits - walker.position() < 8;
+    if (walker.damaged() || visitor.misplaced_marker() || (is_last && !at_scan_end)) reject();
+  }
+
+  Shared& shared_;
+  const Work& work_;
+  std::uint32_t image_index_;
+  const ImageJob& image_;
+  std::uint32_t chunk_;
+  ScanLayout layout_;
+};
+
+}  // namespace pinfeed::vision::detail::offload

@@ -1,0 +1,251 @@
+#pragma once
+
+#include "offload/kernels/chunk.hpp"
+
+// One thread's walk over a piece of a chunk. A piece owns the blocks that begin in it.
+
+namespace pinfeed::vision::detail::offload {
+
+/// An odd number of words, so that the threads of a warp start in different banks.
+inline constexpr std::uint32_t kPieceBits = 8 * (16 * kVectorsPerThread + 4);
+
+/// A decoder between two blocks: its bit position << 4 | the next block's number in its MCU.
+using WalkState = std::uint32_t;
+
+PINFEED_HD WalkState walk_state(std::uint32_t position, std::uint32_t phase) {
+  return position << 4 | phase;
+}
+
+/// The DC values of the three components, each modulo 2^16 as libjpeg stores them.
+struct DcValues {
+  /// Lanes of 20 bits, whose top four catch the carry.
+  std::uint64_t lanes;
+
+  PINFEED_HD void add(DcValues other) { lanes = (lanes + other.lanes) & 0x0FFFF0FFFF0FFFF; }
+  PINFEED_HD void add(std::uint32_t component, int difference) {
+    add({std::uint64_t{static_cast<std::uint16_t>(difference)} << (20 * component)});
+  }
+  PINFEED_HD int of(std::uint32_t component) const {
+    return static_cast<std::int16_t>(lanes >> (20 * component));
+  }
+};
+
+/// What a stretch of the scan does to a decoder.
+struct Summary {
+  /// Since the last restart in it.
+  DcValues dc;
+  std::uint32_t blocks;
+  std::uint32_t restarts;
+};
+
+PINFEED_HD Summary join(const Summary& first, const Summary& second) {
+  Summary both{second.dc, first.blocks + second.blocks, first.restarts + second.restarts};
+  if (second.restarts == 0) both.dc.add(first.dc);
+  return both;
+}
+
+/// What the walk needs to know of the image.
+struct ScanLayout {
+  std::uint32_t blocks_per_mcu;
+  // Two bits for each block of an MCU.
+  std::uint32_t components = 0;
+  std::uint32_t tables = 0;
+  bool has_restarts;
+
+  PINFEED_HD explicit ScanLayout(const JpegHeader& header)
+      : blocks_per_mcu(header.blocks_per_mcu()), has_restarts(header.restart_interval != 0) {
+    for (int i = 0; i < 2 * header.chroma_blocks(); ++i) {
+      const int component = i < header.chroma_blocks() ? 1 : 2;
+      const int shift = 2 * (header.luma_blocks() + i);
+      components |= component << shift;
+      tables |= smaller(component, header.table_count - 1) << shift;
+    }
+  }
+};
+
+class Walker {
+ public:
+  PINFEED_HD Walker(const ChunkStream& stream, const CodeTables* tables, const ScanLayout& layout,
+                    WalkState start, const Summary& before)
+      : stream_(stream),
+        tables_(tables),
+        layout_(layout),
+        reader_(stream.words.data(), start >> 4),
+        phase_(start & 15),
+        summary_(before) {}
+
+  /// Decodes the blocks that begin before bit `end`. It calls visitor.begin_block(*this) behind
+  /// each DC value, and visitor.end_block(*this) behind each block, which returns false to stop.
+  template <class Visitor>
+  PINFEED_HD void walk(std::uint32_t end, Visitor& visitor) {
+    if (position() >= end) return;
+    find_marker(end);
+    begin_block();
+    visitor.begin_block(*this);
+    for (;;) {
+      // A warp's threads reach the ends of their blocks at different times. They take several codes
+      // between two looks, so that all do not pay for one's end at every code.
+      PINFEED_UNROLL
+      for (int step = 0; step < kCodesPerTurn; ++step) {
+        if (zigzag_ < 64) skip_coefficient();
+      }
+      if (zigzag_ < 64) continue;
+      end_block(end);
+      if (!visitor.end_block(*this) || position() >= end) return;
+      begin_block();
+      visitor.begin_block(*this);
+    }
+  }
+
+  PINFEED_HD std::uint32_t position() const { return reader_.position(); }
+  PINFEED_HD std::uint32_t phase() const { return phase_; }
+  PINFEED_HD WalkState state() const { return walk_state(position(), phase_); }
+  PINFEED_HD const Summary& summary() const { return summary_; }
+  PINFEED_HD int dc() const { return summary_.dc.of(component()); }
+  PINFEED_HD bool damaged() const { return damaged_; }
+  /// The number, 0 to 7, of the last restart marker passed.
+  PINFEED_HD std::uint32_t marker_number() const { return marker_number_; }
+
+ private:
+  static constexpr int kCodesPerTurn = 6;
+
+  PINFEED_HD std::uint32_t component() const { return layout_.components >> (2 * phase_) & 3; }
+
+  PINFEED_HD void begin_block() {
+    const CodeTables& codes = tables_[layout_.tables >> (2 * phase_) & 3];
+    const std::uint32_t window = reader_.peek();
+    const Symbol symbol = codes.dc.decode(window, damaged_);
+    summary_.dc.add(component(), symbol.value(window));
+    reader_.skip(symbol.bits());
+    ac_ = &codes.ac;
+    zigzag_ = 1;
+  }
+
+  PINFEED_HD void skip_coefficient() {
+    const Symbol symbol = ac_->decode(reader_.peek(), damaged_);
+    reader_.skip(symbol.bits());
+    zigzag_ += symbol.advance();
+  }
+
+  PINFEED_HD void end_block(std::uint32_t end) {
+    ++summary_.blocks;
+    if (++phase_ == layout_.blocks_per_mcu) phase_ = 0;
+    if (position() + 8 > marker_) [[unlikely]] {
+      approach_marker(end);
+    }
+  }
+
+  /// No code is all ones, so padding cannot be mistaken for a last short MCU. A walk from a wrong
+  /// guess runs over the marker, and is right from there on.
+  PINFEED_HD void approach_marker(std::uint32_t end) {
+    if (position() > marker_) {
+      damaged_ = true;
+    } else if (phase_ != 0 || shift_in(0, ~reader_.peek(), marker_ - position()) != 0) {
+      return;
+    }
+    reader_.seek(marker_);
+    marker_number_ = reader_.peek() >> 24 & 7;
+    reader_.skip(8);
+    phase_ = 0;
+    summary_.dc = {};
+    ++summary_.restarts;
+    find_marker(end);
+  }
+
+  PINFEED_HD void find_marker(std::uint32_t end) {
+    if (layout_.has_restarts)
+      marker_ = stream_.find_marker(position(), end + 8 * kMaxBlockBytes + 8);
+  }
+
+  const ChunkStream& stream_;
+  const CodeTables* tables_;
+  ScanLayout layout_;
+  BitReader reader_;
+  const AcTable* ac_ = nullptr;
+  int zigzag_ = 0;
+  std::uint32_t phase_;
+  std::uint32_t marker_ = kNowhere;
+  std::uint32_t marker_number_ = 0;
+  Summary summary_;
+  bool damaged_ = false;
+};
+
+/// For a walk that does not know yet where in the image it is.
+struct NoVisitor {
+  PINFEED_HD static void begin_block(const Walker& /*walker*/) {}
+  PINFEED_HD static bool end_block(const Walker& /*walker*/) { return true; }
+};
+
+/// For a walk that does: enters the wanted blocks in the image's index, and checks the restart
+/// markers and the scan's end.
+class BlockIndexer {
+ public:
+  PINFEED_HD BlockIndexer(const ImageJob& image, BlockEntry* index, std::uint32_t chunk,
+                          const Summary& before)
+      : index_(index),
+        wanted_(image.mcus),
+        origin_(chunk * kStreamBytes * 8),
+        block_count_(image.header.block_count()),
+        blocks_per_mcu_(image.header.blocks_per_mcu()),
+        mcus_across_(image.header.mcus_across()),
+        interval_(image.header.restart_interval),
+        restarts_(before.restarts) {
+    const int mcu = static_cast<int>(before.blocks / blocks_per_mcu_);
+    x_ = mcu % mcus_across_;
+    y_ = mcu / mcus_across_;
+    until_restart_ = interval_ == 0 ? kNowhere : interval_ - mcu % interval_;
+  }
+
+  /// Whether any of the next `blocks` blocks, of which the first has `phase`, may be wanted.
+  PINFEED_HD bool wants_any(std::uint32_t phase, std::uint32_t blocks) const {
+    if (blocks == 0) return false;
+    const int last = x_ + static_cast<int>((phase + blocks - 1) / blocks_per_mcu_);
+    // The first wanted MCU from here on, counted like `last` from the start of this row.
+    const int row = larger(x_ < wanted_.x + wanted_.width ? y_ : y_ + 1, wanted_.y);
+    return row < wanted_.y + wanted_.height && (row - y_) * mcus_across_ + wanted_.x <= last;
+  }
+
+  PINFEED_HD void begin_block(const Walker& walker) {
+    const auto x = static_cast<std::uint32_t>(x_ - wanted_.x);
+    const auto y = static_cast<std::uint32_t>(y_ - wanted_.y);
+    const auto width = static_cast<std::uint32_t>(wanted_.width);
+    if (x < width && y < static_cast<std::uint32_t>(wanted_.height)) {
+      index_[(y * width + x) * blocks_per_mcu_ + walker.phase()] = {origin_ + walker.position(),
+                                                                    walker.dc()};
+    }
+  }
+
+  PINFEED_HD bool end_block(const Walker& walker) {
+    if (walker.summary().blocks == block_count_) return false;
+    if (walker.phase() != 0) return true;
+    if (++x_ == mcus_across_) {
+      x_ = 0;
+      ++y_;
+    }
+    if (--until_restart_ == 0) {
+      until_restart_ = interval_;
+      if (walker.marker_number() != restarts_++ % 8) misplaced_marker_ = true;
+    }
+    if (walker.summary().restarts != restarts_) misplaced_marker_ = true;
+    return true;
+  }
+
+  PINFEED_HD bool misplaced_marker() const { return misplaced_marker_; }
+
+ private:
+  BlockEntry* index_;
+  Rect wanted_;
+  std::uint32_t origin_;
+  std::uint32_t block_count_;
+  std::uint32_t blocks_per_mcu_;
+  int mcus_across_;
+  std::uint32_t interval_;
+  /// The markers that should have come by now.
+  std::uint32_t restarts_;
+  std::uint32_t until_restart_ = 0;
+  int x_ = 0;
+  int y_ = 0;
+  bool misplaced_marker_ = false;
+};
+
+}  // namespace pinfeed::vision::detail::offload
