@@ -60,8 +60,8 @@ class Epoch {
 class DataLoader {
  public:
   /// Starts the workers and reserves the ring. Throws Error for bad options or an empty data set.
-  explicit DataLoader(AnyDataset dataset, LoaderOptions options = {});
-  explicit DataLoader(StreamDataset stream, LoaderOptions options = {});
+  explicit DataLoader(AnyDataset dataset, const LoaderOptions& options = {});
+  explicit DataLoader(StreamDataset stream, const LoaderOptions& options = {});
   DataLoader(DataLoader&&) noexcept = default;
   DataLoader& operator=(DataLoader&&) noexcept = default;
   ~DataLoader() = default;
@@ -84,7 +84,8 @@ class DataLoader {
 
   /// The place after the last batch delivered, as a small versioned JSON text.
   std::string state() const;
-  /// Throws Error, with the reason, for a state of another data set, sampler or seed.
+  /// Takes the state's seed. Throws Error, with the reason, for another data set's or order's
+  /// state.
   void load_state(std::string_view state);
 
   LoaderStats stats() const;

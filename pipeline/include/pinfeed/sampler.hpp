@@ -24,7 +24,7 @@ struct EpochInfo {
 /// The order of one epoch over all ranks. The loader shards it.
 struct Order {
   std::size_t size = 0;
-  /// The sample at a position below `size`. Called on the consumer's thread, mostly in sequence.
+  /// The sample at a position below `size`. Called on one thread at a time, mostly in sequence.
   std::function<std::size_t(std::size_t position)> index_at{};
 };
 

@@ -47,7 +47,7 @@ class Tensor {
   /// Copies the elements to `destination`, of size_bytes(), and waits for the consumer's stream.
   void copy_to_host(std::span<std::byte> destination) const;
 
-  /// Lets `stream` use this tensor's batch too: the stream waits until the batch is ready, and the
+  /// Lets `stream` use this tensor too: the stream waits until the contents are ready, and the
   /// memory is not reused before the work queued there by the time of release has finished.
   void record_stream(Stream stream) const;
 

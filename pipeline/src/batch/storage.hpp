@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstddef>
+#include <cstring>
+#include <memory>
+#include <span>
+
+#include <pinfeed/batch.hpp>
+#include <pinfeed/device.hpp>
+
+namespace pinfeed::detail {
+
+/// What keeps a tensor's memory alive. This base is plain host memory.
+class Storage {
+ public:
+  virtual ~Storage() = default;
+
+  virtual Device device() const noexcept { return Device::cpu(); }
+  virtual bool is_pinned() const noexcept { return false; }
+  virtual void record_stream(Stream /*stream*/) {}
+  virtual void copy_to_host(std::span<std::byte> to, const void* from) {
+    std::memcpy(to.data(), from, to.size());
+  }
+};
+
+struct Memory {
+  std::byte* data = nullptr;
+  std::shared_ptr<Storage> storage;
+};
+
+struct BatchAccess {
+  static Batch make(std::vector<Tensor> fields, std::vector<std::int64_t> indices,
+                    std::vector<std::size_t> skipped_rows) {
+    Batch batch;
+    batch.fields_ = std::move(fields);
+    batch.indices_ = std::move(indices);
+    batch.skipped_rows_ = std::move(skipped_rows);
+    return batch;
+  }
+};
+
+}  // namespace pinfeed::detail

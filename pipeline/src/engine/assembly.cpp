@@ -1,0 +1,103 @@
+#include "engine/assembly.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
+#include <pinfeed/detail/text.hpp>
+
+#include "batch/fields.hpp"
+#include "engine/collate.hpp"
+
+namespace pinfeed::detail {
+namespace {
+
+template <class Items, class NameOf>
+const auto& find_named(const Items& items, std::string_view name, NameOf name_of_item) {
+  for (const auto& item : items) {
+    if (name_of_item(item) == name) return item;
+  }
+  throw_unknown_field(name, list_names(items, name_of_item));
+}
+
+const std::string& tensor_name(const Tensor& tensor) { return tensor.name(); }
+const std::string& part_name(const Part& part) { return part.name; }
+const std::string& ragged_name(const RaggedPart& part) { return part.field.name; }
+
+}  // namespace
+
+Assembly::Assembly(SlotContents contents, std::span<const DeviceStage> stages,
+                   HostMemory& host_memory)
+    : stages_(stages), host_memory_(host_memory), contents_(std::move(contents)) {}
+
+void Assembly::place_fields() {
+  for (const RaggedPart& ragged : contents_.ragged) {
+    if (is_consumed(ragged.field.name, stages_)) continue;
+    for (Part& part : collate(ragged, host_memory_)) contents_.dense.push_back(std::move(part));
+  }
+  for (const Part& part : contents_.dense) {
+    auto [data, storage] = place(part);
+    fields_.emplace_back(part.name, part.dtype, part.shape, data, std::move(storage));
+  }
+}
+
+bool Assembly::has_scattered_rows() const {
+  return std::any_of(contents_.ragged.begin(), contents_.ragged.end(),
+                     [&](const RaggedPart& part) { return is_consumed(part.field.name, stages_); });
+}
+
+Batch Assembly::finish() {
+  // The last batch of a stream's part may be empty, and a kernel cannot be launched for that.
+  for (; stage_number_ < stages_.size() && size() > 0; ++stage_number_) {
+    run_stage(stages_[stage_number_]);
+  }
+  return BatchAccess::make(std::move(fields_), contents_.indices, contents_.skipped_rows);
+}
+
+void Assembly::run_stage(const DeviceStage& stage) {
+  for (const Field& field : stage.outputs) {
+    auto [data, storage] = allocate(size() * unit_bytes(field));
+    outputs_.emplace_back(field.name, field.dtype, prepend(size(), field.shape), data,
+                          std::move(storage));
+  }
+  (device().is_cuda() ? stage.run : stage.run_on_cpu)(*this);
+
+  std::erase_if(fields_, [&](const Tensor& field) {
+    return is_consumed(field.name(), {&stage, 1}) ||
+           std::any_of(outputs_.begin(), outputs_.end(),
+                       [&](const Tensor& output) { return output.name() == field.name(); });
+  });
+  fields_.insert(fields_.end(), outputs_.begin(), outputs_.end());
+  outputs_.clear();
+}
+
+const Tensor& Assembly::input(std::string_view name) const {
+  return find_named(fields_, name, tensor_name);
+}
+
+const Tensor& Assembly::output(std::string_view name) const {
+  return find_named(outputs_, name, tensor_name);
+}
+
+std::span<const std::byte> Assembly::host_input(std::string_view name) const {
+  return find_named(contents_.dense, name, part_name).bytes;
+}
+
+StagedRow Assembly::row(std::string_view name, std::size_t row) const {
+  const ArenaBlock& block = find_named(contents_.ragged, name, ragged_name).rows.at(row);
+  if (!is_consumed(name, stages_)) {
+    throw FieldError(fmt::format(
+        "field \"{}\" is gathered into the batch. Read it with input(), or list it in consumes.",
+        printable(name)));
+  }
+  return {block.bytes, block.bytes.empty() ? nullptr : device_address(block)};
+}
+
+Rng Assembly::rng(std::size_t row) const {
+  // Counted from the last stage, so that a data set's stage that exists only on a GPU does not
+  // change the draws of those after it.
+  return contents_.stage_rng(row).fork(stages_.size() - stage_number_);
+}
+
+}  // namespace pinfeed::detail

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include <pinfeed/batch.hpp>
+#include <pinfeed/device_stage.hpp>
+
+#include "engine/host_memory.hpp"
+#include "engine/request.hpp"
+
+namespace pinfeed::detail {
+
+/// Turns a slot's contents into a Batch: gathers variable-length fields, brings each field to the
+/// device and runs the stages. A subclass says what the device's memory is.
+class Assembly : public StageBatch {
+ public:
+  Assembly(const Assembly&) = delete;
+  Assembly& operator=(const Assembly&) = delete;
+
+ protected:
+  Assembly(SlotContents contents, std::span<const DeviceStage> stages, HostMemory& host_memory);
+  ~Assembly() = default;
+
+  /// Brings the fields to the device, but for the variable-length ones that a stage consumes.
+  void place_fields();
+  bool has_scattered_rows() const;
+  /// Runs the stages and hands over the fields that are left.
+  Batch finish();
+
+  virtual Memory place(const Part& part) = 0;
+  virtual Memory allocate(std::size_t size_bytes) = 0;
+  virtual std::byte* device_address(const ArenaBlock& block) const = 0;
+
+  std::size_t size() const final { return contents_.indices.size(); }
+
+  std::span<const DeviceStage> stages_;
+  HostMemory& host_memory_;
+
+ private:
+  std::int64_t epoch() const final { return contents_.epoch; }
+  const Tensor& input(std::string_view name) const final;
+  const Tensor& output(std::string_view name) const final;
+  std::span<const std::byte> host_input(std::string_view name) const final;
+  StagedRow row(std::string_view name, std::size_t row) const final;
+  Rng rng(std::size_t row) const final;
+
+  void run_stage(const DeviceStage& stage);
+
+  SlotContents contents_;
+  std::vector<Tensor> fields_;
+  std::vector<Tensor> outputs_;
+  std::size_t stage_number_ = 0;
+};
+
+}  // namespace pinfeed::detail

@@ -1,0 +1,93 @@
+#include "engine/collate.hpp"
+
+#include <algorithm>
+#include <cstring>
+#include <numeric>
+
+#include "batch/fields.hpp"
+
+namespace pinfeed::detail {
+namespace {
+
+Part allocate_part(std::string name, DType dtype, Shape shape, HostMemory& memory) {
+  std::size_t size_bytes = size_of(dtype);
+  for (const std::int64_t size : shape) size_bytes *= static_cast<std::size_t>(size);
+  auto [data, storage] = memory.allocate(size_bytes);
+  return {std::move(name), dtype, std::move(shape), {data, size_bytes}, std::move(storage)};
+}
+
+template <class T, class Value>
+void fill_as(std::span<std::byte> bytes, Value value) {
+  std::fill_n(reinterpret_cast<T*>(bytes.data()), bytes.size() / sizeof(T), static_cast<T>(value));
+}
+
+void fill_padding(std::span<std::byte> bytes, DType dtype, double value) {
+  const auto narrow = static_cast<float>(value);
+  switch (dtype) {
+    case DType::boolean:
+      return fill_as<bool>(bytes, value != 0);
+    case DType::uint8:
+      return fill_as<std::uint8_t>(bytes, value);
+    case DType::int8:
+      return fill_as<std::int8_t>(bytes, value);
+    case DType::uint16:
+      return fill_as<std::uint16_t>(bytes, value);
+    case DType::int16:
+      return fill_as<std::int16_t>(bytes, value);
+    case DType::uint32:
+      return fill_as<std::uint32_t>(bytes, value);
+    case DType::int32:
+      return fill_as<std::int32_t>(bytes, value);
+    case DType::uint64:
+      return fill_as<std::uint64_t>(bytes, value);
+    case DType::int64:
+      return fill_as<std::int64_t>(bytes, value);
+    case DType::float16:
+      return fill_as<float16>(bytes, narrow);
+    case DType::bfloat16:
+      return fill_as<bfloat16>(bytes, narrow);
+    case DType::float32:
+      return fill_as<float>(bytes, narrow);
+    case DType::float64:
+      return fill_as<double>(bytes, value);
+    case DType::complex64:
+      return fill_as<std::complex<float>>(bytes, narrow);
+    case DType::complex128:
+      return fill_as<std::complex<double>>(bytes, value);
+  }
+}
+
+}  // namespace
+
+std::array<Part, 2> collate(const RaggedPart& ragged, HostMemory& memory) {
+  const Field& field = ragged.field;
+  const bool pads = field.collate == Collate::pad;
+  const std::vector<std::int64_t>& lengths = ragged.lengths;
+
+  Part extents = allocate_part(extent_field_name(field), DType::int64,
+                               prepend(lengths.size() + (pads ? 0 : 1), {}), memory);
+  auto* numbers = reinterpret_cast<std::int64_t*>(extents.bytes.data());
+  Shape shape = field.shape;
+  if (pads) {
+    std::copy(lengths.begin(), lengths.end(), numbers);
+    shape[0] = lengths.empty() ? 0 : *std::max_element(lengths.begin(), lengths.end());
+    shape = prepend(lengths.size(), shape);
+  } else {
+    numbers[0] = 0;
+    std::partial_sum(lengths.begin(), lengths.end(), numbers + 1);
+    shape[0] = numbers[lengths.size()];
+  }
+
+  Part values = allocate_part(field.name, field.dtype, shape, memory);
+  std::byte* next = values.bytes.data();
+  for (const ArenaBlock& row : ragged.rows) {
+    next = std::copy(row.bytes.begin(), row.bytes.end(), next);
+    if (!pads) continue;
+    const std::size_t padding_bytes = values.bytes.size() / lengths.size() - row.bytes.size();
+    fill_padding({next, padding_bytes}, field.dtype, field.pad_value);
+    next += padding_bytes;
+  }
+  return {std::move(values), std::move(extents)};
+}
+
+}  // namespace pinfeed::detail

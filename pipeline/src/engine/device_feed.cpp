@@ -1,0 +1,355 @@
+#include <fmt/core.h>
+#include <pthread.h>
+
+#include <algorithm>
+#include <condition_variable>
+#include <deque>
+#include <numeric>
+#include <thread>
+#include <utility>
+
+#include <pinfeed/log.hpp>
+#include <pinfeed/memory_tag.hpp>
+#include <pinfeed/out_of_memory_error.hpp>
+
+#include "engine/feed.hpp"
+#include "engine/launch.hpp"
+#include "engine/starvation_meter.hpp"
+
+namespace pinfeed::detail {
+namespace {
+
+/// Enough for one batch's kernels to fill the gaps that another's leave.
+constexpr std::size_t kMostStageStreams = 3;
+/// The host may run ahead of its GPU by any number of batches that take no more than this.
+constexpr std::size_t kFreeBacklogBytes = std::size_t{32} << 20;
+/// A wait for the consumer's event could not be interrupted, so the launcher looks this often.
+constexpr std::chrono::microseconds kBacklogCheck{500};
+
+/// A request from its submission to its delivery.
+struct Flight {
+  /// Held until the GPU has no more use for the slot.
+  std::shared_ptr<Task> task;
+  bool launched = false;
+  bool complete = false;
+  bool cancelled = false;
+  std::optional<Batch> batch;
+  std::exception_ptr error;
+};
+
+struct RunningLaunch {
+  std::shared_ptr<Flight> flight;
+  std::unique_ptr<Launch> launch;
+  std::optional<Batch> held_back;
+};
+
+/// Delivers batches in device memory. A launcher thread queues each filled slot's copies and stages
+/// on the side streams. A finisher thread waits for them, and frees the slot or has rows redone.
+class DeviceFeed final : public Feed {
+ public:
+  DeviceFeed(FeedParts parts, const DeviceFeedOptions& options)
+      : parts_(std::move(parts)),
+        ring_(parts_.slots->ring()),
+        options_(options),
+        ledger_(std::make_shared<DeviceLedger>(options.device, options.memory_limit_bytes)),
+        host_memory_(parts_.pinned_for),
+        copy_stream_(ledger_->gpu(), options.stream_priority),
+        meter_(ledger_->gpu()),
+        depth_(options.depth) {
+    while (!parts_.stages.empty() && stage_streams_.size() < std::min(depth_, kMostStageStreams)) {
+      stage_streams_.emplace_back(ledger_->gpu(), options.stream_priority);
+    }
+    try {
+      finisher_ = start_thread("pinfeed-finish", &DeviceFeed::finish_batches);
+      launcher_ = start_thread("pinfeed-launch", &DeviceFeed::launch_batches);
+    } catch (...) {
+      stop();
+      throw;
+    }
+  }
+
+  ~DeviceFeed() override {
+    cancel();
+    stop();
+  }
+
+  void submit(std::shared_ptr<Request> request) override {
+    auto flight = std::make_shared<Flight>();
+    flight->task = parts_.slots->submit(std::move(request));
+    const std::lock_guard lock(mutex_);
+    flights_.push_back(std::move(flight));
+    ring_.announce_change();
+  }
+
+  std::optional<Batch> try_take(Stream consumer) override {
+    std::unique_lock lock(mutex_);
+    if (thread_error_) std::rethrow_exception(thread_error_);
+    const std::shared_ptr<Flight> flight = flights_.front();
+    const bool complete = flight->complete;
+    std::optional<Batch> batch = std::exchange(flight->batch, std::nullopt);
+    const std::exception_ptr error = flight->error;
+    const bool waits = !batch && !error;
+    if (!waits) flights_.pop_front();
+    if (std::exchange(consumer_waits_, waits) != waits || !waits) ring_.announce_change();
+    lock.unlock();
+
+    if (error) std::rethrow_exception(error);
+    if (!complete) meter_.asked(consumer);
+    if (batch) {
+      batch->record_stream(consumer);
+      meter_.delivered(consumer);
+    }
+    return batch;
+  }
+
+  void cancel() override {
+    meter_.forget();
+    const std::lock_guard lock(mutex_);
+    consumer_waits_ = false;
+    // Newest first, so that a slot that comes free is not given to a task about to go.
+    for (; !flights_.empty(); flights_.pop_back()) flights_.back()->cancelled = true;
+  }
+
+  std::size_t capacity() const noexcept override { return ring_.slot_count() + options_.depth; }
+
+  std::optional<std::size_t> oldest_slot() const override {
+    const std::lock_guard lock(mutex_);
+    const auto& task = flights_.front()->task;
+    return task ? parts_.slots->slot_of(*task) : std::nullopt;
+  }
+
+  std::optional<double> starved_seconds() override { return meter_.seconds(); }
+
+ private:
+  /// The launcher's next batch.
+  struct Turn {
+    std::shared_ptr<Flight> flight;
+    std::shared_ptr<Task> task;
+    /// The other batches that hold memory: those before it, and the backlog.
+    std::size_t others = 0;
+    /// Nothing more will be freed by waiting.
+    bool is_last_chance = false;
+    bool awaits_backlog = false;
+  };
+
+  std::thread start_thread(const char* name, void (DeviceFeed::*loop)()) {
+    return std::thread([this, name, loop] {
+      pthread_setname_np(pthread_self(), name);
+      try {
+        ledger_->gpu()->driver().adopt_thread();
+        (this->*loop)();
+      } catch (...) {
+        const std::lock_guard lock(mutex_);
+        thread_error_ = std::current_exception();
+        ring_.announce_change();
+      }
+    });
+  }
+
+  void stop() noexcept {
+    {
+      const std::lock_guard lock(mutex_);
+      stopping_ = true;
+    }
+    ring_.announce_change();
+    launched_.notify_all();
+    if (launcher_.joinable()) launcher_.join();
+    if (finisher_.joinable()) finisher_.join();
+  }
+
+  void launch_batches() {
+    const MemoryTag tag("pinfeed loader");
+    for (;;) {
+      const std::uint32_t seen = ring_.changes();
+      std::optional<Turn> turn = next_turn();
+      if (!turn) return;
+      if (turn->flight && try_launch(*turn)) continue;
+      const bool polls = turn->awaits_backlog;
+      turn.reset();
+      ring_.wait_for_change(seen, polls ? std::optional(kBacklogCheck) : std::nullopt);
+    }
+  }
+
+  std::optional<Turn> next_turn() {
+    const Backlog backlog = ledger_->backlog();
+    const std::lock_guard lock(mutex_);
+    if (stopping_) return std::nullopt;
+    const auto next = std::find_if(flights_.begin(), flights_.end(),
+                                   [](const auto& flight) { return !flight->launched; });
+    if (next == flights_.end()) return Turn{};
+
+    const auto ahead = static_cast<std::size_t>(next - flights_.begin());
+    const bool short_of_memory = depth_ < options_.depth;
+    const bool backlog_fits = ahead + backlog.batches <= depth_ ||
+                              (backlog.bytes <= kFreeBacklogBytes && !short_of_memory);
+    const bool is_wanted = ahead == 0 && consumer_waits_;
+    const bool is_last_chance = is_wanted && backlog.batches == 0 && running_.empty();
+    if (is_last_chance || (ahead < depth_ && backlog_fits)) {
+      return Turn{*next, (*next)->task, ahead + backlog.batches, is_last_chance};
+    }
+    Turn none;
+    none.awaits_backlog = backlog.batches > 0 && (is_wanted || ahead < depth_);
+    return none;
+  }
+
+  /// False if the slot is not filled yet.
+  bool try_launch(const Turn& turn) {
+    try {
+      if (!parts_.slots->poll(*turn.task)) return false;
+      launch(turn);
+    } catch (const OutOfMemoryError&) {
+      if (turn.is_last_chance) {
+        fail(*turn.flight);
+      } else {
+        lower_depth(turn.others);
+      }
+    } catch (...) {
+      fail(*turn.flight);
+    }
+    return true;
+  }
+
+  void launch(const Turn& turn) {
+    const NvtxRange range("pinfeed: launch");
+    const std::int64_t start_ns = now_ns();
+    LaunchStreams streams{copy_stream_.get(), copy_stream_.get()};
+    if (!stage_streams_.empty()) {
+      const std::size_t number = launch_count_ % stage_streams_.size();
+      streams = {copy_stream_.get(), stage_streams_[number].get(), static_cast<int>(number)};
+    }
+    SlotContents contents = turn.task->request().collect(turn.task->memory());
+    parts_.recorder->add_runs(contents.times);
+    auto launch = std::make_unique<Launch>(turn.task, std::move(contents), parts_.stages,
+                                           host_memory_, ledger_, streams);
+    std::optional<Batch> batch = launch->queue();
+    const bool is_first = launch_count_++ == 0;
+    const std::vector<std::size_t> spare =
+        is_first ? spare_sizes(*launch) : std::vector<std::size_t>();
+    {
+      const std::lock_guard lock(mutex_);
+      turn.flight->launched = true;
+      if (!launch->may_reject()) turn.flight->batch.swap(batch);
+      running_.push_back({turn.flight, std::move(launch), std::move(batch)});
+    }
+    launched_.notify_one();
+    ring_.announce_change();
+    parts_.recorder->add_span("launch", Track::launcher, 0, start_ns, now_ns() - start_ns);
+    if (is_first) warm_cache(spare);
+  }
+
+  /// The blocks that a full pipeline takes besides those of `first`.
+  std::vector<std::size_t> spare_sizes(const Launch& first) const {
+    std::vector<std::size_t> sizes;
+    // One more in the backlog, and two in the consumer's hands.
+    for (std::size_t batch = 0; batch < options_.depth + 2; ++batch) {
+      sizes.insert(sizes.end(), first.kept_sizes().begin(), first.kept_sizes().end());
+      if (batch >= options_.depth) continue;
+      for (const std::size_t size : first.scratch_sizes()) sizes.push_back(size + size / 4);
+    }
+    return sizes;
+  }
+
+  /// Grows the allocator's cache now, rather than at whichever later step first fills the pipeline.
+  void warm_cache(const std::vector<std::size_t>& sizes) const {
+    const std::size_t total_bytes = std::accumulate(sizes.begin(), sizes.end(), std::size_t{0});
+    if (options_.memory_limit_bytes != 0) return;
+    if (total_bytes > ledger_->gpu()->driver().memory_info().free_bytes / 4) return;
+    try {
+      std::vector<DeviceBuffer> blocks;
+      blocks.reserve(sizes.size());
+      for (const std::size_t size : sizes) {
+        blocks.emplace_back(size, options_.device, copy_stream_.get());
+      }
+    } catch (const OutOfMemoryError&) {  // NOLINT(bugprone-empty-catch): no batch needs it yet
+    }
+  }
+
+  void lower_depth(std::size_t others) {
+    std::size_t depth = 0;
+    {
+      const std::lock_guard lock(mutex_);
+      depth = depth_ = std::min(others, depth_ - std::min<std::size_t>(depth_, 1));
+    }
+    log(LogLevel::warning,
+        fmt::format("memory on {} is short, so the loader keeps {} batches ready there instead of "
+                    "{}. Training may wait for data: lower batch_size, or free some memory.",
+                    options_.device.name(), depth, options_.depth));
+  }
+
+  /// With the exception that is being handled.
+  void fail(Flight& flight) {
+    const std::lock_guard lock(mutex_);
+    flight.launched = true;
+    flight.error = std::current_exception();
+    flight.task.reset();
+    ring_.announce_change();
+  }
+
+  void finish_batches() {
+    std::unique_lock lock(mutex_);
+    for (;;) {
+      launched_.wait(lock, [&] { return stopping_ || !running_.empty(); });
+      if (running_.empty()) return;
+      // It stays in the queue meanwhile, as a sign that its memory is still to come back.
+      RunningLaunch running = std::move(running_.front());
+      lock.unlock();
+      finish(std::move(running));
+      lock.lock();
+      running_.pop_front();
+      ring_.announce_change();
+    }
+  }
+
+  void finish(RunningLaunch running) {
+    Flight& flight = *running.flight;
+    std::shared_ptr<Task> task;
+    try {
+      const std::vector<std::size_t> rejected = running.launch->wait(*parts_.recorder);
+      running.launch.reset();
+      const std::lock_guard lock(mutex_);
+      if (!rejected.empty() && !flight.cancelled) {
+        parts_.slots->redo(*flight.task,
+                           flight.task->request().reject(flight.task->memory(), rejected));
+        flight.launched = false;
+        return;
+      }
+      if (running.held_back) flight.batch.swap(running.held_back);
+      flight.complete = true;
+      task = std::move(flight.task);
+      ring_.announce_change();
+    } catch (...) {
+      fail(flight);
+    }
+  }
+
+  FeedParts parts_;
+  Ring& ring_;
+  DeviceFeedOptions options_;
+  std::shared_ptr<DeviceLedger> ledger_;
+  HostMemory host_memory_;
+  OwnedStream copy_stream_;
+  std::vector<OwnedStream> stage_streams_;
+  StarvationMeter meter_;
+  std::size_t launch_count_ = 0;
+
+  mutable std::mutex mutex_;
+  std::condition_variable launched_;
+  std::deque<std::shared_ptr<Flight>> flights_;
+  std::deque<RunningLaunch> running_;
+  /// Zero launches a batch only when the consumer waits for it.
+  std::size_t depth_;
+  bool consumer_waits_ = false;
+  bool stopping_ = false;
+  std::exception_ptr thread_error_;
+
+  std::thread finisher_;
+  std::thread launcher_;
+};
+
+}  // namespace
+
+std::unique_ptr<Feed> make_device_feed(FeedParts parts, const DeviceFeedOptions& options) {
+  return std::make_unique<DeviceFeed>(std::move(parts), options);
+}
+
+}  // namespace pinfeed::detail

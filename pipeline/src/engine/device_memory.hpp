@@ -1,0 +1,78 @@
+#pragma once
+
+#include <cstddef>
+#include <deque>
+#include <memory>
+#include <mutex>
+
+#include <pinfeed/detail/gpu.hpp>
+#include <pinfeed/device_buffer.hpp>
+
+#include "batch/storage.hpp"
+
+namespace pinfeed::detail {
+
+/// Released batches that the consumer's stream has not got past, and which so cannot be reused.
+struct Backlog {
+  std::size_t batches = 0;
+  std::size_t bytes = 0;
+};
+
+/// Counts one loader's device memory. Thread-safe; batches keep it alive.
+class DeviceLedger {
+ public:
+  /// A `limit_bytes` of zero is no limit.
+  DeviceLedger(Device device, std::size_t limit_bytes);
+
+  /// Throws OutOfMemoryError, also for the limit.
+  DeviceBuffer allocate(std::size_t size_bytes, Stream stream);
+  void note_free(std::size_t size_bytes) noexcept;
+  /// For a batch's memory that `stream` may still be reading.
+  void note_release(std::size_t size_bytes, Stream stream) noexcept;
+
+  Backlog backlog();
+  const std::shared_ptr<Gpu>& gpu() const noexcept { return gpu_; }
+  Device device() const noexcept { return device_; }
+
+ private:
+  struct Release {
+    Event passed;
+    std::size_t size_bytes;
+  };
+
+  Device device_;
+  std::shared_ptr<Gpu> gpu_;
+  std::size_t limit_bytes_;
+  std::mutex mutex_;
+  std::size_t live_bytes_ = 0;
+  std::size_t backlog_bytes_ = 0;
+  std::deque<Release> releases_;
+};
+
+/// One tensor's device memory. Each has its own, so that keeping the labels does not keep the
+/// images.
+class DeviceStorage final : public Storage {
+ public:
+  /// `ready` is recorded once the contents are complete.
+  DeviceStorage(std::shared_ptr<DeviceLedger> ledger, std::size_t size_bytes, Stream stream,
+                std::shared_ptr<const Event> ready);
+  ~DeviceStorage() override;
+
+  const DeviceBuffer& buffer() const noexcept { return buffer_; }
+  /// Has this storage stand for its batch in the backlog.
+  void track_release() noexcept { tracked_ = true; }
+
+  Device device() const noexcept override { return ledger_->device(); }
+  void record_stream(Stream stream) override;
+  void copy_to_host(std::span<std::byte> to, const void* from) override;
+
+ private:
+  std::shared_ptr<DeviceLedger> ledger_;
+  DeviceBuffer buffer_;
+  std::shared_ptr<const Event> ready_;
+  bool tracked_ = false;
+  /// The first stream recorded, which delivery does before anyone else can.
+  std::optional<Stream> consumer_;
+};
+
+}  // namespace pinfeed::detail

@@ -1,0 +1,83 @@
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include <pinfeed/batch.hpp>
+#include <pinfeed/detail/worker_pool.hpp>
+#include <pinfeed/device_stage.hpp>
+#include <pinfeed/options.hpp>
+#include <pinfeed/stats.hpp>
+
+#include "engine/feed.hpp"
+
+namespace pinfeed::detail {
+
+class RingPinner;
+
+/// The room that a source of requests needs.
+struct RingShape {
+  std::size_t slots = 1;
+  std::size_t fixed_bytes = 0;
+  /// Whether tasks put their data in the arena, and not only the text of errors.
+  bool uses_arena = false;
+};
+
+/// Makes batches to order: the ring, the workers that fill it and the feed that empties it. It
+/// knows nothing of samples or epochs. For one thread at a time; make it with make_process_owned.
+class Engine {
+ public:
+  /// `options` have been through settle_options().
+  Engine(const LoaderOptions& options, const RingShape& shape, std::shared_ptr<Job> job,
+         std::vector<DeviceStage> stages);
+  Engine(const Engine&) = delete;
+  Engine& operator=(const Engine&) = delete;
+  ~Engine();
+
+  /// Whether another request would be worked on ahead of time.
+  bool wants_request() const noexcept { return requests_.size() < capacity_; }
+  void submit(std::shared_ptr<Request> request);
+  /// The requests that have been neither taken nor withdrawn, oldest first.
+  const std::deque<std::shared_ptr<Request>>& requests() const noexcept { return requests_; }
+
+  /// Waits for the oldest request's batch. The batch's own error removes that request; a time-out,
+  /// an exception from on_wait and the end of the workers leave it in place.
+  Batch take();
+  void cancel();
+
+  /// The consumer's time counts from the first take() to the next stop_clock().
+  void stop_clock(bool count_last_step);
+  void set_stream(Stream stream) noexcept { stream_ = stream; }
+  void set_active_workers(int count) noexcept;
+
+  Recorder& recorder() noexcept { return recorder_; }
+  LoaderStats stats() const;
+  std::vector<int> worker_pids() const { return pool_->pids(); }
+
+ private:
+  std::shared_ptr<Ring> make_ring(const RingShape& shape, int numa_node);
+  Batch wait_for_batch(std::int64_t start_ns);
+  std::optional<Batch> try_take();
+  void check_patience(double waited_seconds);
+
+  LoaderOptions options_;
+  Device device_;
+  Stream stream_;
+  int workers_;
+  int active_workers_;
+  Recorder recorder_;
+  /// Null without pin_memory.
+  std::shared_ptr<RingPinner> pinner_;
+  std::shared_ptr<Ring> ring_;
+  std::shared_ptr<SlotQueue> slots_;
+  std::unique_ptr<WorkerPool> pool_;
+  std::unique_ptr<Feed> feed_;
+  std::size_t capacity_ = 1;
+  std::deque<std::shared_ptr<Request>> requests_;
+  std::optional<std::int64_t> last_take_ns_;
+  bool stall_logged_ = false;
+};
+
+}  // namespace pinfeed::detail

@@ -1,0 +1,124 @@
+#include <algorithm>
+#include <deque>
+#include <utility>
+
+#include <pinfeed/error.hpp>
+
+#include "engine/assembly.hpp"
+#include "engine/feed.hpp"
+#include "engine/slot_lender.hpp"
+
+namespace pinfeed::detail {
+namespace {
+
+/// A field up to this size is copied out, so that keeping the labels does not keep a slot.
+constexpr std::size_t kLargestCopiedBytes = std::size_t{64} << 10;
+
+class HostAssembly final : public Assembly {
+ public:
+  HostAssembly(const std::shared_ptr<Task>& task, SlotContents contents,
+               std::span<const DeviceStage> stages, HostMemory& host_memory, SlotLender& lender)
+      : Assembly(std::move(contents), stages, host_memory), task_(task), lender_(lender) {}
+
+  Batch build() {
+    place_fields();
+    Batch batch = finish();
+    if (std::any_of(rejections_.begin(), rejections_.end(), [](auto flag) { return flag != 0; })) {
+      throw Error(
+          "a device stage rejected a row on the CPU, where nothing is offloaded.\n  Throw an "
+          "exception from the stage instead.");
+    }
+    return batch;
+  }
+
+ private:
+  Memory place(const Part& part) override {
+    if (part.storage) return {part.bytes.data(), part.storage};
+    if (part.bytes.size() > kLargestCopiedBytes) {
+      if (!loan_) loan_ = lender_.lend(task_);
+      if (loan_) return {part.bytes.data(), loan_};
+    }
+    Memory copy = allocate(part.bytes.size());
+    std::copy(part.bytes.begin(), part.bytes.end(), copy.data);
+    return copy;
+  }
+
+  Memory allocate(std::size_t size_bytes) override { return host_memory_.allocate(size_bytes); }
+  std::byte* device_address(const ArenaBlock& block) const override { return block.bytes.data(); }
+  Device device() const override { return Device::cpu(); }
+  Stream stream() const override { return nullptr; }
+  void* scratch(std::size_t bytes) override { return scratch_.emplace_back(allocate(bytes)).data; }
+
+  void* upload(std::span<const std::byte> bytes) override {
+    auto* copy = static_cast<std::byte*>(scratch(bytes.size()));
+    std::copy(bytes.begin(), bytes.end(), copy);
+    return copy;
+  }
+
+  std::uint32_t* rejections() override {
+    rejections_.resize(size());
+    return rejections_.data();
+  }
+
+  const std::shared_ptr<Task>& task_;
+  SlotLender& lender_;
+  std::shared_ptr<Storage> loan_;
+  std::vector<Memory> scratch_;
+  std::vector<std::uint32_t> rejections_;
+};
+
+/// Delivers batches in host memory, where possible without a copy. It needs no thread.
+class HostFeed final : public Feed {
+ public:
+  explicit HostFeed(FeedParts parts)
+      : parts_(std::move(parts)),
+        host_memory_(parts_.pinned_for),
+        lender_(
+            std::make_shared<SlotLender>(parts_.slots->ring().slot_count(), parts_.pinned_for)) {}
+  ~HostFeed() override { cancel(); }
+
+  void submit(std::shared_ptr<Request> request) override {
+    tasks_.push_back(parts_.slots->submit(std::move(request)));
+  }
+
+  std::optional<Batch> try_take(Stream consumer) override {
+    lender_->collect();
+    std::shared_ptr<Task> task = std::move(tasks_.front());
+    tasks_.pop_front();
+    if (!parts_.slots->poll(*task)) {
+      tasks_.push_front(std::move(task));
+      return std::nullopt;
+    }
+    SlotContents contents = task->request().collect(task->memory());
+    parts_.recorder->add_runs(contents.times);
+    Batch batch =
+        HostAssembly(task, std::move(contents), parts_.stages, host_memory_, *lender_).build();
+    batch.record_stream(consumer);
+    return batch;
+  }
+
+  void cancel() override {
+    // Newest first, so that a slot that comes free is not given to a task about to go.
+    while (!tasks_.empty()) tasks_.pop_back();
+  }
+
+  std::size_t capacity() const noexcept override { return parts_.slots->ring().slot_count(); }
+
+  std::optional<std::size_t> oldest_slot() const override {
+    return parts_.slots->slot_of(*tasks_.front());
+  }
+
+ private:
+  FeedParts parts_;
+  HostMemory host_memory_;
+  std::shared_ptr<SlotLender> lender_;
+  std::deque<std::shared_ptr<Task>> tasks_;
+};
+
+}  // namespace
+
+std::unique_ptr<Feed> make_host_feed(FeedParts parts) {
+  return std::make_unique<HostFeed>(std::move(parts));
+}
+
+}  // namespace pinfeed::detail

@@ -1,0 +1,163 @@
+#include "engine/launch.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include <pinfeed/detail/owner_process.hpp>
+#include <pinfeed/error.hpp>
+
+namespace pinfeed::detail {
+
+Launch::Launch(std::shared_ptr<Task> task, SlotContents contents,
+               std::span<const DeviceStage> stages, HostMemory& host_memory,
+               std::shared_ptr<DeviceLedger> ledger, LaunchStreams streams)
+    : Assembly(std::move(contents), stages, host_memory),
+      task_(std::move(task)),
+      ledger_(std::move(ledger)),
+      driver_(ledger_->gpu()->driver()),
+      streams_(streams),
+      started_(ledger_->gpu(), true),
+      copied_(ledger_->gpu(), true),
+      handoff_(ledger_->gpu(), false),
+      done_(std::make_shared<Event>(ledger_->gpu(), true)) {}
+
+Launch::~Launch() {
+  if (waited_) return;
+  try {
+    driver_.synchronize(streams_.copy);
+    driver_.synchronize(streams_.stage);
+  } catch (const CudaError&) {  // NOLINT(bugprone-empty-catch): a broken GPU runs nothing more
+  }
+}
+
+Batch Launch::queue() {
+  driver_.record(started_.get(), streams_.copy);
+  place_fields();
+  if (has_scattered_rows()) {
+    arena_ = allocate_for_copy(task_->memory().arena_used_bytes()).data;
+    for (const ArenaBlock& part : task_->memory().arena) copy_in(arena_ + part.offset, part.bytes);
+  }
+  driver_.record(copied_.get(), streams_.copy);
+  if (streams_.stage != streams_.copy) driver_.wait(streams_.stage, copied_.get());
+
+  Batch batch = finish();
+  if (may_reject()) {
+    // Always pinned: a copy to pageable memory would hold this thread until the stages end.
+    const std::size_t size_bytes = size() * sizeof(std::uint32_t);
+    host_rejections_ = ledger_->gpu()->pinned_pool().allocate(size_bytes);
+    driver_.copy_to_host(host_rejections_.data(), rejections_, size_bytes, streams_.stage);
+  }
+  driver_.record(done_->get(), streams_.stage);
+  hand_over_storage(batch);
+  return batch;
+}
+
+/// Leaves the batch as the only owner of its memory, so that it is the consumer who releases it.
+void Launch::hand_over_storage(const Batch& batch) {
+  DeviceStorage* largest = nullptr;
+  std::erase_if(storages_, [&](const std::shared_ptr<DeviceStorage>& storage) {
+    const DeviceBuffer& buffer = storage->buffer();
+    const auto fields = batch.fields();
+    const auto holds_it = [&](const Tensor& field) { return field.raw_data() == buffer.data(); };
+    if (buffer.size_bytes() == 0 || std::none_of(fields.begin(), fields.end(), holds_it))
+      return false;
+    // A batch that is held back cannot be released before the stages end.
+    if (!may_reject() && streams_.stage != streams_.copy) buffer.record_stream(streams_.stage);
+    if (largest == nullptr || buffer.size_bytes() > largest->buffer().size_bytes()) {
+      largest = storage.get();
+    }
+    kept_sizes_.push_back(buffer.size_bytes());
+    return true;
+  });
+  if (largest != nullptr) largest->track_release();
+}
+
+std::vector<std::size_t> Launch::wait(Recorder& recorder) {
+  driver_.synchronize(done_->get());
+  waited_ = true;
+  const std::int64_t end_ns = now_ns();
+  const double copy_seconds = driver_.elapsed_seconds(started_.get(), copied_.get());
+  const double stage_seconds =
+      stages_.empty() ? 0 : driver_.elapsed_seconds(copied_.get(), done_->get());
+
+  std::vector<std::size_t> rejected;
+  for (std::size_t row = 0; may_reject() && row < size(); ++row) {
+    if (static_cast<const std::uint32_t*>(host_rejections_.data())[row] != 0)
+      rejected.push_back(row);
+  }
+
+  recorder.update([&](LoaderStats& stats) {
+    stats.copy_seconds += copy_seconds;
+    stats.device_stage_seconds += stage_seconds;
+    stats.copied_bytes += copied_bytes_;
+    stats.rejected_samples += rejected.size();
+  });
+  const auto copy_ns = static_cast<std::int64_t>(copy_seconds * 1e9);
+  const auto stage_ns = static_cast<std::int64_t>(stage_seconds * 1e9);
+  recorder.add_span("copy", Track::copy, 0, end_ns - stage_ns - copy_ns, copy_ns);
+  if (!stages_.empty()) {
+    recorder.add_span("device stage", Track::first_stage, streams_.stage_number, end_ns - stage_ns,
+                      stage_ns);
+  }
+  return rejected;
+}
+
+std::vector<std::size_t> Launch::scratch_sizes() const {
+  std::vector<std::size_t> sizes;
+  sizes.reserve(storages_.size());
+  for (const auto& storage : storages_) sizes.push_back(storage->buffer().size_bytes());
+  return sizes;
+}
+
+Memory Launch::place(const Part& part) {
+  Memory memory = allocate_for_copy(part.bytes.size());
+  copy_in(memory.data, part.bytes);
+  return memory;
+}
+
+Memory Launch::allocate(std::size_t size_bytes) {
+  Memory memory = allocate_for_copy(size_bytes);
+  order_stage_after_copies();
+  return memory;
+}
+
+Memory Launch::allocate_for_copy(std::size_t size_bytes) {
+  auto storage = make_process_owned<DeviceStorage>(ledger_, size_bytes, streams_.copy, done_);
+  storages_.push_back(storage);
+  return {static_cast<std::byte*>(storage->buffer().data()), std::move(storage)};
+}
+
+void Launch::order_stage_after_copies() {
+  driver_.record(handoff_.get(), streams_.copy);
+  driver_.wait(streams_.stage, handoff_.get());
+}
+
+std::byte* Launch::device_address(const ArenaBlock& block) const { return arena_ + block.offset; }
+
+void* Launch::upload(std::span<const std::byte> bytes) {
+  if (bytes.empty()) return nullptr;
+  std::byte* staged = uploads_.emplace_back(host_memory_.allocate(bytes.size())).data;
+  std::copy(bytes.begin(), bytes.end(), staged);
+  // On the copy stream, where it does not queue up behind the next batch's fields.
+  std::byte* to = allocate_for_copy(bytes.size()).data;
+  copy_in(to, {staged, bytes.size()});
+  order_stage_after_copies();
+  return to;
+}
+
+std::uint32_t* Launch::rejections() {
+  if (rejections_ == nullptr) {
+    const std::size_t size_bytes = size() * sizeof(std::uint32_t);
+    rejections_ = static_cast<std::uint32_t*>(scratch(size_bytes));
+    driver_.fill_zero(rejections_, size_bytes, streams_.stage);
+  }
+  return rejections_;
+}
+
+void Launch::copy_in(std::byte* to, std::span<const std::byte> from) {
+  if (from.empty()) return;
+  driver_.copy_to_device(to, from.data(), from.size(), streams_.copy);
+  copied_bytes_ += from.size();
+}
+
+}  // namespace pinfeed::detail

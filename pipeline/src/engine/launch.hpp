@@ -1,0 +1,75 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "engine/assembly.hpp"
+#include "engine/device_memory.hpp"
+#include "engine/recorder.hpp"
+#include "engine/slot_queue.hpp"
+
+namespace pinfeed::detail {
+
+struct LaunchStreams {
+  /// All device memory is allocated for this one, so that every batch can reuse all of it.
+  Stream copy = nullptr;
+  Stream stage = nullptr;
+  int stage_number = 0;
+};
+
+/// One batch's copies and kernels on the side streams, and all that must live until they end.
+class Launch final : public Assembly {
+ public:
+  Launch(std::shared_ptr<Task> task, SlotContents contents, std::span<const DeviceStage> stages,
+         HostMemory& host_memory, std::shared_ptr<DeviceLedger> ledger, LaunchStreams streams);
+  /// Waits for what was queued, if wait() has not.
+  ~Launch();
+
+  /// Queues the work. The batch is valid for a stream once it has been recorded on it.
+  Batch queue();
+  /// Whether the batch must be held back until wait() has found no rejected row.
+  bool may_reject() const noexcept { return rejections_ != nullptr; }
+  /// Waits for the work, records its times, and returns the rejected rows.
+  std::vector<std::size_t> wait(Recorder& recorder);
+
+  /// The sizes of the batch's own blocks, and of those that only the stages need.
+  const std::vector<std::size_t>& kept_sizes() const noexcept { return kept_sizes_; }
+  std::vector<std::size_t> scratch_sizes() const;
+
+ private:
+  Memory place(const Part& part) override;
+  Memory allocate(std::size_t size_bytes) override;
+  std::byte* device_address(const ArenaBlock& block) const override;
+  Device device() const override { return ledger_->device(); }
+  Stream stream() const override { return streams_.stage; }
+  void* scratch(std::size_t bytes) override { return allocate(bytes).data; }
+  void* upload(std::span<const std::byte> bytes) override;
+  std::uint32_t* rejections() override;
+
+  /// The block is promised to the copy stream only, behind what is queued there now.
+  Memory allocate_for_copy(std::size_t size_bytes);
+  void order_stage_after_copies();
+  void copy_in(std::byte* to, std::span<const std::byte> from);
+  void hand_over_storage(const Batch& batch);
+
+  std::shared_ptr<Task> task_;
+  std::shared_ptr<DeviceLedger> ledger_;
+  Driver& driver_;
+  LaunchStreams streams_;
+  Event started_;
+  Event copied_;
+  Event handoff_;
+  std::shared_ptr<Event> done_;
+  bool waited_ = false;
+
+  std::vector<std::shared_ptr<DeviceStorage>> storages_;
+  std::vector<std::size_t> kept_sizes_;
+  std::vector<Memory> uploads_;
+  std::byte* arena_ = nullptr;
+  std::uint32_t* rejections_ = nullptr;
+  PinnedBuffer host_rejections_;
+  std::size_t copied_bytes_ = 0;
+};
+
+}  // namespace pinfeed::detail

@@ -1,0 +1,107 @@
+#include "engine/recorder.hpp"
+
+#include <fmt/core.h>
+
+#include <cerrno>
+#include <fstream>
+#include <set>
+#include <utility>
+
+#include <pinfeed/detail/text.hpp>
+#include <pinfeed/error.hpp>
+#include <pinfeed/log.hpp>
+#include <pinfeed/sample.hpp>
+
+namespace pinfeed::detail {
+namespace {
+
+/// About 100 MB of JSON, which Perfetto still opens in a browser.
+constexpr std::size_t kMostSpans = 1'000'000;
+constexpr int kTimelineVersion = 1;
+
+std::string track_name(int track) {
+  const auto offset_from = [&](Track first) { return track - static_cast<int>(first); };
+  if (offset_from(Track::first_worker) >= 0) {
+    return fmt::format("worker {}", offset_from(Track::first_worker));
+  }
+  if (offset_from(Track::first_stage) >= 0) {
+    return fmt::format("GPU stage stream {}", offset_from(Track::first_stage));
+  }
+  if (offset_from(Track::copy) == 0) return "GPU copy stream";
+  return offset_from(Track::launcher) == 0 ? "launcher" : "consumer";
+}
+
+std::string cannot_write_trace(const std::string& path) {
+  return fmt::format("cannot write the trace {}: {}.", printable(path), errno_text(errno));
+}
+
+}  // namespace
+
+Recorder::Recorder(std::string trace_file) : trace_file_(std::move(trace_file)) {
+  if (!trace_file_.empty() && !std::ofstream(trace_file_, std::ios::app)) {
+    throw Error(cannot_write_trace(trace_file_));
+  }
+}
+
+Recorder::~Recorder() {
+  try {
+    if (!trace_file_.empty()) write_timeline();
+  } catch (const std::exception& error) {
+    log(LogLevel::warning, error.what());
+  }
+}
+
+LoaderStats Recorder::stats() const {
+  const std::lock_guard lock(mutex_);
+  return stats_;
+}
+
+void Recorder::add_runs(std::span<const RunTime> runs) {
+  update([&](LoaderStats& stats) {
+    for (const RunTime& run : runs) {
+      const auto seconds_in = [&](Phase phase) {
+        return to_seconds(run.phase_ns[static_cast<std::size_t>(phase)]);
+      };
+      stats.worker_seconds += to_seconds(run.busy_ns);
+      stats.read_seconds += seconds_in(Phase::read);
+      stats.decode_seconds += seconds_in(Phase::decode);
+      stats.transform_seconds += seconds_in(Phase::transform);
+    }
+  });
+  for (const RunTime& run : runs) {
+    add_span("load", Track::first_worker, run.worker, run.start_ns, run.busy_ns);
+  }
+}
+
+void Recorder::add_span(const char* name, Track track, int offset, std::int64_t start_ns,
+                        std::int64_t duration_ns) {
+  if (trace_file_.empty()) return;
+  const std::lock_guard lock(mutex_);
+  if (spans_.size() < kMostSpans) {
+    spans_.push_back({name, static_cast<int>(track) + offset, start_ns, duration_ns});
+  }
+}
+
+void Recorder::write_timeline() const {
+  std::ofstream file(trace_file_);
+  file << fmt::format(R"({{"format":"pinfeed-timeline","version":{},"traceEvents":[)",
+                      kTimelineVersion)
+       << '\n'
+       << R"({"ph":"M","pid":1,"name":"process_name","args":{"name":"pinfeed"}})";
+  std::set<int> named;
+  for (const Span& span : spans_) {
+    if (named.insert(span.track).second) {
+      file << ",\n"
+           << fmt::format(
+                  R"({{"ph":"M","pid":1,"tid":{},"name":"thread_name","args":{{"name":"{}"}}}})",
+                  span.track, track_name(span.track));
+    }
+    file << ",\n"
+         << fmt::format(R"({{"ph":"X","pid":1,"tid":{},"name":"{}","ts":{:.3f},"dur":{:.3f}}})",
+                        span.track, span.name, to_seconds(span.start_ns - origin_ns_) * 1e6,
+                        to_seconds(span.duration_ns) * 1e6);
+  }
+  if (!(file << "\n]}\n" << std::flush)) throw Error(cannot_write_trace(trace_file_));
+}
+
+}  // namespace pinfeed::detail

@@ -1,0 +1,83 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include <pinfeed/detail/ring.hpp>
+#include <pinfeed/rng.hpp>
+#include <pinfeed/schema.hpp>
+
+#include "batch/storage.hpp"
+
+namespace pinfeed::detail {
+
+/// A dense array in host memory, on its way into a batch.
+struct Part {
+  std::string name;
+  DType dtype = DType::uint8;
+  /// With the rows first.
+  Shape shape;
+  std::span<std::byte> bytes;
+  /// Null for memory in the slot.
+  std::shared_ptr<Storage> storage = nullptr;
+};
+
+/// A variable-length field, still scattered over the slot's arena.
+struct RaggedPart {
+  Field field;
+  std::vector<ArenaBlock> rows;
+  std::vector<std::int64_t> lengths;
+};
+
+/// The time that a worker spent on one run, on the steady clock.
+struct RunTime {
+  std::int32_t worker = 0;
+  std::int64_t start_ns = 0;
+  std::int64_t busy_ns = 0;
+  /// By Phase.
+  std::array<std::int64_t, 4> phase_ns{};
+};
+
+/// What the workers have left in a slot.
+struct SlotContents {
+  std::vector<Part> dense;
+  std::vector<RaggedPart> ragged;
+  std::vector<std::int64_t> indices;
+  std::vector<std::size_t> skipped_rows;
+  std::vector<RunTime> times;
+  std::int64_t epoch = 0;
+  /// StageBatch::rng.
+  std::function<Rng(std::size_t row)> stage_rng;
+};
+
+struct TaskShape {
+  std::size_t runs = 1;
+  /// -1 lets every worker take part.
+  int only_worker = -1;
+};
+
+/// One batch to be made: the parent's side of what a Job does in the workers. Its functions are
+/// called on any of the loader's threads, one at a time but for describe().
+class Request {
+ public:
+  virtual ~Request() = default;
+
+  /// Writes the task into an empty slot.
+  virtual TaskShape write(Ring& ring, std::size_t slot) = 0;
+  /// Looks at a filled slot. Throws the batch's error, or returns the runs to do again.
+  virtual std::vector<std::size_t> review(const SlotMemory& memory) = 0;
+  /// Returns the runs to do again for the rows that a device stage has sent back.
+  virtual std::vector<std::size_t> reject(const SlotMemory& memory,
+                                          std::span<const std::size_t> rows);
+  /// After a review that asked for nothing more.
+  virtual SlotContents collect(const SlotMemory& memory) = 0;
+  /// Names what a worker passed to Run::set_item.
+  virtual std::string describe(std::int64_t item) const = 0;
+};
+
+}  // namespace pinfeed::detail

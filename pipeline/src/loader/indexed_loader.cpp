@@ -1,0 +1,275 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
+#include <pinfeed/detail/text.hpp>
+#include <pinfeed/log.hpp>
+#include <pinfeed/sampler.hpp>
+
+#include "batch/fields.hpp"
+#include "loader/governor.hpp"
+#include "loader/loader.hpp"
+#include "loader/resume_state.hpp"
+#include "loader/settings.hpp"
+#include "loader/shard.hpp"
+#include "rows/indexed_request.hpp"
+
+namespace pinfeed::detail {
+namespace {
+
+constexpr std::size_t kMostLoggedSkips = 10;
+
+/// A place in an epoch: the positions of its order that all ranks together have used up.
+struct Cursor {
+  std::shared_ptr<const EpochPlan> plan;
+  std::size_t position = 0;
+
+  std::size_t remaining() const { return plan->size() - position; }
+};
+
+/// Batches too small to give every worker a row get more slots, which then cost next to nothing.
+std::size_t slots_for_rows(const LoaderOptions& options) {
+  const auto workers = static_cast<std::size_t>(options.num_workers.value_or(0));
+  if (options.prefetch_batches == 1) return 1;
+  return std::max(options.prefetch_batches,
+                  (workers + options.batch_size - 1) / options.batch_size + 1);
+}
+
+class IndexedLoader final : public Loader {
+ public:
+  IndexedLoader(AnyDataset dataset, const LoaderOptions& given)
+      : Loader(given),
+        shard_{static_cast<std::size_t>(options_.rank.value_or(0)),
+               static_cast<std::size_t>(options_.world_size.value_or(1)), options_.batch_size,
+               options_.uneven, options_.drop_last},
+        sampler_(options_.sampler   ? options_.sampler
+                 : options_.shuffle ? shuffled_sampler()
+                                    : sequential_sampler()) {
+    dataset.prepare({device_, options_.decode, options_.batch_size});
+    if (dataset.size() == 0)
+      throw Error("the data set is empty. A loader needs at least 1 sample.");
+    const Schema written = dataset.schema();
+    std::vector<DeviceStage> stages = dataset.device_stages();
+    schema_ = batch_schema(written, stages, device_, options_.on_error == OnError::skip);
+
+    const std::uint64_t fingerprint = dataset.fingerprint();
+    place_ = {.samples = dataset.size(),
+              .fingerprint = fingerprint != 0 ? fingerprint : schema_fingerprint(),
+              .sampler = printable(sampler_->name()),
+              .seed = options_.seed,
+              .sampler_state = sampler_->save()};
+
+    const bool can_offload = device_.is_cuda() && !stages.empty() && options_.decode != Decode::cpu;
+    const int workers = options_.num_workers.value_or(0);
+    const bool adjusts_offload = can_offload && options_.decode == Decode::automatic && workers > 0;
+    governor_.emplace(
+        Governor::Freedom{workers, adjusts_offload ? automatic_worker_count() : workers,
+                          given.num_workers.is_automatic(), adjusts_offload},
+        can_offload ? 1 : 0);
+    steers_ = adjusts_offload || given.num_workers.is_automatic();
+
+    job_ = std::make_shared<IndexedJob>(std::move(dataset),
+                                        SlotLayout(written, options_.batch_size), options_);
+    // An order that does not fit the data set shows now, and not at the first batch.
+    if (sampler_->is_stateless() && shard_.ends_for_all(upcoming_plan()->size()))
+      warn_of_no_batches();
+    const RingShape shape{slots_for_rows(options_), job_->layout().fixed_bytes(),
+                          job_->layout().has_variable_fields()};
+    engine_ = std::make_unique<Engine>(options_, shape, job_, std::move(stages));
+  }
+
+  std::int64_t current_epoch() const noexcept override { return place_.epoch; }
+  std::string state() const override { return to_json(place_); }
+
+  std::size_t batch_count() override {
+    return shard_.batches((delivered_.plan ? delivered_.plan : upcoming_plan())->size());
+  }
+
+ private:
+  void begin_epoch(std::int64_t epoch, bool resumes) override {
+    epoch_step_ = delivered_.plan && delivered_.plan->epoch() == epoch ? 0 : 1;
+    std::shared_ptr<const EpochPlan> plan = std::exchange(upcoming_, nullptr);
+    const std::size_t position = resumes ? place_.position : 0;
+    const std::size_t global_batch_size =
+        position > 0 ? place_.global_batch_size : shard_.global_batch_size();
+    if (!plan || plan->epoch() != epoch || plan->global_batch_size() != global_batch_size) {
+      plan = make_plan(epoch, global_batch_size);
+    }
+    if (position > plan->size()) {
+      throw Error(fmt::format(
+          "the resume state is at position {}, but the sampler's order has only {} samples.\n  "
+          "Resume with the sampler that the state was saved with.",
+          position, plan->size()));
+    }
+    delivered_ = {plan, position};
+    note_place();
+    const auto& ahead = engine_->requests();
+    if (ahead.empty() || !is_next(static_cast<const IndexedRequest&>(*ahead.front()))) rewind();
+    request_ahead();
+  }
+
+  std::optional<Batch> next_batch() override {
+    if (shard_.rows(delivered_.remaining()) == 0) {
+      if (place_.epoch == delivered_.plan->epoch()) note_epoch_end();
+      return std::nullopt;
+    }
+    if (engine_->requests().empty()) {
+      requested_ = delivered_;
+      request_one();
+      request_ahead();
+    }
+    const auto request = std::static_pointer_cast<IndexedRequest>(engine_->requests().front());
+    Batch batch = take();
+    advance(delivered_);
+    note_place();
+    if (shard_.ends_for_all(delivered_.remaining())) note_epoch_end();
+    report(*request);
+    steer();
+    request_ahead();
+    return batch;
+  }
+
+  void restore(std::string_view text) override {
+    IndexedState state = parse_indexed_state(text);
+    const auto refuse = [](const std::string& reason) {
+      throw Error("this resume state is from " + reason +
+                  ".\n  Resume with the same data and order, or start without the state.");
+    };
+    if (state.samples != place_.samples) {
+      refuse(fmt::format("another data set: that had {} samples, and this has {}", state.samples,
+                         place_.samples));
+    }
+    if (state.fingerprint != place_.fingerprint) {
+      refuse(
+          "another data set: both have as many samples, but their files, labels or fields differ");
+    }
+    if (state.sampler != place_.sampler) {
+      refuse(fmt::format(R"(another order: that was "{}", and this is "{}")",
+                         printable(state.sampler), place_.sampler));
+    }
+    sampler_->restore(state.sampler_state);
+    note_seed_of_state(state.seed);
+    place_ = std::move(state);
+    upcoming_ = nullptr;
+    delivered_ = {};
+  }
+
+  void rewind() {
+    engine_->cancel();
+    requested_ = delivered_;
+  }
+
+  bool is_next(const IndexedRequest& request) const {
+    return request.plan() == delivered_.plan &&
+           request.range().first_position == delivered_.position + shard_.rank;
+  }
+
+  void advance(Cursor& cursor) const {
+    cursor.position += std::min(shard_.global_batch_size(), cursor.remaining());
+  }
+
+  void request_ahead() {
+    while (engine_->wants_request()) {
+      if (shard_.rows(requested_.remaining()) == 0 && !cross_into_next_epoch()) return;
+      request_one();
+    }
+  }
+
+  bool cross_into_next_epoch() {
+    if (requested_.plan != delivered_.plan || upcoming_ || !sampler_->is_stateless()) return false;
+    try {
+      upcoming_ = make_plan(delivered_.plan->epoch() + epoch_step_, shard_.global_batch_size());
+    } catch (const std::exception&) {
+      return false;  // it is thrown again if that epoch is started
+    }
+    requested_ = {upcoming_, 0};
+    return shard_.rows(requested_.remaining()) > 0;
+  }
+
+  void request_one() {
+    const RowRange range{requested_.position + shard_.rank, shard_.world_size,
+                         shard_.rows(requested_.remaining()), governor_->active_workers(),
+                         governor_->offload_share()};
+    engine_->submit(std::make_shared<IndexedRequest>(job_, requested_.plan, range));
+    advance(requested_);
+  }
+
+  std::shared_ptr<const EpochPlan> make_plan(std::int64_t epoch, std::size_t global_batch_size) {
+    return std::make_shared<EpochPlan>(*sampler_, place_.samples, place_.seed, epoch,
+                                       global_batch_size);
+  }
+
+  /// For when no epoch has begun. It is kept, since a sampler may count its calls.
+  const std::shared_ptr<const EpochPlan>& upcoming_plan() {
+    if (!upcoming_) {
+      upcoming_ = make_plan(place_.epoch, place_.position > 0 ? place_.global_batch_size
+                                                              : shard_.global_batch_size());
+    }
+    return upcoming_;
+  }
+
+  void note_place() {
+    place_.epoch = delivered_.plan->epoch();
+    place_.position = delivered_.position;
+    place_.global_batch_size = place_.position > 0 ? delivered_.plan->global_batch_size() : 0;
+    place_.sampler_state = delivered_.plan->sampler_state();
+  }
+
+  void note_epoch_end() {
+    place_.epoch = delivered_.plan->epoch() + 1;
+    place_.position = 0;
+    place_.global_batch_size = 0;
+    place_.sampler_state = sampler_->save();
+  }
+
+  void report(const IndexedRequest& request) {
+    engine_->recorder().update(
+        [&](LoaderStats& stats) { stats.offloaded_samples += request.offloaded_rows(); });
+    for (const std::string& reason : request.skip_reasons()) {
+      if (++skips_ > kMostLoggedSkips) return;
+      log(LogLevel::warning, "skipped " + reason +
+                                 (skips_ < kMostLoggedSkips
+                                      ? ""
+                                      : "\n  Further skips are only counted, in stats(). To list "
+                                        "every unreadable file, run pinfeed check."));
+    }
+  }
+
+  void steer() {
+    if (!steers_) return;
+    governor_->observe(engine_->stats());
+    engine_->set_active_workers(governor_->active_workers());
+  }
+
+  void warn_of_no_batches() const {
+    log(LogLevel::warning,
+        fmt::format("an epoch has no batches: {} samples on {} ranks are all dropped. Lower "
+                    "batch_size, turn drop_last off, or use uneven=pad.",
+                    upcoming_->size(), shard_.world_size));
+  }
+
+  Shard shard_;
+  std::shared_ptr<Sampler> sampler_;
+  std::shared_ptr<IndexedJob> job_;
+  std::optional<Governor> governor_;
+  bool steers_ = false;
+
+  /// What state() stores.
+  IndexedState place_;
+  Cursor delivered_;
+  Cursor requested_;
+  /// The order of the epoch that is expected next, if it has been made.
+  std::shared_ptr<const EpochPlan> upcoming_;
+  /// Zero for a loop, as in validation, that starts the same epoch again and again.
+  std::int64_t epoch_step_ = 1;
+  std::size_t skips_ = 0;
+};
+
+}  // namespace
+
+std::shared_ptr<Loader> make_indexed_loader(AnyDataset dataset, const LoaderOptions& options) {
+  return make_process_owned<IndexedLoader>(std::move(dataset), options);
+}
+
+}  // namespace pinfeed::detail

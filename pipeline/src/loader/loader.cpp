@@ -1,0 +1,99 @@
+#include "loader/loader.hpp"
+
+#include <fmt/core.h>
+
+#include <utility>
+
+#include <pinfeed/log.hpp>
+
+#include "batch/fields.hpp"
+#include "loader/settings.hpp"
+
+namespace pinfeed::detail {
+namespace {
+
+/// What a resume state can hold.
+constexpr std::int64_t kLastEpoch = (std::int64_t{1} << 53) - 1;
+
+}  // namespace
+
+Loader::Loader(LoaderOptions options)
+    : options_(settle_options(std::move(options))), device_(Device::choose(options_.device)) {}
+
+std::uint64_t Loader::begin(std::int64_t epoch) {
+  check_process();
+  if (epoch < 0 || epoch > kLastEpoch) {
+    throw Error(fmt::format("there is no epoch {}. Epochs count from 0.", epoch));
+  }
+  const bool resumes = state_is_loaded_ && epoch == current_epoch();
+  if (state_is_loaded_ && !resumes) {
+    log(LogLevel::warning,
+        fmt::format("the loaded state is in epoch {}, but epoch {} was started. To resume, start "
+                    "with epoch(loader.current_epoch()).",
+                    current_epoch(), epoch));
+  }
+  ++pass_;
+  engine_->stop_clock(false);
+  begin_epoch(epoch, resumes);
+  state_is_loaded_ = false;
+  pass_ended_ = false;
+  return pass_;
+}
+
+std::optional<Batch> Loader::next(std::uint64_t pass) {
+  check_process();
+  if (pass != pass_) {
+    throw Error(
+        "this epoch is over, since its loader has started another or loaded a state.\n  Use one "
+        "loader for each pass that runs at the same time.");
+  }
+  if (pass_ended_) return std::nullopt;
+  std::optional<Batch> batch = next_batch();
+  pass_ended_ = !batch;
+  if (pass_ended_) engine_->stop_clock(true);
+  return batch;
+}
+
+void Loader::load_state(std::string_view text) {
+  check_process();
+  restore(text);
+  engine_->cancel();
+  ++pass_;
+  state_is_loaded_ = true;
+}
+
+Batch Loader::take() {
+  const std::size_t requests = engine_->requests().size();
+  try {
+    return engine_->take();
+  } catch (...) {
+    if (engine_->requests().size() < requests) engine_->cancel();
+    throw;
+  }
+}
+
+std::uint64_t Loader::schema_fingerprint() const {
+  Rng hash;
+  for (const Field& field : schema_) {
+    if (field.name == kIndexField || field.name == kValidField) continue;
+    for (const char letter : field.name) hash = hash.fork(static_cast<unsigned char>(letter));
+    hash = hash.fork(0);
+  }
+  return hash();
+}
+
+void Loader::note_seed_of_state(std::uint64_t seed) {
+  if (seed == options_.seed) return;
+  log(LogLevel::info,
+      fmt::format("resuming with the state's seed, {}, in place of {}", seed, options_.seed));
+  options_.seed = seed;
+}
+
+void Loader::check_process() const {
+  if (owner_.is_current()) return;
+  throw Error(
+      "this loader was made in another process, and its workers stayed there.\n  Make the loader "
+      "after the fork.");
+}
+
+}  // namespace pinfeed::detail

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include <pinfeed/data_loader.hpp>
+#include <pinfeed/detail/owner_process.hpp>
+
+#include "engine/engine.hpp"
+
+namespace pinfeed::detail {
+
+/// What is behind a DataLoader. A subclass knows which batches make an epoch, and where it is.
+class Loader {
+ public:
+  virtual ~Loader() = default;
+
+  /// Returns the number that tells this pass from the others.
+  std::uint64_t begin(std::int64_t epoch);
+  std::optional<Batch> next(std::uint64_t pass);
+  void load_state(std::string_view text);
+
+  virtual std::int64_t current_epoch() const noexcept = 0;
+  virtual std::size_t batch_count() = 0;
+  virtual std::string state() const = 0;
+
+  const LoaderOptions& options() const noexcept { return options_; }
+  const Schema& schema() const noexcept { return schema_; }
+  Device device() const noexcept { return device_; }
+  Engine& engine() const noexcept { return *engine_; }
+
+ protected:
+  explicit Loader(LoaderOptions options);
+
+  /// With `resumes`, `epoch` is the loaded state's, and goes on from its place.
+  virtual void begin_epoch(std::int64_t epoch, bool resumes) = 0;
+  /// Nothing at the epoch's end. After an exception, the next call is for the same batch.
+  virtual std::optional<Batch> next_batch() = 0;
+  /// Changes nothing if it throws.
+  virtual void restore(std::string_view text) = 0;
+
+  /// The oldest request's batch. If that fails, no request is left.
+  Batch take();
+
+  /// Tells data sets apart by their fields' names, where nothing better is known.
+  std::uint64_t schema_fingerprint() const;
+  void note_seed_of_state(std::uint64_t seed);
+
+  LoaderOptions options_;
+  Device device_;
+  Schema schema_;
+  /// A subclass sets it, last.
+  std::unique_ptr<Engine> engine_;
+
+ private:
+  void check_process() const;
+
+  OwnerProcess owner_;
+  std::uint64_t pass_ = 0;
+  bool pass_ended_ = false;
+  bool state_is_loaded_ = false;
+};
+
+std::shared_ptr<Loader> make_indexed_loader(AnyDataset dataset, const LoaderOptions& options);
+std::shared_ptr<Loader> make_stream_loader(StreamDataset stream, const LoaderOptions& options);
+
+}  // namespace pinfeed::detail

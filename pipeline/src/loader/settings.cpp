@@ -1,0 +1,125 @@
+#include "loader/settings.hpp"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+
+#include <pinfeed/detail/host_limits.hpp>
+#include <pinfeed/error.hpp>
+#include <pinfeed/log.hpp>
+
+namespace pinfeed::detail {
+namespace {
+
+/// Past this, more workers for one GPU only add processes.
+constexpr int kMostAutomaticWorkers = 32;
+constexpr int kMostWorkers = 1024;
+constexpr std::size_t kMostPrefetchBatches = 4096;
+
+struct LauncherVariables {
+  const char* rank;
+  const char* world_size;
+};
+
+/// Innermost launcher first. Slurm's is the step's count: an sbatch script that runs one program
+/// without srun sees SLURM_NTASKS too, and must not train on a share of the data.
+constexpr std::array<LauncherVariables, 3> kLaunchers{{
+    {"RANK", "WORLD_SIZE"},
+    {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
+    {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS"},
+}};
+
+void require(bool holds, const std::string& complaint) {
+  if (!holds) throw Error(complaint);
+}
+
+void settle_shard(LoaderOptions& options) {
+  const auto* const launcher =
+      std::find_if(kLaunchers.begin(), kLaunchers.end(), [](const LauncherVariables& names) {
+        return integer_variable(names.rank) && integer_variable(names.world_size);
+      });
+  const bool launched = launcher != kLaunchers.end();
+  const int world_size = options.world_size.value_or(
+      launched ? integer_variable(launcher->world_size).value_or(1) : 1);
+  require(world_size >= 1, fmt::format("world_size is {}. It must be at least 1.", world_size));
+  require(world_size == 1 || launched || !options.rank.is_automatic(),
+          fmt::format("world_size is {}, but no rank is given or in the environment. Set rank.",
+                      world_size));
+  const int rank = options.rank.value_or(
+      launched && world_size > 1 ? integer_variable(launcher->rank).value_or(0) : 0);
+  require(rank >= 0 && rank < world_size,
+          fmt::format("rank is {}, but world_size is {}. Ranks count from 0 to world_size - 1.",
+                      rank, world_size));
+  if (options.world_size.is_automatic() && world_size > 1 && rank == 0) {
+    log(LogLevel::info,
+        fmt::format("sharing the data among {} ranks, as {} says. To read all of it, set "
+                    "world_size to 1.",
+                    world_size, launcher->world_size));
+  }
+  options.rank = rank;
+  options.world_size = world_size;
+}
+
+void settle_workers(LoaderOptions& options) {
+  if (options.num_workers.is_automatic()) {
+    options.num_workers = automatic_worker_count();
+    return;
+  }
+  const int workers = options.num_workers.value_or(0);
+  require(workers >= 0 && workers <= kMostWorkers,
+          fmt::format("num_workers is {}. Use 0 to {}, or automatic.", workers, kMostWorkers));
+  // Up to this many more can pay, where samples wait for a disk or a network.
+  if (workers <= 8) return;
+  if (const int cores = cpu_limits().usable(); workers > 4 * cores) {
+    log(LogLevel::warning,
+        fmt::format("num_workers is {}, but affinity and CPU quota leave this process {} cores. "
+                    "Unless samples mostly wait for storage, {} is faster.",
+                    workers, cores, automatic_worker_count()));
+  }
+}
+
+void settle_device(LoaderOptions& options) {
+  const Device device = Device::choose(options.device);
+  require(device.is_cuda() || options.decode != Decode::gpu,
+          "decode is gpu, but the device is the CPU. Choose the device cuda, or decode auto.");
+  options.device = device.name();
+  options.pin_memory = options.pin_memory.value_or(device.is_cuda());
+  if (options.pin_memory == true && cuda_device_count() == 0) {
+    log(LogLevel::info, "pin_memory has no effect, since there is no GPU");
+    options.pin_memory = false;
+  }
+}
+
+}  // namespace
+
+int automatic_worker_count() {
+  const CpuLimits limits = cpu_limits();
+  const int ranks = ranks_on_node();
+  // A launcher that binds each rank to its own cores has shared them out already.
+  const bool is_bound =
+      limits.affinity * ranks <= static_cast<int>(sysconf(_SC_NPROCESSORS_ONLN)) &&
+      !integer_variable("LOCAL_WORLD_SIZE");
+  CpuLimits share{is_bound ? limits.affinity : limits.affinity / ranks, limits.quota};
+  if (share.quota) *share.quota /= ranks;
+  return std::min(share.usable(), kMostAutomaticWorkers);
+}
+
+LoaderOptions settle_options(LoaderOptions options) {
+  require(options.batch_size > 0, "batch_size is 0. It must be at least 1.");
+  require(options.prefetch_batches > 0 && options.prefetch_batches <= kMostPrefetchBatches,
+          fmt::format("prefetch_batches is {}. Use 1 to {}.", options.prefetch_batches,
+                      kMostPrefetchBatches));
+  require(options.timeout.count() >= 0,
+          fmt::format("timeout is {} s. Use a positive time, or 0 for no limit.",
+                      options.timeout.count()));
+  require(!(options.shuffle && options.sampler),
+          "both shuffle and a sampler are set. The sampler chooses the order: leave shuffle off.");
+  settle_shard(options);
+  settle_workers(options);
+  settle_device(options);
+  return options;
+}
+
+}  // namespace pinfeed::detail

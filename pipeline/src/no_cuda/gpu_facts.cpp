@@ -1,0 +1,9 @@
+#include "engine/gpu_locality.hpp"
+
+namespace pinfeed::detail {
+
+std::string pci_bus_id(Device /*device*/) { return {}; }
+
+Device current_gpu() { return Device::cuda(); }
+
+}  // namespace pinfeed::detail

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <mutex>
+#include <span>
+#include <string>
+
+#include <pinfeed/sampler.hpp>
+
+namespace pinfeed::detail {
+
+/// One epoch's order, which the loader's threads may all look into.
+class EpochPlan {
+ public:
+  EpochPlan(Sampler& sampler, std::size_t dataset_size, std::uint64_t seed, std::int64_t epoch,
+            std::size_t global_batch_size);
+
+  std::uint64_t seed() const noexcept { return seed_; }
+  std::int64_t epoch() const noexcept { return epoch_; }
+  std::size_t global_batch_size() const noexcept { return global_batch_size_; }
+  /// From before the order was made.
+  const std::string& sampler_state() const noexcept { return sampler_state_; }
+  std::size_t size() const noexcept { return order_.size; }
+
+  /// The samples at `first`, `first + step` and so on. Positions past the end wrap round.
+  void look_up(std::size_t first, std::size_t step, std::span<std::int64_t> indices) const;
+  /// Who stands in at `position` on the `attempt`th try. It comes from this order, so a sampler
+  /// that picks the training samples never lets another one in.
+  std::int64_t substitute(std::size_t position, std::size_t attempt) const;
+
+ private:
+  std::size_t dataset_size_;
+  std::uint64_t seed_;
+  std::int64_t epoch_;
+  std::size_t global_batch_size_;
+  std::string sampler_state_;
+  Order order_;
+  mutable std::mutex mutex_;
+};
+
+}  // namespace pinfeed::detail

@@ -1,0 +1,105 @@
+#include "rows/indexed_job.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "rows/row_writer.hpp"
+
+namespace pinfeed::detail {
+namespace {
+
+/// A photo comes from the page cache in a tenth of this, and from a disk in several times as long.
+constexpr std::int64_t kSlowReadNs = 150'000;
+
+std::size_t index_in(const RowWriter& writer, std::size_t row) {
+  return static_cast<std::size_t>(writer.records().indices[row]);
+}
+
+bool is_wanted(const RowWriter& writer, std::size_t row) {
+  return writer.records().states[row] == RowState::wanted;
+}
+
+}  // namespace
+
+IndexedJob::IndexedJob(AnyDataset dataset, SlotLayout layout, const LoaderOptions& options)
+    : dataset_(std::move(dataset)),
+      layout_(std::move(layout)),
+      skips_errors_(options.on_error == OnError::skip),
+      has_get_batch_(dataset_.has_get_batch()),
+      workers_(static_cast<std::size_t>(std::max(1, options.num_workers.value_or(0)))) {
+  if (options.worker_mode == WorkerMode::thread && options.num_workers != 0 &&
+      dataset_.has_init_worker()) {
+    for (WorkerState& worker : workers_) worker.own_copy = dataset_;
+  }
+}
+
+void IndexedJob::start(int worker) {
+  auto& own_copy = workers_[static_cast<std::size_t>(worker)].own_copy;
+  (own_copy ? *own_copy : dataset_).init_worker({worker, static_cast<int>(workers_.size())});
+}
+
+void IndexedJob::run(Run& run) {
+  WorkerState& worker = workers_[static_cast<std::size_t>(run.worker())];
+  const AnyDataset& dataset = worker.own_copy ? *worker.own_copy : dataset_;
+  RowWriter writer(layout_, run);
+  const std::size_t rows = writer.end_row() - writer.first_row();
+
+  if (worker.reads_are_slow && rows > 1) {
+    for (std::size_t row = writer.first_row(); row < writer.end_row(); ++row) {
+      run.set_item(static_cast<std::int64_t>(row));
+      if (is_wanted(writer, row)) dataset.will_need(index_in(writer, row));
+    }
+  }
+  // After a crash or an error, one row at a time shows which sample is to blame.
+  if (!has_get_batch_ || writer.follows_a_death() || !load_together(dataset, writer, run)) {
+    load_singly(dataset, writer, run);
+  }
+  // Reading ahead hides all waits but the first, so that one keeps it on.
+  const auto slow_reads = static_cast<std::int64_t>(worker.reads_are_slow ? (rows + 3) / 4 : rows);
+  worker.reads_are_slow = writer.nanoseconds_in(Phase::read) > kSlowReadNs * slow_reads;
+}
+
+bool IndexedJob::load_together(const AnyDataset& dataset, RowWriter& writer, Run& run) const {
+  std::vector<std::size_t> rows;
+  std::vector<std::size_t> indices;
+  std::vector<Sample> samples;
+  for (std::size_t row = writer.first_row(); row < writer.end_row(); ++row) {
+    if (!is_wanted(writer, row)) continue;
+    rows.push_back(row);
+    indices.push_back(index_in(writer, row));
+    samples.push_back(writer.begin_row(row));
+  }
+  if (rows.size() < 2) return false;
+  try {
+    run.set_item(static_cast<std::int64_t>(rows.front()));
+    dataset.get_batch(indices, samples);
+  } catch (const RunAbandoned&) {
+    throw;
+  } catch (...) {
+    return false;
+  }
+  for (const std::size_t row : rows) writer.finish_row(row);
+  return true;
+}
+
+void IndexedJob::load_singly(const AnyDataset& dataset, RowWriter& writer, Run& run) const {
+  for (std::size_t row = writer.first_row(); row < writer.end_row(); ++row) {
+    if (!is_wanted(writer, row)) continue;
+    if (run.is_abandoned()) return;
+    run.set_item(static_cast<std::int64_t>(row));
+    try {
+      Sample sample = writer.begin_row(row);
+      const std::size_t index = index_in(writer, row);
+      if (has_get_batch_) {
+        dataset.get_batch({&index, 1}, {&sample, 1});
+      } else {
+        dataset.get(index, sample);
+      }
+      writer.finish_row(row);
+    } catch (...) {
+      if (writer.fail_row(row) == RowState::broken || !skips_errors_) return;
+    }
+  }
+}
+
+}  // namespace pinfeed::detail

@@ -1,0 +1,168 @@
+#include "rows/indexed_request.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
+#include <pinfeed/detail/text.hpp>
+
+namespace pinfeed::detail {
+namespace {
+
+/// With several runs each, workers finish a batch together although samples differ in cost.
+constexpr std::size_t kRunsPerWorker = 4;
+/// Enough to find a good sample when nine in ten are bad.
+constexpr std::size_t kMostSubstitutes = 200;
+
+std::size_t choose_rows_per_run(const RowRange& range) {
+  const std::size_t runs = std::clamp<std::size_t>(
+      static_cast<std::size_t>(range.workers) * kRunsPerWorker, 1, Ring::kMaxRuns);
+  return (range.rows + runs - 1) / runs;
+}
+
+}  // namespace
+
+IndexedRequest::IndexedRequest(std::shared_ptr<const IndexedJob> job,
+                               std::shared_ptr<const EpochPlan> plan, const RowRange& range)
+    : job_(std::move(job)),
+      plan_(std::move(plan)),
+      range_(range),
+      rows_per_run_(choose_rows_per_run(range)),
+      indices_(range.rows) {
+  try {
+    plan_->look_up(range.first_position, range.position_step, indices_);
+  } catch (...) {
+    // Like any other error, it waits for this batch's turn.
+    sampler_error_ = std::current_exception();
+  }
+}
+
+std::size_t IndexedRequest::run_count() const noexcept {
+  return (range_.rows + rows_per_run_ - 1) / rows_per_run_;
+}
+
+/// Spreads the share evenly, so that every run gets its part of the heavy rows.
+bool IndexedRequest::offloads(std::size_t row) const noexcept {
+  const auto among_first = [&](std::size_t rows) {
+    return static_cast<std::size_t>(static_cast<double>(rows) * range_.offload_share);
+  };
+  return among_first(row + 1) > among_first(row);
+}
+
+std::size_t IndexedRequest::offloaded_rows() const noexcept {
+  return static_cast<std::size_t>(static_cast<double>(range_.rows) * range_.offload_share);
+}
+
+std::vector<std::string> IndexedRequest::skip_reasons() const {
+  std::vector<std::string> reasons;
+  reasons.reserve(skips_.size());
+  for (const auto& [row, skip] : skips_) reasons.push_back(skip.reason);
+  return reasons;
+}
+
+TaskShape IndexedRequest::write(Ring& ring, std::size_t slot) {
+  if (sampler_error_) std::rethrow_exception(sampler_error_);
+  const SlotRecords records = job_->layout().records(ring.memory(slot).fixed);
+  records.header = {.rows = range_.rows,
+                    .rows_per_run = rows_per_run_,
+                    .epoch = plan_->epoch(),
+                    .seed = plan_->seed(),
+                    .first_position = range_.first_position,
+                    .position_step = range_.position_step,
+                    .original_error = range_.workers == 0 ? &original_error_ : nullptr};
+  std::fill_n(records.runs.begin(), run_count(), RunRecord{});
+  std::fill_n(records.states.begin(), range_.rows, RowState::wanted);
+  std::fill_n(records.valid.begin(), range_.rows, true);
+  std::fill_n(records.offloads.begin(), range_.rows, false);
+  for (std::size_t row = 0; range_.offload_share > 0 && row < range_.rows; ++row) {
+    records.offloads[row] = offloads(row);
+  }
+  std::copy(indices_.begin(), indices_.end(), records.indices.begin());
+  return {run_count()};
+}
+
+std::vector<std::size_t> IndexedRequest::review(const SlotMemory& memory) {
+  const SlotRecords slot = job_->layout().records(memory.fixed);
+  std::vector<std::size_t> runs;
+  for (std::size_t row = 0; row < range_.rows; ++row) {
+    const RowState state = slot.states[row];
+    if (state == RowState::done) continue;
+    if (state != RowState::wanted) {
+      const std::string cause = read_text(memory, slot.errors[row]);
+      if (state == RowState::broken || !job_->skips_errors()) {
+        if (original_error_) std::rethrow_exception(original_error_);
+        throw SampleError(explain(row, cause));
+      }
+      substitute(slot, row, cause);
+    }
+    want_again(slot, row, runs);
+  }
+  return runs;
+}
+
+std::vector<std::size_t> IndexedRequest::reject(const SlotMemory& memory,
+                                                std::span<const std::size_t> rows) {
+  const SlotRecords slot = job_->layout().records(memory.fixed);
+  std::vector<std::size_t> runs;
+  for (const std::size_t row : rows) {
+    if (!std::exchange(slot.offloads[row], false)) {
+      const std::string cause = "a device stage rejected it, although nothing was offloaded";
+      if (!job_->skips_errors()) throw SampleError(explain(row, cause));
+      substitute(slot, row, cause);
+    }
+    want_again(slot, row, runs);
+  }
+  return runs;
+}
+
+void IndexedRequest::substitute(const SlotRecords& slot, std::size_t row,
+                                const std::string& cause) {
+  Skip& skip = skips_[row];
+  if (skip.attempts == 0) skip.reason = explain(row, cause);
+  if (++skip.attempts > kMostSubstitutes) {
+    throw SampleError(fmt::format(
+        "{}\n  The {} samples tried in its place failed too, so skipping cannot help. Look for "
+        "a common cause with pinfeed check.",
+        skip.reason, kMostSubstitutes));
+  }
+  const std::int64_t index =
+      plan_->substitute(range_.first_position + row * range_.position_step, skip.attempts);
+  slot.indices[row] = index;
+  slot.valid[row] = false;
+  const std::lock_guard lock(mutex_);
+  indices_[row] = index;
+}
+
+void IndexedRequest::want_again(const SlotRecords& slot, std::size_t row,
+                                std::vector<std::size_t>& runs) const {
+  slot.states[row] = RowState::wanted;
+  if (runs.empty() || runs.back() != row / rows_per_run_) runs.push_back(row / rows_per_run_);
+}
+
+SlotContents IndexedRequest::collect(const SlotMemory& memory) {
+  return job_->layout().contents(memory, run_count(), job_->skips_errors());
+}
+
+std::int64_t IndexedRequest::index_of(std::size_t row) const {
+  const std::lock_guard lock(mutex_);
+  // A stall report may pair a worker's row with the batch that it has just left.
+  return indices_[std::min(row, indices_.size() - 1)];
+}
+
+std::string IndexedRequest::describe(std::int64_t item) const {
+  const std::int64_t index = index_of(static_cast<std::size_t>(item));
+  const std::string name = job_->dataset().describe(static_cast<std::size_t>(index));
+  return name.empty() ? fmt::format("sample {}", index)
+                      : fmt::format("sample {} ({})", index, printable(name));
+}
+
+std::string IndexedRequest::explain(std::size_t row, const std::string& cause) const {
+  const std::int64_t index = index_of(row);
+  const std::string name = printable(job_->dataset().describe(static_cast<std::size_t>(index)));
+  const std::string text = printable_lines(cause);
+  if (text.find(name) != std::string::npos) return fmt::format("sample {}: {}", index, text);
+  return fmt::format("sample {} ({}): {}", index, name, text);
+}
+
+}  // namespace pinfeed::detail

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <exception>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "engine/request.hpp"
+#include "rows/epoch_plan.hpp"
+#include "rows/indexed_job.hpp"
+
+namespace pinfeed::detail {
+
+/// Some positions of an epoch's order, and how to have them loaded.
+struct RowRange {
+  std::size_t first_position = 0;
+  std::size_t position_step = 1;
+  std::size_t rows = 0;
+  /// Zero when the calling thread does the work.
+  int workers = 0;
+  /// The share of the rows that may leave their heavy work to the device stage.
+  double offload_share = 0;
+};
+
+/// A batch of an indexed data set. It decides what becomes of rows that fail or are rejected.
+class IndexedRequest final : public Request {
+ public:
+  IndexedRequest(std::shared_ptr<const IndexedJob> job, std::shared_ptr<const EpochPlan> plan,
+                 const RowRange& range);
+
+  const std::shared_ptr<const EpochPlan>& plan() const noexcept { return plan_; }
+  const RowRange& range() const noexcept { return range_; }
+  std::size_t offloaded_rows() const noexcept;
+  /// Once delivered: why the skipped rows' own samples were left out, in their order.
+  std::vector<std::string> skip_reasons() const;
+
+  TaskShape write(Ring& ring, std::size_t slot) override;
+  std::vector<std::size_t> review(const SlotMemory& memory) override;
+  std::vector<std::size_t> reject(const SlotMemory& memory,
+                                  std::span<const std::size_t> rows) override;
+  SlotContents collect(const SlotMemory& memory) override;
+  std::string describe(std::int64_t item) const override;
+
+ private:
+  struct Skip {
+    std::string reason;
+    std::size_t attempts = 0;
+  };
+
+  std::size_t run_count() const noexcept;
+  bool offloads(std::size_t row) const noexcept;
+  void substitute(const SlotRecords& slot, std::size_t row, const std::string& cause);
+  void want_again(const SlotRecords& slot, std::size_t row, std::vector<std::size_t>& runs) const;
+  std::string explain(std::size_t row, const std::string& cause) const;
+  std::int64_t index_of(std::size_t row) const;
+
+  std::shared_ptr<const IndexedJob> job_;
+  std::shared_ptr<const EpochPlan> plan_;
+  RowRange range_;
+  std::size_t rows_per_run_;
+  /// Guards the indices, which describe() reads while review() may change them.
+  mutable std::mutex mutex_;
+  std::vector<std::int64_t> indices_;
+  std::map<std::size_t, Skip> skips_;
+  std::exception_ptr original_error_;
+  std::exception_ptr sampler_error_;
+};
+
+}  // namespace pinfeed::detail

@@ -1,0 +1,125 @@
+#include "rows/stream_job.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstring>
+#include <utility>
+
+#include <pinfeed/detail/text.hpp>
+#include <pinfeed/error.hpp>
+
+#include "rows/row_writer.hpp"
+
+namespace pinfeed::detail {
+
+StreamJob::StreamJob(StreamDataset stream, std::size_t batch_size, int workers)
+    : stream_(std::move(stream)),
+      layout_(stream_.schema, batch_size),
+      open_(static_cast<std::size_t>(std::max(1, workers))) {}
+
+void StreamJob::run(Run& run) {
+  RowWriter writer(layout_, run);
+  TaskHeader& header = writer.records().header;
+  OpenPart& part = open_[static_cast<std::size_t>(run.worker())][header.stream.part];
+  std::size_t row = 0;
+  try {
+    run.set_item(0);
+    find_place(part, writer, run);
+    for (; row < writer.end_row() && !part.ended; ++row) {
+      if (run.is_abandoned()) throw RunAbandoned{};
+      run.set_item(static_cast<std::int64_t>(row));
+      Sample sample = writer.begin_row(row);
+      part.ended = !part.reader->next(sample);
+      if (part.ended) break;
+      writer.finish_row(row);
+      ++part.samples_read;
+    }
+    header.stream.saved_after = writer.write_text(part.reader->save());
+  } catch (...) {
+    part.reader.reset();
+    writer.fail_row(std::min(row, writer.end_row() - 1));
+  }
+}
+
+void StreamJob::stop(int worker) noexcept { open_[static_cast<std::size_t>(worker)].clear(); }
+
+void StreamJob::find_place(OpenPart& part, RowWriter& writer, Run& run) const {
+  const TaskHeader& header = writer.records().header;
+  const StreamCursor& cursor = header.stream;
+  const bool is_same_pass = part.reader && part.seed == header.seed && part.epoch == header.epoch &&
+                            part.part_count == cursor.part_count;
+  const bool ended_before = part.ended && part.samples_read < cursor.samples_before;
+  if (is_same_pass && (part.samples_read == cursor.samples_before || ended_before)) return;
+
+  part = {nullptr, header.seed, header.epoch, cursor.part_count};
+  part.reader = stream_.open({cursor.part, cursor.part_count, header.epoch,
+                              epoch_rng(header.seed, header.epoch, Draws::order)});
+  if (!part.reader) throw Error("the stream's open() returned no reader");
+  if (cursor.saved.length > 0) {
+    const std::span<std::byte> saved = run.at(cursor.saved.offset, cursor.saved.length);
+    part.reader->restore({reinterpret_cast<const char*>(saved.data()), saved.size()});
+    part.samples_read = cursor.saved_at;
+  }
+  while (part.samples_read < cursor.samples_before && !part.ended) {
+    if (run.is_abandoned()) throw RunAbandoned{};
+    Sample sample = writer.begin_dropped_row(cursor.part + part.samples_read * cursor.part_count);
+    part.ended = !part.reader->next(sample);
+    if (!part.ended) ++part.samples_read;
+  }
+}
+
+TaskShape StreamRequest::write(Ring& ring, std::size_t slot) {
+  const std::size_t rows = job_->layout().batch_size();
+  const ArenaBlock saved = ring.allocate(slot, place_.saved.size());
+  std::copy_n(reinterpret_cast<const std::byte*>(place_.saved.data()), saved.bytes.size(),
+              saved.bytes.data());
+  const SlotRecords records = job_->layout().records(ring.memory(slot).fixed);
+  const std::uint64_t first_position = place_.part + place_.samples_before * place_.part_count;
+  records.header = {.rows = rows,
+                    .rows_per_run = rows,
+                    .epoch = place_.epoch,
+                    .seed = place_.seed,
+                    .first_position = first_position,
+                    .position_step = place_.part_count,
+                    .original_error = worker_ < 0 ? &original_error_ : nullptr,
+                    .stream = {place_.part,
+                               place_.part_count,
+                               place_.samples_before,
+                               place_.saved_at,
+                               {saved.offset, saved.bytes.size()},
+                               {}}};
+  records.runs[0] = {};
+  for (std::size_t row = 0; row < rows; ++row) {
+    records.states[row] = RowState::wanted;
+    records.offloads[row] = false;
+    records.indices[row] = static_cast<std::int64_t>(first_position + row * place_.part_count);
+  }
+  return {1, worker_};
+}
+
+std::vector<std::size_t> StreamRequest::review(const SlotMemory& memory) {
+  const SlotRecords slot = job_->layout().records(memory.fixed);
+  const auto end = std::find_if(slot.states.begin(), slot.states.end(),
+                                [](RowState state) { return state != RowState::done; });
+  const auto rows = static_cast<std::size_t>(end - slot.states.begin());
+  if (end != slot.states.end() && *end != RowState::wanted) {
+    if (original_error_) std::rethrow_exception(original_error_);
+    throw SampleError(fmt::format("{}: {}", describe(static_cast<std::int64_t>(rows)),
+                                  printable_lines(read_text(memory, slot.errors[rows]))));
+  }
+  slot.header.rows = rows;
+  saved_after_ = read_text(memory, slot.header.stream.saved_after);
+  return {};
+}
+
+SlotContents StreamRequest::collect(const SlotMemory& memory) {
+  return job_->layout().contents(memory, 1, false);
+}
+
+std::string StreamRequest::describe(std::int64_t item) const {
+  return fmt::format("sample {} of the stream's part {}",
+                     place_.samples_before + static_cast<std::uint64_t>(item), place_.part);
+}
+
+}  // namespace pinfeed::detail
