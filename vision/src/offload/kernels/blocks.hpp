@@ -15,8 +15,8 @@ struct BlocksKernel {
   struct Shared {
     AcTable codes;
     Dequantiser dequantiser;
-    /// Pairs of 16-bit values. Each thread has a column, and with it a bank, of its own.
-    std::array<std::array<std::uint32_t, kThreads>, 32> coefficients;
+    /// By place in the block, then by column_of(thread).
+    alignas(16) std::array<std::int16_t, std::size_t{64} * kThreads> coefficients;
   };
 
   static std::uint32_t grid(const Work& work) { return work.block_tile_count; }
@@ -40,6 +40,9 @@ struct BlocksKernel {
                     sizeof(AcTable), thread, kThreads);
       copy_together(&shared.dequantiser, &tables.dequantisers[c], sizeof(Dequantiser), thread,
                     kThreads);
+      PINFEED_UNROLL
+      for (int i = 0; i < 8; ++i)
+        store(&shared.coefficients[8 * (i * kThreads + thread)], Words4{});
     });
     team.each([&](int thread) {
       const int number = tile * kThreads + thread;
@@ -52,6 +55,9 @@ struct BlocksKernel {
   }
 
  private:
+  /// Gives each thread of a warp a bank of its own.
+  PINFEED_HD static int column_of(int thread) { return thread % 64 * 2 + thread / 64; }
+
   /// The place in the index of block (x, y) of component c.
   PINFEED_HD static int entry_of(const ImageJob& image, int c, int x, int y) {
     const JpegHeader& header = image.header;
@@ -71,46 +77,44 @@ struct BlocksKernel {
     const std::size_t pitch = std::size_t{8} * image.blocks_across(c);
     std::uint8_t* samples = work.at<std::uint8_t>(image.plane_at[c]) + 8 * (y * pitch + x);
 
-    const bool valid =
-        read_coefficients(shared, BitReader(stream, entry.position), entry.dc, thread);
+    std::int16_t* column = &shared.coefficients[column_of(thread)];
+    const bool valid = read_coefficients(shared, stream, entry, column);
     BlockValues values;
     PINFEED_UNROLL
-    for (int i = 0; i < 64; i += 2) {
-      const std::uint32_t pair = shared.coefficients[i / 2][thread];
-      values[i] = static_cast<std::int16_t>(pair);
-      values[i + 1] = static_cast<std::int32_t>(pair) >> 16;
-    }
+    for (std::size_t i = 0; i < 64; ++i) values[i] = column[i * kThreads];
     return inverse_dct(values, samples, pitch) && valid;
   }
 
   /// Stores a coefficient, and returns its square, or more than a block may have in all.
-  PINFEED_HD static int put(Shared& shared, int zigzag, int coefficient, int thread) {
-    const std::uint32_t entry = shared.dequantiser[zigzag];
-    const int value = coefficient * static_cast<int>(entry >> 16);
-    const std::size_t place = entry % 64;
-    auto* pair = reinterpret_cast<std::byte*>(&shared.coefficients[place / 2][thread]);
-    store(pair + place % 2 * 2, static_cast<std::int16_t>(value));
+  PINFEED_HD static int put(std::int16_t* column, Dequantiser::Entry entry, int coefficient) {
+    const int value = coefficient * entry.step;
+    column[std::size_t{entry.place} * kThreads] = static_cast<std::int16_t>(value);
     const int size = smaller(value < 0 ? -value : value, kMaxBlockNorm + 1);
     return size * size;
   }
 
-  PINFEED_HD static bool read_coefficients(Shared& shared, BitReader reader, int dc, int thread) {
-    PINFEED_UNROLL
-    for (int i = 0; i < 32; ++i) shared.coefficients[i][thread] = 0;
-    int energy = put(shared, 0, dc, thread);
+  PINFEED_HD static bool read_coefficients(const Shared& shared, const std::uint32_t* stream,
+                                           BlockEntry entry, std::int16_t* column) {
+    int energy = put(column, shared.dequantiser.entries[0], entry.dc);
     bool damaged = false;
-    for (int last = 0; last < 63;) {
-      const std::uint32_t window = reader.peek();
-      const Symbol symbol = shared.codes.decode(window, damaged);
-      reader.skip(symbol.bits());
-      last += symbol.advance();
-      if (last > 63) {
-        damaged = damaged || symbol.value_bits() != 0;
-        break;
+    Symbol symbol;
+    int last = 0;
+    for (std::uint32_t position = entry.position; last < 63;) {
+      BitWindow window(stream, position);
+      // A window holds two codes with their values, however long.
+      PINFEED_UNROLL
+      for (int step = 0; step < 2 && last < 63; ++step) {
+        symbol = shared.codes.decode(window.peek(), damaged);
+        last += symbol.advance();
+        if (last <= 63) {
+          energy += put(column, shared.dequantiser.entries[last], symbol.value(window.peek()));
+        }
+        window.skip(symbol);
       }
-      energy += put(shared, last, symbol.value(window), thread);
+      position += window.used_bits();
     }
-    return !damaged && energy <= kMaxBlockNorm * kMaxBlockNorm;
+    const bool overran = last > 63 && symbol.value_bits() != 0;
+    return !damaged && !overran && energy <= kMaxBlockNorm * kMaxBlockNorm;
   }
 };
 

@@ -7,9 +7,9 @@
 
 namespace pinfeed::vision::detail::offload {
 
-inline constexpr int kChunkThreads = 256;
-/// Of 16 bytes. With 8, four chunks and their tables fit in a Hopper multiprocessor.
-inline constexpr int kVectorsPerThread = 8;
+inline constexpr int kChunkThreads = 128;
+/// Of 16 bytes. With this many, four chunks and their tables fit in a Hopper multiprocessor.
+inline constexpr int kVectorsPerThread = 16;
 inline constexpr int kChunkVectors = kChunkThreads * kVectorsPerThread;
 /// A chunk also reads this much of the next: its last block, fully stuffed, and a marker.
 inline constexpr int kOverlapBytes = 512;
@@ -20,7 +20,7 @@ inline constexpr int kStreamBytes = kChunkVectors * 16 + kSlackBytes;
 inline constexpr std::uint32_t kNowhere = 0xFFFFFFFF;
 
 static_assert(kOverlapBytes >= 2 * kMaxBlockBytes + 4);
-static_assert(kSlackBytes >= kMaxBlockBytes + BitReader::kReadAheadBytes + 16);
+static_assert(kSlackBytes >= kMaxBlockBytes + BitWindow::kReadAheadBytes + 16);
 
 /// Chunks begin at aligned addresses.
 PINFEED_HD std::uint32_t chunk_origin(const JpegHeader& header) {

@@ -54,8 +54,7 @@ class PixelReader {
       for (int i = 0; i < 4; ++i) pixels[i] = byte_of(luma, i) * 0x010101;
       return pixels;
     }
-    const Four blue = chroma(blue_, x, y);
-    const Four red = chroma(red_, x, y);
+    const auto [blue, red] = chroma(x, y);
     PINFEED_UNROLL
     for (int i = 0; i < 4; ++i) pixels[i] = to_rgb(byte_of(luma, i), blue[i] - 128, red[i] - 128);
     return pixels;
@@ -63,6 +62,10 @@ class PixelReader {
 
  private:
   using Four = std::array<int, 4>;
+  struct Chroma {
+    Four blue;
+    Four red;
+  };
 
   PINFEED_HD static const std::uint8_t* row(const std::uint8_t* plane, int y, int pitch) {
     return plane + static_cast<std::ptrdiff_t>(y) * pitch;
@@ -75,7 +78,8 @@ class PixelReader {
                       clamp_byte((base + 116130 * blue) >> 16));
   }
 
-  PINFEED_HD static Four spread(std::uint32_t word) {
+  PINFEED_HD static Four four(const std::uint8_t* samples) {
+    const auto word = load<std::uint32_t>(samples);
     return {byte_of(word, 0), byte_of(word, 1), byte_of(word, 2), byte_of(word, 3)};
   }
 
@@ -100,17 +104,36 @@ class PixelReader {
     return blend;
   }
 
-  PINFEED_HD Four chroma(const std::uint8_t* plane, int x, int y) const {
-    const std::uint8_t* near = row(plane, half_height_ ? y / 2 : y, chroma_pitch_);
-    if (!half_width_ && !half_height_) return spread(load<std::uint32_t>(near + x));
-    if (repeat_) return {near[0], near[0], near[1], near[1]};
-    if (!half_height_) return widen(around(near, x), 1, 2, 2);
+  /// Both planes are read within one branch, so that their loads overlap.
+  template <class Read>
+  PINFEED_HD Chroma from_both(const Read& read) const {
+    return {read(blue_), read(red_)};
+  }
+
+  PINFEED_HD Chroma chroma(int x, int y) const {
+    using Plane = const std::uint8_t*;
     const int lower = y & 1;
-    const std::uint8_t* far =
-        row(plane, clamp_to(y / 2 + 2 * lower - 1, 0, last_chroma_.y), chroma_pitch_);
-    if (half_width_) return widen(blend_rows(around(near, x), around(far, x), 0, 0), 8, 7, 4);
-    return blend_rows(spread(load<std::uint32_t>(near + x)), spread(load<std::uint32_t>(far + x)),
-                      1 + lower, 2);
+    const auto near = [&](Plane plane) {
+      return row(plane, half_height_ ? y / 2 : y, chroma_pitch_);
+    };
+    const auto far = [&](Plane plane) {
+      return row(plane, clamp_to(y / 2 + 2 * lower - 1, 0, last_chroma_.y), chroma_pitch_);
+    };
+    if (!half_width_ && !half_height_) return from_both([&](Plane p) { return four(near(p) + x); });
+    if (!half_width_) {
+      return from_both(
+          [&](Plane p) { return blend_rows(four(near(p) + x), four(far(p) + x), 1 + lower, 2); });
+    }
+    if (repeat_) {
+      return from_both([&](Plane p) {
+        return Four{near(p)[0], near(p)[0], near(p)[1], near(p)[1]};
+      });
+    }
+    if (!half_height_)
+      return from_both([&](Plane p) { return widen(around(near(p), x), 1, 2, 2); });
+    return from_both([&](Plane p) {
+      return widen(blend_rows(around(near(p), x), around(far(p), x), 0, 0), 8, 7, 4);
+    });
   }
 
   const std::uint8_t* luma_;

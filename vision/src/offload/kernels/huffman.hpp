@@ -76,19 +76,24 @@ struct alignas(16) CodeTable {
     }
   }
 
-  /// Bits that are no code set `damaged`, and end the block.
-  PINFEED_HD Symbol decode(std::uint32_t window, bool& damaged) const {
+  /// Zero for a code that needs a search.
+  PINFEED_HD Symbol look_up(std::uint32_t window) const {
     const int prefix = static_cast<int>(window >> 16);
     const int slot = static_cast<int>(window >> (32 - Bits));
-    Symbol symbol{slots[Tail == 0 ? slot : larger(slot, prefix - kTailPrefix + kTailSlot)]};
-    if (symbol.packed == 0) [[unlikely]] {
-      symbol = search_code(in_file, Kind, prefix);
-      if (symbol.packed == 0) {
-        damaged = true;
-        symbol = Symbol::make(16, 0, Symbol::kEndOfBlock);
-      }
-    }
-    return symbol;
+    return {slots[Tail == 0 ? slot : larger(slot, prefix - kTailPrefix + kTailSlot)]};
+  }
+
+  /// Bits that are no code set `damaged`, and end the block.
+  PINFEED_HD Symbol search(std::uint32_t window, bool& damaged) const {
+    const Symbol symbol = search_code(in_file, Kind, window >> 16);
+    if (symbol.packed != 0) return symbol;
+    damaged = true;
+    return Symbol::make(16, 0, Symbol::kEndOfBlock);
+  }
+
+  PINFEED_HD Symbol decode(std::uint32_t window, bool& damaged) const {
+    const Symbol symbol = look_up(window);
+    return symbol.packed != 0 ? symbol : search(window, damaged);
   }
 };
 
@@ -103,44 +108,33 @@ struct CodeTables {
 /// The most that decoding a block can read: 64 codes of 16 bits with values of 15.
 inline constexpr int kMaxBlockBytes = 64 * 31 / 8;
 
-/// Reads words whose highest bit comes first. It holds one word more than it needs, so that no
-/// code waits for a load.
-class BitReader {
+/// 64 bits of a stream of words whose highest bit comes first. It is never refilled, so that taking
+/// a code needs neither a branch nor a load: a decoder takes a few codes, and then a new window.
+class BitWindow {
  public:
   static constexpr int kReadAheadBytes = 12;
+  /// After this many bits, a code may no longer be whole.
+  static constexpr std::uint32_t kUsableBits = 64 - 16;
 
-  PINFEED_HD BitReader(const std::uint32_t* words, std::uint32_t position)
-      : words_(words), position_(position) {
-    seek(position);
+  PINFEED_HD BitWindow(const std::uint32_t* words, std::uint32_t position) {
+    const std::uint32_t* from = words + position / 32;
+    high_ = shift_in(from[0], from[1], position);
+    low_ = shift_in(from[1], from[2], position);
   }
 
-  PINFEED_HD std::uint32_t position() const { return position_; }
-  PINFEED_HD std::uint32_t peek() const { return shift_in(first_, second_, position_); }
+  PINFEED_HD std::uint32_t peek() const { return high_; }
+  PINFEED_HD std::uint32_t used_bits() const { return used_bits_; }
 
-  /// `bits` is below 32.
-  PINFEED_HD void skip(std::uint32_t bits) {
-    const std::uint32_t before = position_;
-    position_ += bits;
-    if (((before ^ position_) & 32) != 0) {
-      first_ = second_;
-      second_ = third_;
-      third_ = words_[position_ / 32 + 2];
-    }
-  }
-
-  PINFEED_HD void seek(std::uint32_t position) {
-    position_ = position;
-    first_ = words_[position / 32];
-    second_ = words_[position / 32 + 1];
-    third_ = words_[position / 32 + 2];
+  PINFEED_HD void skip(Symbol symbol) {
+    high_ = shift_in(high_, low_, symbol.packed);
+    low_ = shift_in(low_, 0, symbol.packed);
+    used_bits_ += symbol.bits();
   }
 
  private:
-  const std::uint32_t* words_;
-  std::uint32_t position_;
-  std::uint32_t first_ = 0;
-  std::uint32_t second_ = 0;
-  std::uint32_t third_ = 0;
+  std::uint32_t high_ = 0;
+  std::uint32_t low_ = 0;
+  std::uint32_t used_bits_ = 0;
 };
 
 }  // namespace pinfeed::vision::detail::offload

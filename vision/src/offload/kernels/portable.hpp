@@ -62,7 +62,9 @@ PINFEED_HD void publish(std::uint32_t& word, std::uint32_t value) {
   *static_cast<volatile std::uint32_t*>(&word) = value;
 }
 PINFEED_HD void fence() { __threadfence(); }
-PINFEED_HD void back_off() { __nanosleep(100); }
+PINFEED_HD void back_off() { __nanosleep(200); }
+PINFEED_HD std::uint32_t active_lanes() { return __activemask(); }
+PINFEED_HD bool any_lane(std::uint32_t lanes, bool value) { return __any_sync(lanes, value) != 0; }
 
 #else
 
@@ -93,6 +95,10 @@ PINFEED_HD std::uint32_t observe(const std::uint32_t& word) { return word; }
 PINFEED_HD void publish(std::uint32_t& word, std::uint32_t value) { word = value; }
 PINFEED_HD void fence() {}
 PINFEED_HD void back_off() {}
+
+// For a loop whose turns a warp's threads take together. On the host a thread is alone.
+PINFEED_HD std::uint32_t active_lanes() { return 1; }
+PINFEED_HD bool any_lane(std::uint32_t /*lanes*/, bool value) { return value; }
 
 #endif
 

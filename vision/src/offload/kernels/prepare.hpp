@@ -45,7 +45,8 @@ struct PrepareKernel {
       const std::uint8_t* table = image.file + image.header.components[c].quantisation_at;
       const int place = thread % 64;
       const int k = zigzag_index(place % 8, place / 8);
-      tables.dequantisers[c][k] = quantisation_step(table, k) << 16 | place;
+      tables.dequantisers[c].entries[k] = {quantisation_step(table, k),
+                                           static_cast<std::uint32_t>(place)};
     }
 
     claim(work.at<std::uint32_t>(work.chunk_owners_at), image.chunks, index, thread);
@@ -69,7 +70,7 @@ struct PrepareKernel {
     return second_half ? 63 - index : index;
   }
 
-  PINFEED_HD static std::uint32_t quantisation_step(const std::uint8_t* table, int k) {
+  PINFEED_HD static int quantisation_step(const std::uint8_t* table, int k) {
     const bool wide = table[0] >= 16;
     return wide ? table[1 + 2 * k] << 8 | table[2 + 2 * k] : table[1 + k];
   }

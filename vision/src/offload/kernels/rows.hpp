@@ -9,7 +9,7 @@ namespace pinfeed::vision::detail::offload {
 /// source pixels into shared memory; a thread then owns one output column of half the rows.
 struct RowsKernel {
   static constexpr int kThreads = 128;
-  static constexpr int kBlocksPerProcessor = 10;
+  static constexpr int kBlocksPerProcessor = 8;
   static constexpr int kTileRows = 8;
   /// In source pixels. Most crops of photos sized for training fit in one tile's width.
   static constexpr int kTileWidth = 640;
@@ -32,7 +32,13 @@ struct RowsKernel {
   PINFEED_HD static void run(Team& team, Shared& shared, const Work& work, std::uint32_t block) {
     const ViewJob& view = work.views[work.at<std::uint32_t>(work.row_tile_owners_at)[block]];
     const Tile tile = locate(work, view, static_cast<int>(block - view.row_tiles.first));
-    team.each([&](int thread) { convert(shared, work, view, tile, thread); });
+    team.each([&](int thread) {
+      if (view.plan.orientation == 1) {
+        convert<true>(shared, work, view, tile, thread);
+      } else {
+        convert<false>(shared, work, view, tile, thread);
+      }
+    });
     team.each([&](int thread) { resize(shared, work, view, tile, thread); });
   }
 
@@ -64,6 +70,7 @@ struct RowsKernel {
     return tile;
   }
 
+  template <bool Upright>
   PINFEED_HD static void convert(Shared& shared, const Work& work, const ViewJob& view,
                                  const Tile& tile, int thread) {
     constexpr int kThreadsPerRow = kThreads / kTileRows;
@@ -82,8 +89,8 @@ struct RowsKernel {
     for (int x = origin + thread % kThreadsPerRow * 4; x < tile.right; x += kThreadsPerRow * 4) {
       Words4 pixels{};
       if (larger(x, begin) < smaller(x + 4, end)) {
-        pixels = orientation == 1 ? upright_quad(reader, {x, y}, end)
-                                  : turned_quad(reader, {x, y}, begin, end, size, orientation);
+        pixels = Upright ? upright_quad(reader, {x, y}, end)
+                         : turned_quad(reader, {x, y}, begin, end, size, orientation);
       }
       if (grey) {
         PINFEED_UNROLL

@@ -62,6 +62,9 @@ class ScanKernel {
   }
 
  private:
+  /// The first walk only has to find a piece's end state, and most fall into step within this.
+  static constexpr std::uint32_t kWarmUpBits = 8 * 80;
+
   // A ChunkLink::state is 0, or a WalkState counted from the next chunk's start << 2 | these.
   static constexpr std::uint32_t kKnown = 1;
   static constexpr std::uint32_t kFinal = 2;
@@ -97,7 +100,8 @@ class ScanKernel {
                     image_.header.table_count * static_cast<int>(sizeof(CodeTables)), thread,
                     kThreads);
       shared_.pieces.summaries[thread] = {};
-      shared_.pieces.starts[thread] = walk_state(thread * kPieceBits, 0);
+      shared_.pieces.starts[thread] =
+          walk_state(larger(end_of(thread), kWarmUpBits) - kWarmUpBits, 0);
       shared_.pieces.queue[thread] = static_cast<std::uint16_t>(thread);
       if (thread == 0 && !clean) reject();
     });
@@ -184,7 +188,7 @@ class ScanKernel {
         copy_together(
             work_.at<std::byte>(work_.streams_at) + std::size_t{shared_.ticket} * kStreamBytes,
             shared_.stream.words.data(),
-            static_cast<int>(shared_.stream.all_bits / 8) + BitReader::kReadAheadBytes, thread,
+            static_cast<int>(shared_.stream.all_bits / 8) + BitWindow::kReadAheadBytes, thread,
             kThreads);
       }
       if (thread < static_cast<int>(shared_.queued)) index_piece(shared_.pieces.queue[thread]);

@@ -70,34 +70,35 @@ class Walker {
       : stream_(stream),
         tables_(tables),
         layout_(layout),
-        reader_(stream.words.data(), start >> 4),
+        position_(start >> 4),
         phase_(start & 15),
         summary_(before) {}
 
-  /// Decodes the blocks that begin before bit `end`. It calls visitor.begin_block(*this) behind
-  /// each DC value, and visitor.end_block(*this) behind each block, which returns false to stop.
+  /// Decodes the blocks that begin before bit `end`. It calls visitor.begin_block(*this, position)
+  /// behind each DC value, and visitor.end_block(*this) behind each block, which returns false to
+  /// stop.
   template <class Visitor>
   PINFEED_HD void walk(std::uint32_t end, Visitor& visitor) {
-    if (position() >= end) return;
-    find_marker(end);
-    begin_block();
-    visitor.begin_block(*this);
-    for (;;) {
-      // A warp's threads reach the ends of their blocks at different times. They take several codes
-      // between two looks, so that all do not pay for one's end at every code.
-      PINFEED_UNROLL
-      for (int step = 0; step < kCodesPerTurn; ++step) {
-        if (zigzag_ < 64) skip_coefficient();
+    bool going = position_ < end;
+    if (going) find_marker(end);
+    // Without the vote, the compiler has a warp wait for its longest block at every block.
+    for (const std::uint32_t lanes = active_lanes(); any_lane(lanes, going);) {
+      if (!going) continue;
+      BitWindow window = window_at(position_);
+      if (zigzag_ >= 64) {
+        begin_block(window);
+        visitor.begin_block(*this, position_ + window.used_bits());
       }
-      if (zigzag_ < 64) continue;
-      end_block(end);
-      if (!visitor.end_block(*this) || position() >= end) return;
-      begin_block();
-      visitor.begin_block(*this);
+      skip_coefficients(window);
+      position_ += window.used_bits();
+      if (zigzag_ >= 64) {
+        end_block(end);
+        going = visitor.end_block(*this) && position_ < end;
+      }
     }
   }
 
-  PINFEED_HD std::uint32_t position() const { return reader_.position(); }
+  PINFEED_HD std::uint32_t position() const { return position_; }
   PINFEED_HD std::uint32_t phase() const { return phase_; }
   PINFEED_HD WalkState state() const { return walk_state(position(), phase_); }
   PINFEED_HD const Summary& summary() const { return summary_; }
@@ -107,24 +108,37 @@ class Walker {
   PINFEED_HD std::uint32_t marker_number() const { return marker_number_; }
 
  private:
-  static constexpr int kCodesPerTurn = 6;
+  /// About as many as a window holds.
+  static constexpr int kCodesPerTurn = 8;
+
+  PINFEED_HD BitWindow window_at(std::uint32_t position) const {
+    return {stream_.words.data(), position};
+  }
 
   PINFEED_HD std::uint32_t component() const { return layout_.components >> (2 * phase_) & 3; }
 
-  PINFEED_HD void begin_block() {
+  PINFEED_HD void begin_block(BitWindow& window) {
     const CodeTables& codes = tables_[layout_.tables >> (2 * phase_) & 3];
-    const std::uint32_t window = reader_.peek();
-    const Symbol symbol = codes.dc.decode(window, damaged_);
-    summary_.dc.add(component(), symbol.value(window));
-    reader_.skip(symbol.bits());
+    const Symbol symbol = codes.dc.decode(window.peek(), damaged_);
+    summary_.dc.add(component(), symbol.value(window.peek()));
+    window.skip(symbol);
     ac_ = &codes.ac;
     zigzag_ = 1;
   }
 
-  PINFEED_HD void skip_coefficient() {
-    const Symbol symbol = ac_->decode(reader_.peek(), damaged_);
-    reader_.skip(symbol.bits());
-    zigzag_ += symbol.advance();
+  /// The steps have no branch. At the end of the block or the window, or at a code that needs a
+  /// search, the rest of them do nothing.
+  PINFEED_HD void skip_coefficients(BitWindow& window) {
+    const auto take = [&](Symbol symbol) {
+      window.skip(symbol);
+      zigzag_ += symbol.advance();
+    };
+    PINFEED_UNROLL
+    for (int step = 0; step < kCodesPerTurn; ++step) {
+      const Symbol symbol = ac_->look_up(window.peek());
+      take({zigzag_ < 64 && window.used_bits() <= BitWindow::kUsableBits ? symbol.packed : 0});
+    }
+    if (window.used_bits() == 0) take(ac_->search(window.peek(), damaged_));
   }
 
   PINFEED_HD void end_block(std::uint32_t end) {
@@ -140,12 +154,12 @@ class Walker {
   PINFEED_HD void approach_marker(std::uint32_t end) {
     if (position() > marker_) {
       damaged_ = true;
-    } else if (phase_ != 0 || shift_in(0, ~reader_.peek(), marker_ - position()) != 0) {
+    } else if (phase_ != 0 ||
+               shift_in(0, ~window_at(position_).peek(), marker_ - position()) != 0) {
       return;
     }
-    reader_.seek(marker_);
-    marker_number_ = reader_.peek() >> 24 & 7;
-    reader_.skip(8);
+    marker_number_ = window_at(marker_).peek() >> 24 & 7;
+    position_ = marker_ + 8;
     phase_ = 0;
     summary_.dc = {};
     ++summary_.restarts;
@@ -160,9 +174,10 @@ class Walker {
   const ChunkStream& stream_;
   const CodeTables* tables_;
   ScanLayout layout_;
-  BitReader reader_;
+  std::uint32_t position_;
   const AcTable* ac_ = nullptr;
-  int zigzag_ = 0;
+  /// 64 or more between two blocks.
+  int zigzag_ = 64;
   std::uint32_t phase_;
   std::uint32_t marker_ = kNowhere;
   std::uint32_t marker_number_ = 0;
@@ -172,7 +187,7 @@ class Walker {
 
 /// For a walk that does not know yet where in the image it is.
 struct NoVisitor {
-  PINFEED_HD static void begin_block(const Walker& /*walker*/) {}
+  PINFEED_HD static void begin_block(const Walker& /*walker*/, std::uint32_t /*position*/) {}
   PINFEED_HD static bool end_block(const Walker& /*walker*/) { return true; }
 };
 
@@ -205,12 +220,12 @@ class BlockIndexer {
     return row < wanted_.y + wanted_.height && (row - y_) * mcus_across_ + wanted_.x <= last;
   }
 
-  PINFEED_HD void begin_block(const Walker& walker) {
+  PINFEED_HD void begin_block(const Walker& walker, std::uint32_t position) {
     const auto x = static_cast<std::uint32_t>(x_ - wanted_.x);
     const auto y = static_cast<std::uint32_t>(y_ - wanted_.y);
     const auto width = static_cast<std::uint32_t>(wanted_.width);
     if (x < width && y < static_cast<std::uint32_t>(wanted_.height)) {
-      index_[(y * width + x) * blocks_per_mcu_ + walker.phase()] = {origin_ + walker.position(),
+      index_[(y * width + x) * blocks_per_mcu_ + walker.phase()] = {origin_ + position,
                                                                     walker.dc()};
     }
   }

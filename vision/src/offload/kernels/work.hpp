@@ -75,8 +75,15 @@ struct OutputJob {
   alignas(16) std::array<std::array<std::uint32_t, 256>, 3> levels{};
 };
 
-/// By zigzag index: the quantisation step << 16 | the place in the block.
-struct alignas(16) Dequantiser : std::array<std::uint32_t, 64> {};
+struct alignas(16) Dequantiser {
+  struct alignas(8) Entry {
+    std::int32_t step;
+    /// In the block, row by row.
+    std::uint32_t place;
+  };
+  /// In zigzag order.
+  std::array<Entry, 64> entries;
+};
 
 struct ImageTables {
   std::array<CodeTables, 3> codes;
