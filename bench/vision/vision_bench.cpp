@@ -1,0 +1,78 @@
+// The CPU path on one core, stage by stage: vision_bench [--benchmark_...] CLASS_FOLDERS
+
+#include <benchmark/benchmark.h>
+
+#include <cstdio>
+
+#include <pinfeed/pinfeed.hpp>
+#include <pinfeed/vision.hpp>
+
+#include "input_file.hpp"
+#include "recipe.hpp"
+
+namespace pinfeed::vision {
+namespace {
+
+/// How far each image is taken.
+enum class Depth { draws, decode, resize };
+
+/// From the files in the page cache, each with new draws.
+void run_stages(benchmark::State& state, const FileList& files, Depth depth) {
+  const detail::Recipe recipe({train_transform(224)}, {});
+  detail::RecipeRun run;
+  detail::Scratch<std::byte> memory;
+  Rng rng;
+  while (state.KeepRunningBatch(static_cast<std::int64_t>(files.size()))) {
+    for (std::size_t index = 0; index < files.size(); ++index) {
+      const detail::InputFile input(files.path(index).c_str());
+      const std::span file(memory.take(input.size_bytes()), input.size_bytes());
+      input.read(file);
+      run.plan(recipe, detail::FileBytes(file), Rng(rng()));
+      if (depth >= Depth::decode) run.decode();
+      if (depth >= Depth::resize) benchmark::DoNotOptimize(run.render(0));
+    }
+  }
+  state.SetItemsProcessed(state.iterations());
+}
+
+/// From the files to batches, on the calling thread.
+void run_loader(benchmark::State& state, const FileList& files, const Transform& transform) {
+  DataLoader loader(ImageFolder(files, transform),
+                    {.batch_size = 50, .shuffle = true, .num_workers = 0});
+  for (int epoch = 0; state.KeepRunningBatch(static_cast<std::int64_t>(files.size())); ++epoch) {
+    for (const Batch& batch : loader.epoch(epoch)) benchmark::DoNotOptimize(batch.size());
+  }
+  state.SetItemsProcessed(state.iterations());
+}
+
+void register_all(const FileList& files) {
+  const auto add = [&](const char* name, auto function, auto argument) {
+    benchmark::RegisterBenchmark(name, function, files, argument)->Unit(benchmark::kMicrosecond);
+  };
+  add("stages/read_and_draw", run_stages, Depth::draws);
+  add("stages/and_decode_the_crop", run_stages, Depth::decode);
+  add("stages/and_resize", run_stages, Depth::resize);
+  add("loader/train_float32", run_loader, train_transform(224));
+  add("loader/train_bfloat16", run_loader, train_transform(224, DType::bfloat16));
+  add("loader/train_uint8_nhwc", run_loader, train_transform(224, DType::uint8, Layout::nhwc));
+  add("loader/eval_float32", run_loader, eval_transform(224));
+}
+
+}  // namespace
+}  // namespace pinfeed::vision
+
+int main(int argc, char** argv) {
+  benchmark::Initialize(&argc, argv);
+  if (argc != 2) {
+    std::fputs("usage: vision_bench [--benchmark_...] CLASS_FOLDERS\n", stderr);
+    return 2;
+  }
+  try {
+    pinfeed::vision::register_all(pinfeed::FileList::scan_classes(argv[1]));
+    benchmark::RunSpecifiedBenchmarks();
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "%s\n", error.what());
+    return 1;
+  }
+  return 0;
+}
