@@ -47,6 +47,10 @@ TEST(Codecs, GivePillowsPixelsForRealFilesAndRefuseTheRestByName) {
         // Pillow can read some lossless JPEGs if its libjpeg-turbo is recent.
         if (files[i].find("lossless_huffman") != std::string::npos) continue;
         expect_pillows_pixels(files[i], pillow[i], {.exif_orientation = exif});
+      } else if (files[i].ends_with("rgb32bf.bmp")) {
+        // Pillow does not know its masks. It holds the same picture as its neighbour.
+        expect_pillows_pixels(files[i],
+                              decode_with_pillow({*folder / "pillow/bmp/g/rgb24.bmp"})[0]);
       } else {
         EXPECT_THAT(error_of<SampleError>([&] { read_image(files[i]); }), says(files[i], " file "))
             << files[i];

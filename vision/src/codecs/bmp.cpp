@@ -108,33 +108,42 @@ void read_bmp_row(const BmpLayout& bmp, const std::uint8_t* in, Pixel* out) {
   }
 }
 
-/// Pixels that the runs pass over have the first colour.
+/// Pixels that the runs pass over have the first colour. Pillow loses the last pixel of a 4-bit
+/// literal of odd length, and moves the rest of the row up to fill the gap; so does this.
 void read_bmp_runs(FileBytes file, const BmpLayout& bmp, const Raster& raster) {
   enum Escape : unsigned { kEndOfRow, kEndOfImage, kMove };
-  std::fill_n(raster.pixels, pixel_count(raster.size), bmp.palette[0]);
-  std::int64_t x = 0;
-  int y = 0;
-  const auto put = [&](unsigned index) {
-    if (x < bmp.width) bmp.row(raster, y)[x++] = bmp.palette[index];
+  const std::size_t width = raster.size.width;
+  const std::size_t total = pixel_count(raster.size);
+  const unsigned per_byte = 8 / bmp.bits;
+  std::fill_n(raster.pixels, total, bmp.palette[0]);
+  std::size_t place = 0;
+  const auto put = [&](const std::uint8_t* packed, std::size_t i) {
+    if (place >= total) return;
+    bmp.row(raster, static_cast<int>(place / width))[place % width] =
+        bmp.palette[packed_bmp_index(packed, i, bmp.bits)];
+    ++place;
   };
-  const int last_row = raster.size.height - 1;
-  for (std::size_t at = bmp.pixels_offset; y < last_row || (y == last_row && x < bmp.width);) {
-    const unsigned count = file.u8(at++);
+
+  std::size_t claimed = 0;  // of this row, the lost pixels included
+  for (std::size_t at = bmp.pixels_offset; place < total;) {
+    const std::size_t count = file.u8(at++);
     const auto value = static_cast<std::uint8_t>(file.u8(at++));
     if (count > 0) {
-      for (unsigned i = 0; i < count; ++i)
-        put(packed_bmp_index(&value, i % (8 / bmp.bits), bmp.bits));
+      for (std::size_t i = 0; i < count && claimed < width; ++i, ++claimed)
+        put(&value, i % per_byte);
     } else if (value == kEndOfRow) {
-      x = 0;
-      ++y;
+      place = (place + width - 1) / width * width;
+      claimed = 0;
     } else if (value == kEndOfImage) {
       return;
     } else if (value == kMove) {
-      x += file.u8(at++);
-      y += static_cast<int>(file.u8(at++));
+      place += file.u8(at) + file.u8(at + 1) * width;
+      claimed = place % width;
+      at += 2;
     } else {
-      const FileBytes literal = file.part(at, (value * bmp.bits + 7) / 8);
-      for (unsigned i = 0; i < value; ++i) put(packed_bmp_index(literal.data(), i, bmp.bits));
+      const FileBytes literal = file.part(at, value / per_byte);
+      for (std::size_t i = 0; i < literal.size() * per_byte; ++i) put(literal.data(), i);
+      claimed += value;
       at += literal.size() + literal.size() % 2;
     }
   }

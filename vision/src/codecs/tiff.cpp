@@ -65,7 +65,10 @@ void put_planar_tiff(TIFFRGBAImage* image, std::uint32_t* out, std::uint32_t /*x
 /// libtiff reading the first page from memory.
 class TiffReader {
  public:
-  explicit TiffReader(FileBytes file) : file_(file) {
+  /// Only copying reads can be counted, and only mapped ones get small plain tiles right.
+  enum class Access { copying, mapped };
+
+  TiffReader(FileBytes file, Access access) : file_(file) {
     const std::unique_ptr<TIFFOpenOptions, decltype(&TIFFOpenOptionsFree)> options(
         TIFFOpenOptionsAlloc(), TIFFOpenOptionsFree);
     if (!options) throw std::bad_alloc();
@@ -73,10 +76,11 @@ class TiffReader {
     TIFFOpenOptionsSetWarningHandlerExtR(
         options.get(), [](TIFF*, void*, const char*, const char*, va_list) { return 1; }, nullptr);
     tiff_ = TIFFClientOpenExt(
-        "image", "rm", this, read_input, [](thandle_t, void*, tmsize_t) -> tmsize_t { return -1; },
-        seek_input, [](thandle_t) { return 0; },
+        "image", access == Access::mapped ? "r" : "rm", this, read_input,
+        [](thandle_t, void*, tmsize_t) -> tmsize_t { return -1; }, seek_input,
+        [](thandle_t) { return 0; },
         [](thandle_t self) -> toff_t { return static_cast<TiffReader*>(self)->file_.size(); },
-        nullptr, nullptr, options.get());
+        map_input, [](thandle_t, void*, toff_t) {}, options.get());
     if (tiff_ == nullptr) fail();
   }
   TiffReader(const TiffReader&) = delete;
@@ -139,6 +143,13 @@ class TiffReader {
 
   [[noreturn]] void fail() const {
     if (ran_out_) file_.truncated();
+    if (tiff_ != nullptr) {
+      const std::uint32_t last =
+          (TIFFIsTiled(tiff_) != 0 ? TIFFNumberOfTiles(tiff_) : TIFFNumberOfStrips(tiff_)) - 1;
+      if (!file_.holds(TIFFGetStrileOffset(tiff_, last), TIFFGetStrileByteCount(tiff_, last))) {
+        file_.truncated();
+      }
+    }
     refuse_damaged("TIFF", error_[0] != 0 ? error_.data() : "it cannot be decoded");
   }
 
@@ -158,6 +169,13 @@ class TiffReader {
     self.offset_ += count;
     self.read_bytes_ += count;
     return static_cast<tmsize_t>(count);
+  }
+
+  static int map_input(thandle_t handle, void** start, toff_t* size) {
+    const FileBytes file = static_cast<TiffReader*>(handle)->file_;
+    *start = const_cast<std::uint8_t*>(file.data());
+    *size = file.size();
+    return 1;
   }
 
   static toff_t seek_input(thandle_t handle, toff_t offset, int whence) {
@@ -183,9 +201,11 @@ const Codec kTiffCodec{
       return file.has_text(0, {"II*\0", 4}) || file.has_text(0, {"MM\0*", 4}) ||
              file.has_text(0, {"II+\0", 4}) || file.has_text(0, {"MM\0+", 4});
     },
-    [](FileBytes file, const DecodeOptions& options) { return TiffReader(file).header(options); },
+    [](FileBytes file, const DecodeOptions& options) {
+      return TiffReader(file, TiffReader::Access::copying).header(options);
+    },
     [](FileBytes file, const ImageHeader& header, Rect /*wanted*/, Scratch<Pixel>& memory) {
-      return TiffReader(file).decode(header.size, memory);
+      return TiffReader(file, TiffReader::Access::mapped).decode(header.size, memory);
     },
 };
 

@@ -24,6 +24,7 @@ ImageHeader read_webp_header(FileBytes file, const DecodeOptions& options) {
 
   bool in_header = true;
   for (std::size_t at = 12; file.holds(at, 8) && (in_header || options.exif_orientation);) {
+    if (in_header) check_header_bytes(at, options);
     const std::size_t length = file.le32(at + 4);
     for (const char* pixels : {"VP8 ", "VP8L", "ALPH", "ANMF"}) {
       if (file.has_text(at, pixels)) in_header = false;
@@ -32,7 +33,6 @@ ImageHeader read_webp_header(FileBytes file, const DecodeOptions& options) {
       header.orientation = exif_orientation_in(file.part(at + 8, length));
     }
     at += 8 + length + length % 2;
-    if (in_header) check_header_bytes(at, options);
   }
   return header;
 }
