@@ -183,6 +183,20 @@ TEST(ImageShards, ReadTheMembersThatAreNamed) {
               says("jpg;jpeg", "left.png, right.png, y", "ShardMembers::image"));
 }
 
+TEST(ImageShards, NameTheShardAndTheKeyOfAnUnreadableSampleOnce) {
+  const TempFolder folder;
+  const auto failure = [&](const std::string& member, const std::string& bytes) {
+    const std::string shard =
+        folder.write("s.tar", tar_of({{member, bytes}, {"z.png", dot_image(1)}}));
+    const std::string text =
+        error_of<SampleError>([&] { dots_of(ImageShards(shard, dot_transform())); });
+    EXPECT_EQ(text.find(shard), text.rfind(shard)) << text;
+    return text;
+  };
+  EXPECT_THAT(failure("first.jpg", ""), says("s.tar", "first", "empty"));
+  EXPECT_THAT(failure("first.json", "{}"), says("s.tar", "first", "jpg", "json"));
+}
+
 TEST(ImageShards, ReadARealGzippedShard) {
   const auto shards = real_data("webdataset");
   if (!shards) GTEST_SKIP() << "no real shards";

@@ -71,7 +71,7 @@ def tiffs(folder):
     plain_tiff(folder / "tiled.tif", rgba[..., :3], 2, tile=16)
     plain_tiff(folder / "tiled_grey.tif", rgba[..., :1], 1, tile=16)
     plain_tiff(folder / "white_is_zero.tif", rgba[..., :1], 0)
-    wide = RANDOM.integers(0, 65536, (9, 21, 3), np.uint16)
+    wide = RANDOM.integers(0, 65536, (19, 21, 3), np.uint16)
     plain_tiff(folder / "wide.tif", wide, 2)
     plain_tiff(folder / "tiled_wide_grey.tif", wide[..., :1], 1, tile=16)
 

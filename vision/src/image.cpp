@@ -1,9 +1,8 @@
-#include <pinfeed/detail/text.hpp>
-#include <pinfeed/error.hpp>
 #include <pinfeed/vision/image.hpp>
 
 #include "codecs/codec.hpp"
 #include "input_file.hpp"
+#include "named_errors.hpp"
 #include "transforms/view_planner.hpp"
 #include "transforms/view_renderer.hpp"
 
@@ -28,7 +27,7 @@ Image read_image(const std::filesystem::path& file, const DecodeOptions& options
     input.read(bytes);
     return decode_image(bytes, options);
   } catch (const SampleError& error) {
-    throw SampleError(pinfeed::detail::printable(file.string()) + ": " + error.what());
+    detail::throw_with_name(error, file.native());
   }
 }
 

@@ -4,6 +4,7 @@
 #include <pinfeed/vision/image_pipeline.hpp>
 
 #include "input_file.hpp"
+#include "named_errors.hpp"
 #include "offload/offload.hpp"
 #include "recipe.hpp"
 
@@ -105,9 +106,13 @@ void ImagePipeline::load(std::span<const std::byte> file, Sample& out) const {
 
 void ImagePipeline::load_file(const std::string& path, Sample& out) const {
   out.begin(Phase::read);
-  const detail::InputFile file(path.c_str());
-  const auto read = [&file](std::span<std::byte> room) { file.read(room); };
-  load(file.size_bytes(), read, out);
+  try {
+    const detail::InputFile file(path.c_str());
+    const auto read = [&file](std::span<std::byte> room) { file.read(room); };
+    load(file.size_bytes(), read, out);
+  } catch (const SampleError& error) {
+    detail::throw_with_name(error, path);
+  }
 }
 
 void ImagePipeline::load(std::size_t size_bytes,

@@ -10,6 +10,8 @@
 #include <pinfeed/detail/text.hpp>
 #include <pinfeed/vision/image_shards.hpp>
 
+#include "named_errors.hpp"
+
 namespace pinfeed::vision {
 namespace {
 
@@ -76,9 +78,10 @@ std::int64_t ImageShards::label(std::size_t index) const {
   const std::string_view start(text.data(), text.size());
   const std::optional<std::int64_t> label = parse_label_text(start);
   if (label && text.size() == member.size_bytes) return *label;
-  throw SampleError(fmt::format("the label in .{} is \"{}\", not a whole number.",
-                                pinfeed::detail::printable(member.extension),
-                                pinfeed::detail::printable(start)));
+  throw SampleError(fmt::format("{} has the label \"{}\" in .{}, not a whole number.",
+                                pinfeed::detail::printable(describe(index)),
+                                pinfeed::detail::printable(start),
+                                pinfeed::detail::printable(member.extension)));
 }
 
 Schema ImageShards::schema() const {
@@ -92,7 +95,11 @@ void ImageShards::get(std::size_t index, Sample& out) const {
   if (has_labels()) out.field<std::int64_t>("label")[0] = label(index);
   const TarMember image = shards_.at(index, members_.image);
   const auto read = [&](std::span<std::byte> room) { shards_.read(image, room); };
-  pipeline_.load(image.size_bytes, read, out);
+  try {
+    pipeline_.load(image.size_bytes, read, out);
+  } catch (const SampleError& error) {
+    detail::throw_with_name(error, describe(index));
+  }
 }
 
 void ImageShards::will_need(std::size_t index) const {

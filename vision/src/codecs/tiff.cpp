@@ -54,6 +54,14 @@ void put_interleaved_tiff(TIFFRGBAImage* image, std::uint32_t* out, std::uint32_
       {{in, in + bytes, in + 2 * bytes, in + 3 * bytes}, bytes * image->samplesperpixel});
 }
 
+/// libtiff's own steps wrongly over the unused part of a 16-bit tile.
+void put_wide_grey_tiff(TIFFRGBAImage* image, std::uint32_t* out, std::uint32_t /*x*/,
+                        std::uint32_t /*y*/, std::uint32_t width, std::uint32_t height,
+                        std::int32_t in_skew, std::int32_t out_skew, unsigned char* in) {
+  put_tiff_samples(*image, out, width, height, in_skew, out_skew,
+                   {{in, in, in, nullptr}, std::size_t{2} * image->samplesperpixel});
+}
+
 void put_planar_tiff(TIFFRGBAImage* image, std::uint32_t* out, std::uint32_t /*x*/,
                      std::uint32_t /*y*/, std::uint32_t width, std::uint32_t height,
                      std::int32_t in_skew, std::int32_t out_skew, unsigned char* first,
@@ -124,6 +132,10 @@ class TiffReader {
       } else {
         image.put.separate = put_planar_tiff;
       }
+    }
+    if (image.photometric == PHOTOMETRIC_MINISBLACK && image.bitspersample == 16 &&
+        image.isContig != 0) {
+      image.put.contig = put_wide_grey_tiff;
     }
     const Raster raster = Raster::allocate(size, memory);
     // libtiff can report success for strips that it left out.

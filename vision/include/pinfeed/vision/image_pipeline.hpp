@@ -32,7 +32,7 @@ class ImagePipeline {
   Schema schema() const;
   std::vector<DeviceStage> device_stages() const;
 
-  /// Each throws SampleError with the cause. The loader adds the data set's describe().
+  /// Each throws SampleError with the cause, and load_file() puts the path before it.
   void load(std::span<const std::byte> file, Sample& out) const;
   void load_file(const std::string& path, Sample& out) const;
   /// `read` fills the memory that the file is decoded from, which saves a copy.

@@ -1,17 +1,26 @@
+#include <optional>
+
 #include "damaged_jpegs.hpp"
 #include "recipe.hpp"
+#include "simulated_stage.hpp"
 
 namespace pinfeed::vision::test {
 namespace {
 
-class ImagesOnGpu : public testing::TestWithParam<Decode> {
+struct DeviceRoute {
+  bool simulated = false;
+  Decode decode = Decode::gpu;
+};
+
+class ImagesOnADevice : public testing::TestWithParam<DeviceRoute> {
  protected:
   void SetUp() override {
+    if (GetParam().simulated) simulation_.emplace();
     if (cuda_device_count() == 0) GTEST_SKIP() << "no GPU";
   }
 
   static LoaderOptions on_gpu() {
-    return {.num_workers = 2, .device = "cuda", .decode = GetParam()};
+    return {.num_workers = 2, .device = "cuda", .decode = GetParam().decode};
   }
 
   /// The CPU path, which the other tests hold to Pillow, is the reference.
@@ -26,7 +35,25 @@ class ImagesOnGpu : public testing::TestWithParam<Decode> {
     }
   }
 
+  std::optional<pinfeed::detail::SimulatedGpus> simulation_;
   TempFolder folder_;
+};
+
+/// Notes for each row whether the worker left the decoding to the kernels.
+struct WatchedImages : ImageFolder {
+  std::shared_ptr<std::vector<bool>> offloaded = std::make_shared<std::vector<bool>>();
+
+  std::vector<DeviceStage> device_stages() const {
+    std::vector<DeviceStage> stages = also_for_simulated_gpus(ImageFolder::device_stages());
+    stages[0].run = [run = stages[0].run, rows = offloaded](StageBatch& batch) {
+      // Later epochs are prefetched while the test looks.
+      for (std::size_t row = 0; batch.epoch() == 0 && row < batch.size(); ++row) {
+        rows->push_back(batch.row("_pixels_image", row).host.empty());
+      }
+      run(batch);
+    };
+    return stages;
+  }
 };
 
 /// One view that needs a second pass would keep the whole image from the kernels.
@@ -40,15 +67,17 @@ std::vector<Transform> chains_of_one_pass(int count) {
   return chains;
 }
 
-TEST_P(ImagesOnGpu, EqualPillowOnRealPhotos) {
+TEST_P(ImagesOnADevice, EqualPillowOnRealPhotos) {
   const auto photos = real_data("imagenet-sample");
   if (!photos) GTEST_SKIP() << "no real photos";
   const std::vector<Transform> views{train_transform(224, DType::uint8),
                                      eval_transform(224, DType::uint8)};
-  EXPECT_EQ(expect_views_equal_pillow(files_below(*photos), views, {}, on_gpu()), 0U);
+  Paths files = files_below(*photos);
+  if (GetParam().simulated) files.resize(16);
+  EXPECT_EQ(expect_views_equal_pillow(files, views, {}, on_gpu()), 0U);
 }
 
-TEST_P(ImagesOnGpu, MixEveryFormatInOneBatchInEveryDtypeAndLayout) {
+TEST_P(ImagesOnADevice, MixEveryFormatInOneBatchInEveryDtypeAndLayout) {
   std::vector<Transform> views;
   for (const DType dtype : {DType::uint8, DType::float32, DType::float16, DType::bfloat16}) {
     views.push_back(train_transform(33, dtype, Layout::nchw));
@@ -57,27 +86,27 @@ TEST_P(ImagesOnGpu, MixEveryFormatInOneBatchInEveryDtypeAndLayout) {
   expect_as_on_cpu(make_images("formats", folder_), views);
 }
 
-TEST_P(ImagesOnGpu, AreAsOnTheCpuForEveryRealKind) {
+TEST_P(ImagesOnADevice, AreAsOnTheCpuForEveryRealKind) {
   const auto folder = real_data("images");
   if (!folder) GTEST_SKIP() << "no real images";
   expect_as_on_cpu(files_below(*folder), {train_transform(64), eval_transform(64)},
                    {.exif_orientation = true});
 }
 
-TEST_P(ImagesOnGpu, AreAsOnTheCpuForEveryOrderOfSteps) {
+TEST_P(ImagesOnADevice, AreAsOnTheCpuForEveryOrderOfSteps) {
   const Paths files = make_images("jpegs", folder_);
   for (const Transform& chain : chains_of_one_pass(100)) expect_as_on_cpu(files, {chain});
   expect_as_on_cpu(files, random_chains(20, 5));
 }
 
-TEST_P(ImagesOnGpu, AreTurnedUprightAsOnTheCpu) {
+TEST_P(ImagesOnADevice, AreTurnedUprightAsOnTheCpu) {
   const Transform flipped_first{
       {RandomHorizontalFlip{}, RandomVerticalFlip{}, RandomResizedCrop{20}}};
   expect_as_on_cpu(make_images("orientations", folder_), {flipped_first, eval_transform(20)},
                    {.exif_orientation = true});
 }
 
-TEST_P(ImagesOnGpu, AreAsOnTheCpuForSlivers) {
+TEST_P(ImagesOnADevice, AreAsOnTheCpuForSlivers) {
   for (const Size size : {Size(2000, 1), Size(1, 1024), Size(1, 1), Size(900, 5)}) {
     write_jpeg(folder_.path() / (std::to_string(size.width + size.height) + ".jpg"),
                textured_image(size.width, size.height));
@@ -87,27 +116,46 @@ TEST_P(ImagesOnGpu, AreAsOnTheCpuForSlivers) {
   }
 }
 
-TEST_P(ImagesOnGpu, AreAcceptedOrRefusedAsOnTheCpuWhenDamaged) {
+TEST_P(ImagesOnADevice, AreAcceptedOrRefusedAsOnTheCpuWhenDamaged) {
   const TempFolder sound;
   expect_as_on_cpu(damaged_jpegs(make_images("jpegs", sound), folder_, 150), {small_crop()});
 }
 
-TEST_P(ImagesOnGpu, AreHeldToTheLimits) {
+TEST_P(ImagesOnADevice, AreHeldToTheLimits) {
   write_jpeg(folder_.path() / "a.jpg", textured_image(64, 64));
   for (const DecodeOptions& limits :
        {DecodeOptions{.max_pixels = 100}, DecodeOptions{.max_file_bytes = 100},
         DecodeOptions{.max_header_bytes = 100}}) {
     DataLoader loader(
-        ImageFolder(FileList::scan_flat(folder_.path()), {train_transform(8), limits}), on_gpu());
+        WatchedImages{{FileList::scan_flat(folder_.path()), {train_transform(8), limits}}},
+        on_gpu());
     EXPECT_THAT(error_of<SampleError>([&] { loader.epoch(0).next(); }),
                 says("a.jpg", "limit is 100"));
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Decoded, ImagesOnGpu, testing::Values(Decode::cpu, Decode::gpu),
-                         [](const testing::TestParamInfo<Decode>& where) {
-                           return where.param == Decode::cpu ? "ByWorkers" : "ByKernels";
-                         });
+TEST_P(ImagesOnADevice, AreLeftToTheKernelsWhereThoseCoverThem) {
+  write_jpeg(folder_.path() / "a.jpg", textured_image(64, 64));
+  write_png(folder_.path() / "b.png", textured_image(64, 64));
+  const WatchedImages images{{FileList::scan_flat(folder_.path()), train_transform(8)}};
+  LoaderOptions options = on_gpu();
+  options.batch_size = 2;
+  DataLoader loader(images, options);
+  ASSERT_TRUE(loader.epoch(0).next());
+  EXPECT_THAT(*images.offloaded, testing::ElementsAre(options.decode == Decode::gpu, false));
+}
+
+std::string name_of_route(const testing::TestParamInfo<DeviceRoute>& route) {
+  return route.param.decode == Decode::cpu ? "DecodedByWorkers" : "DecodedByKernels";
+}
+
+INSTANTIATE_TEST_SUITE_P(Gpu, ImagesOnADevice,
+                         testing::Values(DeviceRoute{false, Decode::cpu},
+                                         DeviceRoute{false, Decode::gpu}),
+                         name_of_route);
+// Workers decode some of the files here too.
+INSTANTIATE_TEST_SUITE_P(Simulated, ImagesOnADevice,
+                         testing::Values(DeviceRoute{true, Decode::gpu}), name_of_route);
 
 }  // namespace
 }  // namespace pinfeed::vision::test
