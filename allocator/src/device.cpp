@@ -10,6 +10,7 @@
 #include <pinfeed/log.hpp>
 
 #include "platform.hpp"
+#include "settings.hpp"
 
 namespace pinfeed {
 namespace {
@@ -48,6 +49,10 @@ Device Device::choose(std::string_view name) {
                             detail::printable(name)));
   }
   detail::require_gpu(*device);
+  if (detail::environment_logs_placement()) {
+    detail::log(LogLevel::info, fmt::format("device {}: using {}, as asked (GPUs visible: {})",
+                                            name, device->name(), cuda_device_count()));
+  }
   return *device;
 }
 

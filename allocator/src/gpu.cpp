@@ -32,7 +32,14 @@ Gpu::Gpu(std::shared_ptr<Driver> driver, Device device)
     : device_(device),
       driver_(std::move(driver)),
       allocator_(driver_, device),
-      pinned_pool_(std::make_shared<PinnedPool>(driver_)) {}
+      pinned_pool_(std::make_shared<PinnedPool>(driver_)) {
+  configure(AllocatorSettings::from_environment(device));
+}
+
+void Gpu::configure(const AllocatorSettings& settings) {
+  allocator_.configure(settings);
+  pinned_pool_->set_limits(settings.pinned_limit_mb << 20, settings.pinned_cache_mb << 20);
+}
 
 void Gpu::retire_stream(Stream stream) {
   driver_->synchronize(stream);
@@ -99,6 +106,7 @@ std::shared_ptr<Gpu> gpu(Device device) {
 OwnedStream::OwnedStream(std::shared_ptr<Gpu> gpu, int priority) {
   gpu_ = std::move(gpu);
   handle_ = gpu_->driver().create_stream(priority);
+  gpu_->allocator().trust_stream(handle_);
 }
 
 Event::Event(std::shared_ptr<Gpu> gpu, bool timed) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -49,6 +50,8 @@ struct OutOfMemoryReport {
   std::vector<TagUsage> tags{};
   std::vector<GpuProcess> processes{};
 };
+
+using OutOfMemoryHandler = std::function<void(const OutOfMemoryReport& report)>;
 
 /// A request could not be met, even after waiting for pending frees, releasing the cache and
 /// calling the handlers. The allocator stays usable.

@@ -13,6 +13,7 @@ namespace pinfeed::detail {
 /// What a process has once for each GPU.
 class Gpu {
  public:
+  /// Starts with the settings of PINFEED_ALLOC_CONF.
   Gpu(std::shared_ptr<Driver> driver, Device device);
 
   Device device() const noexcept { return device_; }
@@ -20,6 +21,8 @@ class Gpu {
   CachingAllocator& allocator() noexcept { return allocator_; }
   PinnedPool& pinned_pool() noexcept { return *pinned_pool_; }
 
+  /// Applies `settings` to both pools.
+  void configure(const AllocatorSettings& settings);
   /// Waits for `stream`, and lets both pools forget it.
   void retire_stream(Stream stream);
 

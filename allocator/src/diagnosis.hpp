@@ -1,0 +1,15 @@
+#pragma once
+
+#include <string>
+
+#include <pinfeed/out_of_memory_error.hpp>
+
+namespace pinfeed::detail {
+
+/// `footprint_bytes` is what the request would take from the driver.
+Diagnosis diagnose(const OutOfMemoryReport& report, std::size_t footprint_bytes);
+
+/// The figures, the diagnosis and the remedy.
+std::string explain(const OutOfMemoryReport& report, bool expandable);
+
+}  // namespace pinfeed::detail
