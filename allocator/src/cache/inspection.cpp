@@ -52,6 +52,24 @@ std::size_t idle_bytes_of(const Segment& segment) {
   return bytes;
 }
 
+struct TagTally {
+  TagUsage usage;
+  /// What is left of each recent step. The last one that has ended has age 1.
+  std::map<std::size_t, std::size_t> bytes_by_age;
+
+  /// How many steps in a row, up to the last, have left something.
+  std::size_t streak() const {
+    std::size_t steps = 0;
+    while (bytes_by_age.contains(steps + 1)) ++steps;
+    return steps;
+  }
+  std::size_t bytes_within(std::size_t steps) const {
+    std::size_t sum = 0;
+    for (const auto& [age, bytes] : bytes_by_age) sum += age <= steps ? bytes : 0;
+    return sum;
+  }
+};
+
 }  // namespace
 
 MemorySnapshot DeviceCache::snapshot() {
@@ -99,40 +117,38 @@ OutOfMemoryReport DeviceCache::report(std::size_t bytes) {
   return report;
 }
 
-/// A tag grows if each of the latest steps has left blocks of it behind, and the total has risen
-/// by as much. A queue of batches passes the first test alone, and weights or activations neither.
+/// A tag grows if each of the latest steps has left blocks of it behind, and the total has risen by
+/// as much. A queue of batches passes the first test alone, and weights or activations neither.
 std::vector<TagUsage> DeviceCache::usage_by_tag() const {
-  struct Tally {
-    TagUsage usage;
-    std::vector<std::size_t> bytes_by_step;
-  };
   constexpr std::size_t kFewestSteps = 4;
-  const std::deque<StepMark>& marks = steps_;
-  const std::size_t steps = marks.empty() ? 0 : marks.size() - 1;
-  std::map<TagId, Tally> tallies;
+  std::map<TagId, TagTally> tallies;
   live_.for_each([&](const Block& block) {
-    Tally& tally = tallies[block.tag];
+    TagTally& tally = tallies[block.tag];
     tally.usage.bytes += block.bytes;
     ++tally.usage.blocks;
-    tally.bytes_by_step.resize(steps);
-    const auto next = std::ranges::upper_bound(marks, block.usage.serial, {}, &StepMark::serial);
-    if (next == marks.begin() || next == marks.end()) return;
-    tally.bytes_by_step[static_cast<std::size_t>(next - marks.begin()) - 1] += block.bytes;
+    const auto next = std::ranges::upper_bound(steps_, block.usage.serial, {}, &StepMark::serial);
+    if (next == steps_.begin() || next == steps_.end()) return;
+    tally.bytes_by_age[static_cast<std::size_t>(steps_.end() - next)] += block.bytes;
   });
-
-  std::vector<TagUsage> tags;
+  std::multimap<std::size_t, TagTally*, std::greater<>> by_streak;
   for (auto& [tag, tally] : tallies) {
-    // The run of latest steps that all left something, since growth may have begun recently.
-    std::size_t first = steps;
-    std::size_t left_bytes = 0;
-    while (first > 0 && tally.bytes_by_step[first - 1] > 0)
-      left_bytes += tally.bytes_by_step[--first];
-    if (steps - first >= kFewestSteps &&
-        marks.back().allocated_bytes >= marks[first].allocated_bytes + left_bytes / 2) {
-      tally.usage.growth_bytes_per_step = left_bytes / (steps - first);
-    }
     tally.usage.tag = tag_name(tag);
-    tags.push_back(std::move(tally.usage));
+    by_streak.emplace(tally.streak(), &tally);
+  }
+
+  // The longest streak claims the rise first, so that a leak does not make a queue look like one.
+  std::size_t claimed_per_step = 0;
+  std::vector<TagUsage> tags;
+  for (const auto& [streak, tally] : by_streak) {
+    if (streak >= kFewestSteps) {
+      const std::size_t per_step = tally->bytes_within(streak) / streak;
+      const std::size_t before = steps_[steps_.size() - 1 - streak].allocated_bytes;
+      if (steps_.back().allocated_bytes >= before + (claimed_per_step + per_step / 2) * streak) {
+        tally->usage.growth_bytes_per_step = per_step;
+        claimed_per_step += per_step;
+      }
+    }
+    tags.push_back(std::move(tally->usage));
   }
   std::ranges::sort(tags, std::greater{}, &TagUsage::bytes);
   return tags;

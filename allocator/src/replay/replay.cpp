@@ -1,14 +1,7 @@
 #include <pinfeed/detail/replay.hpp>
 
-#include <fmt/core.h>
-
 #include <algorithm>
-#include <cmath>
 #include <utility>
-
-#include <pinfeed/detail/text.hpp>
-
-#include "words.hpp"
 
 namespace pinfeed::detail {
 namespace {
@@ -79,28 +72,6 @@ ReplayResult replay(const Trace& trace, CachingAllocator& allocator) {
   }
   result.stats = allocator.stats();
   return result;
-}
-
-std::size_t parse_capacity(std::string_view text) {
-  const std::string word = lower_case(trimmed(text));
-  const std::size_t digits = std::min(word.find_first_not_of("0123456789."), word.size());
-  const std::optional<double> number =
-      parse_number<double>(std::string_view(word).substr(0, digits));
-  std::string_view unit = trimmed(std::string_view(word).substr(digits));
-  const std::size_t prefix =
-      unit.empty() ? std::string_view::npos : std::string_view("kmgt").find(unit[0]);
-  if (prefix != std::string_view::npos) unit.remove_prefix(1);
-
-  // Cards are sold in GB and hold GiB, so both mean the power of two.
-  const bool known = unit.empty() || unit == "b" ||
-                     (prefix != std::string_view::npos && (unit == "ib" || unit == "i"));
-  const double bytes = std::ldexp(number.value_or(0), 10 * static_cast<int>(prefix + 1));
-  if (!known || bytes < 0x1p21 || bytes > 0x1p42) {
-    throw Error(fmt::format(
-        "\"{}\" is no capacity. Give one from 2MiB to 4TiB with its unit, such as 24GiB.",
-        printable(text)));
-  }
-  return static_cast<std::size_t>(bytes);
 }
 
 }  // namespace pinfeed::detail

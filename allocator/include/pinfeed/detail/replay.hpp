@@ -39,7 +39,4 @@ ReplayResult replay(const Trace& trace, CachingAllocator& allocator);
 std::string replay_page(const ReplayResult& result, std::string_view trace_name,
                         std::string_view device_name);
 
-/// Reads "24GiB", "23.7 GB", "512m" or "1000000". Throws Error.
-std::size_t parse_capacity(std::string_view text);
-
 }  // namespace pinfeed::detail

@@ -1,0 +1,7 @@
+#include "peers/peers.hpp"
+
+namespace pinfeed::bench_allocator {
+
+std::vector<Contender> cuda_contenders() { return {}; }
+
+}  // namespace pinfeed::bench_allocator
