@@ -28,7 +28,7 @@ CLI::Option* add_to_parser(CLI::App& parser, const Flag& flag) {
     return true;
   };
   CLI::Option* option = parser.add_option(flag.name, take_all, flag.help);
-  if (flag.kind == Flag::Kind::arguments) option->expected(-1)->allow_extra_args();
+  if (flag.kind == Flag::Kind::arguments) option->expected(1, -1)->allow_extra_args();
   if (flag.kind == Flag::Kind::value) option->take_last();
   const std::string shown_default = flag.default_text.empty() ? "" : " (" + flag.default_text + ")";
   return option->type_name(flag.placeholder + shown_default)->required(flag.is_required);

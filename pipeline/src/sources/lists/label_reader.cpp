@@ -5,7 +5,8 @@
 #include <cmath>
 
 #include "sources/io/messages.hpp"
-#include "sources/io/names.hpp"
+#include "sources/lists/accents.hpp"
+#include "sources/lists/list_layout.hpp"
 
 namespace pinfeed::sources {
 namespace {
@@ -23,7 +24,7 @@ std::optional<Number> parse_whole_text(std::string_view text) {
 LabelReader::LabelReader(std::string_view file, const std::vector<std::string>& classes)
     : file_(file), classes_(classes) {
   for (const std::string& name : classes) {
-    if (!numbers_.emplace(name, std::ssize(numbers_)).second) {
+    if (!numbers_.emplace(with_joined_accents(name), std::ssize(numbers_)).second) {
       fail("the class {} is given twice.", excerpt(name));
     }
   }
@@ -67,7 +68,10 @@ std::int64_t LabelReader::find_given_class(std::string_view label, std::size_t l
 
 void LabelReader::add(std::string_view label, std::size_t line) {
   if (label.empty()) {
-    fail("{}, line {}: the label is missing.\n  Fill it in, or remove the line.", file_, line);
+    fail(
+        "{}, line {}: the label is missing.\n  Fill it in or remove the line, or set label_column "
+        "to \"-\" for no labels.",
+        file_, line);
   }
   if (!classes_.empty()) {
     labels_.push_back(find_given_class(label, line));
@@ -96,10 +100,11 @@ void LabelReader::number_classes_in_order() {
   for (const auto& [name, number] : numbers_) {
     final_numbers[static_cast<std::size_t>(number)] = std::ssize(classes_);
     classes_.push_back(name);
-    const auto [other, is_new] = spellings.emplace(ascii_lower(name), name);
+    const auto [other, is_new] = spellings.emplace(name_key(name), name);
     if (!is_new && !std::exchange(has_warned, true)) {
-      report(LogLevel::warning, "{}: {} and {} differ only in letter case, and are two classes.",
-             file_, excerpt(other->second), excerpt(name));
+      report(LogLevel::warning,
+             "{}: {} and {} differ only in letter case or punctuation, yet are two classes.", file_,
+             excerpt(other->second), excerpt(name));
     }
   }
   for (std::int64_t& label : labels_) label = final_numbers[static_cast<std::size_t>(label)];

@@ -4,6 +4,7 @@
 #include "sources/io/file.hpp"
 #include "sources/io/messages.hpp"
 #include "sources/io/names.hpp"
+#include "sources/lists/accents.hpp"
 #include "sources/lists/encoding.hpp"
 #include "sources/lists/file_table.hpp"
 #include "sources/lists/label_reader.hpp"
@@ -35,7 +36,7 @@ class ListParser {
     const std::string_view path = row.cell(layout_.path_column);
     if (row.cell(0).starts_with('#')) return list_.has_file(path);
     return !layout_.header || has_extension(path) || path.empty() ||
-           column_key(path) != column_key(layout_.header->cell(layout_.path_column));
+           name_key(path) != name_key(layout_.header->cell(layout_.path_column));
   }
 
   void check(const Row& row, std::string_view path) const {
@@ -67,8 +68,9 @@ class ListParser {
       if (*turns_backslashes_) std::ranges::replace(path, '\\', '/');
     }
     while (path.starts_with("./")) path.erase(0, path.find_first_not_of('/', 1));
-    table_.names.push_back(path);
-    if (layout_.label_column) labels_.add(row.cell(*layout_.label_column), row.line);
+    table_.names.push_back(list_.spelling_on_disk(std::move(path)));
+    if (layout_.label_column)
+      labels_.add(with_joined_accents(row.cell(*layout_.label_column)), row.line);
   }
 
   /// A few missing files are the loader's to report or skip. If all are, the root is wrong.

@@ -9,6 +9,7 @@
 
 #include "sources/io/messages.hpp"
 #include "sources/io/names.hpp"
+#include "sources/lists/accents.hpp"
 
 namespace pinfeed::sources {
 namespace {
@@ -36,12 +37,12 @@ struct LayoutGuess {
 
 /// More for a better name, and 0 for one that is not known.
 std::size_t rank_of_name(std::string_view name, std::span<const std::string_view> known) {
-  return static_cast<std::size_t>(known.end() - std::ranges::find(known, column_key(name)));
+  return static_cast<std::size_t>(known.end() - std::ranges::find(known, name_key(name)));
 }
 
 std::size_t rank_as_path_header(std::string_view name, const ListOptions& options) {
   if (options.path_column.empty()) return rank_of_name(name, kPathColumnNames);
-  return !name.empty() && column_key(name) == column_key(options.path_column) ? 1 : 0;
+  return !name.empty() && name_key(name) == name_key(options.path_column) ? 1 : 0;
 }
 
 LayoutGuess try_path_column(const ListSource& list, std::span<const Row> rows, char separator,
@@ -104,7 +105,7 @@ LayoutGuess best_guess(const ListSource& list) {
 
 std::optional<std::size_t> named_label_column(const ListSource& list, const ListLayout& layout) {
   const std::string& asked = list.options->label_column;
-  const std::string key = column_key(asked);
+  const std::string key = name_key(asked);
   const std::array<std::string_view, 1> only{key};
   const auto rank = [&](const std::string& name) {
     return asked.empty() ? rank_of_name(name, kLabelColumnNames) : rank_of_name(name, only);
@@ -156,13 +157,22 @@ bool ListSource::has_file_as_written(std::string_view name) const {
          S_ISREG(status.st_mode);
 }
 
+std::string ListSource::spelling_on_disk(std::string name) const {
+  if (std::ranges::all_of(name, [](unsigned char c) { return c < 0x80; })) return name;
+  for (const std::string& other : {with_joined_accents(name), with_split_accents(name)}) {
+    if (other != name && !has_file_as_written(name) && has_file_as_written(other)) return other;
+  }
+  return name;
+}
+
 bool ListSource::has_file(std::string_view name) const {
   std::string turned(name);
   std::ranges::replace(turned, '\\', '/');
-  return has_file_as_written(turned) || (turned != name && has_file_as_written(name));
+  return has_file_as_written(spelling_on_disk(turned)) ||
+         (turned != name && has_file_as_written(name));
 }
 
-std::string column_key(std::string_view name) {
+std::string name_key(std::string_view name) {
   std::string key = ascii_lower(name);
   std::erase_if(key, [](unsigned char c) {
     return c < 0x80 && (c < 'a' || c > 'z') && (c < '0' || c > '9');

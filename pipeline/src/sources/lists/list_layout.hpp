@@ -19,9 +19,11 @@ struct ListSource {
   std::string_view root;
   const ListOptions* options = nullptr;
 
-  /// Whether `name` is a file, as it is written or with its backslashes turned into slashes.
+  /// Whether `name` is a file, as it is written or with other slashes and accents.
   bool has_file(std::string_view name) const;
   bool has_file_as_written(std::string_view name) const;
+  /// `name`, with its accents joined or split if only that names a file.
+  std::string spelling_on_disk(std::string name) const;
 };
 
 struct ListLayout {
@@ -40,7 +42,7 @@ struct ListLayout {
 /// name files. Throws Error if none does, or if the labels could be in several columns.
 ListLayout find_layout(const ListSource& list);
 
-/// A column's name without letter case, spaces and punctuation.
-std::string column_key(std::string_view name);
+/// A name without letter case, spaces and punctuation.
+std::string name_key(std::string_view name);
 
 }  // namespace pinfeed::sources

@@ -24,13 +24,14 @@ std::string_view without_closing_padding(std::string_view text) {
 }
 
 /// The first of two cells that spaces divide ends at the last extension that something follows,
-/// or else at the last space.
+/// or else at the space that leaves the most to the path.
 std::size_t spaced_cell_length(std::string_view line) {
   line = without_closing_padding(line);
   for (std::size_t end = line.size(); end-- > 0;) {
     if ((line[end] == ' ' || line[end] == '\t') && has_extension(line.substr(0, end))) return end;
   }
-  return std::min(line.find_last_of(" \t"), line.size());
+  return std::min(has_extension(line) ? line.find_first_of(" \t") : line.find_last_of(" \t"),
+                  line.size());
 }
 
 }  // namespace
