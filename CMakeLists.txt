@@ -8,6 +8,7 @@ option(PINFEED_BUILD_CLI "Build the pinfeed command" ${PROJECT_IS_TOP_LEVEL})
 option(PINFEED_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
 option(PINFEED_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(PINFEED_BUILD_BENCHMARKS "Build the benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(PINFEED_BUILD_FUZZERS "Build the libFuzzer programs, with clang" OFF)
 option(PINFEED_WERROR "Treat warnings as errors" OFF)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)

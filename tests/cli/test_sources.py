@@ -1,0 +1,142 @@
+import gzip
+import io
+import os
+import shutil
+import tarfile
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from reference import SMALL, assert_same, eval_pixels, files_in
+
+
+def write_tar(path, members, mode="w", **options):
+    with tarfile.open(path, mode, **options) as archive:
+        for name, content in members.items():
+            member = tarfile.TarInfo(name)
+            member.size = len(content)
+            archive.addfile(member, io.BytesIO(content))
+
+
+def rows_of(dump, field):
+    offsets = dump[f"{field}_offsets"]
+    assert len(offsets) == len(dump["index"]) + 1
+    return [dump[field][start:end].tobytes() for start, end in zip(offsets, offsets[1:])]
+
+
+@pytest.fixture(scope="module")
+def expected(pinfeed, photos):
+    return pinfeed.dump(photos, *SMALL)
+
+
+@pytest.fixture
+def shards(photos, expected, tmp_path):
+    """The photos in two shards, of which the second is gzipped."""
+    members = [{}, {}]
+    for number, (file, label) in enumerate(zip(files_in(photos), expected["label"])):
+        members[number // 11][file.name] = file.read_bytes()
+        members[number // 11][f"{file.stem}.cls"] = b"%d\n" % label
+    (tmp_path / "shards").mkdir()
+    write_tar(tmp_path / "shards/00.tar", members[0])
+    write_tar(tmp_path / "shards/01.tar", members[1], "w:gz")
+    return tmp_path / "shards"
+
+
+def test_a_list_gives_what_its_folder_gives(pinfeed, photos, expected, tmp_path):
+    lines = [f"{file.parent.name}\\{file.name};{file.parent.name}" for file in files_in(photos)]
+    listing = tmp_path / "list.csv"
+    listing.write_bytes("\r\n".join(["My photos", "File;CLASS", *lines]).encode("utf-16"))
+    assert_same(pinfeed.dump(listing, "--root", photos, *SMALL), expected)
+    flipped = pinfeed.dump(listing, "--root", photos, "--classes", "cat,bee,ant", *SMALL)
+    assert np.array_equal(flipped["label"], 2 - expected["label"])
+
+
+def test_a_flat_folder_and_single_images_have_no_labels(pinfeed, photos, expected):
+    first = {"image": expected["image"][:8], "index": np.arange(8)}
+    assert_same(pinfeed.dump(photos / "ant", *SMALL), first)
+    assert_same(pinfeed.dump(*files_in(photos)[:8], *SMALL), first)
+    assert "no class folders" in pinfeed("check", photos / "ant").stderr
+    assert pinfeed.dump(photos, "--format", "flat", *SMALL).keys() == {"image", "index"}
+
+
+def test_files_beside_class_folders_do_not_hide_them(pinfeed, photos, expected, tmp_path):
+    root = shutil.copytree(photos, tmp_path / "root")
+    write_tar(root / "download.tar", {"a.txt": b"1"})
+    np.save(root / "means.npy", np.zeros(3))
+    assert_same(pinfeed.dump(root, *SMALL), expected)
+
+
+def test_shards_are_named_by_pattern_folder_or_one_by_one(pinfeed, shards, expected, device):
+    patterns = [[shards / "{00..01}.tar"], [shards / "*.tar"], [shards], sorted(shards.iterdir())]
+    for data in patterns:
+        assert_same(pinfeed.dump(*data, *SMALL, "--device", device), expected)
+
+
+def test_ranks_that_start_together_unpack_a_shard_once(pinfeed, shards):
+    with ThreadPoolExecutor(4) as ranks:
+        results = list(ranks.map(lambda _: pinfeed("check", shards), range(4)))
+    assert sum("unpacking" in result.stderr for result in results) == 1
+
+
+def test_a_saved_index_stands_for_its_data(pinfeed, photos, shards, expected, tmp_path):
+    index = tmp_path / "index"
+    for data in photos, shards:
+        assert pinfeed.json("index", data, "--out", index)["samples"] == 22
+        assert_same(pinfeed.dump(index, *SMALL), expected)
+    assert_same(pinfeed.dump(index, "--root", shards.rename(tmp_path / "moved"), *SMALL), expected)
+
+
+@pytest.mark.parametrize("kind", [tarfile.USTAR_FORMAT, tarfile.GNU_FORMAT, tarfile.PAX_FORMAT])
+def test_long_names_are_read_in_every_tar_format(pinfeed, tmp_path, kind):
+    members = {f"{'d' * 120}/é{n}.txt": b"%d" % n * (n * 300) for n in range(7)}
+    write_tar(tmp_path / "a.tar", members, format=kind, pax_headers={"comment": "global"})
+    dump = pinfeed.dump(tmp_path / "a.tar", "--batch-size", 3)
+    assert rows_of(dump, "txt") == list(members.values())
+
+    write_tar(tmp_path / "a.tar", {**members, f"{'d' * 120}/last.json": b""}, format=kind)
+    report = pinfeed.json("check", tmp_path / "a.tar", code=1)
+    assert [bad["path"] for bad in report["unreadable"]] == [f"{tmp_path}/a.tar: {'d' * 120}/last"]
+
+
+@pytest.mark.parametrize("kind", [tarfile.GNU_FORMAT, tarfile.PAX_FORMAT])
+def test_a_hard_link_in_a_shard_is_its_target(pinfeed, tmp_path, kind):
+    folder = tmp_path / ("d" * 120)
+    folder.mkdir()
+    (folder / "a.txt").write_bytes(b"same")
+    os.link(folder / "a.txt", folder / "b.txt")
+    (folder / "c.txt").symlink_to("a.txt")
+    with tarfile.open(tmp_path / "a.tar", "w", format=kind) as archive:
+        archive.add(folder, f"./{folder.name}")
+    assert rows_of(pinfeed.dump(tmp_path / "a.tar"), "txt") == [b"same", b"same"]
+    assert "1 symbolic link" in pinfeed("check", tmp_path / "a.tar").stderr
+
+
+@pytest.mark.parametrize("kind", [tarfile.GNU_FORMAT, tarfile.PAX_FORMAT])
+def test_members_after_one_of_9_gib_are_found(pinfeed, tmp_path, kind):
+    huge = tarfile.TarInfo("a.txt")
+    huge.size = 9 << 30
+    write_tar(tmp_path / "rest.tar", {"b.txt": b"after"})
+    with open(tmp_path / "a.tar", "wb") as file:
+        file.write(huge.tobuf(kind))
+        file.seek(huge.size, os.SEEK_CUR)
+        file.write((tmp_path / "rest.tar").read_bytes())
+    report = pinfeed.json("check", tmp_path / "a.tar", code=1)
+    (tmp_path / "a.tar").unlink()
+    assert report["samples"] == 2
+    assert [(bad["index"], "limit" in bad["reason"]) for bad in report["unreadable"]] == [(0, True)]
+
+
+def test_real_shards_equal_what_tarfile_reads(pinfeed, real_data):
+    folder = real_data("webdataset")
+    with tarfile.open(folder / "sample.tgz") as archive:
+        members = {member.name: archive.extractfile(member).read() for member in archive}
+    keys = list(dict.fromkeys(name.split(".")[0] for name in members))
+    dump = pinfeed.dump(folder / "sample.tgz", *SMALL)
+    assert dump["label"].tolist() == [int(members[f"{key}.cls"]) for key in keys]
+    pixels = [eval_pixels(io.BytesIO(members[f"{key}.png"]), 16) for key in keys]
+    assert np.array_equal(dump["image"], pixels)
+
+    with tarfile.open(folder / "compressed.tar") as archive:
+        texts = [gzip.decompress(archive.extractfile(m).read()) for m in archive if m.isfile()]
+    rows = rows_of(pinfeed.dump(folder / "compressed.tar", "--batch-size", 2), "txt.gz")
+    assert [gzip.decompress(row) for row in rows] == texts

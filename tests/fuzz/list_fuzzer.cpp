@@ -1,0 +1,21 @@
+// CSV, TSV and text lists.
+
+#include <pinfeed/file_list.hpp>
+
+#include "harness.hpp"
+
+extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
+  using namespace pinfeed;
+  // The files that the seeds name.
+  [[maybe_unused]] static const auto files = {fuzz::as_file("", "a.jpg"),
+                                              fuzz::as_file("", "é b.png")};
+  return fuzz::accept_or_refuse(data, size, [](std::string_view bytes) {
+    const FileList list = FileList::read_list(fuzz::as_file(bytes));
+    for (std::size_t i = 0; i < list.size(); ++i) {
+      fuzz::require(list.path(i).starts_with('/'), "paths are absolute");
+      if (list.classes().empty()) continue;
+      fuzz::require(list.label(i) >= 0 && list.label(i) < std::ssize(list.classes()),
+                    "each label has a class");
+    }
+  });
+}

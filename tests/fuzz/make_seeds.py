@@ -1,0 +1,92 @@
+"""Writes valid inputs for NAME_fuzzer into FOLDER/NAME. Usage: make_seeds.py FOLDER"""
+
+import gzip
+import io
+import json
+import struct
+import sys
+import tarfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+
+def array() -> Iterator[bytes]:
+    values = np.arange(24).reshape(2, 3, 4)
+    for number, dtype in enumerate(["?", "u1", ">i2", "<u4", ">f8", ">c8", "<U2"]):
+        for order in "CF":
+            file = io.BytesIO()
+            np.lib.format.write_array(file, values.astype(dtype, order=order), (1 + number % 3, 0))
+            yield file.getvalue()
+    yield gzip.compress(file.getvalue())
+    for code, dtype in (0x08, "u1"), (0x0C, ">i4"), (0x0E, ">f8"):
+        idx = struct.pack(">HBB3I", 0, code, 3, *values.shape) + values.astype(dtype).tobytes()
+        yield from (idx, gzip.compress(idx))
+
+
+def tar() -> Iterator[bytes]:
+    for kind in tarfile.USTAR_FORMAT, tarfile.GNU_FORMAT, tarfile.PAX_FORMAT:
+        file = io.BytesIO()
+        with tarfile.open(fileobj=file, mode="w", format=kind) as archive:
+            for name in "./a.JPG", "d" * 110 + "/é.left.png", "a.cls":
+                member = tarfile.TarInfo(name)
+                member.size, member.pax_headers = 2, {"size": "2"} if "left" in name else {}
+                archive.addfile(member, io.BytesIO(b"12"))
+            link = tarfile.TarInfo("b.jpg")
+            link.type, link.linkname = tarfile.LNKTYPE, "a.JPG"
+            archive.addfile(link)
+            plain = file.getvalue() + bytes(512)
+        yield from (plain, gzip.compress(plain))
+
+
+def lists() -> Iterator[bytes]:
+    for text in (
+        'Title\n,path,label,note\n0,a.jpg,1,"x\ny"\n1,".\\é b.png",2.0e+00,\n',
+        "File;Class\r\na.jpg;cat\r\ne\u0301 b.png;Cat\r\n",
+        "# comment\na.jpg 3\né b.png 4\n",
+        "a.jpg\t1\r/b.jpg\t2\r",
+        "a.jpg\né b.png\n",
+    ):
+        for encoding in "utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-32", "cp1252":
+            yield text.encode(encoding, "ignore")
+
+
+def index() -> Iterator[bytes]:
+    def section(content: bytes) -> bytes:
+        return struct.pack("<Q", len(content)) + content
+
+    def numbers(*values: int) -> bytes:
+        return section(struct.pack(f"<{len(values)}Q", *values))
+
+    def texts(*values: bytes) -> bytes:
+        return section(b"".join(values)) + numbers(*np.cumsum([len(text) for text in values]))
+
+    names = section(b"/") + texts(b"a.jpg", b"b.jpg")
+    yield b"pinfeed file list 1\n" + names + numbers(0, 1) + texts(b"ant", b"bee")
+    shards = section(b"/") + texts(b"s.tar", b"s.tar") + numbers(4096, 4096) + numbers(1, 2)
+    samples = texts(b"a", b"b") + numbers(1, 2) + numbers(512, 2, 0, 1536, 3, 1)
+    yield b"pinfeed tar index 1\n" + shards + samples + texts(b"x", b"y")
+
+
+def state() -> Iterator[bytes]:
+    head = {"format": "pinfeed-state", "version": 1, "fingerprint": "ab", "seed": "3", "epoch": 1}
+    place = {"position": 8, "samples": 20, "global_batch_size": 4, "sampler_state": "00ff"}
+    yield json.dumps({**head, "kind": "indexed", "sampler": "shuffled", **place}).encode()
+    parts = [{"samples": 3, "ended": False, "saved": "31"}] * 2
+    place = {"rank": 0, "world_size": 2, "turn": 1, "parts": parts}
+    yield json.dumps({**head, "kind": "stream", **place}).encode()
+
+
+SEEDS = {"array": array, "tar": tar, "list": lists, "index": index, "state": state}
+
+
+def main(root: Path) -> None:
+    for name, make in SEEDS.items():
+        (root / name).mkdir(parents=True, exist_ok=True)
+        for number, seed in enumerate(make()):
+            (root / name / f"seed{number}").write_bytes(seed)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
