@@ -24,6 +24,25 @@ function(pinfeed_test_suite name)
                        WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 endfunction()
 
+# A Python with pytest, NumPy and Pillow.
+set(test_python /usr/bin/python3)
+if(DEFINED ENV{PINFEED_TEST_PYTHON})
+  set(test_python $ENV{PINFEED_TEST_PYTHON})
+endif()
+
+# Makes a test of each test_*.py in the current folder. Further arguments are VARIABLE=value.
+function(pinfeed_pytest_suite name)
+  file(GLOB files CONFIGURE_DEPENDS test_*.py)
+  foreach(file IN LISTS files)
+    cmake_path(GET file STEM stem)
+    add_test(NAME ${name}.${stem} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
+             COMMAND ${test_python} -B -m pytest -q -rs -p no:cacheprovider ${file})
+    # A file whose tests all skipped themselves is shown as skipped.
+    set_tests_properties(${name}.${stem} PROPERTIES
+      ENVIRONMENT "${ARGN}" SKIP_REGULAR_EXPRESSION "\n[0-9]+ skipped in ")
+  endforeach()
+endfunction()
+
 # Each folder here with a CMakeLists.txt is a suite.
 file(GLOB suites CONFIGURE_DEPENDS */CMakeLists.txt)
 foreach(suite IN LISTS suites)

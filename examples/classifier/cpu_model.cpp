@@ -1,0 +1,43 @@
+#include <utility>
+#include <vector>
+
+#include "model.hpp"
+
+namespace {
+
+class CpuModel final : public Model {
+ public:
+  explicit CpuModel(std::size_t classes)
+      : classes_(classes),
+        features_(kBatchSize * kFeatures),
+        outputs_(kBatchSize * classes),
+        weights_(classes * kFeatures) {}
+
+  void train(const float* images, const std::int64_t* labels, std::size_t rows) override {
+    const Net net{images,          labels,          rows,          classes_, features_.data(),
+                  outputs_.data(), weights_.data(), scores_.data()};
+    for (std::size_t row = 0; row < rows; ++row) {
+      for (std::size_t feature = 0; feature < kFeatures; ++feature) net.pool(row, feature);
+      for (std::size_t label = 0; label < classes_; ++label) net.predict(row, label);
+      net.compare(row);
+    }
+    for (std::size_t label = 0; label < classes_; ++label) {
+      for (std::size_t feature = 0; feature < kFeatures; ++feature) net.learn(label, feature);
+    }
+  }
+
+  Scores take_scores() override { return std::exchange(scores_, {}); }
+
+ private:
+  std::size_t classes_;
+  std::vector<float> features_;
+  std::vector<float> outputs_;
+  std::vector<float> weights_;
+  Scores scores_;
+};
+
+}  // namespace
+
+std::unique_ptr<Model> make_cpu_model(std::size_t classes) {
+  return std::make_unique<CpuModel>(classes);
+}

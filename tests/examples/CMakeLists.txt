@@ -1,0 +1,3 @@
+if(PINFEED_BUILD_EXAMPLES)
+  pinfeed_pytest_suite(examples PINFEED_PROGRAMS=$<TARGET_FILE_DIR:classifier>)
+endif()
