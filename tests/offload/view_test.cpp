@@ -112,6 +112,17 @@ TEST_P(Kernels, ShrinkAndEnlargeByLargeFactorsAsPillowDoes) {
   expect_pillows_views(run(rows, {rgb_format(28, 28)}), rows);
 }
 
+TEST_P(Kernels, CropLargePhotosThatShareABatchAsPillowDoes) {
+  PlanDraws draws;
+  std::vector<KernelRow> rows;
+  for (const JpegRecipe& recipe :
+       {JpegRecipe{1500, 1000, {}, 98}, JpegRecipe{}, JpegRecipe{1600, 1200, {3, 2, 2}, 98}}) {
+    const std::string file = make_jpeg(recipe);
+    rows.push_back({file, {draws.training(header_of(file).value(), 64)}});
+  }
+  expect_pillows_views(run(rows, {rgb_format(64, 64)}), rows);
+}
+
 TEST_P(Kernels, CropAndResizeRealPhotosAsPillowDoes) {
   const auto folder = real_data("imagenet-sample");
   if (!folder) GTEST_SKIP() << "no real photos";

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <bit>
 #include <climits>
+#include <numeric>
 #include <utility>
 
 #include <pinfeed/error.hpp>
@@ -84,6 +85,28 @@ GridRange extend_grid(std::uint32_t& grid, std::uint32_t blocks) {
   return {std::exchange(grid, grid + blocks), blocks};
 }
 
+/// Subsampled scans take the most rounds to synchronise, so they start first.
+void place_chunks(std::span<ImageJob> images) {
+  std::uint32_t grid = 0;
+  for (const bool subsampled : {true, false}) {
+    for (ImageJob& image : images) {
+      if ((image.header.blocks_per_mcu() > 3) != subsampled) continue;
+      image.chunks = extend_grid(grid, image.chunks.count);
+    }
+  }
+}
+
+/// The chunks of one image finish one after the other. Large photos therefore take turns, so that
+/// the GPU is not filled with blocks that wait in the same line.
+std::uint32_t choose_chunk_stride(const Work& work) {
+  constexpr std::uint32_t kLongScanChunks = 16;
+  constexpr double kGoldenSection = 0.618;
+  if (work.chunk_count <= kLongScanChunks * work.image_count) return 1;
+  auto stride = static_cast<std::uint32_t>(work.chunk_count * kGoldenSection);
+  while (std::gcd(stride, work.chunk_count) != 1) ++stride;
+  return stride;
+}
+
 template <class T>
 std::size_t bytes_of(const std::vector<T>& values) {
   return values.size() * sizeof(T);
@@ -136,7 +159,6 @@ BatchPlan::Round BatchPlan::Round::completed() const {
   if (work.image_count == 0) return round;
   round.work.tables_at = round.reserve(sizeof(ImageTables) * work.image_count);
   round.work.links_at = round.reserve(sizeof(ChunkLink) * work.chunk_count);
-  round.work.next_chunk_at = round.reserve(sizeof(std::uint32_t));
   round.work.streams_at = round.reserve(std::size_t{kStreamBytes} * work.chunk_count);
   round.work.chunk_owners_at = round.reserve(sizeof(std::uint32_t) * work.chunk_count);
   round.work.block_tile_owners_at = round.reserve(sizeof(std::uint32_t) * work.block_tile_count);
@@ -203,7 +225,8 @@ void BatchPlan::plan_image(Round& round, ImageJob& image) {
   }
   image.index_at = round.reserve(sizeof(BlockEntry) * blocks);
   image.block_tiles = extend_grid(round.work.block_tile_count, tiles);
-  image.chunks = extend_grid(round.work.chunk_count, count_chunks(image.header));
+  image.chunks.count = count_chunks(image.header);
+  round.work.chunk_count += image.chunks.count;
   round.work.max_table_count = std::max(round.work.max_table_count, image.header.table_count);
   ++round.work.image_count;
 }
@@ -236,10 +259,14 @@ std::size_t BatchPlan::scratch_bytes() const {
 }
 
 std::vector<std::byte> BatchPlan::jobs() const {
+  std::vector<ImageJob> images = images_;
+  for (const Round& round : rounds_) {
+    place_chunks(std::span(images).subspan(round.first_image, round.work.image_count));
+  }
   std::vector<std::byte> bytes(bytes_of(outputs_) + bytes_of(views_) + bytes_of(images_));
   auto to = bytes.begin();
   for (const auto part : {std::as_bytes(std::span(outputs_)), std::as_bytes(std::span(views_)),
-                          std::as_bytes(std::span(images_))}) {
+                          std::as_bytes(std::span(images))}) {
     to = std::copy(part.begin(), part.end(), to);
   }
   return bytes;
@@ -258,6 +285,7 @@ std::vector<Work> BatchPlan::rounds(const void* jobs, void* scratch,
     work.views = views + work.first_row * outputs_.size();
     work.images = images + round.first_image;
     work.rejections = rejections;
+    work.chunk_stride = choose_chunk_stride(work);
   }
   return all;
 }

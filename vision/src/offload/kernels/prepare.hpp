@@ -54,8 +54,7 @@ struct PrepareKernel {
     for (std::uint32_t i = thread; i < image.chunks.count; i += kThreads) {
       work.at<ChunkLink>(work.links_at)[image.chunks.first + i].state = 0;
     }
-    if (thread == 0) tables.damaged = 0;
-    if (thread == 0 && index == 0) *work.at<std::uint32_t>(work.next_chunk_at) = 0;
+    if (thread == 0) tables.damaged = tables.chunks_taken = 0;
   }
 
   /// The zigzag runs along the diagonals, up and down in turn, and is symmetric about its middle.

@@ -7,11 +7,11 @@ namespace pinfeed::vision::detail::offload {
 /// Finds where each wanted block begins, and its DC value. A block of threads owns a chunk of one
 /// image's scan, and a thread owns a piece of that.
 ///
-/// Every thread walks its piece from a guessed state. A piece whose predecessor ended in another
-/// state is walked again from there, until all agree: a decoder soon falls into step with a Huffman
-/// stream, so most rounds leave few pieces. A chunk follows the one before it in the same way,
-/// through a ChunkLink. Prefix sums then tell each piece its first block and its DC values, and the
-/// pieces that hold wanted blocks are walked once more to index them.
+/// Every thread walks the end of its piece from a guessed state. A piece is then walked from where
+/// its predecessor ended, again and again until all agree: a decoder soon falls into step with a
+/// Huffman stream, so most rounds leave few pieces. A chunk follows the one before it in the same
+/// way, through a ChunkLink. Prefix sums then tell each piece its first block and its DC values,
+/// and the pieces that hold wanted blocks are walked once more to index them.
 class ScanKernel {
  public:
   static constexpr int kThreads = kChunkThreads;
@@ -34,7 +34,7 @@ class ScanKernel {
     };
     /// Of the earlier chunks.
     Summary before;
-    std::uint32_t ticket;
+    std::uint32_t chunk;
     std::uint32_t queued;
     /// The previous chunk's ChunkLink::state, as last seen.
     std::uint32_t entry;
@@ -48,13 +48,14 @@ class ScanKernel {
   }
 
   template <class Team>
-  PINFEED_HD static void run(Team& team, Shared& shared, const Work& work,
-                             std::uint32_t /*block*/) {
-    // Chunks go out in order, so the one that a block waits for is always running or done.
+  PINFEED_HD static void run(Team& team, Shared& shared, const Work& work, std::uint32_t block) {
+    const std::uint64_t place = std::uint64_t{block} * work.chunk_stride % work.chunk_count;
+    const std::uint32_t image_index = work.at<std::uint32_t>(work.chunk_owners_at)[place];
+    // An image's chunks go out in order, so the one that a block waits for is running or done.
     team.each([&](int thread) {
-      if (thread == 0) shared.ticket = take_next(*work.at<std::uint32_t>(work.next_chunk_at));
+      if (thread == 0) shared.chunk = take_next(work.tables(image_index).chunks_taken);
     });
-    ScanKernel kernel(shared, work);
+    ScanKernel kernel(shared, work, image_index);
     kernel.load(team);
     kernel.synchronise(team);
     kernel.sum_up(team);
@@ -69,17 +70,17 @@ class ScanKernel {
   static constexpr std::uint32_t kKnown = 1;
   static constexpr std::uint32_t kFinal = 2;
 
-  PINFEED_HD ScanKernel(Shared& shared, const Work& work)
+  PINFEED_HD ScanKernel(Shared& shared, const Work& work, std::uint32_t image_index)
       : shared_(shared),
         work_(work),
-        image_index_(work.at<std::uint32_t>(work.chunk_owners_at)[shared.ticket]),
+        image_index_(image_index),
         image_(work.images[image_index_]),
-        chunk_(shared.ticket - image_.chunks.first),
+        chunk_(shared.chunk),
         layout_(image_.header) {}
 
-  PINFEED_HD ChunkLink* link() const {
-    return work_.at<ChunkLink>(work_.links_at) + shared_.ticket;
-  }
+  /// Among the chunks of all images.
+  PINFEED_HD std::size_t number() const { return image_.chunks.first + chunk_; }
+  PINFEED_HD ChunkLink* link() const { return work_.at<ChunkLink>(work_.links_at) + number(); }
   PINFEED_HD int piece_count() const {
     return static_cast<int>(larger(divide_up(shared_.stream.own_bits, kPieceBits), 1U));
   }
@@ -185,11 +186,10 @@ class ScanKernel {
     const bool wanted = team.any([&](int thread) { return queue_if_needed(thread); });
     team.each([&](int thread) {
       if (wanted) {
-        copy_together(
-            work_.at<std::byte>(work_.streams_at) + std::size_t{shared_.ticket} * kStreamBytes,
-            shared_.stream.words.data(),
-            static_cast<int>(shared_.stream.all_bits / 8) + BitWindow::kReadAheadBytes, thread,
-            kThreads);
+        copy_together(work_.at<std::byte>(work_.streams_at) + number() * kStreamBytes,
+                      shared_.stream.words.data(),
+                      static_cast<int>(shared_.stream.all_bits / 8) + BitWindow::kReadAheadBytes,
+                      thread, kThreads);
       }
       if (thread < static_cast<int>(shared_.queued)) index_piece(shared_.pieces.queue[thread]);
     });

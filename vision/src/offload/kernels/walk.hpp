@@ -108,8 +108,8 @@ class Walker {
   PINFEED_HD std::uint32_t marker_number() const { return marker_number_; }
 
  private:
-  /// About as many as a window holds.
-  static constexpr int kCodesPerTurn = 8;
+  /// A window holds about eight, but the end of a block often comes first.
+  static constexpr int kCodesPerTurn = 6;
 
   PINFEED_HD BitWindow window_at(std::uint32_t position) const {
     return {stream_.words.data(), position};

@@ -90,6 +90,7 @@ struct ImageTables {
   std::array<Dequantiser, 3> dequantisers;
   /// Set by the scan kernel if the index cannot be trusted.
   std::uint32_t damaged;
+  std::uint32_t chunks_taken;
 };
 
 /// All that is needed to decode a block on its own.
@@ -124,10 +125,11 @@ struct Work {
   std::uint32_t row_tile_count = 0;
   std::uint32_t output_tiles_per_view = 0;
   std::int32_t max_table_count = 0;
+  /// Block b of the scan kernel works for the owner of chunk b * chunk_stride % chunk_count.
+  std::uint32_t chunk_stride = 1;
 
   std::size_t tables_at = 0;
   std::size_t links_at = 0;
-  std::size_t next_chunk_at = 0;
   /// The chunks without their byte stuffing.
   std::size_t streams_at = 0;
   // For each block of a grid, the number of its job.

@@ -1,0 +1,76 @@
+// Runs the host build of the JPEG kernels. Whatever they accept must equal the CPU path's pixels.
+
+#include <algorithm>
+#include <cstdlib>
+#include <functional>
+#include <random>
+#include <string_view>
+#include <vector>
+
+#include <pinfeed/vision/image.hpp>
+
+#include "offload/batch_plan.hpp"
+#include "offload/run.hpp"
+
+namespace {
+
+namespace images = pinfeed::vision::detail;
+
+constexpr std::int64_t kMaxFuzzedPixels = 1 << 20;
+
+/// The whole image half of the time.
+images::Rect draw_crop(const images::offload::JpegHeader& header, std::size_t seed) {
+  std::minstd_rand random(seed);
+  const auto below = [&](int limit) { return static_cast<int>(random() % limit); };
+  if (below(2) == 0) return {0, 0, header.width, header.height};
+  const int x = below(header.width);
+  const int y = below(header.height);
+  return {x, y, 1 + below(header.width - x), 1 + below(header.height - y)};
+}
+
+/// Empty if the kernels reject the file.
+std::vector<std::uint8_t> run_kernels(std::span<const std::byte> file,
+                                      const images::offload::JpegHeader& header,
+                                      const images::Rect& crop) {
+  std::vector<std::byte> padded((file.size() + 15) / 16 * 16);
+  std::ranges::copy(file, padded.begin());
+  std::vector<std::uint8_t> pixels(std::size_t{3} * crop.width * crop.height);
+  auto output = images::offload::describe_output(
+      {"image", crop.width, crop.height, 3, true, pinfeed::DType::uint8});
+  output.data = pixels.data();
+  const images::ViewPlan view{.crop = crop,
+                              .resized_width = crop.width,
+                              .resized_height = crop.height,
+                              .window = {0, 0, crop.width, crop.height}};
+
+  images::offload::BatchPlan plan({output}, 1);
+  plan.add_jpeg(padded.data(), header, {&view, 1});
+  const std::vector<std::byte> jobs = plan.jobs();
+  std::vector<std::byte> scratch(plan.scratch_bytes(), std::byte{0xA5});
+  std::uint32_t rejected = 0;
+  images::offload::run_on_host(plan.rounds(jobs.data(), scratch.data(), &rejected).front());
+  if (rejected != 0) pixels.clear();
+  return pixels;
+}
+
+}  // namespace
+
+extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
+  const std::span<const std::byte> file = std::as_bytes(std::span(data, size));
+  const auto header = images::offload::read_covered_header(file);
+  if (!header || std::int64_t{header->width} * header->height > kMaxFuzzedPixels) return 0;
+  const images::Rect crop = draw_crop(
+      *header, std::hash<std::string_view>{}({reinterpret_cast<const char*>(data), size}));
+  const std::vector<std::uint8_t> pixels = run_kernels(file, *header, crop);
+  if (pixels.empty()) return 0;
+
+  // An exception here is a finding too: the CPU refuses what the kernels accept.
+  const pinfeed::vision::Image whole = pinfeed::vision::decode_image(file);
+  const std::ptrdiff_t row_bytes = std::ptrdiff_t{3} * crop.width;
+  for (std::ptrdiff_t y = 0; y < crop.height; ++y) {
+    const auto row = pixels.begin() + y * row_bytes;
+    const auto expected = whole.pixels.begin() + 3 * ((crop.y + y) * whole.width + crop.x);
+    if (!std::equal(row, row + row_bytes, expected)) std::abort();
+  }
+  return 0;
+}
