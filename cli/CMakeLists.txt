@@ -12,6 +12,7 @@ configure_file(src/command_table.hpp.in generated/command_table.hpp @ONLY)
 
 # All but main(), since the Python package ships the command too.
 pinfeed_library(cli)
+pinfeed_use_cuda(pinfeed_cli)
 target_include_directories(pinfeed_cli PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
 target_link_libraries(pinfeed_cli
   PRIVATE pinfeed::pinfeed CLI11::CLI11 nlohmann_json::nlohmann_json ZLIB::ZLIB)
