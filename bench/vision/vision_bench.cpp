@@ -14,13 +14,23 @@ namespace pinfeed::vision {
 namespace {
 
 /// How far each image is taken.
-enum class Depth { draws, decode, resize };
+enum class Depth { draws, entropy, decode, resize };
+
+/// Asks for the last pixel of the crop. That leaves little but the entropy decoding of the rows
+/// down to it, which no crop avoids.
+void decode_entropy_only(detail::FileBytes file, const detail::ViewPlan& plan,
+                         detail::Scratch<detail::Pixel>& memory) {
+  const detail::ImageHeader header = detail::read_image_header(file, {});
+  const detail::Rect area = detail::stored_area(plan, header.size);
+  header.codec->decode(file, header, {area.x, area.y + area.height - 1, 1, 1}, memory);
+}
 
 /// From the files in the page cache, each with new draws.
 void run_stages(benchmark::State& state, const FileList& files, Depth depth) {
   const detail::Recipe recipe({train_transform(224)}, {});
   detail::RecipeRun run;
   detail::Scratch<std::byte> memory;
+  detail::Scratch<detail::Pixel> pixels;
   Rng rng;
   while (state.KeepRunningBatch(static_cast<std::int64_t>(files.size()))) {
     for (std::size_t index = 0; index < files.size(); ++index) {
@@ -28,6 +38,8 @@ void run_stages(benchmark::State& state, const FileList& files, Depth depth) {
       const std::span file(memory.take(input.size_bytes()), input.size_bytes());
       input.read(file);
       run.plan(recipe, detail::FileBytes(file), Rng(rng()));
+      if (depth == Depth::entropy)
+        decode_entropy_only(detail::FileBytes(file), run.plans()[0], pixels);
       if (depth >= Depth::decode) run.decode();
       if (depth >= Depth::resize) benchmark::DoNotOptimize(run.render(0));
     }
@@ -50,6 +62,7 @@ void register_all(const FileList& files) {
     benchmark::RegisterBenchmark(name, function, files, argument)->Unit(benchmark::kMicrosecond);
   };
   add("stages/read_and_draw", run_stages, Depth::draws);
+  add("stages/and_entropy_decode", run_stages, Depth::entropy);
   add("stages/and_decode_the_crop", run_stages, Depth::decode);
   add("stages/and_resize", run_stages, Depth::resize);
   add("loader/train_float32", run_loader, train_transform(224));

@@ -43,9 +43,12 @@ TEST(Codecs, GivePillowsPixelsForRealFilesAndRefuseTheRestByName) {
   for (const bool exif : {false, true}) {
     const std::vector<Outcome> pillow = decode_with_pillow(files, exif);
     for (std::size_t i = 0; i < files.size(); ++i) {
-      if (!pillow[i].bytes.empty()) {
-        // Pillow can read some lossless JPEGs if its libjpeg-turbo is recent.
-        if (files[i].find("lossless_huffman") != std::string::npos) continue;
+      if (files[i].find("lossless_huffman") != std::string::npos ||
+          files[i].ends_with("grayscale_8bit.jpg")) {
+        // Whether Pillow reads these depends on its libjpeg-turbo.
+        EXPECT_THAT(error_of<SampleError>([&] { read_image(files[i]); }),
+                    says(files[i], "lossless coding"));
+      } else if (!pillow[i].bytes.empty()) {
         expect_pillows_pixels(files[i], pillow[i], {.exif_orientation = exif});
       } else if (files[i].ends_with("rgb32bf.bmp")) {
         // Pillow does not know its masks. It holds the same picture as its neighbour.
