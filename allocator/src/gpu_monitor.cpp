@@ -129,6 +129,8 @@ GpuStatus read_gpu_status(NvmlDevice gpu) {
 
 }  // namespace
 
+std::string why_no_gpu() { return count_devices().problem; }
+
 std::vector<GpuStatus> gpu_statuses() {
   unsigned count = 0;
   if (!call_nvml("nvmlDeviceGetCount_v2", &count)) return {};

@@ -19,7 +19,7 @@ constexpr std::size_t kPatchSide = 16;
 constexpr std::size_t kPatchesAcross = kImageSide / kPatchSide;
 /// The last feature is always 1, so its weight is the bias.
 constexpr std::size_t kFeatures = 3 * kPatchesAcross * kPatchesAcross + 1;
-constexpr float kLearningRate = 0.05F;
+constexpr float kLearningRate = 0.15F;
 
 /// Sums over images.
 struct Score {

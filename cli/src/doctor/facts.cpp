@@ -78,12 +78,8 @@ void gather_gpu_facts(Facts& facts) {
     }
   }
   facts.cuda_devices = cuda_device_count();
-  try {
-    Device::choose("cuda");
-    facts.pinning_problem = try_pinning(gpu_for_pinning(facts.gpus));
-  } catch (const CudaError& error) {
-    facts.cuda_problem = error.what();
-  }
+  facts.cuda_problem = detail::why_no_gpu();
+  if (facts.cuda_devices > 0) facts.pinning_problem = try_pinning(gpu_for_pinning(facts.gpus));
 }
 
 }  // namespace

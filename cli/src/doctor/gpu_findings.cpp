@@ -17,8 +17,8 @@ std::string count_of_gpus(std::size_t count) {
 
 Finding cuda_finding(const Facts& facts) {
   if (facts.cuda_devices == 0) {
-    return {"CUDA", true, detail::printable_lines(facts.cuda_problem),
-            "Until that is mended, load with the device cpu or auto."};
+    return {"CUDA", true, "It sees no GPU, since " + detail::printable(facts.cuda_problem) + ".",
+            "To load without one, choose the device cpu or auto."};
   }
   const std::string fact = fmt::format("It can use {}.", count_of_gpus(facts.cuda_devices));
   if (facts.gpus.empty()) {

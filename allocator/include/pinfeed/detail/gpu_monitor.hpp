@@ -31,6 +31,9 @@ struct GpuStatus {
   std::vector<GpuProcess> processes{};
 };
 
+/// Why CUDA sees no GPU, and what to do about it. Empty if it sees one.
+std::string why_no_gpu();
+
 // Both are thread-safe, load NVML at run time, and create no CUDA context.
 
 /// Every GPU of the machine, or none without NVML.
