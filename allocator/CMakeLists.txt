@@ -2,4 +2,4 @@ pinfeed_library(allocator)
 pinfeed_use_cuda(pinfeed_allocator)
 target_link_libraries(pinfeed_allocator
   PUBLIC pinfeed::base
-  PRIVATE nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+  PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json> ${CMAKE_DL_LIBS})

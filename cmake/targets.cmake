@@ -48,6 +48,8 @@ function(pinfeed_library name)
   set_target_properties(${target} PROPERTIES EXPORT_NAME ${name})
   pinfeed_configure(${target})
   target_compile_features(${target} PUBLIC cxx_std_20)
+  # A parent project without a build type would otherwise get an unoptimised loader.
+  target_compile_options(${target} PRIVATE $<$<CONFIG:>:-O2>)
   target_include_directories(${target}
     PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
            $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>

@@ -5,4 +5,4 @@ pinfeed_library(pipeline)
 pinfeed_use_cuda(pinfeed_pipeline)
 target_link_libraries(pinfeed_pipeline
   PUBLIC pinfeed::allocator pinfeed::workers
-  PRIVATE nlohmann_json::nlohmann_json TBB::tbb ZLIB::ZLIB)
+  PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json> TBB::tbb ZLIB::ZLIB)
