@@ -20,7 +20,7 @@ function(pinfeed_test_suite name)
   if(arg_PRIVATE_HEADERS)
     target_include_directories(${name}_test PRIVATE ${PROJECT_SOURCE_DIR}/${arg_PRIVATE_HEADERS}/src)
   endif()
-  gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
+  gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES
                        WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 endfunction()
 

@@ -30,7 +30,7 @@ class ArenaSizer {
   }
 
   /// The size of the next extent, for a block of `block_bytes` in a task that looks like needing
-  /// `expected_bytes` in all. One huge early sample inflates that guess, hence the ceiling.
+  /// `expected_bytes` in all. That guess rests on few samples at first, hence the ceiling.
   static std::size_t growth(std::size_t capacity_bytes, std::size_t block_bytes,
                             std::size_t expected_bytes) {
     const std::size_t goal = std::min(expected_bytes + expected_bytes / 2, 6 * capacity_bytes);

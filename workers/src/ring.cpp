@@ -137,6 +137,7 @@ void Ring::recycle(std::size_t slot) {
   segments.error = nullptr;
   shared.arena_used = 0;
   shared.arena_blocks = 0;
+  shared.largest_block_bytes = 0;
   shared.wanted_extents = 0;
   shared.wanted_bytes = 0;
   shared.abandoned = false;

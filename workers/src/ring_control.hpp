@@ -60,6 +60,7 @@ struct alignas(64) SlotControl {
 
   alignas(64) std::atomic<std::uint64_t> arena_used{0};
   std::atomic<std::uint32_t> arena_blocks{0};
+  std::atomic<std::uint64_t> largest_block_bytes{0};
   alignas(64) std::array<std::atomic<std::uint32_t>, Ring::kMaxRuns> runs{};
 
   std::span<std::atomic<std::uint32_t>> active_runs() { return {runs.data(), run_count.load()}; }

@@ -118,6 +118,7 @@ std::span<std::byte> Worker::fixed() const noexcept {
 ArenaBlock Worker::allocate(std::size_t size_bytes, std::size_t blocks_in_task) {
   SlotControl& shared = slot();
   const std::size_t blocks = ++shared.arena_blocks;
+  raise_to<std::uint64_t>(shared.largest_block_bytes, size_bytes);
   for (;;) {
     const std::uint32_t room_seen = control_.header->room.value();
     const std::uint32_t extents_known = shared.extent_count;
@@ -126,7 +127,11 @@ ArenaBlock Worker::allocate(std::size_t size_bytes, std::size_t blocks_in_task) 
     }
     if (is_abandoned()) throw RunAbandoned{};
     const std::size_t so_far = shared.arena_used + size_bytes;
-    ask_for_room(extents_known, size_bytes, std::max(so_far, so_far / blocks * blocks_in_task));
+    // Without the largest, since one huge sample says nothing about those to come.
+    const std::size_t usual = (so_far - std::min<std::size_t>(so_far, shared.largest_block_bytes)) /
+                              std::max<std::size_t>(blocks - 1, 1);
+    const std::size_t blocks_to_come = blocks_in_task - std::min(blocks, blocks_in_task);
+    ask_for_room(extents_known, size_bytes, so_far + usual * blocks_to_come);
     control_.header->room.wait(room_seen);
   }
 }

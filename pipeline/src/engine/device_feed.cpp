@@ -171,8 +171,9 @@ class DeviceFeed final : public Feed {
   }
 
   std::optional<Turn> next_turn() {
-    const Backlog backlog = ledger_->backlog();
     const std::lock_guard lock(mutex_);
+    // Under the lock, so that it includes what a consumer released before it began to wait.
+    const Backlog backlog = ledger_->backlog();
     if (stopping_) return std::nullopt;
     const auto next = std::find_if(flights_.begin(), flights_.end(),
                                    [](const auto& flight) { return !flight->launched; });

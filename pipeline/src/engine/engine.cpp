@@ -16,7 +16,7 @@ namespace {
 
 constexpr std::chrono::milliseconds kWaitSlice{50};
 /// Longer than a slow disk or a cold start takes over one batch.
-constexpr double kStallSeconds = 30;
+constexpr double kStallSeconds = 15;
 constexpr std::size_t kErrorArenaBytes = std::size_t{64} << 10;
 constexpr std::size_t kFirstArenaBytes = std::size_t{1} << 20;
 

@@ -74,9 +74,9 @@ void settle_workers(LoaderOptions& options) {
   if (workers <= 8) return;
   if (const int cores = cpu_limits().usable(); workers > 4 * cores) {
     log(LogLevel::warning,
-        fmt::format("num_workers is {}, but affinity and CPU quota leave this process {} cores. "
+        fmt::format("num_workers is {}, but affinity and CPU quota leave this process {} core{}. "
                     "Unless samples mostly wait for storage, {} is faster.",
-                    workers, cores, automatic_worker_count()));
+                    workers, cores, cores == 1 ? "" : "s", automatic_worker_count()));
   }
 }
 
