@@ -13,27 +13,24 @@ constexpr std::array kGauges{&Counters::allocation,           &Counters::allocat
 }  // namespace
 
 PoolStats Gauge::read() const noexcept {
-  const auto stat = [](const Side& side) {
-    return MemoryStat{side.current, side.peak, side.increases,
-                      side.current_at_reset + side.increases - side.current};
+  const auto stat = [&](std::size_t i) {
+    return MemoryStat{value(i), peak_[i], increases_[i],
+                      value_at_reset_[i] + increases_[i] - value(i)};
   };
-  const MemoryStat small = stat(sides_[0]);
-  const MemoryStat large = stat(sides_[1]);
-  return {{current(), peak_, small.allocated + large.allocated, small.freed + large.freed},
+  const MemoryStat small = stat(side(Pool::small));
+  const MemoryStat large = stat(side(Pool::large));
+  return {{current(), peak_[kBoth], small.allocated + large.allocated, small.freed + large.freed},
           small,
           large};
 }
 
 void Gauge::reset_peak() noexcept {
-  for (Side& side : sides_) side.peak = side.current;
-  peak_ = current();
+  for (std::size_t i = 0; i < peak_.size(); ++i) make_peak(i);
 }
 
 void Gauge::reset_totals() noexcept {
-  for (Side& side : sides_) {
-    side.increases = 0;
-    side.current_at_reset = side.current;
-  }
+  increases_ = {};
+  value_at_reset_ = {value(0), value(1)};
 }
 
 MemoryStats Counters::read() const noexcept {

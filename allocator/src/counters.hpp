@@ -15,45 +15,55 @@ enum class Pool : std::uint8_t { small, large };
 
 constexpr Pool pool_for(std::size_t bytes) { return bytes <= kMiB ? Pool::small : Pool::large; }
 
-/// One figure for both pools. It keeps only what cannot be derived, since every request updates it.
+/// One figure for both pools. Every request updates seven of these, so it keeps the distance to the
+/// peak and not the value: one subtraction then both counts and tests for a new peak.
 class Gauge {
  public:
   void add(Pool pool, std::size_t amount) noexcept {
-    Side& side = sides_[static_cast<std::size_t>(pool)];
-    const std::size_t other = sides_[1 - static_cast<std::size_t>(pool)].current;
-    const std::size_t now = side.current += amount;
-    side.increases += amount;
-    if (now > side.peak) [[unlikely]] {
-      side.peak = now;
-    }
-    if (now + other > peak_) [[unlikely]] {
-      peak_ = now + other;
-    }
+    increases_[side(pool)] += amount;
+    move_by(pool, static_cast<std::ptrdiff_t>(amount));
   }
   void subtract(Pool pool, std::size_t amount) noexcept {
-    sides_[static_cast<std::size_t>(pool)].current -= amount;
+    below_peak_[side(pool)] += static_cast<std::ptrdiff_t>(amount);
+    below_peak_[kBoth] += static_cast<std::ptrdiff_t>(amount);
   }
   /// Adds or subtracts without a branch.
   void change(Pool pool, std::ptrdiff_t amount) noexcept {
-    const auto rise = static_cast<std::size_t>(std::max<std::ptrdiff_t>(amount, 0));
-    subtract(pool, rise - static_cast<std::size_t>(amount));
-    add(pool, rise);
+    increases_[side(pool)] += static_cast<std::size_t>(std::max<std::ptrdiff_t>(amount, 0));
+    move_by(pool, amount);
   }
 
-  std::size_t current() const noexcept { return sides_[0].current + sides_[1].current; }
+  std::size_t current() const noexcept { return value(kBoth); }
   PoolStats read() const noexcept;
   void reset_peak() noexcept;
   void reset_totals() noexcept;
 
  private:
-  struct Side {
-    std::size_t current = 0;
-    std::size_t peak = 0;
-    std::size_t increases = 0;
-    std::size_t current_at_reset = 0;
-  };
-  std::array<Side, 2> sides_{};
-  std::size_t peak_ = 0;
+  static constexpr std::size_t kBoth = 2;
+  static constexpr std::size_t side(Pool pool) { return static_cast<std::size_t>(pool); }
+
+  std::size_t value(std::size_t index) const noexcept {
+    return peak_[index] - static_cast<std::size_t>(below_peak_[index]);
+  }
+  void move_by(Pool pool, std::ptrdiff_t amount) noexcept {
+    below_peak_[side(pool)] -= amount;
+    if (below_peak_[side(pool)] < 0) [[unlikely]] {
+      make_peak(side(pool));
+    }
+    below_peak_[kBoth] -= amount;
+    if (below_peak_[kBoth] < 0) [[unlikely]] {
+      make_peak(kBoth);
+    }
+  }
+  void make_peak(std::size_t index) noexcept {
+    peak_[index] = value(index);
+    below_peak_[index] = 0;
+  }
+
+  std::array<std::ptrdiff_t, 3> below_peak_{};
+  std::array<std::size_t, 2> increases_{};
+  std::array<std::size_t, 3> peak_{};
+  std::array<std::size_t, 2> value_at_reset_{};
 };
 
 /// The running form of MemoryStats.

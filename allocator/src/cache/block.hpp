@@ -41,7 +41,10 @@ struct alignas(64) Block {
     Links links;  // while free
     Usage usage;  // otherwise
   };
-  TagId tag;
+  union {
+    std::uint32_t bin;  // while free
+    TagId tag;          // otherwise
+  };
   BlockState state;
   bool used_by_other_streams;
   /// Counted in oversize_allocations.

@@ -42,7 +42,7 @@ void DeviceCache::forget_stream(Stream stream) noexcept {
     while (!heap.segments().empty()) heir.adopt(*heap.segments().begin()->second);
   }
   lanes_.erase(found);
-  last_lane_ = nullptr;
+  last_heaps_ = {};
 }
 
 void DeviceCache::begin_pool(GraphPoolId pool, std::function<bool(Stream)> takes) {
@@ -52,7 +52,7 @@ void DeviceCache::begin_pool(GraphPoolId pool, std::function<bool(Stream)> takes
   }
   retain_pool(pool);
   captures_.emplace_back(pool, std::move(takes));
-  last_lane_ = nullptr;
+  last_heaps_ = {};
 }
 
 void DeviceCache::end_pool(GraphPoolId pool) noexcept {
@@ -145,7 +145,7 @@ DeviceCache::Lane& DeviceCache::find_lane(Stream stream) {
   Lane& lane =
       lanes_.try_emplace({stream, owner.graph_pool}, owner, store_, counters_).first->second;
   if (captures_.empty()) {
-    last_lane_ = &lane;
+    last_heaps_ = {&lane.heaps.front(), &lane.heaps.back()};
     last_stream_ = stream;
   }
   return lane;

@@ -35,8 +35,9 @@ class DeviceCache {
     if (!pending_.empty()) pending_.poll();
     live_.make_room();
     const std::size_t rounded = round(bytes);
-    Lane& lane = last_lane_ != nullptr && stream == last_stream_ ? *last_lane_ : find_lane(stream);
-    Heap& heap = lane.heaps[static_cast<std::size_t>(pool_for(rounded))];
+    const auto pool = static_cast<std::size_t>(pool_for(rounded));
+    const bool known = stream == last_stream_ && last_heaps_[pool] != nullptr;
+    Heap& heap = known ? *last_heaps_[pool] : find_lane(stream).heaps[pool];
     Block* block = heap.free_list().best_fit(rounded, kWarmScan);
     if (block == nullptr || !may_serve(*block, rounded) ||
         MemorySupply::lacks_pages(*block, rounded)) [[unlikely]] {
@@ -204,7 +205,7 @@ class DeviceCache {
 
   Driver& driver_;
   /// Null while a capture is under way, when each request must be asked about.
-  Lane* last_lane_ = nullptr;
+  std::array<Heap*, 2> last_heaps_{};
   Stream last_stream_ = nullptr;
   bool expandable_ = driver_.page_bytes() != 0;
   std::uint64_t serial_ = 0;

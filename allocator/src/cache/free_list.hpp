@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cstdint>
@@ -9,8 +10,8 @@
 namespace pinfeed::detail {
 
 /// Free blocks in bins by size, with a two-level bitmap of the bins in use, so that no operation
-/// depends on how many blocks there are. Each size below 1 MiB has its own bin, and each power of
-/// two above that has 64.
+/// depends on how many blocks there are. Each power of two has 128 bins, so each size below 128 KiB
+/// has its own.
 class FreeList {
  public:
   static constexpr std::size_t kWholeBin = ~std::size_t{0};
@@ -19,6 +20,7 @@ class FreeList {
     const std::size_t bin = bin_of(block->bytes);
     Block* const head = heads_[bin];
     block->links = {nullptr, head};
+    block->bin = static_cast<std::uint32_t>(bin);
     if (head != nullptr) head->links.previous = block;
     heads_[bin] = block;
     used_bins_[bin / 64] |= bit(bin % 64);
@@ -32,14 +34,14 @@ class FreeList {
       previous->links.next = next;
       return;
     }
-    const std::size_t bin = bin_of(block->bytes);
+    const std::size_t bin = block->bin;
     heads_[bin] = next;
     const std::uint64_t word = used_bins_[bin / 64] ^= std::uint64_t{next == nullptr} << (bin % 64);
     used_words_ ^= std::uint64_t{word == 0} << (bin / 64);
   }
 
   /// The smallest block of at least `bytes`, and of those the latest freed. It looks at no more
-  /// than `scan` blocks of a bin, and so may pass over one that is under 2% smaller.
+  /// than `scan` blocks of a bin, and so may pass over one that is under 1% smaller.
   Block* best_fit(std::size_t bytes, std::size_t scan) const noexcept {
     for (std::size_t bin = first_used(bin_of(bytes)); bin < kBins; bin = first_used(bin + 1)) {
       if (bin < kExactBins) return heads_[bin];
@@ -57,7 +59,7 @@ class FreeList {
   /// Visits the blocks of at least 1 MiB, from the largest bin down.
   template <class Visit>
   void for_each_large(Visit visit) const {
-    for (std::size_t bin = kBins; bin-- > kExactBins;) {
+    for (std::size_t bin = kBins; bin-- > bin_of(std::size_t{1} << 20);) {
       for (Block* block = heads_[bin]; block != nullptr; block = block->links.next) visit(block);
     }
   }
@@ -70,7 +72,7 @@ class FreeList {
       const Block* previous = nullptr;
       for (const Block* block = heads_[bin]; block != nullptr; block = block->links.next, ++count) {
         if (block->state != BlockState::free || block->links.previous != previous ||
-            bin_of(block->bytes) != bin)
+            bin_of(block->bytes) != bin || block->bin != bin)
           return kWholeBin;
         previous = block;
       }
@@ -79,21 +81,23 @@ class FreeList {
   }
 
  private:
-  static constexpr std::size_t kExactBins = 2048;
+  static constexpr std::size_t kExactBins = 1024;
   static constexpr std::size_t kBins = 4096;
 
   static constexpr std::uint64_t bit(std::size_t index) { return std::uint64_t{1} << index; }
 
-  /// `bytes` is below 2^51.
+  /// The exponent and the first 7 mantissa bits of the size as a double. From 2 TiB on, the last.
   static std::size_t bin_of(std::size_t bytes) noexcept {
-    const std::size_t steps = bytes / kBlockStep;
-    const std::size_t power = std::bit_width(steps | kExactBins) - 1;
-    const std::size_t coarse = kExactBins + (power - 12) * 64 + (steps >> (power - 6));
-    return steps < kExactBins ? steps : coarse;
+    const auto bits = [](std::size_t size) {
+      return std::bit_cast<std::uint64_t>(static_cast<double>(static_cast<std::int64_t>(size))) >>
+             45;
+    };
+    return std::min(bits(bytes) - bits(kBlockStep), kBins - 1);
   }
 
   /// The first bin in use from `bin` on, or kBins.
   std::size_t first_used(std::size_t bin) const noexcept {
+    if (bin == kBins) return kBins;
     const std::uint64_t here = used_bins_[bin / 64] >> (bin % 64);
     if (here != 0) return bin + std::countr_zero(here);
     const std::uint64_t later = used_words_ & (~std::uint64_t{1} << (bin / 64));

@@ -112,7 +112,7 @@ void DeviceCache::empty_cache() {
     return std::ranges::all_of(entry.second.heaps,
                                [](const Heap& heap) { return heap.segments().empty(); });
   });
-  last_lane_ = nullptr;
+  last_heaps_ = {};
 }
 
 /// `wait` is called before anything is released, and says whether that is safe now.

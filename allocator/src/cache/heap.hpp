@@ -82,7 +82,8 @@ class Heap {
   /// The part of a free block that cannot be released while its neighbours are in use.
   static std::size_t stranded_bytes(const Block& block) noexcept {
     const std::size_t page = block.segment->page_bytes;
-    if (page == 0) return block.is_whole_segment() ? 0 : block.bytes;
+    if (page == 0) [[unlikely]]
+      return block.is_whole_segment() ? 0 : block.bytes;
     return std::min(block.bytes, (-block.address & (page - 1)) + (block.end() & (page - 1)));
   }
 
@@ -108,8 +109,9 @@ class Heap {
     change.count(*block, -1);
   }
   void report(const Stranded& change) noexcept {
-    counters_.inactive_split.change(pool_, change.blocks);
-    counters_.inactive_split_bytes.change(pool_, change.bytes);
+    const Pool pool = pool_;
+    counters_.inactive_split.change(pool, change.blocks);
+    counters_.inactive_split_bytes.change(pool, change.bytes);
   }
 
   void absorb_above(Block* block) noexcept {
