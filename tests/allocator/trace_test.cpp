@@ -94,7 +94,8 @@ TEST(Trace, ReadsWhatSpreadsheetsAndWindowsMakeOfIt) {
   std::string utf16 = "\xff\xfe";
   for (const char c : clean) utf16 += {c, '\0'};
   for (const std::string& text : std::vector<std::string>{
-           utf16, "\xef\xbb\xbfop,id,bytes\r\na,0,1536000\r\n\r\n,,\r\nf,0,1536000",
+           utf16, "op,id,bytes\na,0,1.536000E+06\nf,0,1.53600000e6",
+           "\xef\xbb\xbfop,id,bytes\r\na,0,1536000\r\n\r\n,,\r\nf,0,1536000",
            "Run 7\n\nOp;ID;Bytes;Note\nA;x;1.536.000;first\nF;x;;\n",
            "bytes\top\tid\r1536000.0\ta\t7\r0\tf\t7\r",
            "\"op\", \"id\", \"bytes\"\n a , 0 , \"1,536,000\"\n# later\nf,0,\"1,536,000.00\"\n"}) {

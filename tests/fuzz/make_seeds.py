@@ -78,7 +78,18 @@ def state() -> Iterator[bytes]:
     yield json.dumps({**head, "kind": "stream", **place}).encode()
 
 
+def allocator_settings() -> Iterator[bytes]:
+    yield b"expandable_segments:False,max_split_size_mb:128,roundup_power2_divisions:[256:1,>:8]"
+    yield b"per_process_memory_fraction:[0:0.5,>:1],garbage_collection_threshold:0.6,backend:native"
+
+
+def trace() -> Iterator[bytes]:
+    for encoding in "utf-8", "utf-16":
+        yield 'op,id,bytes,tag\na,0,"1,536.00","x""y"\nf,0,1536,\n'.encode(encoding)
+
+
 SEEDS = {"array": array, "tar": tar, "list": lists, "index": index, "state": state}
+SEEDS |= {"allocator_settings": allocator_settings, "trace": trace}
 
 
 def main(root: Path) -> None:

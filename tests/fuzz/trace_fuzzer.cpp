@@ -1,3 +1,5 @@
+// library: allocator
+
 #include <cstdint>
 #include <cstdlib>
 #include <string_view>

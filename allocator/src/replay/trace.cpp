@@ -35,10 +35,24 @@ std::string quote_tag(const std::string& tag) {
   return field + '"';
 }
 
+/// "3.7632E+04", but not "1.54E+08", where a narrow column may have dropped digits.
+std::optional<std::size_t> parse_scientific(std::string_view text) {
+  const std::size_t mark = text.find_first_of("eE");
+  const auto power = parse_number<std::size_t>(text.substr(text.find_last_of("eE+") + 1));
+  std::string digits(text.substr(0, mark));
+  if (digits.size() > 1 && digits.find_first_of(".,") != 1) return std::nullopt;
+  if (digits.size() > 1) digits.erase(1, 1);
+  if (!power || *power >= digits.size() ||
+      digits.find_first_not_of('0', *power + 1) != std::string::npos)
+    return std::nullopt;
+  return parse_number<std::size_t>(std::string_view(digits).substr(0, *power + 1));
+}
+
 /// A count of bytes as a spreadsheet may show it: "1536", "1536.0", "1,536", "1 536" or
 /// "1.536.000". "1.536" could be either, but is no whole number unless the point groups digits.
 std::optional<std::size_t> parse_count(std::string_view text) {
   if (const auto plain = parse_number<std::size_t>(text)) return plain;
+  if (text.find_first_of("eE") != std::string_view::npos) return parse_scientific(text);
   const std::size_t point = text.find_last_not_of('0');
   const bool has_zero_fraction = point != std::string_view::npos &&
                                  (text[point] == '.' || text[point] == ',') &&

@@ -98,6 +98,7 @@ class DeviceFeed final : public Feed {
     if (batch) {
       batch->record_stream(consumer);
       meter_.delivered(consumer);
+      ledger_->gpu()->allocator().mark_step();
     }
     return batch;
   }

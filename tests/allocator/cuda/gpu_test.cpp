@@ -209,6 +209,28 @@ TEST_F(GpuAllocator, PinsSharedMemoryAndLeavesNoErrorBehindARefusal) {
   munmap(shared, kMiB);
 }
 
+/// Made before CUDA starts, and so destroyed after it has shut down.
+struct {
+  detail::OwnedStream stream;
+  detail::Event event;
+  DeviceBuffer buffer;
+  PinnedBuffer pinned;
+} held_at_exit;
+
+void exit_with_buffers_held() {
+  const auto gpu = detail::gpu(kGpu);
+  held_at_exit = {detail::OwnedStream(gpu), detail::Event(gpu), {kMiB, kGpu}, {kMiB, kGpu}};
+  held_at_exit.buffer.record_stream(held_at_exit.stream.get());
+  held_at_exit.pinned.record_stream(held_at_exit.stream.get());
+  launch_spin(held_at_exit.stream.get(), 20);
+  std::exit(0);
+}
+
+TEST_F(GpuAllocator, ReleasesStaticObjectsQuietlyAtExit) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  EXPECT_EXIT(exit_with_buffers_held(), ::testing::ExitedWithCode(0), "");
+}
+
 TEST_F(GpuAllocator, ServesThrust) {
   const detail::OwnedStream stream(gpu);
   EXPECT_EQ(sum_with_thrust(1'000'000, stream.get()), 500'000'500'000);
