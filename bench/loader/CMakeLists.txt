@@ -1,0 +1,3 @@
+add_executable(loader_bench loader_bench.cpp)
+pinfeed_configure(loader_bench)
+target_link_libraries(loader_bench PRIVATE pinfeed::pipeline benchmark::benchmark_main)
