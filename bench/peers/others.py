@@ -1,0 +1,202 @@
+"""The trials of the GPU decoders, the bus, and the other loaders that may be installed."""
+
+from __future__ import annotations
+
+import itertools
+import json
+import random
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import files
+import pytorch
+import timing
+import torch
+import torchvision
+from setting import (
+    IMAGE_SIZE,
+    LARGE_ROW_BATCH,
+    LARGE_ROW_BYTES,
+    MEAN,
+    STD,
+    Figures,
+    Setting,
+    Unavailable,
+    output_of,
+)
+
+NVJPEG_HARDWARE = "hardware/threads:(1|2|4)/batch:256|hardware/threads:(4|8)/batch:64"
+NVJPEG_HYBRID = "gpu_hybrid/threads:(4|8)/|cpu_hybrid/threads:16/"
+_best_nvjpeg: dict[str, str] = {}
+
+
+def nvjpeg(setting: Setting, candidates: str) -> Figures:
+    """The best of the `candidates`, which later rounds then run alone."""
+    setting.require_gpu()
+    program = setting.programs / "nvjpeg_bench"
+    if not program.exists():
+        raise Unavailable("nvjpeg_bench is not built")
+    rows = json.loads(
+        output_of(
+            [
+                program,
+                setting.scratch / "originals",
+                "--benchmark_format=json",
+                "--benchmark_filter=" + _best_nvjpeg.get(candidates, candidates),
+            ]
+        )
+    )["benchmarks"]
+    rates = {row["name"]: row["items_per_second"] for row in rows if "items_per_second" in row}
+    if not rates:
+        raise Unavailable(rows[0].get("error_message", "it gave no figure"))
+    best = _best_nvjpeg[candidates] = max(rates, key=rates.__getitem__)
+    return {"rate": rates[best], "details": rates}
+
+
+def torchvision_decode(setting: Setting) -> Figures:
+    photos = files.photos_in(setting.scratch / "originals")[: setting.batch_size]
+    encoded = [
+        torch.frombuffer(bytearray(photo.read_bytes()), dtype=torch.uint8) for photo in photos
+    ]
+    setting.require_gpu()
+
+    def batches() -> Iterator[object]:
+        while True:
+            yield torchvision.io.decode_jpeg(
+                encoded, torchvision.io.ImageReadMode.RGB, device="cuda"
+            )
+
+    return timing.time_batches(setting, batches, len(encoded), 3, 8, 0.6)
+
+
+def pinned_copy(setting: Setting) -> Figures:
+    setting.require_gpu()
+    source = torch.ones(LARGE_ROW_BATCH * LARGE_ROW_BYTES, dtype=torch.uint8).pin_memory()
+    target = torch.empty_like(source, device="cuda")
+    figures = timing.time_batches(
+        setting,
+        lambda: itertools.repeat(source),
+        source.numel(),
+        8,
+        8,
+        0.3,
+        lambda batch: target.copy_(batch, non_blocking=True),
+    )
+    return {"gigabytes_per_second": figures["rate"] / 1e9}
+
+
+def some_photos(setting: Setting, batches: int) -> list[tuple[str, int]]:
+    return random.choices(
+        pytorch.image_folder(setting.scratch / "photos").samples, k=batches * setting.batch_size
+    )
+
+
+def normalising_step(setting: Setting) -> timing.Step:
+    """For loaders that deliver uint8 images on the host, channels first."""
+    mean, std = (
+        255 * torch.tensor(values, device=setting.device).view(3, 1, 1) for values in (MEAN, STD)
+    )
+    return lambda images: ((images.to(setting.device, non_blocking=True) - mean) / std).bfloat16()
+
+
+def spdl(setting: Setting) -> Figures:
+    """SPDL's thread pipeline round torchvision's decoder, since its own needs FFmpeg."""
+    from spdl.pipeline import PipelineBuilder
+    from torchvision.transforms import v2
+
+    threads = len(setting.cpus)
+    transform = v2.Compose([v2.RandomResizedCrop(IMAGE_SIZE), v2.RandomHorizontalFlip()])
+    photos = some_photos(setting, 200)
+
+    def load(photo: tuple[str, int]) -> torch.Tensor:
+        encoded = torch.frombuffer(bytearray(Path(photo[0]).read_bytes()), dtype=torch.uint8)
+        return transform(torchvision.io.decode_jpeg(encoded, torchvision.io.ImageReadMode.RGB))
+
+    def collate(images: list[torch.Tensor]) -> torch.Tensor:
+        batch = torch.empty(
+            (len(images), *images[0].shape), dtype=torch.uint8, pin_memory=setting.has_gpu
+        )
+        return torch.stack(images, out=batch)
+
+    def batches() -> Iterator[torch.Tensor]:
+        pipeline = (
+            PipelineBuilder()
+            .add_source(photos)
+            .pipe(load, concurrency=threads)
+            .aggregate(setting.batch_size)
+            .pipe(collate)
+            .add_sink(3)
+            .build(num_threads=threads + 1)
+        )
+        with pipeline.auto_stop():
+            yield from pipeline
+
+    return timing.time_batches(
+        setting, batches, setting.batch_size, 3, 6, 1.0, normalising_step(setting)
+    )
+
+
+def mlx_data(setting: Setting) -> Figures:
+    """Each thread makes a whole batch, so whole waves are timed, as for PyTorch."""
+    import mlx.data
+
+    threads = len(setting.cpus)
+    photos = mlx.data.buffer_from_vector(
+        [
+            {"image": path.encode(), "label": label}
+            for path, label in some_photos(setting, 3 * threads)
+        ]
+    )
+
+    def batches() -> Iterator[torch.Tensor]:
+        stream = (
+            photos.load_image("image")
+            .image_random_area_crop("image", (0.08, 1.0), (3 / 4, 4 / 3))
+            .image_resize("image", IMAGE_SIZE, IMAGE_SIZE)
+            .image_random_h_flip("image", 0.5)
+            .batch(setting.batch_size)
+            .ordered_prefetch(2 * threads, threads)
+        )
+        for batch in stream:
+            yield torch.from_numpy(batch["image"]).permute(0, 3, 1, 2)
+
+    return timing.time_batches(
+        setting, batches, setting.batch_size, threads, 2 * threads, step=normalising_step(setting)
+    )
+
+
+def dali(setting: Setting) -> Figures:
+    """The pipeline of DALI's ResNet-50 example, in float16 since it has no bfloat16."""
+    from nvidia.dali import fn, pipeline_def, types
+
+    paths, labels = zip(*pytorch.image_folder(setting.scratch / "photos").samples, strict=True)
+
+    @pipeline_def(
+        batch_size=setting.batch_size,
+        num_threads=len(setting.cpus),
+        device_id=0 if setting.has_gpu else None,
+    )
+    def training() -> tuple[Any, Any]:
+        encoded, label = fn.readers.file(
+            files=list(paths), labels=list(labels), random_shuffle=True
+        )
+        image = fn.decoders.image_random_crop(
+            encoded, device="mixed" if setting.has_gpu else "cpu", random_area=[0.08, 1.0]
+        )
+        image = fn.resize(image, size=[IMAGE_SIZE] * 2, interp_type=types.INTERP_LINEAR)
+        return fn.crop_mirror_normalize(
+            image,
+            dtype=types.FLOAT16,
+            mirror=fn.random.coin_flip(),
+            mean=[255 * x for x in MEAN],
+            std=[255 * x for x in STD],
+        ), label
+
+    def batches() -> Iterator[object]:
+        pipeline = training()
+        pipeline.build()
+        while True:
+            yield pipeline.run()
+
+    return timing.time_batches(setting, batches, setting.batch_size, 8, 16, 1.0)

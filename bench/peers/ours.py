@@ -1,0 +1,157 @@
+"""pinfeed's trials: through the command, and through the Python package where PyTorch trains."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import files
+import timing
+import torch
+from setting import (
+    IMAGE_SIZE,
+    LARGE_ROW_BATCH,
+    LARGE_ROW_BYTES,
+    SMALL_ROW_BATCH,
+    Figures,
+    Setting,
+    output_of,
+)
+
+
+def image_flags(setting: Setting) -> list[Any]:
+    return [
+        "--transform",
+        "train",
+        "--image-size",
+        IMAGE_SIZE,
+        "--shuffle",
+        "--device",
+        setting.device,
+        "--dtype",
+        "bfloat16" if setting.has_gpu else "float32",
+    ]
+
+
+def bench(setting: Setting, data: str, *flags: Any) -> Figures:
+    result = json.loads(
+        output_of(
+            [
+                setting.programs / "pinfeed",
+                "bench",
+                setting.scratch / data,
+                "--json",
+                "--seconds",
+                0.8,
+                "--warm-up",
+                0.25,
+                *flags,
+            ]
+        )
+    )
+    return {
+        "rate": result["samples_per_second"],
+        "seconds": result["seconds"],
+        "first_batch_seconds": result["first_batch_seconds"],
+        "details": result,
+    }
+
+
+def photos(setting: Setting, *flags: Any, data: str = "photos") -> Figures:
+    return bench(setting, data, *image_flags(setting), "--batch-size", setting.batch_size, *flags)
+
+
+def cold_photos(setting: Setting) -> Figures:
+    files.evict(setting.scratch / "cold")
+    return photos(setting, "--epochs", 1, "--warm-up", 0, data="cold")
+
+
+def small_rows(setting: Setting) -> Figures:
+    return bench(
+        setting, "small.npy", "--batch-size", SMALL_ROW_BATCH, "--shuffle", "--device", "cpu"
+    )
+
+
+def large_rows(setting: Setting) -> Figures:
+    setting.require_gpu()
+    figures = bench(
+        setting, "large.npy", "--batch-size", LARGE_ROW_BATCH, "--shuffle", "--device", "cuda"
+    )
+    return figures | {"gigabytes_per_second": figures["rate"] * LARGE_ROW_BYTES / 1e9}
+
+
+def tune(setting: Setting) -> Figures:
+    cores = len(setting.cpus)
+    workers = sorted({cores, *(2**power for power in range(cores.bit_length()))})
+    result = json.loads(
+        output_of(
+            [
+                setting.programs / "pinfeed",
+                "tune",
+                setting.scratch / "photos",
+                *image_flags(setting),
+                "--json",
+                "--batch-size",
+                setting.batch_size,
+                "--workers",
+                ",".join(map(str, workers)),
+                "--seconds",
+                0.4,
+                "--warm-up",
+                0.1,
+                "--html",
+                setting.output.with_suffix(".html"),
+            ]
+        )
+    )
+    for row in result["rows"]:
+        row["verdicts"] = [trial["verdict"] for trial in row["trials"]]
+        row["trials"] = [trial["samples_per_second"] for trial in row["trials"]]
+    return {
+        "automatic": result["rows"][0]["samples_per_second"],
+        "best": result["fastest"]["samples_per_second"],
+        "rows": result["rows"],
+    }
+
+
+def native_loader(setting: Setting, workers: int | None) -> Callable[[], Iterator[Any]]:
+    """Scans the folder, and returns a function that makes a loader and yields its tensors."""
+    import pinfeed
+
+    transform = pinfeed.vision.train_transform(
+        IMAGE_SIZE, dtype="bfloat16" if setting.has_gpu else "float32", layout="nhwc"
+    )
+    dataset = pinfeed.vision.ImageFolder(setting.scratch / "photos", transform)
+
+    def batches() -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
+        loader = pinfeed.Loader(
+            dataset,
+            batch_size=setting.batch_size,
+            shuffle=True,
+            drop_last=True,
+            num_workers=workers,
+            device=setting.device,
+        )
+        with loader:
+            while True:
+                for batch in loader:
+                    yield batch["image"].permute(0, 3, 1, 2), batch["label"]
+
+    return batches
+
+
+def photos_in_python(
+    setting: Setting, workers: int | None = None, model: str | None = None, seconds: float = 1.3
+) -> Figures:
+    step = timing.training_step(setting, model) if model else None
+    # The warm-up uses up the 6 batches that are made ahead while the first step runs.
+    return timing.time_batches(
+        setting,
+        native_loader(setting, workers),
+        setting.batch_size,
+        warm_up=8,
+        least=24,
+        seconds=seconds,
+        step=step,
+    )

@@ -1,0 +1,105 @@
+"""The trials of PyTorch's DataLoader, set up as its ImageNet example does, and of libtorch's."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import files
+import numpy as np
+import timing
+import torch
+from setting import IMAGE_SIZE, MEAN, SMALL_ROW_BATCH, STD, Figures, Setting
+from torch.utils.data import DataLoader, Dataset, RandomSampler, TensorDataset
+from torchvision import datasets, transforms
+
+# Trying more workers than cores is deliberate.
+warnings.filterwarnings("ignore", "This DataLoader will create")
+
+
+@functools.cache
+def image_folder(folder: Path) -> datasets.ImageFolder:
+    return datasets.ImageFolder(
+        str(folder),
+        transforms.Compose(
+            [
+                transforms.RandomResizedCrop(IMAGE_SIZE),
+                transforms.RandomHorizontalFlip(),
+                transforms.ToTensor(),
+                transforms.Normalize(MEAN, STD),
+            ]
+        ),
+    )
+
+
+def loader_of(
+    dataset: Dataset[Any], rows: int, count: int, workers: int, pin: bool
+) -> DataLoader[Any]:
+    """Its epoch has just `count` batches, so that no worker is left at work after the trial."""
+    return DataLoader(
+        dataset,
+        rows,
+        sampler=RandomSampler(dataset, num_samples=count * rows),
+        num_workers=workers,
+        pin_memory=pin,
+        persistent_workers=True,
+        multiprocessing_context="fork",
+    )
+
+
+def time_images(
+    setting: Setting,
+    data: str,
+    rows: int,
+    workers: int,
+    warm_up: int,
+    timed: int,
+    step: timing.Step | None = None,
+) -> Figures:
+    dataset = image_folder(setting.scratch / data)
+
+    def batches() -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
+        for images, labels in loader_of(dataset, rows, warm_up + timed, workers, setting.has_gpu):
+            if setting.has_gpu:
+                images = images.cuda(non_blocking=True).bfloat16()
+                labels = labels.cuda(non_blocking=True)
+            yield images, labels
+
+    return timing.time_batches(setting, batches, rows, warm_up, timed, step=step) | {
+        "workers": workers
+    }
+
+
+def photos(setting: Setting, workers: int, model: str | None = None) -> Figures:
+    """Each worker makes a whole batch, so batches come in waves, and only whole waves are timed."""
+    step = timing.training_step(setting, model) if model else None
+    return time_images(setting, "photos", setting.batch_size, workers, workers, workers, step)
+
+
+def large_photos(setting: Setting) -> Figures:
+    """In small batches, which cost it nothing here and keep a wave short."""
+    workers = len(setting.cpus)
+    return time_images(setting, "large-photos", 8, workers, workers, workers)
+
+
+def cold_photos(setting: Setting) -> Figures:
+    files.evict(setting.scratch / "cold")
+    return time_images(
+        setting, "cold", setting.batch_size, len(setting.cpus), 0, files.COLD_BATCHES
+    )
+
+
+def small_rows(setting: Setting, workers: int) -> Figures:
+    dataset = TensorDataset(torch.from_numpy(np.load(setting.scratch / "small.npy")))
+    warm_up, timed = 3 * workers, 20 * workers
+    batches = functools.partial(
+        loader_of, dataset, SMALL_ROW_BATCH, warm_up + timed, workers, False
+    )
+    on_host = dataclasses.replace(setting, device="cpu")
+    return timing.time_batches(on_host, batches, SMALL_ROW_BATCH, warm_up, timed) | {
+        "workers": workers
+    }

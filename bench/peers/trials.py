@@ -1,0 +1,114 @@
+"""Every trial by name, in the order of a round: each of ours beside its peers."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import libtorch
+import memory
+import others
+import ours
+import pytorch
+import timing
+import torch
+from setting import MEMORY_WORKERS, Figures, Setting
+
+
+@dataclass(frozen=True)
+class Trial:
+    run: Callable[[Setting], Figures]
+    #: Slow trials whose outcome is not close run fewer rounds.
+    most_rounds: int | None = None
+    on_two_cores: bool = False
+    #: In a process that has run nothing else, and so holds no cached memory.
+    needs_fresh_process: bool = False
+    limit_seconds: float = 20
+
+
+def training_trials(model: str, cores: int) -> dict[str, Trial]:
+    def trial(run: Callable[..., Figures], most_rounds: int | None = None, **options: int) -> Trial:
+        # The first of them loads cuDNN.
+        return Trial(partial(run, model=model, **options), most_rounds, limit_seconds=45)
+
+    return {
+        f"{model}-alone": trial(timing.step_alone),
+        f"{model}-pinfeed": trial(ours.photos_in_python),
+        f"{model}-pinfeed-2": trial(ours.photos_in_python, workers=2),
+        f"{model}-pytorch": trial(pytorch.photos, 1, workers=cores),
+        f"{model}-pytorch-2": trial(pytorch.photos, 1, workers=2),
+    }
+
+
+def memory_trials() -> dict[str, Trial]:
+    def trial(
+        measure: Callable[..., Figures], run: Callable[[Setting], object], fresh: bool
+    ) -> Trial:
+        return Trial(lambda setting: measure(partial(run, setting)), 1, needs_fresh_process=fresh)
+
+    return {
+        "memory-command": trial(
+            memory.of_program,
+            lambda setting: ours.photos(setting, "--num-workers", MEMORY_WORKERS),
+            False,
+        ),
+        "memory-pinfeed": trial(
+            memory.of_loader, partial(ours.photos_in_python, workers=MEMORY_WORKERS), True
+        ),
+        "memory-pytorch": trial(
+            memory.of_loader, partial(pytorch.photos, workers=MEMORY_WORKERS), True
+        ),
+    }
+
+
+def all_trials(cores: int) -> dict[str, Trial]:
+    def command(*flags: object, data: str = "photos") -> Callable[[Setting], Figures]:
+        return lambda setting: ours.photos(setting, *flags, data=data)
+
+    return {
+        "pinfeed-2-cores": Trial(command(), on_two_cores=True),
+        "pinfeed-cpu-2-cores": Trial(
+            command("--decode", "cpu", "--num-workers", 2), on_two_cores=True
+        ),
+        "pytorch-2-cores": Trial(partial(pytorch.photos, workers=2), on_two_cores=True),
+        "pinfeed": Trial(command()),
+        "nvjpeg-hardware": Trial(partial(others.nvjpeg, candidates=others.NVJPEG_HARDWARE)),
+        "pinfeed-cpu": Trial(command("--decode", "cpu", "--num-workers", cores)),
+        "pytorch": Trial(partial(pytorch.photos, workers=cores)),
+        "pytorch-more-workers": Trial(partial(pytorch.photos, workers=cores + (cores + 1) // 2), 1),
+        "pinfeed-python": Trial(partial(ours.photos_in_python, seconds=0.3)),
+        **training_trials("resnet50", cores),
+        **training_trials("resnet18", cores),
+        "pinfeed-large-rows": Trial(ours.large_rows),
+        "pinned-copy": Trial(others.pinned_copy),
+        "pinfeed-small-rows": Trial(ours.small_rows),
+        "pytorch-small-rows": Trial(partial(pytorch.small_rows, workers=cores)),
+        "pytorch-small-rows-fewer": Trial(
+            partial(pytorch.small_rows, workers=max(cores // 2, 1)), 1
+        ),
+        "libtorch-small-rows": Trial(libtorch.small_rows),
+        **memory_trials(),
+        "tune": Trial(ours.tune, 1, limit_seconds=60),
+        "pinfeed-large-photos": Trial(
+            command("--batch-size", 32, "--warm-up", 0.5, data="large-photos")
+        ),
+        "pytorch-large-photos": Trial(pytorch.large_photos),
+        "pinfeed-cold": Trial(ours.cold_photos),
+        "pytorch-cold": Trial(pytorch.cold_photos),
+        "torchvision-cuda": Trial(others.torchvision_decode),
+        "nvjpeg-hybrid": Trial(partial(others.nvjpeg, candidates=others.NVJPEG_HYBRID)),
+        "dali": Trial(others.dali),
+        "spdl": Trial(others.spdl),
+        "mlx-data": Trial(others.mlx_data),
+    }
+
+
+def run_trial(trial: Trial, setting: Setting) -> Figures:
+    """In a session's process. The threads and processes that the trial starts inherit its cores."""
+    torch.set_num_threads(1)
+    if setting.has_gpu:
+        torch.ones(1, device="cuda").bfloat16().cpu()
+    os.sched_setaffinity(0, setting.cpus[:2] if trial.on_two_cores else setting.cpus)
+    return trial.run(setting)
