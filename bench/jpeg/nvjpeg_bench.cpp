@@ -4,6 +4,7 @@
 #include <benchmark/benchmark.h>
 #include <nvjpeg.h>
 
+#include <algorithm>
 #include <array>
 #include <cstring>
 #include <future>
@@ -14,16 +15,18 @@
 namespace pinfeed::bench_jpeg {
 namespace {
 
-void check_nvjpeg(nvjpegStatus_t status) {
+void check_nvjpeg(nvjpegStatus_t status, int line = __builtin_LINE()) {
   if (status != NVJPEG_STATUS_SUCCESS) {
-    throw std::runtime_error("nvJPEG returned status " + std::to_string(status));
+    throw std::runtime_error("nvJPEG returned status " + std::to_string(status) + " in line " +
+                             std::to_string(line));
   }
 }
 
 /// Decodes all photos of the folder, a batch at a time and round and round.
 class BatchDecoder {
  public:
-  BatchDecoder(nvjpegHandle_t handle, std::size_t rows) : handle_(handle), rows_(rows) {
+  BatchDecoder(nvjpegHandle_t handle, nvjpegBackend_t backend, std::size_t rows)
+      : handle_(handle), rows_(rows) {
     nvjpegJpegState_t state = nullptr;
     check_nvjpeg(nvjpegJpegStateCreate(handle, &state));
     state_.reset(state, nvjpegJpegStateDestroy);
@@ -37,6 +40,7 @@ class BatchDecoder {
       file_bytes += photo(i).size();
       image_bytes += measure(photo(i)).bytes;
     }
+    if (backend == NVJPEG_BACKEND_HARDWARE) reserve_for_largest();
     input_ = pinned_memory(file_bytes);
     output_ = device_memory(image_bytes);
     auto* file = reinterpret_cast<unsigned char*>(input_.get());
@@ -62,6 +66,8 @@ class BatchDecoder {
 
  private:
   struct Extent {
+    int width;
+    int height;
     std::size_t pitch;
     std::size_t bytes;
   };
@@ -77,7 +83,19 @@ class BatchDecoder {
                                     file.size(), &components, &subsampling, widths.data(),
                                     heights.data()));
     const std::size_t pitch = (std::size_t{3} * widths[0] + 63) / 64 * 64;
-    return {pitch, pitch * heights[0]};
+    return {widths[0], heights[0], pitch, pitch * heights[0]};
+  }
+
+  void reserve_for_largest() const {
+    int width = 0;
+    int height = 0;
+    for (const std::string& file : photos()) {
+      const Extent extent = measure(file);
+      width = std::max(width, extent.width);
+      height = std::max(height, extent.height);
+    }
+    check_nvjpeg(nvjpegDecodeBatchedPreAllocate(handle_, state_.get(), static_cast<int>(rows_),
+                                                width, height, NVJPEG_CSS_444, NVJPEG_OUTPUT_RGBI));
   }
 
   nvjpegHandle_t handle_;
@@ -102,7 +120,8 @@ void decode_together(std::vector<BatchDecoder>& decoders, int batches) {
 }
 
 void nvjpeg(benchmark::State& state, nvjpegBackend_t backend) {
-  constexpr int kBatches = 8;
+  constexpr int kBatches = 6;
+  constexpr std::size_t kPaddingBytes = 16 << 20;
   nvjpegHandle_t handle = nullptr;
   if (nvjpegCreateEx(backend, nullptr, nullptr, NVJPEG_FLAGS_DEFAULT, &handle) !=
       NVJPEG_STATUS_SUCCESS) {
@@ -113,9 +132,12 @@ void nvjpeg(benchmark::State& state, nvjpegBackend_t backend) {
   const std::int64_t threads = state.range(0);
   const std::int64_t rows = state.range(1);
   try {
+    // So that a slightly larger batch does not make it allocate again.
+    check_nvjpeg(nvjpegSetDeviceMemoryPadding(kPaddingBytes, handle));
+    check_nvjpeg(nvjpegSetPinnedMemoryPadding(kPaddingBytes, handle));
     std::vector<BatchDecoder> decoders;
     decoders.reserve(threads);
-    for (std::int64_t i = 0; i < threads; ++i) decoders.emplace_back(handle, rows);
+    for (std::int64_t i = 0; i < threads; ++i) decoders.emplace_back(handle, backend, rows);
     decode_together(decoders, 2);
     for ([[maybe_unused]] auto iteration : state) decode_together(decoders, kBatches);
     state.SetItemsProcessed(state.iterations() * threads * kBatches * rows);
@@ -125,21 +147,21 @@ void nvjpeg(benchmark::State& state, nvjpegBackend_t backend) {
 }
 
 void settings(benchmark::internal::Benchmark* benchmark) {
-  benchmark->ArgNames({"threads", "batch"})->Iterations(2)->UseRealTime();
+  benchmark->ArgNames({"threads", "batch"})->Iterations(1)->UseRealTime();
   benchmark->Unit(benchmark::kMillisecond);
 }
 
 BENCHMARK_CAPTURE(nvjpeg, hardware, NVJPEG_BACKEND_HARDWARE)
     ->Apply(settings)
-    ->ArgsProduct({{1, 2, 4, 8}, {64, 256}});
+    ->ArgsProduct({{1, 2, 4}, {128, 512}});
 // Huffman decoding on the GPU, which nvJPEG uses for batches of over 50.
 BENCHMARK_CAPTURE(nvjpeg, gpu_hybrid, NVJPEG_BACKEND_GPU_HYBRID)
     ->Apply(settings)
-    ->ArgsProduct({{1, 4, 8, 16}, {256}});
+    ->ArgsProduct({{2, 4, 8}, {512}});
 // Huffman decoding on the CPU.
 BENCHMARK_CAPTURE(nvjpeg, cpu_hybrid, NVJPEG_BACKEND_HYBRID)
     ->Apply(settings)
-    ->ArgsProduct({{4, 16}, {32}});
+    ->ArgsProduct({{16}, {32}});
 
 }  // namespace
 }  // namespace pinfeed::bench_jpeg
