@@ -1,4 +1,5 @@
 // Runs the host build of the JPEG kernels. Whatever they accept must equal the CPU path's pixels.
+// library: vision
 
 #include <algorithm>
 #include <cstdlib>

@@ -60,10 +60,20 @@ TEST_P(Kernels, DecodeScansOfManyChunks) {
   const Sampling halved{3, 2, 2};
   for (const JpegRecipe& recipe :
        {JpegRecipe{2000, 1500, halved, 95}, JpegRecipe{1200, 900, halved, 95, 75},
-        JpegRecipe{3000, 2000, {}, 95, 0, false, Scene::flat}, JpegRecipe{65500, 3, halved},
+        JpegRecipe{2400, 1400, {}, 95, 0, true, Scene::flat}, JpegRecipe{65500, 3, halved},
         JpegRecipe{3, 65500, halved}}) {
     const std::string file = make_jpeg(recipe);
     EXPECT_TRUE(equals_libjpeg(decode_whole(file), file)) << describe(recipe);
+  }
+}
+
+TEST_P(Kernels, DecodeLongBlankStretches) {
+  for (const Sampling& sampling : {Sampling{1}, Sampling{}, Sampling{3, 2, 2}}) {
+    for (const bool optimised : {false, true}) {
+      const JpegRecipe recipe{1200, 1000, sampling, 92, 0, optimised, Scene::page};
+      const std::string file = make_jpeg(recipe);
+      EXPECT_TRUE(equals_libjpeg(decode_whole(file), file)) << describe(recipe);
+    }
   }
 }
 

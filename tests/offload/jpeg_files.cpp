@@ -15,7 +15,7 @@ namespace {
 std::vector<std::uint8_t> paint_row(const JpegRecipe& recipe, int y, std::minstd_rand& random) {
   const int channels = recipe.sampling.components;
   std::vector<std::uint8_t> row(static_cast<std::size_t>(recipe.width) * channels, 250);
-  if (recipe.scene == Scene::flat) return row;
+  if (recipe.scene == Scene::flat || (recipe.scene == Scene::page && y % 400 < 370)) return row;
   std::uint8_t* out = row.data();
   for (int x = 0; x < recipe.width; ++x) {
     std::uint32_t grain = random() >> 4;

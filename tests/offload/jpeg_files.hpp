@@ -22,6 +22,7 @@ enum class Scene {
   photo,  ///< gradients, edges and grain
   noise,  ///< the longest codes, and blocks without an end-of-block code
   flat,   ///< the shortest MCUs, in a pattern that repeats
+  page,   ///< strips of photo between blank ones
 };
 
 struct JpegRecipe {

@@ -123,6 +123,7 @@ class BitWindow {
   }
 
   PINFEED_HD std::uint32_t peek() const { return high_; }
+  PINFEED_HD std::uint64_t all() const { return std::uint64_t{high_} << 32 | low_; }
   PINFEED_HD std::uint32_t used_bits() const { return used_bits_; }
 
   PINFEED_HD void skip(Symbol symbol) {

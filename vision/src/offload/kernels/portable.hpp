@@ -53,6 +53,7 @@ PINFEED_HD std::uint32_t shift_in(std::uint32_t high, std::uint32_t low, std::ui
 }
 PINFEED_HD int count_ones(std::uint32_t bits) { return __popc(bits); }
 PINFEED_HD int lowest_one(std::uint32_t bits) { return __ffs(static_cast<int>(bits)) - 1; }
+PINFEED_HD int leading_zeros(std::uint64_t bits) { return __clzll(static_cast<long long>(bits)); }
 PINFEED_HD std::uint32_t take_next(std::uint32_t& counter) { return atomicAdd(&counter, 1); }
 PINFEED_HD void set_bits(std::uint32_t& word, std::uint32_t bits) { atomicOr(&word, bits); }
 PINFEED_HD std::uint32_t observe(const std::uint32_t& word) {
@@ -85,6 +86,7 @@ PINFEED_HD std::uint32_t shift_in(std::uint32_t high, std::uint32_t low, std::ui
 }
 PINFEED_HD int count_ones(std::uint32_t bits) { return __builtin_popcount(bits); }
 PINFEED_HD int lowest_one(std::uint32_t bits) { return __builtin_ctz(bits); }
+PINFEED_HD int leading_zeros(std::uint64_t bits) { return bits == 0 ? 64 : __builtin_clzll(bits); }
 
 // On the GPU these two are atomic.
 PINFEED_HD std::uint32_t take_next(std::uint32_t& counter) { return counter++; }

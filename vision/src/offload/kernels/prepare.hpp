@@ -55,6 +55,7 @@ struct PrepareKernel {
       work.at<ChunkLink>(work.links_at)[image.chunks.first + i].state = 0;
     }
     if (thread == 0) tables.damaged = tables.chunks_taken = 0;
+    if (thread == kThreads - 1) tables.flat_mcu = FlatMcu::of(image.header, image.file);
   }
 
   /// The zigzag runs along the diagonals, up and down in turn, and is symmetric about its middle.

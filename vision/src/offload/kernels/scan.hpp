@@ -1,6 +1,6 @@
 #pragma once
 
-#include "offload/kernels/walk.hpp"
+#include "offload/kernels/block_indexer.hpp"
 
 namespace pinfeed::vision::detail::offload {
 
@@ -22,6 +22,8 @@ class ScanKernel {
     std::array<WalkState, kThreads> starts;
     std::array<WalkState, kThreads> ends;
     std::array<bool, kThreads> damaged;
+    /// Whether its guess lay in a run of flat MCUs.
+    std::array<bool, kThreads> flat;
     /// The pieces to walk next, packed so that they fill whole warps.
     std::array<std::uint16_t, kThreads> queue;
   };
@@ -76,7 +78,7 @@ class ScanKernel {
         image_index_(image_index),
         image_(work.images[image_index_]),
         chunk_(shared.chunk),
-        layout_(image_.header) {}
+        layout_(image_.header, work.tables(image_index).flat_mcu) {}
 
   /// Among the chunks of all images.
   PINFEED_HD std::size_t number() const { return image_.chunks.first + chunk_; }
@@ -100,26 +102,37 @@ class ScanKernel {
       copy_together(shared_.tables.data(), work_.tables(image_index_).codes.data(),
                     image_.header.table_count * static_cast<int>(sizeof(CodeTables)), thread,
                     kThreads);
-      shared_.pieces.summaries[thread] = {};
-      shared_.pieces.starts[thread] =
-          walk_state(larger(end_of(thread), kWarmUpBits) - kWarmUpBits, 0);
-      shared_.pieces.queue[thread] = static_cast<std::uint16_t>(thread);
+      guess(thread);
       if (thread == 0 && !clean) reject();
     });
   }
 
+  PINFEED_HD void guess(int piece) {
+    Pieces& pieces = shared_.pieces;
+    std::uint32_t position = larger(end_of(piece), kWarmUpBits) - kWarmUpBits;
+    pieces.flat[piece] = layout_.flat_mcu.align(shared_.stream.words.data(), position);
+    pieces.starts[piece] = walk_state(position, 0);
+    pieces.summaries[piece] = {};
+    pieces.queue[piece] = static_cast<std::uint16_t>(piece);
+  }
+
+  /// A wrong state that got into a run of flat MCUs would travel through all of it, a piece in each
+  /// round. So flat pieces hold on to their first states until everything else has settled.
   template <class Team>
   PINFEED_HD void synchronise(Team& team) {
-    for (int queued = piece_count();;) {
+    bool patient = true;
+    for (int round = 0, queued = piece_count();; ++round) {
       team.each([&](int thread) {
         if (thread < queued) measure(shared_.pieces.queue[thread]);
       });
       team.each([&](int thread) {
         if (thread == 0) exchange_states(queued == 0);
       });
-      team.each([&](int thread) { queue_if_out_of_step(thread); });
+      const bool held = team.any([&](int thread) { return follow(thread, patient && round > 0); });
       queued = static_cast<int>(shared_.queued);
-      if (queued == 0 && (shared_.entry & kFinal) != 0) return;
+      if (queued != 0 || (shared_.entry & kFinal) == 0) continue;
+      if (!held) return;
+      patient = false;
     }
   }
 
@@ -143,17 +156,23 @@ class ScanKernel {
     shared_.queued = 0;
     publish(link()->state, exit_state() | kKnown);
     std::uint32_t entry = chunk_ == 0 ? kKnown | kFinal : observe(link()[-1].state);
-    for (; idle && entry == shared_.entry; entry = observe(link()[-1].state)) back_off();
+    while (idle && entry == shared_.entry && (entry & kFinal) == 0) {
+      back_off();
+      entry = observe(link()[-1].state);
+    }
     shared_.entry = entry;
   }
 
-  PINFEED_HD void queue_if_out_of_step(int piece) {
+  /// Queues a piece that is out of step with its predecessor, or returns true if it is held back.
+  PINFEED_HD bool follow(int piece, bool hold_flat) {
     Pieces& pieces = shared_.pieces;
-    if (piece >= piece_count()) return;
+    if (piece >= piece_count()) return false;
     const WalkState start = piece == 0 ? shared_.entry >> 2 : pieces.ends[piece - 1];
-    if (start == pieces.starts[piece]) return;
+    if (start == pieces.starts[piece]) return false;
+    if (hold_flat && piece > 0 && pieces.flat[piece - 1] && pieces.flat[piece]) return true;
     pieces.starts[piece] = start;
     pieces.queue[take_next(shared_.queued)] = static_cast<std::uint16_t>(piece);
+    return false;
   }
 
   template <class Team>

@@ -51,9 +51,12 @@ struct ScanLayout {
   std::uint32_t components = 0;
   std::uint32_t tables = 0;
   bool has_restarts;
+  FlatMcu flat_mcu;
 
-  PINFEED_HD explicit ScanLayout(const JpegHeader& header)
-      : blocks_per_mcu(header.blocks_per_mcu()), has_restarts(header.restart_interval != 0) {
+  PINFEED_HD ScanLayout(const JpegHeader& header, const FlatMcu& flat)
+      : blocks_per_mcu(header.blocks_per_mcu()),
+        has_restarts(header.restart_interval != 0),
+        flat_mcu(flat) {
     for (int i = 0; i < 2 * header.chroma_blocks(); ++i) {
       const int component = i < header.chroma_blocks() ? 1 : 2;
       const int shift = 2 * (header.luma_blocks() + i);
@@ -86,6 +89,7 @@ class Walker {
       if (!going) continue;
       BitWindow window = window_at(position_);
       if (zigzag_ >= 64) {
+        if (Visitor::kSkipsFlatMcus && skip_flat_mcus(window, end)) continue;
         begin_block(window);
         visitor.begin_block(*this, position_ + window.used_bits());
       }
@@ -116,6 +120,14 @@ class Walker {
   }
 
   PINFEED_HD std::uint32_t component() const { return layout_.components >> (2 * phase_) & 3; }
+
+  PINFEED_HD bool skip_flat_mcus(const BitWindow& window, std::uint32_t end) {
+    const std::uint32_t count =
+        phase_ == 0 ? layout_.flat_mcu.count(window, end - 1 - position_) : 0;
+    position_ += count * layout_.flat_mcu.bits();
+    summary_.blocks += count * layout_.blocks_per_mcu;
+    return count != 0;
+  }
 
   PINFEED_HD void begin_block(BitWindow& window) {
     const CodeTables& codes = tables_[layout_.tables >> (2 * phase_) & 3];
@@ -187,80 +199,9 @@ class Walker {
 
 /// For a walk that does not know yet where in the image it is.
 struct NoVisitor {
+  static constexpr bool kSkipsFlatMcus = true;
   PINFEED_HD static void begin_block(const Walker& /*walker*/, std::uint32_t /*position*/) {}
   PINFEED_HD static bool end_block(const Walker& /*walker*/) { return true; }
-};
-
-/// For a walk that does: enters the wanted blocks in the image's index, and checks the restart
-/// markers and the scan's end.
-class BlockIndexer {
- public:
-  PINFEED_HD BlockIndexer(const ImageJob& image, BlockEntry* index, std::uint32_t chunk,
-                          const Summary& before)
-      : index_(index),
-        wanted_(image.mcus),
-        origin_(chunk * kStreamBytes * 8),
-        block_count_(image.header.block_count()),
-        blocks_per_mcu_(image.header.blocks_per_mcu()),
-        mcus_across_(image.header.mcus_across()),
-        interval_(image.header.restart_interval),
-        restarts_(before.restarts) {
-    const int mcu = static_cast<int>(before.blocks / blocks_per_mcu_);
-    x_ = mcu % mcus_across_;
-    y_ = mcu / mcus_across_;
-    until_restart_ = interval_ == 0 ? kNowhere : interval_ - mcu % interval_;
-  }
-
-  /// Whether any of the next `blocks` blocks, of which the first has `phase`, may be wanted.
-  PINFEED_HD bool wants_any(std::uint32_t phase, std::uint32_t blocks) const {
-    if (blocks == 0) return false;
-    const int last = x_ + static_cast<int>((phase + blocks - 1) / blocks_per_mcu_);
-    // The first wanted MCU from here on, counted like `last` from the start of this row.
-    const int row = larger(x_ < wanted_.x + wanted_.width ? y_ : y_ + 1, wanted_.y);
-    return row < wanted_.y + wanted_.height && (row - y_) * mcus_across_ + wanted_.x <= last;
-  }
-
-  PINFEED_HD void begin_block(const Walker& walker, std::uint32_t position) {
-    const auto x = static_cast<std::uint32_t>(x_ - wanted_.x);
-    const auto y = static_cast<std::uint32_t>(y_ - wanted_.y);
-    const auto width = static_cast<std::uint32_t>(wanted_.width);
-    if (x < width && y < static_cast<std::uint32_t>(wanted_.height)) {
-      index_[(y * width + x) * blocks_per_mcu_ + walker.phase()] = {origin_ + position,
-                                                                    walker.dc()};
-    }
-  }
-
-  PINFEED_HD bool end_block(const Walker& walker) {
-    if (walker.summary().blocks == block_count_) return false;
-    if (walker.phase() != 0) return true;
-    if (++x_ == mcus_across_) {
-      x_ = 0;
-      ++y_;
-    }
-    if (--until_restart_ == 0) {
-      until_restart_ = interval_;
-      if (walker.marker_number() != restarts_++ % 8) misplaced_marker_ = true;
-    }
-    if (walker.summary().restarts != restarts_) misplaced_marker_ = true;
-    return true;
-  }
-
-  PINFEED_HD bool misplaced_marker() const { return misplaced_marker_; }
-
- private:
-  BlockEntry* index_;
-  Rect wanted_;
-  std::uint32_t origin_;
-  std::uint32_t block_count_;
-  std::uint32_t blocks_per_mcu_;
-  int mcus_across_;
-  std::uint32_t interval_;
-  /// The markers that should have come by now.
-  std::uint32_t restarts_;
-  std::uint32_t until_restart_ = 0;
-  int x_ = 0;
-  int y_ = 0;
-  bool misplaced_marker_ = false;
 };
 
 }  // namespace pinfeed::vision::detail::offload

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "offload/jpeg_header.hpp"
+#include "offload/kernels/flat_mcu.hpp"
 #include "offload/kernels/huffman.hpp"
 #include "offload/kernels/resize_axis.hpp"
 #include "view_plan.hpp"
@@ -88,6 +89,7 @@ struct alignas(16) Dequantiser {
 struct ImageTables {
   std::array<CodeTables, 3> codes;
   std::array<Dequantiser, 3> dequantisers;
+  FlatMcu flat_mcu;
   /// Set by the scan kernel if the index cannot be trusted.
   std::uint32_t damaged;
   std::uint32_t chunks_taken;
