@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
 
 def array() -> Iterator[bytes]:
@@ -88,7 +89,28 @@ def trace() -> Iterator[bytes]:
         yield 'op,id,bytes,tag\na,0,"1,536.00","x""y"\nf,0,1536,\n'.encode(encoding)
 
 
-SEEDS = {"array": array, "tar": tar, "list": lists, "index": index, "state": state}
+def jpeg() -> Iterator[bytes]:
+    grain = Image.fromarray(np.random.default_rng(0).integers(0, 256, (9, 9, 3), np.uint8))
+
+    def encode(mode: str, size: tuple[int, int], **options: int) -> bytes:
+        file = io.BytesIO()
+        grain.resize(size).convert(mode).save(file, "JPEG", **options)
+        return file.getvalue()
+
+    for mode, subsampling in [("L", 0), ("RGB", 0), ("RGB", 1), ("RGB", 2)]:
+        for size, quality in [((1, 1), 75), ((5, 19), 100), ((40, 33), 20), ((40, 33), 90)]:
+            yield encode(mode, size, subsampling=subsampling, quality=quality, optimize=quality > 80)
+        # Three copies of one MCU, with restart markers between them.
+        one = encode(mode, (8, 8), subsampling=subsampling)
+        frame, start = one.index(b"\xff\xc0"), one.index(b"\xff\xda")
+        scan = start + 2 + one[start + 3]
+        height = struct.pack(">H", 48 if subsampling == 2 else 24)
+        header = one[: frame + 5] + height + one[frame + 7 : start] + b"\xff\xdd\0\4\0\1"
+        ends = (b"\xff\xd0", b"\xff\xd1", b"\xff\xd9")
+        yield header + one[start:scan] + b"".join(one[scan:-2] + end for end in ends)
+
+
+SEEDS = {"array": array, "tar": tar, "list": lists, "index": index, "state": state, "jpeg": jpeg}
 SEEDS |= {"allocator_settings": allocator_settings, "trace": trace}
 
 
