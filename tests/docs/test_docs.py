@@ -39,6 +39,7 @@ def compile_errors(pages):
     source = '#include "context.hpp"\n' + "".join(map(translate, range(len(pages)), pages))
     folders = [Path(__file__).parent, *(ROOT / name / "include" for name in LIBRARIES)]
     flags = ["-std=c++20", "-fsyntax-only", "-Wall", "-Werror", "-Wno-unused", "-xc++", "-"]
+    flags.append("-Wno-return-type")  # main() is an ordinary function in a page's namespace
     command = [os.environ.get("CXX", "c++"), *(f"-I{folder}" for folder in folders), *flags]
     return subprocess.run(command, input=source, capture_output=True, text=True, check=False).stderr
 
