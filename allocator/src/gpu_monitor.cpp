@@ -104,12 +104,12 @@ std::vector<GpuProcess> processes_on(NvmlDevice gpu) {
   return processes;
 }
 
-GpuStatus read_gpu_status(NvmlDevice gpu) {
+GpuStatus read_gpu_status(NvmlDevice gpu, bool with_processes) {
   GpuStatus status{.name = nvml_text("nvmlDeviceGetName", gpu),
                    .uuid = nvml_text("nvmlDeviceGetUUID", gpu),
                    .driver_version = nvml_text("nvmlSystemGetDriverVersion"),
-                   .throttle_reasons = throttle_reasons_of(gpu),
-                   .processes = processes_on(gpu)};
+                   .throttle_reasons = throttle_reasons_of(gpu)};
+  if (with_processes) status.processes = processes_on(gpu);
   if (unsigned index = 0; call_nvml("nvmlDeviceGetIndex", gpu, &index)) {
     status.nvml_index = static_cast<int>(index);
   }
@@ -139,7 +139,7 @@ std::vector<GpuStatus> gpu_statuses() {
   for (unsigned index = 0; index < count; ++index) {
     NvmlDevice gpu = nullptr;
     if (!call_nvml("nvmlDeviceGetHandleByIndex_v2", index, &gpu)) continue;
-    GpuStatus& status = statuses.emplace_back(read_gpu_status(gpu));
+    GpuStatus& status = statuses.emplace_back(read_gpu_status(gpu, true));
     for (int i = 0; i < visible; ++i) {
       if (cuda_device_uuid(i) == status.uuid) status.device = Device::cuda(i);
     }
@@ -147,7 +147,7 @@ std::vector<GpuStatus> gpu_statuses() {
   return statuses;
 }
 
-std::optional<GpuStatus> gpu_status(Device device) {
+std::optional<GpuStatus> gpu_status(Device device, bool with_processes) {
   if (!device.is_cuda() || device.index() >= count_cuda_devices().count) return std::nullopt;
   const std::shared_ptr<Gpu> used = gpu_if_used(device);
   if (used && used->driver().is_simulated()) return std::nullopt;
@@ -155,7 +155,7 @@ std::optional<GpuStatus> gpu_status(Device device) {
   if (!call_nvml("nvmlDeviceGetHandleByUUID", cuda_device_uuid(device.index()).c_str(), &gpu)) {
     return std::nullopt;
   }
-  GpuStatus status = read_gpu_status(gpu);
+  GpuStatus status = read_gpu_status(gpu, with_processes);
   status.device = device;
   return status;
 }

@@ -33,7 +33,7 @@ void GpuWatcher::watch(const std::stop_token& stop) {
   std::unique_lock lock(mutex);
   do {
     stopped.wait_for(lock, stop, kInterval, [] { return false; });
-    const std::optional<GpuStatus> status = gpu_status(device_);
+    const std::optional<GpuStatus> status = gpu_status(device_, /*with_processes=*/false);
     if (!status) return;
     const std::chrono::duration<double> since_start = std::chrono::steady_clock::now() - start_;
     add_gpu_reading(use_, *status, since_start.count());

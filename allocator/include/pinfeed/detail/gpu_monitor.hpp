@@ -38,7 +38,7 @@ std::string why_no_gpu();
 
 /// Every GPU of the machine, or none without NVML.
 std::vector<GpuStatus> gpu_statuses();
-/// Nothing without NVML, and for the CPU or a simulated GPU.
-std::optional<GpuStatus> gpu_status(Device device);
+/// Nothing without NVML, and for the CPU or a simulated GPU. The processes are the slow part.
+std::optional<GpuStatus> gpu_status(Device device, bool with_processes = true);
 
 }  // namespace pinfeed::detail
