@@ -17,48 +17,27 @@ namespace pinfeed::detail {
 /// grids, so small sizes get a Fisher-Yates table instead.
 class Permutation {
  public:
-  static constexpr std::size_t kLargestTable = 16384;
-
   Permutation(std::size_t size, Rng rng);
 
   /// `position` is below the size.
-  std::size_t operator()(std::size_t position) const noexcept {
-    if (size_ <= kLargestTable) return table_[position];
-    std::uint64_t value = position;
-    do {
-      value = encrypt(value);
-    } while (value >= size_);
-    return value;
-  }
+  std::size_t operator()(std::size_t position) const noexcept;
 
  private:
-  __extension__ using Wide = unsigned __int128;
+  /// With four rounds, neighbouring positions keep their distance twice as often as they should.
+  static constexpr std::size_t kRounds = 6;
 
-  /// The wyrand generator, with `input` as its counter.
-  static std::uint64_t scramble(std::uint64_t key, std::uint64_t input) noexcept {
-    const std::uint64_t state = key + input * 0xa0761d6478bd642f;
-    const Wide product = static_cast<Wide>(state) * (state ^ 0xe7037ed1a0b428db);
-    return static_cast<std::uint64_t>(product >> 64) ^ static_cast<std::uint64_t>(product);
-  }
-
-  std::uint64_t encrypt(std::uint64_t value) const noexcept {
-    const std::uint64_t mask = (std::uint64_t{1} << column_bits_) - 1;
-    std::uint64_t row = value >> column_bits_;
-    std::uint64_t column = value & mask;
-    for (std::size_t round = 0; round < keys_.size(); round += 2) {
-      column ^= scramble(keys_[round], row) & mask;
-      row += (scramble(keys_[round + 1], column) >> 32) * rows_ >> 32;
-      row -= row >= rows_ ? rows_ : 0;
-    }
-    return row << column_bits_ | column;
-  }
+  /// What an even round adds to the column of a row, and an odd one to the row of a column.
+  std::uint64_t step(std::size_t round, std::uint64_t input) const noexcept;
+  template <class Step>
+  std::size_t walk(std::uint64_t value, const Step& step_of) const noexcept;
 
   std::size_t size_;
   std::vector<std::uint16_t> table_;
-  /// With four rounds, neighbouring positions keep their distance twice as often as they should.
-  std::array<std::uint64_t, 6> keys_{};
+  std::array<std::uint64_t, kRounds> keys_{};
   int column_bits_ = 0;
   std::uint64_t rows_ = 0;
+  /// step() for each input and round, where that is a small table. It only saves time.
+  std::vector<std::array<std::uint16_t, kRounds>> steps_;
 };
 
 }  // namespace pinfeed::detail

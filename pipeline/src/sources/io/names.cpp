@@ -37,10 +37,7 @@ std::string path_below(std::string_view root, std::string_view name) {
 }
 
 std::string remove_common_folder(StringPool& paths) {
-  std::string_view common = paths[0];
-  for (std::size_t i = 0; i < paths.size(); ++i) {
-    common = {common.begin(), std::ranges::mismatch(common, paths[i]).in1};
-  }
+  const std::string_view common = paths.common_prefix();
   const std::size_t cut = common.rfind('/');
   std::string folder(common.substr(0, std::max<std::size_t>(cut, 1)));
   StringPool names;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <string>
@@ -18,6 +19,16 @@ struct StringPool {
   std::string_view operator[](std::size_t index) const noexcept {
     const std::size_t begin = index == 0 ? 0 : ends[index - 1];
     return {bytes.data() + begin, ends[index] - begin};
+  }
+
+  std::string_view common_prefix() const noexcept {
+    std::string_view common = ends.empty() ? std::string_view() : (*this)[0];
+    for (std::size_t i = 1; i < size(); ++i) {
+      const std::string_view text = (*this)[i];
+      if (!text.starts_with(common))
+        common = {common.begin(), std::ranges::mismatch(common, text).in1};
+    }
+    return common;
   }
 
   void push_back(std::string_view text) {

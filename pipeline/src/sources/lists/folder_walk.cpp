@@ -35,14 +35,28 @@ bool lies_in_itself(const Folder& folder) {
   return false;
 }
 
+/// The first eight bytes as a number that sorts as they do.
+std::uint64_t leading_bytes(std::string_view text) {
+  std::uint64_t number = 0;
+  for (std::size_t i = 0; i < sizeof number; ++i) {
+    number = number << 8 | (i < text.size() ? static_cast<unsigned char>(text[i]) : 0);
+  }
+  return number;
+}
+
+/// The names in a folder mostly start alike, so the bytes after that settle most comparisons.
 StringPool sorted_pool(const StringPool& pool) {
-  std::vector<std::string_view> texts(pool.size());
-  for (std::size_t i = 0; i < texts.size(); ++i) texts[i] = pool[i];
-  std::ranges::sort(texts);
+  const std::size_t shared = pool.common_prefix().size();
+  std::vector<std::pair<std::uint64_t, std::size_t>> order(pool.size());
+  for (std::size_t i = 0; i < order.size(); ++i)
+    order[i] = {leading_bytes(pool[i].substr(shared)), i};
+  std::ranges::sort(order, [&](const auto& a, const auto& b) {
+    return a.first != b.first ? a.first < b.first : pool[a.second] < pool[b.second];
+  });
   StringPool result;
   result.bytes.reserve(pool.bytes.size());
   result.ends.reserve(pool.size());
-  for (const std::string_view text : texts) result.push_back(text);
+  for (const auto& [key, index] : order) result.push_back(pool[index]);
   return result;
 }
 
