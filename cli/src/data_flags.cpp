@@ -47,6 +47,15 @@ void DataFlags::declare(Flags& flags) {
   flags.toggle("--exif-orientation", decode.exif_orientation, "Turn photos upright");
   flags.number("--max-pixels", decode.max_pixels, "Refuse larger images", 1);
   flags.size("--max-file-bytes", decode.max_file_bytes, "Refuse larger image files");
+  const auto take_header_limit = [this](const std::string& text) {
+    decode.max_header_bytes = tar.max_header_bytes = tokens.array.max_header_bytes =
+        parse_size(text);
+  };
+  flags.custom("--max-header-bytes", "SIZE", take_header_limit, "Of an image, array or tar member");
+  const auto take_unpacked_limit = [this](const std::string& text) {
+    tar.max_unpacked_bytes = tokens.array.max_unpacked_bytes = parse_size(text);
+  };
+  flags.custom("--max-unpacked-bytes", "SIZE", take_unpacked_limit, "Of a gzipped array or shard");
 }
 
 void DataFlags::declare_transform(Flags& flags) {

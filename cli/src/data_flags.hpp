@@ -36,6 +36,8 @@ struct DataFlags {
   std::string root;
   ListOptions list;
   std::string mnist_split;
+  TarOptions tar;
+  /// Its `array` serves all arrays.
   TokenOptions tokens{.window = 0};
   vision::DecodeOptions decode;
 

@@ -85,8 +85,8 @@ class DataOpener {
   Data shards(bool is_raw) const {
     const bool is_saved =
         flags_->paths.size() == 1 && format_of_file(first_) == Format::saved_shards;
-    const TarIndex index =
-        is_saved ? TarIndex::load(first_, flags_->root) : TarIndex::scan_all(flags_->paths);
+    const TarIndex index = is_saved ? TarIndex::load(first_, flags_->root, flags_->tar)
+                                    : TarIndex::scan_all(flags_->paths, flags_->tar);
     const std::string image = vision::ShardMembers().image;
     const auto is_image = [&](const std::string& extension) {
       return (';' + image + ';').find(';' + extension + ';') != std::string::npos;
@@ -106,7 +106,7 @@ class DataOpener {
       }
     }
     if (fields.size() == 1 && files.front() == first_) return single_array();
-    return Arrays{open_arrays(fields), files};
+    return Arrays{open_arrays(fields, flags_->tokens.array), files};
   }
 
   /// MNIST's images bring their labels along.
@@ -117,10 +117,11 @@ class DataOpener {
     if (at != std::string::npos && name.find("idx3", at) != std::string::npos) {
       name.replace(name.find("idx3", at), 4, "idx1").replace(at, 7, "-labels");
       if (const auto labels = file.parent_path() / name; std::filesystem::exists(labels)) {
-        return Arrays{open_arrays({{"image", file}, {"label", labels, true}}), {file, labels}};
+        return Arrays{open_arrays({{"image", file}, {"label", labels, true}}, flags_->tokens.array),
+                      {file, labels}};
       }
     }
-    return Arrays{open_array(file), {file}};
+    return Arrays{open_array(file, flags_->tokens.array), {file}};
   }
 
   Data mnist() const {
@@ -131,7 +132,7 @@ class DataOpener {
           splits, [](const std::string& name) { return name.ends_with("train"); });
       split = train != splits.end() ? *train : splits.empty() ? "train" : splits.front();
     }
-    return Arrays{open_mnist(first_, split)};
+    return Arrays{open_mnist(first_, split, flags_->tokens.array)};
   }
 
   Data tokens() const {

@@ -3,12 +3,14 @@
 namespace pinfeed::cli {
 namespace {
 
-void declare_count(Flags& flags, std::string name, OrAutomatic<int>& value, int least,
-                   std::string help) {
+Flag& declare_count(Flags& flags, std::string name, OrAutomatic<int>& value, int least,
+                    std::string help) {
   const auto take = [&value, least](const std::string& text) {
     value = text == "auto" ? OrAutomatic<int>() : parse_number(text, least);
   };
-  flags.custom(std::move(name), "N|auto", take, std::move(help)).default_text = "auto";
+  Flag& flag = flags.custom(std::move(name), "N|auto", take, std::move(help));
+  flag.default_text = "auto";
+  return flag;
 }
 
 void declare_device(Flags& flags, std::string& device) {
@@ -29,7 +31,14 @@ void declare_order(Flags& flags, LoaderOptions& options) {
   flags.number("--seed", options.seed, "Of the order and the transforms");
   flags.toggle("--drop-last", options.drop_last, "Leave out a last, smaller batch");
   declare_count(flags, "--rank", options.rank, 0, "auto reads the launcher's variables");
-  declare_count(flags, "--world-size", options.world_size, 1, "The number of ranks");
+  Flag& size = declare_count(flags, "--world-size", options.world_size, 1, "The number of ranks");
+  // Values are taken in the order of declaration, so the rank is known by now.
+  size.take = [&options, take = size.take](const std::string& text) {
+    take(text);
+    if (options.rank.value_or(0) >= options.world_size.value_or(std::numeric_limits<int>::max())) {
+      throw UsageError("it must be above --rank, which counts from 0");
+    }
+  };
   flags.choice("--uneven", options.uneven,
                {{"pad", Uneven::pad}, {"drop", Uneven::drop}, {"exact", Uneven::exact}},
                "For samples that do not divide among the ranks");

@@ -1,3 +1,4 @@
+import gzip
 import os
 import pty
 import re
@@ -38,6 +39,7 @@ def test_version_and_help_go_to_standard_output(pinfeed):
         "--dtype int4",
         "--timeout nan",
         "--max-file-bytes 3parsecs",
+        "--world-size 2 --rank 2",
         "--unknown",
     ],
 )
@@ -68,9 +70,18 @@ def test_check_lists_each_unreadable_file(pinfeed, photos, spoilt):
     assert [(one["index"], one["path"]) for one in report] == list(zip((1, 8), bad))
     assert "empty" in report[0]["reason"]
     result = pinfeed("check", spoilt, code=1)
-    assert re.findall(r"^(/.*?): ", result.stdout, re.MULTILINE) == bad
+    assert [line.split(": ")[0] for line in result.stdout.splitlines()] == bad
     assert "2 of 22" in result.stderr
     assert len(pinfeed.json("check", photos, "--max-pixels", 100, code=1)["unreadable"]) == 22
+
+
+def test_limits_on_headers_and_unpacking_can_be_set(pinfeed, tmp_path):
+    rows, packed = tmp_path / "rows.npy", tmp_path / "rows.npy.gz"
+    np.save(rows, np.arange(1000))
+    packed.write_bytes(gzip.compress(rows.read_bytes()))
+    assert "100 B" in pinfeed("check", rows, "--max-header-bytes", 100, code=1).stderr
+    assert "4 KiB" in pinfeed("check", packed, "--max-unpacked-bytes", "4KiB", code=1).stderr
+    assert pinfeed.json("check", packed, "--max-unpacked-bytes", "8kB")["samples"] == 1000
 
 
 def test_check_shows_a_bar_only_on_a_terminal(pinfeed, photos):

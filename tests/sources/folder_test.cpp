@@ -30,6 +30,13 @@ TEST_F(Folders, AreListedInTorchvisionsOrder) {
   EXPECT_THAT(error_of([&] { files.path(9); }), says("no sample 9"));
 }
 
+TEST_F(Folders, NamesThatStartAlikeAreSortedByAllTheirBytes) {
+  const Texts order{"img_.jpg",          "img_0.jpg", "img_0000000010.jpg",
+                    "img_000000009.jpg", "img_z.jpg", "img_é.jpg"};
+  touch(order);
+  EXPECT_EQ(names_in(FileList::scan_flat(folder.path())), order);
+}
+
 TEST_F(Folders, LitterShiftsNoLabel) {
   touch({"cat/1.jpg", "dog/1.jpg", ".ipynb_checkpoints/1.jpg", "__MACOSX/cat/1.jpg", ".DS_Store",
          "cat/._1.jpg", "cat/Thumbs.db", "cat/.ipynb_checkpoints/1.jpg", "@eaDir/1.jpg"});

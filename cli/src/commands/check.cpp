@@ -36,6 +36,13 @@ std::vector<vision::Unreadable> check_members(const TarIndex& index, Progress& p
   return unreadable;
 }
 
+std::string as_one_line(std::string text) {
+  for (auto at = text.find("\n  "); at != std::string::npos; at = text.find("\n  ", at)) {
+    text.replace(at, 3, " ");
+  }
+  return text;
+}
+
 class CheckCommand final : public Command {
  public:
   std::string summary() const override { return "List every file that cannot be read, and why"; }
@@ -62,7 +69,7 @@ class CheckCommand final : public Command {
       print_json({{"samples", samples}, {"unreadable", files}});
     } else {
       for (const auto& [index, name, reason] : unreadable) {
-        print(fmt::format("{}: {}", detail::printable(name), reason));
+        print(fmt::format("{}: {}", detail::printable(name), as_one_line(reason)));
       }
     }
     tell(unreadable.empty()
