@@ -51,7 +51,8 @@ TEST(AllocatorSettings, RefusesABadKeyOrValueAndChangesNothing) {
            {"preallocate:True,expandable_segments:False", "needs expandable_segments"},
            {std::string(5000, ','), "limit is 4096"}}) {
     AllocatorSettings settings;
-    EXPECT_THAT(error_of([&] { settings.apply("pinned_cache_mb:1," + text); }), says(message));
+    const std::string both = "pinned_cache_mb:1," + text;
+    EXPECT_THAT(error_of([&] { settings.apply(both); }), says(message));
     EXPECT_EQ(settings.pinned_cache_mb, 1024);
   }
 }

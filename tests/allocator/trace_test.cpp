@@ -117,7 +117,8 @@ TEST(Trace, NamesTheLineAndTheCauseOfAnError) {
            {"a,0,1,536", "there are 4 fields"},
            {"a,0,\"1\na,1,1", "line 2: a quote is never closed"},
            {"", "no operations"}}) {
-    EXPECT_THAT(error_of([&] { parse_trace("op,id,bytes\n" + rows, "t.csv"); }), says(message));
+    const std::string text = "op,id,bytes\n" + rows;
+    EXPECT_THAT(error_of([&] { parse_trace(text, "t.csv"); }), says(message));
   }
   EXPECT_THAT(error_of([] { parse_trace("a,0,1\n", "t.csv"); }), says("op,id,bytes"));
   EXPECT_THAT(error_of([] { detail::read_trace("absent.csv"); }),
