@@ -33,8 +33,9 @@ class ArenaSizer {
   /// `expected_bytes` in all. That guess rests on few samples at first, hence the ceiling.
   static std::size_t growth(std::size_t capacity_bytes, std::size_t block_bytes,
                             std::size_t expected_bytes) {
-    const std::size_t goal = std::min(expected_bytes + expected_bytes / 2, 6 * capacity_bytes);
-    return std::max({block_bytes, capacity_bytes / 2, goal - std::min(goal, capacity_bytes)});
+    const std::size_t goal = expected_bytes + expected_bytes / 2;
+    const std::size_t spare = goal - std::min(goal, capacity_bytes + block_bytes);
+    return std::max(capacity_bytes / 2, block_bytes + std::min(spare, 5 * capacity_bytes));
   }
 
  private:
