@@ -26,7 +26,7 @@ from setting import (
     output_of,
 )
 
-NVJPEG_HARDWARE = "hardware/threads:(1|2|4)/batch:256|hardware/threads:(4|8)/batch:64"
+NVJPEG_HARDWARE = "hardware/threads:(1|2)/batch:128|hardware/threads:2/batch:512"
 NVJPEG_HYBRID = "gpu_hybrid/threads:(4|8)/|cpu_hybrid/threads:16/"
 _best_nvjpeg: dict[str, str] = {}
 
