@@ -21,7 +21,9 @@ extern pf::AnyDataset dataset;
 extern pv::ImageFolder photos;
 extern pf::DataLoader loader;
 extern pf::Stream stream;
+extern struct CUgraph_st* graph;
+extern std::size_t n;
 
 /// The reader's own training step.
 template <class... Arguments>
-void step(const Arguments&... arguments);
+void step(const Arguments&... /*arguments*/) {}

@@ -2,12 +2,15 @@
 
 Every ```cpp block is compiled. A page's blocks follow each other in one function, so a block sees
 those before it and the names in context.hpp. One that defines a function stands outside it.
+Those that include libtorch are left to tests/python, which installs it.
 """
 
 import os
 import re
 import subprocess
 from pathlib import Path
+
+import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 PAGES = [*ROOT.glob("README.md"), *sorted(ROOT.glob("docs/*.md"))]
@@ -16,15 +19,15 @@ LIBRARIES = ["base", "allocator", "workers", "pipeline", "vision", "cli"]
 BLOCK = re.compile(r"^```cpp\n(.*?)^```", re.MULTILINE | re.DOTALL)
 INCLUDE = re.compile(r"^#include.*", re.MULTILINE)
 DEFINITION = re.compile(r"^template|^[\w:<>]+ \w+\([^;{}]*\) (try )?\{$", re.MULTILINE)
-# tests/python builds against libtorch, and nothing here has the CUDA Toolkit's headers.
-FOREIGN = re.compile(r"^#include <(pinfeed/torch|torch/|cuda|thrust/)", re.MULTILINE)
+NEEDS_CUDA = re.compile(r"^#include <(cuda|thrust/)", re.MULTILINE)
+NEEDS_LIBTORCH = re.compile(r"^#include <(pinfeed/torch|torch/)", re.MULTILINE)
 
 
-def translate(number, page):
+def translate(number, page, with_cuda):
     text = page.read_text()
     includes, outside, inside = [], [], []
     for block in BLOCK.finditer(text):
-        if FOREIGN.search(block[1]):
+        if NEEDS_LIBTORCH.search(block[1]) or (NEEDS_CUDA.search(block[1]) and not with_cuda):
             continue
         includes += INCLUDE.findall(block[1])
         line = text.count("\n", 0, block.start(1)) + 1
@@ -35,13 +38,12 @@ def translate(number, page):
     return "\n".join([*includes, f"namespace page_{number} {{", *body, "}\n"])
 
 
-def compile_errors(pages):
-    source = '#include "context.hpp"\n' + "".join(map(translate, range(len(pages)), pages))
-    folders = [Path(__file__).parent, *(ROOT / name / "include" for name in LIBRARIES)]
-    flags = ["-std=c++20", "-fsyntax-only", "-Wall", "-Werror", "-Wno-unused", "-xc++", "-"]
-    flags.append("-Wno-return-type")  # main() is an ordinary function in a page's namespace
-    command = [os.environ.get("CXX", "c++"), *(f"-I{folder}" for folder in folders), *flags]
-    return subprocess.run(command, input=source, capture_output=True, text=True, check=False).stderr
+def compile_blocks(command, pages, file):
+    parts = [translate(number, page, file.suffix == ".cu") for number, page in enumerate(pages)]
+    file.write_text('#include "context.hpp"\n' + "".join(parts))
+    folders = [f"-I{folder}" for folder in (Path(__file__).parent, *ROOT.glob("*/include"))]
+    command = [*command, "-std=c++20", *folders, file]
+    return subprocess.run(command, cwd=file.parent, capture_output=True, text=True, check=False)
 
 
 def library_source():
@@ -53,8 +55,19 @@ def library_source():
 def test_every_cpp_block_compiles_and_a_wrong_one_would_not(tmp_path):
     wrong = tmp_path / "wrong.md"
     wrong.write_text("Text.\n\n```cpp\nloader.no_such_member();\n```\n")
-    errors = compile_errors([*PAGES, wrong])
+    # In a page's namespace main() is an ordinary function, which would have to return.
+    flags = ["-fsyntax-only", "-Wall", "-Werror", "-Wno-unused", "-Wno-return-type"]
+    command = [os.environ.get("CXX", "c++"), *flags]
+    errors = compile_blocks(command, [*PAGES, wrong], tmp_path / "blocks.cpp").stderr
     assert re.findall(r"(\S+):\d+: (?:fatal )?error", errors) == [f"{wrong}:4"], errors
+
+
+@pytest.mark.skipif(not os.environ.get("CUDACXX"), reason="needs the CUDA Toolkit")
+def test_the_blocks_that_need_cuda_compile(tmp_path):
+    pages = [page for page in PAGES if NEEDS_CUDA.search(page.read_text())]
+    command = [os.environ["CUDACXX"], "--ptx", "-DLIBCUDACXX_ENABLE_EXPERIMENTAL_MEMORY_RESOURCE"]
+    result = compile_blocks(command, pages, tmp_path / "blocks.cu")
+    assert result.returncode == 0, result.stderr
 
 
 def test_the_options_page_lists_every_loader_option_in_order():
