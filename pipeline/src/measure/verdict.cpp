@@ -79,9 +79,13 @@ std::string verdict_on_slow_loader(const BenchResult& result) {
   }
   if (working > kSaturated) return verdict_on_busy_workers(result);
   if (staging > kSaturated) {
-    return result.options.decode == Decode::gpu
-               ? "Limited by the GPU's decoding: set decode to auto, so that idle cores help."
-               : "Limited by the GPU's decoding and device stages: try a larger batch_size.";
+    if (result.options.decode == Decode::gpu) {
+      return "Limited by the GPU's decoding: set decode to auto, so that idle cores help.";
+    }
+    return fmt::format(
+        "Limited by the GPU's decoding and device stages: raise prefetch_batches to {}, so that "
+        "more of them overlap.",
+        2 * result.options.prefetch_batches);
   }
   return fmt::format(
       "Limited by the hand-over of batches, with workers busy {} of the time: raise batch_size, or "
