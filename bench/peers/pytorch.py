@@ -77,7 +77,8 @@ def time_images(
 def photos(setting: Setting, workers: int, model: str | None = None) -> Figures:
     """Each worker makes a whole batch, so batches come in waves, and only whole waves are timed."""
     step = timing.training_step(setting, model) if model else None
-    return time_images(setting, "photos", setting.batch_size, workers, workers, workers, step)
+    timed = workers if model else 2 * workers
+    return time_images(setting, "photos", setting.batch_size, workers, workers, timed, step)
 
 
 def large_photos(setting: Setting) -> Figures:

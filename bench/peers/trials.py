@@ -25,7 +25,7 @@ class Trial:
     on_two_cores: bool = False
     #: In a process that has run nothing else, and so holds no cached memory.
     needs_fresh_process: bool = False
-    limit_seconds: float = 20
+    limit_seconds: float = 30
 
 
 def training_trials(model: str, cores: int) -> dict[str, Trial]:
@@ -51,11 +51,13 @@ def memory_trials() -> dict[str, Trial]:
     return {
         "memory-command": trial(
             memory.of_program,
-            lambda setting: ours.photos(setting, "--num-workers", MEMORY_WORKERS),
+            lambda setting: ours.photos(setting, "--num-workers", MEMORY_WORKERS, "--seconds", 1.5),
             False,
         ),
         "memory-pinfeed": trial(
-            memory.of_loader, partial(ours.photos_in_python, workers=MEMORY_WORKERS), True
+            memory.of_loader,
+            partial(ours.photos_in_python, workers=MEMORY_WORKERS, seconds=2.5),
+            True,
         ),
         "memory-pytorch": trial(
             memory.of_loader, partial(pytorch.photos, workers=MEMORY_WORKERS), True
