@@ -110,9 +110,7 @@ void Array::widen_rows(std::size_t first, std::span<std::byte> out) const noexce
 }
 
 void Array::will_need(std::size_t first, std::size_t count) const noexcept {
-  // From here on the call costs a small part of the copy, even if the rows are in the page cache.
-  constexpr std::size_t kWorthACall = std::size_t{64} << 10;
-  if (count * row_bytes_ < kWorthACall || !is_mapped_ || header_.is_fortran_order) return;
+  if (row_bytes_ == 0 || !is_mapped_ || header_.is_fortran_order) return;
   const char* start = data_.bytes.data() + first * row_bytes_;
   const std::size_t into_page =
       reinterpret_cast<std::uintptr_t>(start) % static_cast<std::size_t>(getpagesize());

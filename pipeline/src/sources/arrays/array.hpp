@@ -34,13 +34,14 @@ class Array {
   /// The same for an array of integers, into int64.
   void widen_rows(std::size_t first, std::span<std::byte> out) const noexcept;
 
-  /// Starts fetching a row's first bytes into the processor's cache.
-  void prefetch(std::size_t row) const noexcept {
+  /// Starts fetching a row's first bytes into the processor's cache. GCC drops a call that only
+  /// prefetches, unless it is inlined first.
+  [[gnu::always_inline]] void prefetch(std::size_t row) const noexcept {
     __builtin_prefetch(data_.bytes.data() + row * row_bytes_);
     __builtin_prefetch(data_.bytes.data() + row * row_bytes_ +
                        std::min<std::size_t>(row_bytes_, 63));
   }
-  /// Starts reading rows from the disk, if they are large enough to be worth a system call.
+  /// Starts reading rows from the disk, and does not wait.
   void will_need(std::size_t first, std::size_t count) const noexcept;
 
   /// From the type, the shape and both ends of the data.
