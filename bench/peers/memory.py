@@ -11,6 +11,9 @@ from pathlib import Path
 
 from setting import MEMORY_WORKERS, Figures
 
+#: Runs a loader for about that many seconds.
+Action = Callable[[float], object]
+
 
 def bytes_of(pid: int, kind: str) -> int:
     with contextlib.suppress(OSError):
@@ -37,35 +40,38 @@ def pss_of(pids: list[int]) -> list[int]:
     return [size for pid in pids if (size := bytes_of(pid, "Pss"))]
 
 
-def peak_during(action: Callable[[], object], pids: Callable[[], list[int]]) -> int:
+def peak_during(action: Action, pids: Callable[[], list[int]]) -> int:
     """A reading counts only if it found the workers, and not just their start or end."""
     least_processes = len(pss_of(pids())) + MEMORY_WORKERS
-    readings: list[list[int]] = []
+    sums: list[int] = []
     done = threading.Event()
 
     def watch() -> None:
         while not done.wait(0.1):
-            readings.append(pss_of(pids()))
+            if len(reading := pss_of(pids())) >= least_processes:
+                sums.append(sum(reading))
 
     watcher = threading.Thread(target=watch)
     watcher.start()
     try:
-        action()
+        # With fewer cores than workers, one reading can take seconds.
+        for seconds in (1.3, 5, 20):
+            if not sums:
+                action(seconds)
     finally:
         done.set()
         watcher.join()
-    sums = [sum(reading) for reading in readings if len(reading) >= least_processes]
     if not sums:
         raise RuntimeError("the loader ended before its memory was read")
     return max(sums)
 
 
-def of_program(action: Callable[[], object]) -> Figures:
+def of_program(action: Action) -> Figures:
     """For an action that runs another program."""
     return {"bytes": peak_during(action, lambda: descendants(os.getpid()))}
 
 
-def of_loader(action: Callable[[], object]) -> Figures:
+def of_loader(action: Action) -> Figures:
     """For an action that runs a loader in this process, as though no other shared its pages."""
 
     def everyone() -> list[int]:

@@ -43,25 +43,22 @@ def training_trials(model: str, cores: int) -> dict[str, Trial]:
 
 
 def memory_trials() -> dict[str, Trial]:
-    def trial(
-        measure: Callable[..., Figures], run: Callable[[Setting], object], fresh: bool
-    ) -> Trial:
-        return Trial(lambda setting: measure(partial(run, setting)), 1, needs_fresh_process=fresh)
+    def command(setting: Setting) -> Figures:
+        flags = ("--num-workers", MEMORY_WORKERS, "--seconds")
+        return memory.of_program(lambda seconds: ours.photos(setting, *flags, seconds))
+
+    def package(setting: Setting) -> Figures:
+        return memory.of_loader(
+            lambda seconds: ours.photos_in_python(setting, MEMORY_WORKERS, seconds=seconds)
+        )
+
+    def peer(setting: Setting) -> Figures:
+        return memory.of_loader(lambda _: pytorch.photos(setting, MEMORY_WORKERS))
 
     return {
-        "memory-command": trial(
-            memory.of_program,
-            lambda setting: ours.photos(setting, "--num-workers", MEMORY_WORKERS, "--seconds", 1.5),
-            False,
-        ),
-        "memory-pinfeed": trial(
-            memory.of_loader,
-            partial(ours.photos_in_python, workers=MEMORY_WORKERS, seconds=2.5),
-            True,
-        ),
-        "memory-pytorch": trial(
-            memory.of_loader, partial(pytorch.photos, workers=MEMORY_WORKERS), True
-        ),
+        "memory-command": Trial(command, 1),
+        "memory-pinfeed": Trial(package, 1, needs_fresh_process=True),
+        "memory-pytorch": Trial(peer, 1, needs_fresh_process=True),
     }
 
 
