@@ -41,14 +41,16 @@ def pss_of(pids: list[int]) -> list[int]:
 
 
 def peak_during(action: Action, pids: Callable[[], list[int]]) -> int:
-    """A reading counts only if it found the workers, and not just their start or end."""
+    """A reading counts only if all workers were there throughout, as their shares change."""
     least_processes = len(pss_of(pids())) + MEMORY_WORKERS
     sums: list[int] = []
     done = threading.Event()
 
     def watch() -> None:
         while not done.wait(0.1):
-            if len(reading := pss_of(pids())) >= least_processes:
+            before = pids()
+            reading = pss_of(before)
+            if len(reading) >= least_processes and set(before) == set(pids()):
                 sums.append(sum(reading))
 
     watcher = threading.Thread(target=watch)
