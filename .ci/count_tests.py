@@ -1,4 +1,4 @@
-"""Lists the skipped and failed tests in ctest's JUnit file, and counts all.
+"""Lists the skipped and failed tests in a folder of ctest's and pytest's JUnit files, and counts.
 
 To ctest a whole pytest file is one test, which would hide the skips inside it.
 """
@@ -6,6 +6,7 @@ To ctest a whole pytest file is one test, which would hide the skips inside it.
 import re
 import sys
 from collections import Counter
+from pathlib import Path
 from xml.etree import ElementTree
 
 PYTEST_SUMMARY = re.compile(r"^[= ]*((?:\d+ \w+(?:, )?)+) in [\d.]+s", re.MULTILINE)
@@ -14,6 +15,9 @@ PYTEST_SKIP = re.compile(r"^SKIPPED (.*)", re.MULTILINE)
 
 def outcome_of(case: ElementTree.Element) -> str:
     skipped = case.find("skipped")
+    if "status" not in case.attrib:  # It is pytest's.
+        has_failed = any(child.tag in ("failure", "error") for child in case)
+        return "failed" if has_failed else "passed" if skipped is None else "skipped"
     # ctest also files a test under "skipped" if its program is missing.
     if skipped is not None and skipped.get("message", "").startswith("SKIP_"):
         return "skipped"
@@ -39,8 +43,9 @@ def count(case: ElementTree.Element) -> Counter[str]:
 
 def main() -> None:
     total: Counter[str] = Counter()
-    for case in ElementTree.parse(sys.argv[1]).iter("testcase"):
-        total += count(case)
+    for file in sorted(Path(sys.argv[1]).glob("*.xml")):
+        for case in ElementTree.parse(file).iter("testcase"):
+            total += count(case)
     print(f"{total['passed']} passed, {total['failed']} failed, {total['skipped']} skipped")
 
 

@@ -64,7 +64,8 @@ class Job:
 
 def configure(name: str, *definitions: str) -> list[Unit]:
     folder = ROOT / "build" / "lint" / name
-    command = ["cmake", "--preset", "ci", "-B", str(folder), *definitions]
+    python = ["-DPINFEED_BUILD_PYTHON=ON", f"-DPython_EXECUTABLE={sys.executable}"]
+    command = ["cmake", "--preset", "ci", "-B", str(folder), *python, *definitions]
     subprocess.run(command, cwd=ROOT, stdout=subprocess.DEVNULL, check=True)
     entries = json.loads((folder / "compile_commands.json").read_text())
     units = [Unit(Path(entry["file"]), shlex.split(entry["command"])) for entry in entries]
@@ -96,7 +97,7 @@ def stand_in_job(unit: Unit) -> Job:
 
 
 def loose_units(units: list[Unit]) -> list[Unit]:
-    """The files that this configuration does not build, such as fuzzers and the Python binding."""
+    """The files that this configuration does not build, such as fuzzers and libtorch programs."""
     folders = [*ROOT.glob("*/include"), *ROOT.glob("*/src"), ROOT / "tests"]
     command = ["c++", *(f"-I{folder}" for folder in folders)]
     command += [f"-isystem={folder}" for folder in foreign_include_folders()]
@@ -107,11 +108,8 @@ def loose_units(units: list[Unit]) -> list[Unit]:
 
 
 def foreign_include_folders() -> list[Path]:
-    patterns = ["nanobind/include", "torch/include", "torch/include/torch/csrc/api/include"]
-    folders = [Path(sysconfig.get_path("include")), Path("/usr/local/cuda/include")]
-    for pattern in patterns:
-        folders += sorted(ROOT.glob(f"build/**/site-packages/{pattern}"))[:1]
-    return folders
+    torch = Path(sysconfig.get_path("purelib")) / "torch/include"
+    return [torch, torch / "torch/csrc/api/include", Path("/usr/local/cuda/include")]
 
 
 def main() -> int:
