@@ -22,6 +22,10 @@ function(pinfeed_configure target)
     $<$<COMPILE_LANGUAGE:CXX>:-Wall -Wextra -ffp-contract=off>
     $<$<COMPILE_LANGUAGE:CUDA>:--fmad=false --expt-relaxed-constexpr
                                -Xcompiler=-Wall,-Wextra,-ffp-contract=off>)
+  if(CMAKE_UNITY_BUILD AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+    # GCC takes a source that a unity file includes for a header, and warns of its local types.
+    target_compile_options(${target} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-Wno-subobject-linkage>)
+  endif()
   if(PINFEED_WERROR)
     set_target_properties(${target} PROPERTIES COMPILE_WARNING_AS_ERROR ON)
   endif()
