@@ -12,7 +12,8 @@ namespace pinfeed::detail {
 /// registration, so the band between the two is wide, and a steady epoch does neither.
 class ArenaSizer {
  public:
-  explicit ArenaSizer(std::size_t smallest_bytes) : smallest_bytes_(smallest_bytes) {}
+  explicit ArenaSizer(std::size_t smallest_bytes, bool has_headroom = true)
+      : smallest_bytes_(smallest_bytes), has_headroom_(has_headroom) {}
 
   void note_use(std::size_t used_bytes) {
     recent_.push_back(used_bytes);
@@ -23,7 +24,7 @@ class ArenaSizer {
   std::optional<std::size_t> refit(std::size_t capacity_bytes) const {
     if (recent_.size() < kShortestHistory) return std::nullopt;
     const std::size_t usual = usual_bytes();
-    const bool too_small = capacity_bytes < usual + usual / 4;
+    const bool too_small = has_headroom_ && capacity_bytes < usual + usual / 4;
     const bool too_large = capacity_bytes > 3 * usual + smallest_bytes_ + kSlackBytes;
     if (!too_small && !too_large) return std::nullopt;
     return std::max(smallest_bytes_, usual + usual / 2);
@@ -51,6 +52,7 @@ class ArenaSizer {
   }
 
   std::size_t smallest_bytes_;
+  bool has_headroom_;
   std::deque<std::size_t> recent_;
 };
 

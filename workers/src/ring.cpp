@@ -38,7 +38,9 @@ std::span<T> construct_at_cursor(std::byte*& cursor, std::size_t count) {
 
 struct Ring::State {
   explicit State(RingOptions ring_options)
-      : options(std::move(ring_options)), space(options), sizer(options.arena_bytes) {}
+      : options(std::move(ring_options)),
+        space(options),
+        sizer(options.arena_bytes, options.has_headroom) {}
 
   void add_extent(std::size_t slot, SharedSegment segment) {
     SlotControl& shared = control.slots[slot];
@@ -262,6 +264,16 @@ void Ring::stop_workers() noexcept {
   for (SharedSignal* signal : {&header.work, &header.activity, &header.room, &header.change}) {
     signal->notify();
   }
+}
+
+void Ring::forget_workers() noexcept {
+  for (SlotControl& slot : state_->control.slots) {
+    for (auto& word : slot.active_runs()) {
+      if (run_word::is_claimed(word)) word = run_word::kClosed;
+    }
+  }
+  for (WorkerControl& worker : state_->control.workers) std::construct_at(&worker);
+  state_->control.header->stopping = false;
 }
 
 RingControl& Ring::control() const noexcept { return state_->control; }

@@ -41,10 +41,8 @@ Engine::Engine(const LoaderOptions& options, const RingShape& shape, std::shared
   const GpuLocality locality = device_.is_cuda() ? locate_gpu(device_, workers_) : GpuLocality{};
   ring_ = make_ring(shape, locality.numa_node);
   slots_ = std::make_shared<SlotQueue>(ring_);
-  const auto describe = [slots = slots_](std::size_t slot, std::int64_t item) {
-    return slots->describe(slot, item);
-  };
-  pool_ = WorkerPool::start(ring_, std::move(job), {pool_kind(options), locality.cpus, describe});
+  worker_cpus_ = locality.cpus;
+  start_workers(std::move(job));
 
   FeedParts parts{slots_, std::move(stages), &recorder_, pinner_ ? pinner_->pinned_for() : nullptr};
   feed_ = device_.is_cuda()
@@ -57,11 +55,25 @@ Engine::Engine(const LoaderOptions& options, const RingShape& shape, std::shared
 
 Engine::~Engine() = default;
 
+void Engine::start_workers(std::shared_ptr<Job> job) {
+  const auto describe = [slots = slots_](std::size_t slot, std::int64_t item) {
+    return slots->describe(slot, item);
+  };
+  pool_ = WorkerPool::start(ring_, std::move(job), {pool_kind(options_), worker_cpus_, describe});
+}
+
+void Engine::stop_workers() {
+  cancel();
+  pool_.reset();
+  ring_->forget_workers();
+}
+
 std::shared_ptr<Ring> Engine::make_ring(const RingShape& shape, int numa_node) {
   RingOptions ring{.slots = shape.slots,
                    .fixed_bytes = shape.fixed_bytes,
                    .arena_bytes = shape.uses_arena ? kFirstArenaBytes : kErrorArenaBytes,
                    .grows = shape.uses_arena,
+                   .has_headroom = shape.has_headroom,
                    .workers = std::max(1, workers_),
                    .numa_node = numa_node};
   if (pool_kind(options_) == PoolKind::processes) {
@@ -169,7 +181,7 @@ LoaderStats Engine::stats() const {
   LoaderStats stats = recorder_.stats();
   stats.wait_seconds =
       std::min(feed_->starved_seconds().value_or(stats.wait_seconds), stats.elapsed_seconds);
-  stats.worker_restarts = pool_->restarts();
+  stats.worker_restarts = pool_ ? pool_->restarts() : 0;
   stats.workers = workers_;
   stats.active_workers = active_workers_;
   stats.ring_bytes = ring_->reserved_bytes();

@@ -23,6 +23,8 @@ struct RingShape {
   std::size_t fixed_bytes = 0;
   /// Whether tasks put their data in the arena, and not only the text of errors.
   bool uses_arena = false;
+  /// False where tasks take a few large blocks, which mostly have the same size each time.
+  bool has_headroom = true;
 };
 
 /// Makes batches to order: the ring, the workers that fill it and the feed that empties it. It
@@ -47,6 +49,10 @@ class Engine {
   Batch take();
   void cancel();
 
+  /// Withdraws every request and ends the workers. The ring stays, for those of start_workers().
+  void stop_workers();
+  void start_workers(std::shared_ptr<Job> job);
+
   /// The consumer's time counts from the first take() to the next stop_clock().
   void stop_clock(bool count_last_step);
   void set_stream(Stream stream) noexcept { stream_ = stream; }
@@ -54,7 +60,7 @@ class Engine {
 
   Recorder& recorder() noexcept { return recorder_; }
   LoaderStats stats() const;
-  std::vector<int> worker_pids() const { return pool_->pids(); }
+  std::vector<int> worker_pids() const { return pool_ ? pool_->pids() : std::vector<int>(); }
 
  private:
   std::shared_ptr<Ring> make_ring(const RingShape& shape, int numa_node);
@@ -72,6 +78,7 @@ class Engine {
   std::shared_ptr<RingPinner> pinner_;
   std::shared_ptr<Ring> ring_;
   std::shared_ptr<SlotQueue> slots_;
+  std::vector<int> worker_cpus_;
   std::unique_ptr<WorkerPool> pool_;
   std::unique_ptr<Feed> feed_;
   std::size_t capacity_ = 1;

@@ -30,6 +30,8 @@ struct RingOptions {
   std::size_t arena_bytes = 0;
   /// Whether the arena is expected to outgrow that, for the advice on /dev/shm.
   bool grows = false;
+  /// Whether arenas are rebuilt with room to spare, for tasks whose size varies.
+  bool has_headroom = true;
   int workers = 1;
   Backing backing = Backing::memfd;
   /// The NUMA node to take pages from where possible, or -1.
@@ -104,6 +106,8 @@ class Ring {
   /// Adds the extents that workers have asked for. A slot whose arena cannot grow fails.
   void grow_arenas() noexcept;
   void stop_workers() noexcept;
+  /// Once the stopped workers are gone: drops their claims, so that a new pool can start.
+  void forget_workers() noexcept;
   RingControl& control() const noexcept;
   const SharedSpace& space() const noexcept;
 
