@@ -62,9 +62,10 @@ const Apply* ViewPlanner::take_function() noexcept {
 
 void ViewPlanner::draw(const Step& step) {
   if (const auto* resize = std::get_if<Resize>(&step)) {
-    resize_ = PendingResize{resized_size(*resize, size_), resize->interpolation};
+    resize_ =
+        PendingResize{resized_size(*resize, size_), resize->interpolation, resize->as_pillow_13};
   } else if (const auto* exact = std::get_if<ResizeTo>(&step)) {
-    resize_ = PendingResize{exact->size, exact->interpolation};
+    resize_ = PendingResize{exact->size, exact->interpolation, exact->as_pillow_13};
   } else if (const auto* centre = std::get_if<CenterCrop>(&step)) {
     crop_ = choose_crop(*centre, size_);
   } else if (const auto* padded = std::get_if<RandomCrop>(&step)) {
@@ -125,8 +126,11 @@ bool ViewPlanner::merge_resize(PendingResize resize) {
   turn_window_into_crop();
 
   // Pillow shrinks a very tall image vertically first, which rounds differently.
-  const bool vertical_first =
-      size_.height > std::int64_t{100} * size_.width && resize.size.height < size_.height;
+  const std::int64_t rows_lost = size_.height - resize.size.height;
+  const std::int64_t columns_lost = size_.width - resize.size.width;
+  const bool is_tall = resize.as_pillow_13 ? rows_lost > 2 * columns_lost
+                                           : size_.height > std::int64_t{100} * size_.width;
+  const bool vertical_first = is_tall && rows_lost > 0;
   size_ = vertical_first ? Size(resize.size.height, size_.width) : resize.size;
   resized_ = true;
   plan_.kernel =

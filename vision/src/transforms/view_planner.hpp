@@ -45,6 +45,7 @@ class ViewPlanner {
   struct PendingResize {
     Size size;
     Interpolation interpolation = Interpolation::bilinear;
+    bool as_pillow_13 = false;
   };
 
   void draw(const Step& step);
