@@ -1,0 +1,31 @@
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+                OUTPUT_VARIABLE nanobind_folder OUTPUT_STRIP_TRAILING_WHITESPACE)
+find_package(nanobind CONFIG REQUIRED HINTS ${nanobind_folder})
+find_path(DLPACK_INCLUDE_DIR dlpack/dlpack.h REQUIRED)
+
+pinfeed_sources(sources src)
+nanobind_add_module(pinfeed_python NB_SUPPRESS_WARNINGS ${sources})
+pinfeed_configure(pinfeed_python)
+# A Python data set is one more job for the pipeline's engine, which is not public.
+target_include_directories(pinfeed_python PRIVATE src ${PROJECT_SOURCE_DIR}/pipeline/src)
+target_include_directories(pinfeed_python SYSTEM PRIVATE ${DLPACK_INCLUDE_DIR})
+target_compile_definitions(pinfeed_python PRIVATE PINFEED_VERSION="${PROJECT_VERSION}")
+target_link_libraries(pinfeed_python PRIVATE pinfeed::pinfeed)
+# Our static CUDA runtime must not answer PyTorch's calls, nor PyTorch's ours.
+target_link_options(pinfeed_python PRIVATE LINKER:--exclude-libs,ALL)
+
+# The package can be imported from this build folder, without being installed.
+set(package ${CMAKE_CURRENT_BINARY_DIR}/pinfeed)
+set_target_properties(pinfeed_python PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package})
+file(MAKE_DIRECTORY ${package})
+file(GLOB entries CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/pinfeed
+     pinfeed/*.py pinfeed/*.pyi pinfeed/py.typed pinfeed/_torch)
+foreach(entry IN LISTS entries)
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/pinfeed/${entry} ${package}/${entry} SYMBOLIC)
+endforeach()
+
+if(SKBUILD)
+  install(TARGETS pinfeed_python LIBRARY DESTINATION pinfeed COMPONENT python)
+  install(TARGETS pinfeed_command RUNTIME DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT python)
+endif()

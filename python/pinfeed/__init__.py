@@ -1,0 +1,91 @@
+"""An input pipeline that keeps a GPU fed. PyTorch is imported only by the names that need it."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from pinfeed import vision
+from pinfeed._core import (
+    CudaError,
+    Dataset,
+    Error,
+    FileList,
+    OutOfMemoryError,
+    SampleError,
+    Sampler,
+    SharedMemoryError,
+    Tensor,
+    WorkerError,
+    bucketed_sampler,
+    concatenate,
+    cuda_device_count,
+    empty_cache,
+    memory_stats,
+    memory_summary,
+    open_array,
+    open_arrays,
+    open_mnist,
+    open_tokens,
+    random_split,
+    subset,
+    tar_members,
+    weighted_sampler,
+)
+from pinfeed._core import version as _version
+from pinfeed._loader import Loader
+
+__version__ = _version
+
+# Without the names that need PyTorch, so that `import *` works without it.
+__all__ = [
+    "CudaError",
+    "Dataset",
+    "Error",
+    "FileList",
+    "Loader",
+    "OutOfMemoryError",
+    "SampleError",
+    "Sampler",
+    "SharedMemoryError",
+    "Tensor",
+    "WorkerError",
+    "bucketed_sampler",
+    "concatenate",
+    "cuda_device_count",
+    "empty_cache",
+    "memory_stats",
+    "memory_summary",
+    "open_array",
+    "open_arrays",
+    "open_mnist",
+    "open_tokens",
+    "random_split",
+    "subset",
+    "tar_members",
+    "vision",
+    "weighted_sampler",
+]
+
+if TYPE_CHECKING:
+    from torch.utils.data import get_worker_info as get_worker_info
+
+    from pinfeed._torch.allocator import use_as_torch_allocator as use_as_torch_allocator
+    from pinfeed._torch.data_loader import DataLoader as DataLoader
+else:
+    _MODULES_THAT_NEED_TORCH = {
+        "DataLoader": "pinfeed._torch.data_loader",
+        "get_worker_info": "torch.utils.data",
+        "use_as_torch_allocator": "pinfeed._torch.allocator",
+    }
+
+    def __getattr__(name: str) -> object:
+        if name not in _MODULES_THAT_NEED_TORCH:
+            raise AttributeError(f"module 'pinfeed' has no attribute '{name}'")
+        try:
+            return getattr(import_module(_MODULES_THAT_NEED_TORCH[name]), name)
+        except ModuleNotFoundError as error:
+            if error.name != "torch":
+                raise
+            raise ImportError(
+                f"pinfeed.{name} needs PyTorch. Run pip install torch, or use pinfeed.Loader, "
+                "which yields NumPy arrays and DLPack without it."
+            ) from None

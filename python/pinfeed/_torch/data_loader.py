@@ -1,0 +1,253 @@
+"""The replacement for torch.utils.data.DataLoader."""
+
+from __future__ import annotations
+
+import copy
+import warnings
+import weakref
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
+from contextlib import suppress
+from typing import Any, TypeVar
+
+import torch
+import torch.utils.data as torch_data
+
+from pinfeed import _core
+from pinfeed._torch import order
+from pinfeed._torch.delivery import device_name
+from pinfeed._torch.generators import GLOBAL_NAMES
+from pinfeed._torch.native_pass import NativePass
+from pinfeed._torch.passes import InlineMapPass, InlineStreamPass, Pass
+from pinfeed._torch.progress import Progress, SavedState
+from pinfeed._torch.ring_passes import RingMapPass, RingStreamPass
+from pinfeed._torch.translation import check_native_arguments, translate
+
+_Sample = TypeVar("_Sample", covariant=True)
+
+
+class DataLoader(torch_data.DataLoader[_Sample]):
+    """torch.utils.data.DataLoader, on pinfeed's workers and ring.
+
+    `device` delivers every tensor of a batch there, copied ahead of time on a side stream.
+    `native=True` reads a torchvision ImageFolder without Python, and raises ValueError if that
+    would change a byte. `native=False` only turns off the hint that it could.
+    """
+
+    _has_hinted = False
+    # The ring between epochs, with the settings that it was made for.
+    _spare: tuple[object, Any] | None
+    _latest_core: _core.Workers | _core.Loader | None
+    _latest_pass: Callable[[], Pass | None]
+
+    def __init__(
+        self,
+        dataset: torch_data.Dataset[_Sample] | _core.Dataset,
+        batch_size: int | None = 1,
+        shuffle: bool | None = None,
+        sampler: Iterable[Any] | None = None,
+        batch_sampler: Iterable[list[Any]] | None = None,
+        num_workers: int = 0,
+        collate_fn: Callable[[Any], Any] | None = None,
+        pin_memory: bool = False,
+        drop_last: bool = False,
+        timeout: float = 0,
+        worker_init_fn: Callable[[int], None] | None = None,
+        multiprocessing_context: Any = None,
+        generator: torch.Generator | None = None,
+        *,
+        prefetch_factor: int | None = None,
+        persistent_workers: bool = False,
+        pin_memory_device: str = "",
+        in_order: bool = True,
+        device: str | int | torch.device | None = None,
+        native: bool | None = None,
+    ) -> None:
+        self._forget_workers()
+        self._progress = Progress()
+        self._loaded: SavedState | None = None
+        super().__init__(
+            dataset,  # type: ignore[arg-type]
+            batch_size,
+            shuffle,
+            sampler,
+            batch_sampler,
+            num_workers,
+            collate_fn,
+            pin_memory,
+            drop_last,
+            timeout,
+            worker_init_fn,
+            multiprocessing_context,
+            generator,
+            prefetch_factor=prefetch_factor,
+            persistent_workers=persistent_workers,
+            pin_memory_device=pin_memory_device,
+            in_order=in_order,
+        )
+        self.device = device
+        self.native = native
+        self._check_arguments()
+        if native and not isinstance(dataset, _core.Dataset):
+            translate(self)
+        elif native is None:
+            self._hint_at_native_path()
+
+    def __iter__(self) -> Iterator[Any]:  # type: ignore[override]
+        self._check_arguments()
+        if self.persistent_workers and (previous := self._latest_pass()) is not None:
+            previous.close()
+        loaded, generators = self._loaded, order.generators_of(self)
+        resumes = loaded is not None and loaded.progress.is_under_way
+        if loaded is not None and resumes:
+            progress = copy.deepcopy(loaded.progress)
+            order.restore_samplers(self, progress.samplers)
+        else:
+            generators.restore(loaded.generators if loaded else {})
+            progress = self._next_epoch()
+        batches = self._pass_type()(self, progress)
+        if loaded is not None and resumes:
+            # The others are where replaying the epoch's start has left them.
+            generators.restore({n: s for n, s in loaded.generators.items() if n in GLOBAL_NAMES})
+        batches.begin()
+        self._progress, self._loaded = progress, None
+        self._latest_pass = weakref.ref(batches)
+        return batches
+
+    @property
+    def current_epoch(self) -> int:
+        """The number of the epoch that is under way, or else of the next one."""
+        return self._progress.epoch
+
+    def state_dict(self) -> dict[str, Any]:
+        """The place after the last batch delivered, for torch.save or JSON."""
+        if self._loaded is not None:
+            return self._loaded.to_dict()
+        progress = copy.copy(self._progress)
+        if not progress.is_under_way:
+            progress.samplers = order.save_samplers(self)
+        names, states = progress.drawn_from(), order.generators_of(self).save()
+        drawn = {name: state for name, state in states.items() if name in names}
+        return SavedState(progress, self._setup(progress), drawn).to_dict()
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Makes the next iter() go on from there. Raises pinfeed.Error for another's state."""
+        loaded = SavedState.from_dict(state)
+        loaded.check_setup(self._setup(loaded.progress))
+        if not all(map(order.generators_of(self).knows, loaded.progress.drawn_from())):
+            raise _core.Error("this state is from a loader with a generator. Give this one too.")
+        order.restore_samplers(self, loaded.progress.samplers)
+        self.close()
+        self._progress, self._loaded = copy.deepcopy(loaded.progress), loaded
+
+    def stats(self) -> dict[str, float]:
+        """What the workers have done so far, such as `wait_fraction`. Empty without any."""
+        return {} if self._latest_core is None else self._latest_core.stats()
+
+    def worker_pids(self) -> list[int]:
+        return [] if self._latest_core is None else self._latest_core.worker_pids()
+
+    def close(self) -> None:
+        """Ends the workers and frees the ring. The next iter() starts new ones."""
+        if (batches := self._latest_pass()) is not None:
+            batches.close()
+        self._forget_workers()
+
+    def __getstate__(self) -> dict[str, Any]:
+        held = ("_spare", "_latest_core", "_latest_pass")
+        return {name: value for name, value in vars(self).items() if name not in held}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._forget_workers()
+
+    def _forget_workers(self) -> None:
+        self._spare = self._latest_core = None
+        self._latest_pass = lambda: None
+
+    def _take_spare(self, key: object) -> Any:
+        spare, self._spare, self._latest_core = self._spare, None, None
+        return spare[1] if spare is not None and spare[0] == key else None
+
+    def _keep_spare(self, key: object, value: Any) -> None:
+        self._spare = key, value
+
+    def _is_stream(self) -> bool:
+        return isinstance(self.dataset, torch_data.IterableDataset)
+
+    def _pass_type(self) -> type[Pass]:
+        if self.native or isinstance(self.dataset, _core.Dataset):
+            return NativePass
+        if self.num_workers == 0:
+            return InlineStreamPass if self._is_stream() else InlineMapPass
+        return RingStreamPass if self._is_stream() else RingMapPass
+
+    def _next_epoch(self) -> Progress:
+        last = self._progress
+        draws_seed = not self.persistent_workers or last.base_seed < 0
+        return Progress(
+            epoch=last.epoch + (1 if last.is_under_way else 0),
+            is_under_way=True,
+            base_seed=last.base_seed,
+            draws_seed=draws_seed,
+            openings=2 if draws_seed and self.num_workers > 0 else 1,
+            samplers=order.save_samplers(self),
+        )
+
+    def _placement(self) -> tuple[str, bool]:
+        """The device, and whether to pin."""
+        device = device_name(self.device)
+        if device != "cpu" and not (device.startswith("cuda") and torch.cuda.is_available()):
+            raise _core.CudaError(
+                f"the device is {device!r}, but PyTorch finds no such GPU. Use 'cpu' or 'auto', "
+                "and see what pinfeed doctor says."
+            )
+        if self.pin_memory and not torch.cuda.is_available():
+            warnings.warn("pin_memory has no effect, since there is no GPU", stacklevel=2)
+        return device, bool(self.pin_memory) and torch.cuda.is_available()
+
+    def _setup(self, progress: Progress) -> dict[str, Any]:
+        setup: dict[str, Any] = {"kind": "iterable" if self._is_stream() else "map-style"}
+        if not self._is_stream():
+            setup["size"] = len(self.dataset) if isinstance(self.dataset, Sized) else None
+            setup["sampler"] = type(order.samplers_of(self)["sampler"]).__name__
+        if progress.is_under_way and order.distributed_sampler(self) is None:
+            setup["batch_size"] = self.batch_size
+        if progress.is_under_way and self._is_stream():
+            setup["num_workers"] = self.num_workers
+        if (sampler := order.distributed_sampler(self)) is not None:
+            setup["sampler's seed"] = sampler.seed if sampler.shuffle else None
+        return setup
+
+    def _check_arguments(self) -> None:
+        context = self.multiprocessing_context
+        if context is not None and context.get_start_method() != "fork":
+            raise ValueError(
+                f"multiprocessing_context is {context.get_start_method()!r}, but pinfeed's workers "
+                "are always forked. Leave it out."
+            )
+        if self.pin_memory_device not in ("", "cuda"):
+            raise ValueError(
+                f"pin_memory_device is {self.pin_memory_device!r}, but memory is pinned for the "
+                "current GPU. Leave it out, and use device= or torch.cuda.set_device."
+            )
+        if self.timeout > 0 and self.num_workers == 0:
+            raise ValueError("timeout needs num_workers > 0.")
+        if self.prefetch_factor == 0:
+            raise ValueError("prefetch_factor is 0. It must be at least 1.")
+        if isinstance(self.dataset, torch_data.IterDataPipe | torch_data.MapDataPipe):
+            raise TypeError("a DataPipe needs PyTorch's own loader to shard and shuffle it.")
+        if isinstance(self.dataset, _core.Dataset):
+            check_native_arguments(self)
+
+    def _hint_at_native_path(self) -> None:
+        if DataLoader._has_hinted:
+            return
+        # A hint is never worth an error.
+        with suppress(Exception):
+            translate(self)
+            DataLoader._has_hinted = True
+            _core.log(
+                "this ImageFolder and its transforms have a native form, which is several times "
+                "as fast. Pass native=True to use it, or native=False "
+                "to hide this hint."
+            )

@@ -1,0 +1,108 @@
+"""The iterator of a DataLoader that runs no Python for its samples."""
+
+from __future__ import annotations
+
+import json
+import operator
+import os
+from collections import deque
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from pinfeed import _core
+from pinfeed._torch import seeding
+from pinfeed._torch.delivery import TorchDelivery
+from pinfeed._torch.order import Order
+from pinfeed._torch.passes import END, Pass
+from pinfeed._torch.progress import Progress
+from pinfeed._torch.translation import NativeFolder, translate
+
+if TYPE_CHECKING:
+    from pinfeed._torch.data_loader import DataLoader
+
+
+class NativePass(Pass):
+    """The order is the Python sampler's, read to its end when the epoch starts."""
+
+    def __init__(self, loader: DataLoader[Any], progress: Progress) -> None:
+        super().__init__(loader, progress)
+        self._core: _core.Loader | None = None
+        dataset: object = loader.dataset
+        # Again for each epoch, since a training script may change its transform in between.
+        self._source = dataset if isinstance(dataset, _core.Dataset) else translate(loader)
+        self._batch_size = loader.batch_size or 1
+        self._order = Order(loader, progress)
+        self._batches: deque[Any] | None = None
+        self._ticket: int | None = None
+
+    def begin(self) -> None:
+        loader, source = self._loader, self._source
+        device, pins = loader._placement()
+        self._delivery = TorchDelivery(device, pins)
+        settings = {
+            "batch_size": self._batch_size,
+            "num_workers": loader.num_workers,
+            "pin_memory": pins or None,
+            "device": device,
+            # The workers share each batch, and the caller holds one.
+            "prefetch_batches": (loader.prefetch_factor or 2) + 1,
+            "timeout": loader.timeout,
+            "world_size": 1,
+        }
+        self._key = (os.getpid(), settings, source)
+        spare = loader._take_spare(self._key)
+        if spare is None:
+            sampler = _core.given_order()
+            dataset = source.build() if isinstance(source, NativeFolder) else source
+            _core.give_order(sampler, [0])
+            spare = _core.Loader(dataset, settings, sampler), sampler
+        self._core, self._sampler = spare
+        loader._latest_core = self._core
+        if loader.num_workers > 0:
+            self._seek()
+
+    def _next_batch(self) -> Any:
+        if self._ticket is None:
+            self._seek()
+        if not self._batches:
+            return END
+        assert self._core is not None and self._ticket is not None
+        try:
+            fields = self._core.next(self._ticket, self._delivery.stream())
+        except _core.SampleError:
+            self._ticket = None
+            self._note_batch = partial(self._order.note_delivered, self._batches.popleft())
+            raise
+        self._note_batch = partial(self._order.note_delivered, self._batches.popleft())
+        batch = {field.name: self._delivery.convert(field) for field in fields or ()}
+        return [batch["image"], batch["label"]] if isinstance(self._source, NativeFolder) else batch
+
+    def _seek(self) -> None:
+        """Starts the native loader at the first batch that has not been delivered."""
+        assert self._core is not None
+        if self._batches is None:
+            self._batches = deque(self._order)
+        progress, size = self._progress, len(self._loader.dataset)  # type: ignore[arg-type]
+        indices = [_checked(key, size) for keys in self._batches for key in keys]
+        if not indices:
+            return
+        # Native draws follow the epoch's number and the position, so the seed goes into the number.
+        rank = seeding.plain_key(getattr(self._loader.sampler, "rank", 0))
+        epoch = int.from_bytes(seeding.derive(progress.base_seed, progress.epoch, rank)[:6], "big")
+        position = progress.batches * self._batch_size
+        _core.give_order(self._sampler, [0] * position + indices)
+        place = {"epoch": epoch, "position": position, "global_batch_size": self._batch_size}
+        self._core.load_state(json.dumps(json.loads(self._core.state()) | place))
+        self._ticket = self._core.begin(epoch)
+
+    def _release(self) -> None:
+        if self._core is not None:
+            self._loader._keep_spare(self._key, (self._core, self._sampler))
+            self._core = None
+
+
+def _checked(key: Any, size: int) -> int:
+    index = operator.index(key)
+    if not -size <= index < size:
+        raise IndexError(f"the sampler gave the index {index}, but there are {size} samples")
+    return index % size

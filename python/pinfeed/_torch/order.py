@@ -1,0 +1,133 @@
+"""One epoch's order, drawn as PyTorch draws it, and found again after a resume."""
+
+from __future__ import annotations
+
+import copy
+import zlib
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import torch
+from torch.utils.data import BatchSampler, DataLoader, DistributedSampler
+
+from pinfeed import _core
+from pinfeed._torch.generators import Generators
+from pinfeed._torch.progress import Progress
+from pinfeed._torch.seeding import plain_key
+
+
+def samplers_of(loader: DataLoader[Any]) -> dict[str, Any]:
+    batches = loader.batch_sampler
+    return {"sampler": getattr(batches, "sampler", loader.sampler), "batch_sampler": batches}
+
+
+def generators_of(loader: DataLoader[Any]) -> Generators:
+    return Generators({"loader": loader, **samplers_of(loader)})
+
+
+def has_state(owner: object) -> bool:
+    return all(callable(getattr(owner, name, None)) for name in ("state_dict", "load_state_dict"))
+
+
+def save_samplers(loader: DataLoader[Any]) -> dict[str, Any]:
+    saved: dict[str, Any] = {}
+    for name, sampler in samplers_of(loader).items():
+        if has_state(sampler):
+            saved[name] = {"state": copy.deepcopy(sampler.state_dict())}
+        elif hasattr(sampler, "set_epoch") and isinstance(getattr(sampler, "epoch", None), int):
+            saved[name] = {"epoch": sampler.epoch}
+    return saved
+
+
+def restore_samplers(loader: DataLoader[Any], saved: Mapping[str, Any]) -> None:
+    for name, sampler in samplers_of(loader).items():
+        if "state" in saved.get(name, {}):
+            sampler.load_state_dict(copy.deepcopy(saved[name]["state"]))
+        elif name in saved:
+            sampler.set_epoch(saved[name]["epoch"])
+
+
+def distributed_sampler(loader: DataLoader[Any]) -> DistributedSampler[int] | None:
+    """The one whose order we know well enough to deal it out to another number of ranks."""
+    sampler = loader.sampler
+    return sampler if type(sampler) is DistributedSampler else None
+
+
+def draw_base_seed(loader: DataLoader[Any], progress: Progress) -> None:
+    if not progress.draws_seed:
+        return
+    device = "cpu" if loader.generator is None else loader.generator.device
+    drawn = torch.empty((), dtype=torch.int64, device=device).random_(generator=loader.generator)
+    progress.base_seed = int(drawn)
+
+
+class Order(Iterator[Any]):
+    """The keys of the batches that `progress` has not had yet."""
+
+    def __init__(self, loader: DataLoader[Any], progress: Progress) -> None:
+        self._progress = progress
+        self._generators = generators_of(loader)
+        self._is_batched = loader.batch_sampler is not None
+        self._distributed = distributed_sampler(loader)
+        self._has_drawn = False
+        source: Any = loader.batch_sampler if self._is_batched else loader.sampler
+        with self._generators.repeatable(progress.draws, "opening"):
+            self._keys: Iterator[Any] = iter(source)
+            draw_base_seed(loader, progress)
+            if progress.openings == 2:
+                self._keys = iter(source)
+        if self._distributed is not None and progress.batches > 0:
+            self._keys = _deal_out(self._distributed, progress.position, loader)
+        elif progress.batches > 0:
+            self._wind_forward()
+
+    def __next__(self) -> Any:
+        if self._has_drawn:
+            return next(self._keys)
+        self._has_drawn = True
+        # A sampler that is a generator function shuffles only now.
+        with self._generators.repeatable(self._progress.draws, "first"):
+            keys = next(self._keys, self)
+        if keys is self:
+            raise StopIteration
+        return keys
+
+    def note_delivered(self, keys: Any) -> None:
+        progress = self._progress
+        progress.batches += 1
+        if self._distributed is None:
+            progress.checksum = _add_to_checksum(progress.checksum, keys)
+        else:
+            rows = len(keys) if self._is_batched else 1
+            progress.position += rows * self._distributed.num_replicas
+
+    def _wind_forward(self) -> None:
+        checksum = 0
+        for _, keys in zip(range(self._progress.batches), self, strict=False):
+            checksum = _add_to_checksum(checksum, keys)
+        if checksum != self._progress.checksum:
+            raise _core.Error(
+                f"the sampler does not repeat the {self._progress.batches} batches that came "
+                "before this state, so samples would be lost.\n  Resume with the same sampler. If "
+                "it has a generator or a counter of its own, give it state_dict() and "
+                "load_state_dict()."
+            )
+
+
+def _add_to_checksum(checksum: int, keys: object) -> int:
+    return zlib.crc32(repr(plain_key(keys)).encode(), checksum)
+
+
+def _deal_out(sampler: Any, position: int, loader: DataLoader[Any]) -> Iterator[Any]:
+    """This rank's share of what is left after `position`, whichever ranks had the rest."""
+    alone: DistributedSampler[int] = DistributedSampler(
+        sampler.dataset, 1, 0, sampler.shuffle, sampler.seed
+    )
+    alone.set_epoch(sampler.epoch)
+    order, ranks = list(alone), sampler.num_replicas
+    left = max(0, len(order) - position)
+    count = (left + (0 if sampler.drop_last else ranks - 1)) // ranks
+    share = [order[(position + sampler.rank + i * ranks) % len(order)] for i in range(count)]
+    if loader.batch_size is None:
+        return iter(share)
+    return iter(BatchSampler(share, loader.batch_size, loader.drop_last))

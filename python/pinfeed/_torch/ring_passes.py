@@ -1,0 +1,185 @@
+"""The iterators of a DataLoader that run a Python data set in workers."""
+
+from __future__ import annotations
+
+import itertools
+import os
+import pickle
+from collections import deque
+from functools import partial
+from typing import TYPE_CHECKING, Any, cast
+
+from pinfeed import _core
+from pinfeed._torch import seeding
+from pinfeed._torch.delivery import TorchDelivery
+from pinfeed._torch.order import Order, draw_base_seed, generators_of
+from pinfeed._torch.packing import Unpacker
+from pinfeed._torch.passes import END, Pass
+from pinfeed._torch.progress import Progress
+from pinfeed._torch.worker import Answer, StreamOrder, Worker, flush_output
+
+if TYPE_CHECKING:
+    from pinfeed._torch.data_loader import DataLoader
+
+_ANY_WORKER = -1
+_BATCHES_ON_DEVICE = 2
+_pass_numbers = itertools.count()
+
+
+def _slot_count(workers: int, prefetch_factor: int) -> int:
+    """A loop holds two batches while it fetches. A multiple keeps each slot with one worker."""
+    return workers * max(prefetch_factor, 1 + (workers + 1) // workers)
+
+
+class RingPass(Pass):
+    """Each order that is in flight has a note, which tells the subclass what it asked for."""
+
+    def __init__(self, loader: DataLoader[Any], progress: Progress) -> None:
+        super().__init__(loader, progress)
+        self._workers: _core.Workers | None = None
+        self._notes: deque[Any] = deque()
+        self._worker_count = loader.num_workers
+        self._most_in_flight = (loader.prefetch_factor or 1) * loader.num_workers
+
+    def begin(self) -> None:
+        loader = self._loader
+        device, pins = loader._placement()
+        self._delivery = TorchDelivery(device, pins)
+        settings = {
+            "num_workers": loader.num_workers,
+            "pin_memory": pins or None,
+            "device": device,
+            "prefetch_batches": _BATCHES_ON_DEVICE,
+            "timeout": loader.timeout,
+            "world_size": 1,
+        }
+        slots = _slot_count(loader.num_workers, loader.prefetch_factor or 1)
+        self._key = (os.getpid(), settings, slots)
+        worker = Worker(loader, self._progress.base_seed, device == "cpu")
+        # What is buffered now would be written again by each worker.
+        flush_output()
+        workers = loader._take_spare(self._key)
+        if workers is None:
+            workers = _core.Workers(worker, settings, slots)
+        elif not loader.persistent_workers:
+            workers.restart(worker)
+        self._workers = loader._latest_core = workers
+        self._ask_ahead()
+
+    def _next_batch(self) -> Any:
+        while True:
+            self._ask_ahead()
+            if not self._notes:
+                return END
+            answer = self._take()
+            if answer.failure is not None:
+                raise answer.failure.to_exception()
+            if not answer.has_ended:
+                self._ask_ahead()
+                return answer.batch
+
+    def _take(self) -> Answer:
+        assert self._workers is not None
+        try:
+            message, blocks = self._workers.take(self._delivery.stream())
+        except BaseException:
+            # After a time-out or Ctrl-C the order is still there.
+            if not self._is_closed and self._workers.pending() < len(self._notes):
+                self._note_answer(self._notes.popleft(), Answer())
+            raise
+        note = self._notes.popleft()
+        answer = Answer()
+        try:
+            answer = cast(Answer, Unpacker(message, blocks, self._delivery).unpack())
+        finally:
+            self._note_answer(note, answer)
+        return answer
+
+    def _submit(self, order: object, batch_number: int, worker: int, note: object) -> None:
+        assert self._workers is not None
+        self._workers.submit(pickle.dumps(order, pickle.HIGHEST_PROTOCOL), batch_number, worker)
+        self._notes.append(note)
+
+    def _ask_ahead(self) -> None:
+        while len(self._notes) < self._most_in_flight and self._ask():
+            pass
+
+    def _ask(self) -> bool:
+        """Submits one more order, if there is one."""
+        raise NotImplementedError
+
+    def _note_answer(self, note: Any, answer: Answer) -> None:
+        raise NotImplementedError
+
+    def _release(self) -> None:
+        if self._workers is not None:
+            self._workers.end_pass(self._has_ended, self._loader.persistent_workers)
+            self._loader._keep_spare(self._key, self._workers)
+            self._workers = None
+
+
+class RingMapPass(RingPass):
+    def __init__(self, loader: DataLoader[Any], progress: Progress) -> None:
+        super().__init__(loader, progress)
+        self._order = Order(loader, progress)
+        self._number = progress.batches
+        self._is_all_asked = False
+
+    def _ask(self) -> bool:
+        keys = END if self._is_all_asked else next(self._order, END)
+        if keys is END:
+            self._is_all_asked = True
+            return False
+        progress, number = self._progress, self._number
+        seed = seeding.batch_seed(progress.base_seed, progress.epoch, number, keys)
+        # In turn, as in PyTorch, so that what a worker remembers is the same in every run.
+        worker = number % self._worker_count if self._loader.in_order else _ANY_WORKER
+        # A copy, since a sampler may fill the same list again.
+        self._submit((seed, keys), number, worker, keys[:] if isinstance(keys, list) else keys)
+        self._number += 1
+        return True
+
+    def _note_answer(self, note: Any, answer: Answer) -> None:
+        self._note_batch = partial(self._order.note_delivered, note)
+
+
+class RingStreamPass(RingPass):
+    """Takes the workers' batches in turn, until each worker's copy of the data set has ended."""
+
+    def __init__(self, loader: DataLoader[Any], progress: Progress) -> None:
+        super().__init__(loader, progress)
+        with generators_of(loader).repeatable(progress.draws, "opening"):
+            draw_base_seed(loader, progress)
+        workers = range(loader.num_workers)
+        progress.streams = progress.streams or [{"batches": 0, "state": None} for _ in workers]
+        self._starts = list(progress.streams)
+        self._asked = [start["batches"] for start in self._starts]
+        self._turns = deque(workers)
+        self._turns.rotate(-progress.turn)
+        self._pass_number = next(_pass_numbers)
+
+    def _ask(self) -> bool:
+        if not self._turns:
+            return False
+        worker, progress = self._turns[0], self._progress
+        seed = None
+        if not progress.draws_seed:
+            seed = seeding.derive(progress.base_seed, progress.epoch, worker)
+        order = StreamOrder(self._pass_number, seed, self._starts[worker], self._asked[worker])
+        self._submit(order, self._asked[worker], worker, worker)
+        self._asked[worker] += 1
+        self._turns.rotate(-1)
+        return True
+
+    def _note_answer(self, note: Any, answer: Answer) -> None:
+        if not answer.has_ended:
+            self._note_batch = partial(_note_stream_batch, self._progress, note, answer.state)
+        elif note in self._turns:
+            self._turns.remove(note)
+
+
+def _note_stream_batch(progress: Progress, worker: int, pickled_state: bytes | None) -> None:
+    state = None if pickled_state is None else pickle.loads(pickled_state)
+    progress.streams[worker] = {"batches": progress.streams[worker]["batches"] + 1, "state": state}
+    progress.turn = (worker + 1) % len(progress.streams)
+    progress.batches += 1

@@ -1,0 +1,226 @@
+"""Image data sets. Each step gives the bytes of its torchvision namesake on a Pillow image."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from pinfeed import _core
+
+__all__ = [
+    "CenterCrop",
+    "Grayscale",
+    "ImageFolder",
+    "ImageShards",
+    "Normalize",
+    "RandomCrop",
+    "RandomHorizontalFlip",
+    "RandomResizedCrop",
+    "RandomVerticalFlip",
+    "Resize",
+    "Step",
+    "Transform",
+    "eval_transform",
+    "train_transform",
+]
+
+_Size = int | tuple[int, int]
+_Interpolation = Literal["bilinear", "bicubic"]
+_DType = Literal["uint8", "float32", "float16", "bfloat16"]
+_Layout = Literal["nchw", "nhwc"]
+
+
+def _sides(size: _Size) -> tuple[int, int]:
+    return (size, size) if isinstance(size, int) else size
+
+
+class Step:
+    """The base of the steps in this module. Others cannot be added from Python."""
+
+    def _native(self) -> _core.Step:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class Resize(Step):
+    """One number is the short side, and keeps the aspect ratio. Two are height and width.
+
+    Pillow 13 rounds many tall images differently from earlier ones, and `as_pillow_13` follows it.
+    """
+
+    size: _Size
+    interpolation: _Interpolation = "bilinear"
+    max_size: int | None = None
+    as_pillow_13: bool = False
+
+    def _native(self) -> _core.Step:
+        if isinstance(self.size, int):
+            return _core.Step.resize(
+                self.size, self.interpolation, self.max_size or 0, self.as_pillow_13
+            )
+        if self.max_size is not None:
+            raise ValueError("Resize takes max_size only with a size of one number.")
+        return _core.Step.resize_to(self.size, self.interpolation, self.as_pillow_13)
+
+
+@dataclass(frozen=True)
+class CenterCrop(Step):
+    size: _Size
+
+    def _native(self) -> _core.Step:
+        return _core.Step.center_crop(_sides(self.size))
+
+
+@dataclass(frozen=True)
+class RandomResizedCrop(Step):
+    size: _Size
+    scale: tuple[float, float] = (0.08, 1.0)
+    ratio: tuple[float, float] = (3 / 4, 4 / 3)
+    interpolation: _Interpolation = "bilinear"
+
+    def _native(self) -> _core.Step:
+        size = _sides(self.size)
+        return _core.Step.random_resized_crop(size, self.scale, self.ratio, self.interpolation)
+
+
+@dataclass(frozen=True)
+class RandomCrop(Step):
+    """`padding` adds black pixels to each side first."""
+
+    size: _Size
+    padding: int = 0
+    pad_if_needed: bool = False
+
+    def _native(self) -> _core.Step:
+        return _core.Step.random_crop(_sides(self.size), self.padding, self.pad_if_needed)
+
+
+@dataclass(frozen=True)
+class RandomHorizontalFlip(Step):
+    p: float = 0.5
+
+    def _native(self) -> _core.Step:
+        return _core.Step.horizontal_flip(self.p)
+
+
+@dataclass(frozen=True)
+class RandomVerticalFlip(Step):
+    p: float = 0.5
+
+    def _native(self) -> _core.Step:
+        return _core.Step.vertical_flip(self.p)
+
+
+@dataclass(frozen=True)
+class Grayscale(Step):
+    num_output_channels: int = 1
+
+    def _native(self) -> _core.Step:
+        return _core.Step.grayscale(self.num_output_channels)
+
+
+@dataclass(frozen=True)
+class Normalize(Step):
+    """(x / 255 - mean) / std, as the last step. The defaults are ImageNet's."""
+
+    mean: Sequence[float] = (0.485, 0.456, 0.406)
+    std: Sequence[float] = (0.229, 0.224, 0.225)
+
+    def _native(self) -> _core.Step:
+        return _core.Step.normalize(self.mean, self.std)
+
+
+@dataclass(frozen=True)
+class Transform:
+    """How a decoded image becomes one field. The steps must leave every image the same size.
+
+    Floats hold x / 255. uint8 keeps the pixels, and skips Normalize. `record_geometry` adds the
+    fields FIELD_crop and FIELD_flip.
+    """
+
+    steps: Sequence[Step] = ()
+    dtype: _DType = "float32"
+    layout: _Layout = "nchw"
+    field: str = "image"
+    record_geometry: bool = False
+
+    def _native(self) -> _core.Transform:
+        steps = []
+        for step in self.steps:
+            _require(step, Step)
+            steps.append(step._native())
+        return _core.Transform(steps, self.dtype, self.layout, self.field, self.record_geometry)
+
+
+def train_transform(
+    size: int = 224, dtype: _DType = "float32", layout: _Layout = "nchw"
+) -> Transform:
+    """RandomResizedCrop, RandomHorizontalFlip, Normalize."""
+    return Transform((RandomResizedCrop(size), RandomHorizontalFlip(), Normalize()), dtype, layout)
+
+
+def eval_transform(
+    size: int = 224, dtype: _DType = "float32", layout: _Layout = "nchw"
+) -> Transform:
+    """Resize to size / 0.875, CenterCrop, Normalize."""
+    return Transform((Resize(round(size / 0.875)), CenterCrop(size), Normalize()), dtype, layout)
+
+
+def _require(value: object, kind: type) -> None:
+    if not isinstance(value, kind):
+        raise TypeError(
+            f"{value!r} is no pinfeed.vision.{kind.__name__}. To keep torchvision's transforms, "
+            "give its ImageFolder to pinfeed.DataLoader."
+        )
+
+
+def _pipeline(
+    transform: Transform | Sequence[Transform], exif_orientation: bool
+) -> _core.ImagePipeline:
+    views = transform if isinstance(transform, Sequence) else [transform]
+    for view in views:
+        _require(view, Transform)
+    return _core.ImagePipeline([view._native() for view in views], exif_orientation)
+
+
+class ImageFolder(_core.Dataset):
+    """The images in ROOT/CLASS/**/, or those of a FileList, as the fields `image` and `label`.
+
+    Several transforms, each with a field of its own, are several views of one decode.
+    """
+
+    def __init__(
+        self,
+        source: str | os.PathLike[str] | _core.FileList,
+        transform: Transform | Sequence[Transform],
+        *,
+        exif_orientation: bool = False,
+    ) -> None:
+        pipeline = _pipeline(transform, exif_orientation)
+        files = (
+            source if isinstance(source, _core.FileList) else _core.FileList.scan_classes(source)
+        )
+        super().__init__(_core.image_folder(files, pipeline))
+        self.files = files
+        self.classes = files.classes
+
+
+class ImageShards(_core.Dataset):
+    """The images in WebDataset shards, such as "train-{000..146}.tar".
+
+    `image` and `label` name the members by extension, as in "jpg;png". The usual ones are found.
+    """
+
+    def __init__(
+        self,
+        pattern: str | os.PathLike[str],
+        transform: Transform | Sequence[Transform],
+        *,
+        image: str | None = None,
+        label: str = "",
+        exif_orientation: bool = False,
+    ) -> None:
+        pipeline = _pipeline(transform, exif_orientation)
+        super().__init__(_core.image_shards(pattern, pipeline, image, label))

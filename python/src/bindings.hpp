@@ -1,0 +1,51 @@
+#pragma once
+
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include <cstdint>
+#include <initializer_list>
+#include <string>
+#include <string_view>
+
+#include <pinfeed/dtype.hpp>
+#include <pinfeed/options.hpp>
+#include <pinfeed/stats.hpp>
+
+namespace pinfeed::python {
+
+namespace nb = nanobind;
+using nb::literals::operator""_a;  // NOLINT(misc-unused-using-decls)
+using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
+
+void bind_tensor(nb::module_& module);
+void bind_datasets(nb::module_& module);
+void bind_vision(nb::module_& module);
+void bind_loader(nb::module_& module);
+void bind_workers(nb::module_& module);
+void bind_memory(nb::module_& module);
+
+/// The position of `value` in `names`. Raises ValueError, listing them, if it has none.
+int position_of(std::string_view setting, const std::string& value,
+                std::initializer_list<std::string_view> names);
+
+/// `names` are those of the enumerators, in order.
+template <class Enum>
+Enum choose(std::string_view setting, const std::string& value,
+            std::initializer_list<std::string_view> names) {
+  return static_cast<Enum>(position_of(setting, value, names));
+}
+
+DType dtype_named(const std::string& name);
+
+inline Stream stream_at(std::uintptr_t address) {
+  return reinterpret_cast<Stream>(address);  // NOLINT(performance-no-int-to-ptr)
+}
+
+/// Options with the keys of `settings` changed, which let Ctrl-C end a wait.
+LoaderOptions to_options(const nb::dict& settings);
+nb::dict to_dict(const LoaderStats& stats);
+
+}  // namespace pinfeed::python

@@ -1,0 +1,63 @@
+#include <algorithm>
+
+#include <pinfeed/error.hpp>
+#include <pinfeed/log.hpp>
+#include <pinfeed/out_of_memory_error.hpp>
+
+#include "bindings.hpp"
+
+namespace pinfeed::python {
+
+int position_of(std::string_view setting, const std::string& value,
+                std::initializer_list<std::string_view> names) {
+  const auto* const found = std::find(names.begin(), names.end(), value);
+  if (found != names.end()) return static_cast<int>(found - names.begin());
+  std::string text = std::string(setting) + " is '" + value + "'. Use one of:";
+  for (const std::string_view name : names) text.append(" '").append(name).append("',");
+  text.back() = '.';
+  throw nb::value_error(text.c_str());
+}
+
+DType dtype_named(const std::string& name) {
+  for (int number = 0; number <= static_cast<int>(DType::complex128); ++number) {
+    if (name_of(static_cast<DType>(number)) == name) return static_cast<DType>(number);
+  }
+  throw nb::value_error(("dtype is '" + name + "'. Use a name such as 'float32'.").c_str());
+}
+
+namespace {
+
+template <class Exception>
+nb::handle bind_error(nb::module_& module, const char* name, nb::handle base) {
+  const nb::exception<Exception> type(module, name, base);
+  type.attr("__module__") = "pinfeed";
+  return type;
+}
+
+void bind_errors(nb::module_& module) {
+  const nb::handle base = bind_error<Error>(module, "Error", PyExc_RuntimeError);
+  bind_error<WorkerError>(module, "WorkerError", base);
+  bind_error<SharedMemoryError>(module, "SharedMemoryError", base);
+  bind_error<SampleError>(module, "SampleError", base);
+  bind_error<CudaError>(module, "CudaError", base);
+  bind_error<OutOfMemoryError>(module, "OutOfMemoryError", base);
+}
+
+}  // namespace
+}  // namespace pinfeed::python
+
+NB_MODULE(_core, module) {
+  namespace py = pinfeed::python;
+  // A loader in a global variable is no leak.
+  nanobind::set_leak_warnings(false);
+  module.attr("version") = PINFEED_VERSION;
+  module.def("log",
+             [](const std::string& line) { pinfeed::detail::log(pinfeed::LogLevel::info, line); });
+  py::bind_errors(module);
+  py::bind_tensor(module);
+  py::bind_datasets(module);
+  py::bind_vision(module);
+  py::bind_loader(module);
+  py::bind_workers(module);
+  py::bind_memory(module);
+}

@@ -1,0 +1,93 @@
+#include "bindings.hpp"
+
+namespace pinfeed::python {
+namespace {
+
+class SettingsReader {
+ public:
+  explicit SettingsReader(nb::dict settings) : settings_(std::move(settings)) {}
+
+  /// A key that is missing or None leaves `target` alone.
+  template <class T>
+  bool read(const char* key, T& target) const {
+    if (!settings_.contains(key) || settings_[key].is_none()) return false;
+    if (nb::try_cast(settings_[key], target)) return true;
+    throw nb::value_error(
+        (std::string(key) + " cannot be " + nb::repr(settings_[key]).c_str() + ".").c_str());
+  }
+
+  template <class T>
+  void read(const char* key, OrAutomatic<T>& target) const {
+    if (T value{}; read(key, value)) target = value;
+  }
+
+  template <class Enum>
+  void read(const char* key, Enum& target, std::initializer_list<std::string_view> names) const {
+    if (std::string value; read(key, value)) target = choose<Enum>(key, value, names);
+  }
+
+ private:
+  nb::dict settings_;
+};
+
+void raise_pending_signals() {
+  const nb::gil_scoped_acquire gil;
+  if (PyErr_CheckSignals() != 0) throw nb::python_error();
+}
+
+}  // namespace
+
+LoaderOptions to_options(const nb::dict& settings) {
+  const SettingsReader reader(settings);
+  LoaderOptions options;
+  reader.read("batch_size", options.batch_size);
+  reader.read("shuffle", options.shuffle);
+  reader.read("num_workers", options.num_workers);
+  reader.read("pin_memory", options.pin_memory);
+  reader.read("drop_last", options.drop_last);
+  reader.read("prefetch_batches", options.prefetch_batches);
+  reader.read("seed", options.seed);
+  reader.read("device", options.device);
+  reader.read("worker_mode", options.worker_mode, {"process", "thread"});
+  reader.read("decode", options.decode, {"auto", "cpu", "gpu"});
+  reader.read("rank", options.rank);
+  reader.read("world_size", options.world_size);
+  reader.read("uneven", options.uneven, {"pad", "drop", "exact"});
+  reader.read("shm", options.shm, {"auto", "strict"});
+  reader.read("on_error", options.on_error, {"raise", "skip"});
+  if (double seconds = 0; reader.read("timeout", seconds)) {
+    options.timeout = std::chrono::duration<double>(seconds);
+  }
+  reader.read("stream_priority", options.stream_priority);
+  reader.read("device_memory_limit_bytes", options.device_memory_limit_bytes);
+  reader.read("trace_file", options.trace_file);
+  options.on_wait = raise_pending_signals;
+  return options;
+}
+
+nb::dict to_dict(const LoaderStats& stats) {
+  nb::dict figures;
+  figures["batches"] = stats.batches;
+  figures["samples"] = stats.samples;
+  figures["skipped_samples"] = stats.skipped_samples;
+  figures["offloaded_samples"] = stats.offloaded_samples;
+  figures["rejected_samples"] = stats.rejected_samples;
+  figures["worker_restarts"] = stats.worker_restarts;
+  figures["elapsed_seconds"] = stats.elapsed_seconds;
+  figures["wait_seconds"] = stats.wait_seconds;
+  figures["wait_fraction"] = stats.wait_fraction();
+  figures["worker_seconds"] = stats.worker_seconds;
+  figures["read_seconds"] = stats.read_seconds;
+  figures["decode_seconds"] = stats.decode_seconds;
+  figures["transform_seconds"] = stats.transform_seconds;
+  figures["copy_seconds"] = stats.copy_seconds;
+  figures["device_stage_seconds"] = stats.device_stage_seconds;
+  figures["copied_bytes"] = stats.copied_bytes;
+  figures["workers"] = stats.workers;
+  figures["active_workers"] = stats.active_workers;
+  figures["ring_bytes"] = stats.ring_bytes;
+  figures["ring_is_pinned"] = stats.ring_is_pinned;
+  return figures;
+}
+
+}  // namespace pinfeed::python

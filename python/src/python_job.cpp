@@ -1,0 +1,146 @@
+#include "python_job.hpp"
+
+#include <malloc.h>
+
+#include <pinfeed/error.hpp>
+
+#include "python_task.hpp"
+
+namespace pinfeed::python {
+namespace {
+
+/// The largest that glibc takes.
+constexpr int kLargestHeapBlockBytes = 32 << 20;
+constexpr int kKeptHeapBytes = 512 << 20;
+
+/// What Python sees of a task. It is of no use once the task is over.
+class Slot {
+ public:
+  explicit Slot(TaskAnswer* answer) : answer_(answer) {}
+  void expire() noexcept { answer_ = nullptr; }
+
+  nb::bytes order() const {
+    const std::span<const std::byte> bytes = answer().order();
+    return nb::bytes(bytes.data(), bytes.size());
+  }
+
+  /// dataset[key], which a report of a crash or a stall then names.
+  nb::object get(nb::handle dataset, nb::handle key) {
+    detail::Run& run = answer().run();
+    if (run.is_abandoned()) give_up();
+    std::int64_t number = -1;
+    const bool is_number = nb::try_cast(key, number, false) && number >= 0;
+    run.set_item(is_number ? number : kWholeBatch);
+    key_ = nb::borrow(key);
+    PyObject* sample = PyObject_GetItem(dataset.ptr(), key.ptr());
+    if (sample == nullptr) throw nb::python_error();
+    key_ = nb::none();
+    run.set_item(kWholeBatch);
+    return nb::steal(sample);
+  }
+
+  nb::list get_all(nb::handle dataset, const nb::iterable& keys) {
+    nb::list samples;
+    for (const nb::handle key : keys) samples.append(get(dataset, key));
+    return samples;
+  }
+
+  /// The key for which get() raised, or None.
+  nb::object failed_key() const { return key_; }
+
+  nb::object add_block(std::size_t size_bytes) {
+    try {
+      const std::span<std::byte> bytes = answer().add_block(size_bytes);
+      return nb::steal(PyMemoryView_FromMemory(reinterpret_cast<char*>(bytes.data()),
+                                               static_cast<Py_ssize_t>(size_bytes), PyBUF_WRITE));
+    } catch (const detail::RunAbandoned&) {
+      give_up();
+    }
+  }
+
+  void finish(const nb::bytes& message, std::size_t rows) {
+    try {
+      answer().finish({static_cast<const std::byte*>(message.data()), message.size()}, rows);
+    } catch (const detail::RunAbandoned&) {
+      give_up();
+    }
+  }
+
+ private:
+  TaskAnswer& answer() const {
+    if (answer_ == nullptr) throw Error("this batch has been delivered.");
+    return *answer_;
+  }
+
+  [[noreturn]] static void give_up() { throw WorkerError("the batch is no longer wanted."); }
+
+  TaskAnswer* answer_;
+  nb::object key_ = nb::none();
+};
+
+/// By default malloc returns a batch's samples to the kernel, and faults the next batch's in
+/// again, which takes longer than to copy them.
+void keep_freed_memory() {
+  mallopt(M_MMAP_THRESHOLD, kLargestHeapBlockBytes);
+  mallopt(M_TRIM_THRESHOLD, kKeptHeapBytes);
+}
+
+}  // namespace
+
+void PythonJob::start(int worker) {
+  keep_freed_memory();
+  const nb::gil_scoped_acquire gil;
+  try {
+    worker_.attr("start")(worker);
+  } catch (const nb::python_error& error) {
+    throw WorkerError(error.what());
+  }
+}
+
+void PythonJob::run(detail::Run& run) {
+  TaskAnswer answer(run);
+  const nb::gil_scoped_acquire gil;
+  const nb::object slot = nb::cast(Slot(&answer));
+  try {
+    worker_.attr("run")(slot);
+  } catch (const nb::python_error& error) {
+    if (!run.is_abandoned()) throw WorkerError(error.what());
+  }
+  nb::cast<Slot&>(slot).expire();
+}
+
+void PythonJob::stop(int /*worker*/) noexcept {
+  const nb::gil_scoped_acquire gil;
+  try {
+    worker_.attr("stop")();
+  } catch (nb::python_error& error) {
+    error.discard_as_unraisable("the end of a worker");
+  }
+}
+
+void PythonJob::before_fork() noexcept {
+  gil_ = PyGILState_Ensure();
+  PyOS_BeforeFork();
+}
+
+void PythonJob::after_fork(bool in_child) noexcept {
+  if (in_child) {
+    PyOS_AfterFork_Child();
+  } else {
+    PyOS_AfterFork_Parent();
+  }
+  // A worker too lets go of the GIL, so that a data set's own threads run while it is idle.
+  PyGILState_Release(gil_);
+}
+
+void bind_slot(nb::module_& module) {
+  nb::class_<Slot>(module, "Slot")
+      .def("order", &Slot::order)
+      .def("get", &Slot::get, "dataset"_a, "key"_a.none())
+      .def("get_all", &Slot::get_all)
+      .def("failed_key", &Slot::failed_key)
+      .def("add_block", &Slot::add_block)
+      .def("finish", &Slot::finish);
+}
+
+}  // namespace pinfeed::python

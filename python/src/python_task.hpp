@@ -1,0 +1,85 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+#include <pinfeed/detail/job.hpp>
+
+#include "engine/request.hpp"
+
+// One batch of a Python data set in a slot of the ring. The parent writes an order; the worker
+// answers with blocks of bytes and a message that tells how they make a batch. Only Python reads
+// the order and the message.
+
+namespace pinfeed::python {
+
+/// Small blocks go into the slot's fixed part, so that they never make the arena grow.
+inline constexpr std::size_t kFixedBytes = std::size_t{256} << 10;
+/// The item of a worker that is busy with no sample in particular, or with one that has no number.
+inline constexpr std::int64_t kWholeBatch = INT64_MAX;
+
+struct SlotRegion {
+  std::uint64_t offset = 0;
+  std::uint64_t size_bytes = 0;
+  bool in_arena = false;
+};
+
+/// At the start of the fixed part.
+struct TaskRecord {
+  SlotRegion order;
+  SlotRegion message;
+  /// An array of SlotRegion.
+  SlotRegion blocks;
+  std::uint64_t rows = 0;
+  detail::RunTime time;
+};
+
+/// The parent's side. Its batch has one uint8 field for each block.
+class PythonRequest final : public detail::Request {
+ public:
+  /// `worker` is -1 for whichever is free.
+  PythonRequest(std::string order, std::uint64_t batch_number, int worker)
+      : order_(std::move(order)), batch_number_(batch_number), worker_(worker) {}
+
+  /// Once delivered.
+  std::string& message() noexcept { return message_; }
+
+  detail::TaskShape write(detail::Ring& ring, std::size_t slot) override;
+  std::vector<std::size_t> review(const detail::SlotMemory& /*memory*/) override { return {}; }
+  detail::SlotContents collect(const detail::SlotMemory& memory) override;
+  std::string describe(std::int64_t item) const override;
+
+ private:
+  std::string order_;
+  std::uint64_t batch_number_;
+  int worker_;
+  std::string message_;
+};
+
+/// The worker's side.
+class TaskAnswer {
+ public:
+  explicit TaskAnswer(detail::Run& run);
+
+  detail::Run& run() const noexcept { return run_; }
+  std::span<const std::byte> order() const;
+  /// Blocks are numbered from 0. Throws RunAbandoned.
+  std::span<std::byte> add_block(std::size_t size_bytes);
+  void finish(std::span<const std::byte> message, std::size_t rows);
+
+ private:
+  SlotRegion take(std::size_t size_bytes, std::size_t fixed_limit_bytes);
+  SlotRegion store(std::span<const std::byte> bytes);
+  std::span<std::byte> at(const SlotRegion& region) const;
+
+  detail::Run& run_;
+  TaskRecord& record_;
+  std::int64_t start_ns_;
+  std::size_t fixed_used_bytes_ = sizeof(TaskRecord);
+  std::vector<SlotRegion> blocks_;
+};
+
+}  // namespace pinfeed::python

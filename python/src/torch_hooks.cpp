@@ -1,0 +1,115 @@
+#include "torch_hooks.hpp"
+
+#include <array>
+#include <atomic>
+#include <functional>
+#include <mutex>
+#include <vector>
+
+#include <pinfeed/allocator.hpp>
+#include <pinfeed/detail/gpu.hpp>
+#include <pinfeed/log.hpp>
+
+namespace pinfeed::python {
+namespace {
+
+/// PyTorch numbers devices with a signed byte.
+constexpr std::size_t kMostDevices = 128;
+
+/// Never destroyed, since tensors are freed until the process's last moment.
+class TorchDevices {
+ public:
+  static TorchDevices& instance() {
+    static auto* const devices = new TorchDevices;
+    return *devices;
+  }
+
+  detail::CachingAllocator& allocator(int device) {
+    std::atomic<detail::Gpu*>& known = by_index_.at(static_cast<std::size_t>(device));
+    if (known.load(std::memory_order_acquire) == nullptr) {
+      const std::lock_guard lock(mutex_);
+      if (known == nullptr) known = add(Device::cuda(device));
+    }
+    return known.load(std::memory_order_relaxed)->allocator();
+  }
+
+  std::vector<std::shared_ptr<detail::Gpu>> used() {
+    const std::lock_guard lock(mutex_);
+    return used_;
+  }
+
+ private:
+  detail::Gpu* add(Device device) {
+    std::shared_ptr<detail::Gpu> gpu = detail::gpu(device);
+    // PyTorch's own peer access does not reach mapped pages, and it has no hook for that.
+    for (const auto& other : used_) {
+      try {
+        enable_peer_access(device, other->device());
+        enable_peer_access(other->device(), device);
+      } catch (const Error& error) {
+        detail::log(LogLevel::info, error.what());
+      }
+    }
+    return used_.emplace_back(std::move(gpu)).get();
+  }
+
+  std::array<std::atomic<detail::Gpu*>, kMostDevices> by_index_{};
+  std::mutex mutex_;
+  std::vector<std::shared_ptr<detail::Gpu>> used_;
+};
+
+void* torch_allocate(std::size_t size_bytes, int device, Stream stream) {
+  try {
+    return TorchDevices::instance().allocator(device).allocate(size_bytes, stream);
+  } catch (const OutOfMemoryError& error) {
+    // Libraries that retry with a smaller batch look for these words.
+    throw Error(std::string("CUDA out of memory. ") + error.what());
+  }
+}
+
+void torch_free(void* memory, std::size_t /*size_bytes*/, int device, Stream /*stream*/) {
+  TorchDevices::instance().allocator(device).deallocate(memory);
+}
+
+void torch_record_stream(void* memory, Stream stream) {
+  // As in PyTorch, memory from elsewhere is passed over.
+  for (const auto& gpu : TorchDevices::instance().used()) {
+    if (gpu->allocator().owns(memory)) gpu->allocator().record_stream(memory, stream);
+  }
+}
+
+void torch_empty_cache() {
+  for (const auto& gpu : TorchDevices::instance().used()) gpu->allocator().empty_cache();
+}
+
+void torch_set_fraction(double fraction, int device) {
+  set_per_process_memory_fraction(fraction, Device::cuda(device));
+}
+
+void torch_begin_pool(int device, GraphPoolId pool, std::function<bool(Stream)> takes) {
+  TorchDevices::instance().allocator(device).begin_pool(pool, std::move(takes));
+}
+
+void torch_end_pool(int device, GraphPoolId pool) {
+  TorchDevices::instance().allocator(device).end_pool(pool);
+}
+
+void torch_release_pool(int device, GraphPoolId pool) {
+  TorchDevices::instance().allocator(device).release_pool(pool);
+}
+
+}  // namespace
+
+std::map<std::string, std::uintptr_t> torch_allocator_hooks() {
+  const auto address = [](auto* function) { return reinterpret_cast<std::uintptr_t>(function); };
+  return {{"allocate", address(torch_allocate)},
+          {"free", address(torch_free)},
+          {"set_record_stream_fn", address(torch_record_stream)},
+          {"set_reset_fn", address(torch_empty_cache)},
+          {"set_memory_fraction_fn", address(torch_set_fraction)},
+          {"set_begin_allocate_to_pool", address(torch_begin_pool)},
+          {"set_end_allocate_to_pool_fn", address(torch_end_pool)},
+          {"set_release_pool", address(torch_release_pool)}};
+}
+
+}  // namespace pinfeed::python

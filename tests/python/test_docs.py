@@ -1,0 +1,26 @@
+"""Runs the pages' Python. Each page's blocks follow each other in one program."""
+
+import pytest
+import torch
+from support import code_blocks, run_python
+
+
+@pytest.fixture
+def folder(photos, tmp_path):
+    (tmp_path / "photos").symlink_to(photos)
+    return tmp_path
+
+
+@pytest.mark.parametrize("page", ["python.md", "from-pytorch.md"])
+def test_every_block_runs(page, folder):
+    blocks = [block for block in code_blocks(page, "python") if "allocator()" not in block]
+    assert run_python("".join(blocks) + "print('ran')", cwd=folder).endswith("ran\n")
+
+
+def test_the_allocators_block_runs_or_says_that_there_is_no_gpu():
+    (block,) = [block for block in code_blocks("python.md", "python") if "allocator()" in block]
+    if torch.cuda.is_available():
+        assert int(run_python(block)) == 4 << 20
+    else:
+        with pytest.raises(AssertionError, match="CudaError: there is no GPU"):
+            run_python(block)

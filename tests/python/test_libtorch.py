@@ -1,0 +1,39 @@
+"""Builds <pinfeed/torch.hpp>'s tests, page and example against an installed pinfeed."""
+
+import os
+import re
+
+import pytest
+import torch
+from support import ROOT, code_blocks, run
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(scope="module")
+def build(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("libtorch")
+    run("cmake", "--install", os.environ["PINFEED_BUILD"], "--component=dev", "--prefix", folder)
+
+    def build_project(source, *flags):
+        output = folder / source.name
+        prefixes = f"-DCMAKE_PREFIX_PATH={folder};{torch.utils.cmake_prefix_path}"
+        run("cmake", "-GNinja", "-S", source, "-B", output, prefixes, *flags, timeout=1200)
+        run("cmake", "--build", output, timeout=1200)
+        return output
+
+    return build_project
+
+
+def test_the_header_passes_its_tests_and_its_page_compiles(build, tmp_path):
+    docs = tmp_path / "docs.cpp"
+    docs.write_text("".join(code_blocks("libtorch.md", "cpp")))
+    output = build(ROOT / "tests/python/libtorch", f"-DDOCS_SOURCE={docs}")
+    assert "[  PASSED  ]" in run(output / "torch_test")
+
+
+def test_the_example_learns(build, photos):
+    output = run(build(ROOT / "examples/torch_resnet") / "torch_resnet", photos, 30, 12, 32)
+    losses = [float(loss) for loss in re.findall(r"loss (\S+),", output)]
+    assert len(losses) == 30
+    assert sum(losses[-5:]) < 0.9 * sum(losses[:5])

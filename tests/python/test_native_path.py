@@ -1,0 +1,188 @@
+"""DataLoader(native=True) against torchvision itself."""
+
+import itertools
+import shutil
+
+import pytest
+import torch
+import torch.utils.data as data
+from support import assert_same
+from torchvision import transforms as v1
+from torchvision.datasets import ImageFolder
+from torchvision.transforms import v2
+
+import pinfeed
+
+MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+BICUBIC = v1.InterpolationMode.BICUBIC
+
+
+def evaluation(side):
+    steps = [v1.Resize(side * 8 // 7), v1.CenterCrop(side), v1.ToTensor(), v1.Normalize(MEAN, STD)]
+    return v1.Compose(steps)
+
+
+def training():
+    return v1.Compose([v1.RandomResizedCrop(32), v1.RandomHorizontalFlip(), v1.ToTensor()])
+
+
+def epochs(loader_type, dataset, **arguments):
+    torch.manual_seed(0)
+    loader = loader_type(dataset, batch_size=5, shuffle=True, **arguments)
+    return len(loader), list(loader), list(loader)
+
+
+# The random steps are set so that they have one outcome.
+EXACT = {
+    "evaluation": lambda t: [t.Resize(40), t.CenterCrop(33), t.ToTensor(), t.Normalize(MEAN, STD)],
+    "two sides": lambda t: [t.Resize((30, 44), BICUBIC), t.RandomVerticalFlip(1), t.PILToTensor()],
+    "max_size": lambda t: [t.Resize([40], max_size=45), t.CenterCrop((50, 20)), t.PILToTensor()],
+    "grey": lambda t: [t.Grayscale(), t.Resize((9, 9)), t.ToTensor(), t.Normalize([0.5], [0.3])],
+    "padded crop": lambda t: [t.Resize((20, 20)), t.RandomCrop(28, padding=4), t.ToTensor()],
+    "whole crop": lambda t: [
+        t.Compose([t.Resize((60, 60)), t.RandomResizedCrop(25, (1, 1), (1, 1))]),
+        t.RandomHorizontalFlip(1),
+        t.ToTensor(),
+    ],
+}
+
+
+@pytest.mark.filterwarnings("ignore:The transform `ToTensor")
+@pytest.mark.parametrize("module", [v1, v2], ids=["v1", "v2"])
+@pytest.mark.parametrize("name", EXACT)
+def test_batches_equal_torchvisions(photos, name, module):
+    folder = ImageFolder(photos, module.Compose(EXACT[name](module)))
+    ours = epochs(pinfeed.DataLoader, folder, native=True, num_workers=2)
+    # In a worker, where torchvision's draws do not move the next shuffle.
+    assert_same(ours, epochs(data.DataLoader, folder, num_workers=1))
+
+
+@pytest.mark.parametrize(
+    "ending", [[v1.PILToTensor(), v1.ConvertImageDtype(torch.float32)], [v2.ToImage()]]
+)
+def test_other_ways_to_a_tensor_equal_torchvisions(photos, ending):
+    folder = ImageFolder(photos, v1.Compose([v1.CenterCrop(48), *ending]))
+    assert_same(epochs(pinfeed.DataLoader, folder, native=True), epochs(data.DataLoader, folder))
+
+
+def test_edited_samples_subsets_and_a_changed_transform_are_followed(photos):
+    folder = ImageFolder(photos, evaluation(28))
+    folder.samples = [(path, 7 - label) for path, label in folder.samples[::-2]]
+    part = data.Subset(data.Subset(folder, range(2, 12)), [9, 0, 3, 3, 1, 5, 6])
+    arguments = {"batch_size": 2, "sampler": [6, 1, -2, 0, 3], "drop_last": True}
+    ours = pinfeed.DataLoader(part, native=True, num_workers=1, **arguments)
+    for side in (28, 35):
+        folder.transform = evaluation(side)
+        assert_same(list(ours), list(data.DataLoader(part, **arguments)))
+
+
+def test_draws_change_with_the_epoch_but_not_with_the_workers_or_a_resume(photos):
+    def make(seed, workers):
+        torch.manual_seed(seed)
+        return pinfeed.DataLoader(
+            ImageFolder(photos, training()), 5, num_workers=workers, native=True
+        )
+
+    loader = make(0, 0)
+    first, second = list(loader), list(loader)
+    assert not torch.equal(first[0][0], second[0][0])
+
+    loader = make(0, 2)
+    begun = list(itertools.islice(loader, 2))
+    state = loader.state_dict()
+    resumed = make(1, 1)
+    resumed.load_state_dict(state)
+    assert_same(begun + list(resumed) + list(resumed), first + second)
+
+
+def test_a_bad_file_is_named_and_the_next_batch_follows(photos, tmp_path):
+    folder = ImageFolder(shutil.copytree(photos, tmp_path / "copy"), evaluation(28))
+    expected = list(data.DataLoader(folder, 8))
+    with open(folder.samples[9][0], "wb"):
+        pass
+    batches = iter(pinfeed.DataLoader(folder, 8, num_workers=1, native=True))
+    assert_same(next(batches), expected[0])
+    with pytest.raises(pinfeed.SampleError, match=folder.samples[9][0]):
+        next(batches)
+    assert_same(list(batches), expected[2:])
+
+
+class Sharper(v1.Resize):
+    pass
+
+
+@pytest.mark.parametrize(
+    ("steps", "words"),
+    [
+        ([v1.ColorJitter(0.1), v1.CenterCrop(9), v1.ToTensor()], "ColorJitter"),
+        ([v1.Resize((9, 9), v1.InterpolationMode.NEAREST), v1.ToTensor()], "Resize.*bicubic"),
+        ([v1.ToTensor(), v1.Resize((9, 9))], "Resize.*on a tensor"),
+        ([v2.CenterCrop(9), v2.ToImage(), v2.ToDtype(torch.float32, scale=True)], "ToDtype"),
+        ([v1.RandomCrop(9, 2, padding_mode="reflect"), v1.ToTensor()], "RandomCrop.*black"),
+        ([v1.RandomCrop(9, (1, 2)), v1.ToTensor()], "RandomCrop.*sides"),
+        ([Sharper((9, 9)), v1.ToTensor()], "Sharper"),
+        ([v1.CenterCrop(9), v1.ToTensor(), v1.Lambda(abs)], "Lambda"),
+        ([v1.CenterCrop(9)], "ToTensor"),
+        ([v1.Resize(9), v1.ToTensor()], "one size"),
+    ],
+)
+def test_a_transform_that_cannot_be_matched_is_named(photos, steps, words):
+    with pytest.raises(ValueError, match=words):
+        pinfeed.DataLoader(ImageFolder(photos, v1.Compose(steps)), native=True)
+
+
+def test_python_that_would_not_run_is_refused(photos):
+    class WithIndex(ImageFolder):
+        def __getitem__(self, index):
+            return index
+
+    plain = ImageFolder(photos, training())
+    for dataset, arguments, words in [
+        (WithIndex(photos, training()), {}, "__getitem__"),
+        (ImageFolder(photos, training(), target_transform=float), {}, "target_transform"),
+        (ImageFolder(photos, training(), loader=open), {}, "Pillow"),
+        (plain, {"collate_fn": list}, "collate_fn"),
+        (plain, {"worker_init_fn": print}, "worker_init_fn"),
+        (plain, {"batch_sampler": [[0]]}, "batch_sampler"),
+    ]:
+        with pytest.raises(ValueError, match=words):
+            pinfeed.DataLoader(dataset, native=True, **arguments)
+
+
+def test_one_hint_says_when_the_native_path_would_apply(photos, capfd, monkeypatch):
+    monkeypatch.setattr(pinfeed.DataLoader, "_has_hinted", False)
+    pinfeed.DataLoader(ImageFolder(photos, v1.ColorJitter(0.1)))
+    pinfeed.DataLoader(ImageFolder(photos, training()), native=False)
+    assert capfd.readouterr().err == ""
+    for _ in range(2):
+        pinfeed.DataLoader(ImageFolder(photos, training()))
+    assert capfd.readouterr().err.count("native=True") == 1
+
+
+def test_a_native_data_set_takes_a_python_sampler(photos):
+    folder = pinfeed.vision.ImageFolder(photos, pinfeed.vision.eval_transform(28))
+    (batch,) = pinfeed.DataLoader(folder, 3, sampler=[20, 2, 9])
+    expected = data.default_collate([ImageFolder(photos, evaluation(28))[i] for i in (20, 2, 9)])
+    assert_same([batch["image"], batch["label"]], expected)
+    assert batch["index"].tolist() == [20, 2, 9]
+
+
+@pytest.mark.slow
+def test_a_pretrained_resnet_gives_identical_logits(imagenet_sample):
+    from huggingface_hub import hf_hub_download
+    from safetensors.torch import load_file
+    from torchvision.models import resnet18
+
+    model = resnet18().eval()
+    model.load_state_dict(load_file(hf_hub_download("timm/resnet18.a1_in1k", "model.safetensors")))
+    folder = ImageFolder(imagenet_sample, evaluation(224))
+    native = pinfeed.vision.ImageFolder(imagenet_sample, pinfeed.vision.eval_transform(224))
+
+    @torch.no_grad()
+    def logits(batches):
+        return torch.cat([model(images) for images, _ in batches])
+
+    expected = logits(data.DataLoader(folder, 50))
+    assert len(expected.argmax(1).unique()) > len(folder) // 2
+    assert_same(logits(pinfeed.DataLoader(folder, 50, num_workers=2, native=True)), expected)
+    assert_same(logits((b["image"], 0) for b in pinfeed.Loader(native, 50)), expected)
