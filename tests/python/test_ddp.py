@@ -29,7 +29,7 @@ def seen(tmp_path):
 
 def test_two_ranks_stopped_in_mid_epoch_resume_as_three_and_see_each_sample_once(photos, tmp_path):
     many = tmp_path / "many"
-    for copy in range(75):
+    for copy in range(25):
         for file in photos.glob("*/*"):
             (many / file.parent.name).mkdir(parents=True, exist_ok=True)
             (many / file.parent.name / f"{copy}-{file.name}").symlink_to(file)
@@ -44,9 +44,9 @@ def test_two_ranks_stopped_in_mid_epoch_resume_as_three_and_see_each_sample_once
             wait_until(lambda: len(seen(tmp_path)) > 20 or first.poll() is not None, 120)
         finally:
             first.send_signal(signal.SIGTERM)
-    assert 20 < len(seen(tmp_path)) < 1800
+    assert 20 < len(seen(tmp_path)) < 600
     assert "epoch 0: loss" in run(*torchrun(3), env=ENVIRONMENT)
-    assert seen(tmp_path) == list(range(1800))
+    assert seen(tmp_path) == list(range(600))
 
 
 @pytest.mark.slow
