@@ -1,14 +1,13 @@
 #pragma once
 
 #include <algorithm>
-#include <array>
 #include <cstdint>
-#include <memory>
 #include <vector>
 
 #include <pinfeed/detail/driver.hpp>
 
 #include "address.hpp"
+#include "cache/huge_pages.hpp"
 #include "tags.hpp"
 
 namespace pinfeed::detail {
@@ -106,15 +105,18 @@ class BlockStore {
   }
 
  private:
-  using Chunk = std::array<Block, 1024>;
+  /// Most programs never need a huge page of records.
+  static constexpr std::size_t kSmallChunks = 8;
+  static constexpr std::size_t kSmallChunkBlocks = 1024;
 
   [[gnu::noinline]] void grow() {
-    Chunk& chunk = *chunks_.emplace_back(std::make_unique<Chunk>());
+    auto& chunk = chunks_.emplace_back(
+        chunks_.size() < kSmallChunks ? kSmallChunkBlocks : kHugePageBytes / sizeof(Block));
     for (std::size_t i = chunk.size(); i-- > 0;) put(&chunk[i]);
   }
 
   Block* spare_ = nullptr;
-  std::vector<std::unique_ptr<Chunk>> chunks_;
+  std::vector<HugePageVector<Block>> chunks_;
 };
 
 }  // namespace pinfeed::detail

@@ -2,7 +2,6 @@
 
 #include <bit>
 #include <utility>
-#include <vector>
 
 #include "cache/block.hpp"
 
@@ -69,7 +68,7 @@ class BlockTable {
   }
 
   [[gnu::noinline]] void grow() {
-    const std::vector<Slot> old = std::exchange(slots_, std::vector<Slot>(slots_.size() * 2));
+    const HugePageVector<Slot> old = std::exchange(slots_, HugePageVector<Slot>(slots_.size() * 2));
     mask_ = slots_.size() - 1;
     shift_ = std::countl_zero(mask_);
     for (const Slot& slot : old) {
@@ -78,7 +77,7 @@ class BlockTable {
   }
 
   // Roomy for the few thousand blocks of a training step, so that probes are rare.
-  std::vector<Slot> slots_ = std::vector<Slot>(16384);
+  HugePageVector<Slot> slots_ = HugePageVector<Slot>(16384);
   std::size_t mask_ = slots_.size() - 1;
   int shift_ = std::countl_zero(mask_);
   std::size_t count_ = 0;
