@@ -27,7 +27,12 @@ class MemoryResource {
   /// `stream` need not be the one that allocated.
   void deallocate(cuda::stream_ref stream, void* memory, std::size_t /*bytes*/,
                   std::size_t /*alignment*/ = kAlignment) noexcept {
-    if (gpu_->allocator().owns(memory)) gpu_->allocator().record_stream(memory, stream.get());
+    try {
+      if (gpu_->allocator().owns(memory)) gpu_->allocator().record_stream(memory, stream.get());
+    } catch (const Error&) {
+      // cudaStreamPerThread cannot be recorded, but this thread can wait for it.
+      wait_for(stream.get());
+    }
     gpu_->allocator().deallocate(memory);
   }
 
@@ -63,6 +68,14 @@ class MemoryResource {
                                      cuda::mr::device_accessible /*property*/) noexcept {}
 
  private:
+  void wait_for(Stream stream) noexcept {
+    try {
+      gpu_->driver().synchronize(stream);
+    } catch (const Error&) {
+      // With the context lost, nothing is running.
+    }
+  }
+
   std::shared_ptr<detail::Gpu> gpu_;
 };
 

@@ -11,9 +11,14 @@
 #include <pinfeed/detail/gpu.hpp>
 
 namespace pinfeed {
+namespace detail {
+struct ScratchStream {
+  Stream stream;
+};
+}  // namespace detail
 
-/// Gives Thrust's containers and temporary storage the caching allocator's memory, for work on one
-/// stream. Containers do their own work on the default stream.
+/// Gives Thrust's containers the caching allocator's memory. It is ordered on the default stream,
+/// where containers fill and copy themselves.
 ///
 ///     thrust::device_vector<float, pf::ThrustAllocator<float>> values(1000);
 ///     thrust::sort(pf::thrust_policy(device, stream), first, last);
@@ -29,8 +34,11 @@ class ThrustAllocator : public thrust::device_malloc_allocator<T> {
     using other = ThrustAllocator<U>;
   };
 
-  explicit ThrustAllocator(Device device = Device::cuda(), Stream stream = nullptr)
-      : gpu_(detail::gpu(device).get()), stream_(stream) {}
+  explicit ThrustAllocator(Device device = Device::cuda())
+      : gpu_(detail::gpu(device).get()), stream_(nullptr) {}
+  /// For thrust_policy.
+  ThrustAllocator(Device device, detail::ScratchStream scratch)
+      : gpu_(detail::gpu(device).get()), stream_(scratch.stream) {}
   template <class U>
   ThrustAllocator(const ThrustAllocator<U>& other) : gpu_(other.gpu_), stream_(other.stream_) {}
 
@@ -60,7 +68,7 @@ class ThrustAllocator : public thrust::device_malloc_allocator<T> {
 
 /// Runs an algorithm on `stream`, with cached temporary storage.
 inline auto thrust_policy(Device device = Device::cuda(), Stream stream = nullptr) {
-  return thrust::cuda::par(ThrustAllocator<char>(device, stream)).on(stream);
+  return thrust::cuda::par(ThrustAllocator<char>(device, detail::ScratchStream{stream})).on(stream);
 }
 
 }  // namespace pinfeed

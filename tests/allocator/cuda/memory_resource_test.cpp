@@ -28,6 +28,15 @@ TEST(MemoryResource, OrdersAFreeOnTheStreamThatItIsGiven) {
   EXPECT_EQ(resource.allocate_sync(1000), memory);
 }
 
+TEST(MemoryResource, WaitsForAFreeOnThePerThreadStream) {
+  const Card card(64 * kMiB);
+  MemoryResource resource;
+  void* const memory = resource.allocate(cuda::stream_ref(Stream{}), 1000);
+  resource.deallocate(cuda::stream_ref(cudaStreamPerThread), memory, 1000);
+  EXPECT_EQ(card.driver.counts().synchronisations_by(), 1);
+  EXPECT_EQ(memory_allocated(), 0);
+}
+
 }  // namespace
 }  // namespace pinfeed::test
 
