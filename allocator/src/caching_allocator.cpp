@@ -9,6 +9,7 @@
 
 #include "cache/device_cache.hpp"
 #include "diagnosis.hpp"
+#include "process_mark.hpp"
 #include "spin_lock.hpp"
 
 namespace pinfeed::detail {
@@ -41,6 +42,11 @@ std::string describe_setup(const DeviceCache& cache, Device device, std::size_t 
 struct CachingAllocator::State {
   State(std::shared_ptr<Driver> owner, Device gpu) : driver(std::move(owner)), device(gpu) {}
 
+  SpinLock& own_lock() {
+    process.require_own();
+    return lock;
+  }
+
   OutOfMemoryReport investigate(std::size_t bytes) {
     std::unique_lock guard(lock);
     OutOfMemoryReport report = cache.report(bytes);
@@ -53,7 +59,7 @@ struct CachingAllocator::State {
   }
 
   void* try_allocate(std::size_t bytes, Stream stream) {
-    const std::lock_guard guard(lock);
+    const std::lock_guard guard(own_lock());
     return cache.allocate(bytes, stream);
   }
 
@@ -78,10 +84,11 @@ struct CachingAllocator::State {
     std::unique_lock guard(lock);
     ++cache.counters().num_ooms;
     cache.history().add(History::Action::oom, 0, bytes, stream, current_tag);
-    const bool expandable = cache.is_expandable();
+    const Circumstances circumstances{cache.footprint(bytes), cache.is_expandable(),
+                                      !cache.settings().roundup_power2_divisions.empty()};
     guard.unlock();
     OutOfMemoryReport report = investigate(bytes);
-    const std::string text = explain(report, expandable);
+    const std::string text = explain(report, circumstances);
     throw OutOfMemoryError(text, std::move(report));
   }
 
@@ -96,6 +103,7 @@ struct CachingAllocator::State {
   std::shared_ptr<Driver> driver;
   Device device;
   std::shared_ptr<HandlerList> handlers = std::make_shared<HandlerList>();
+  ProcessMark process;
   SpinLock lock;
   DeviceCache cache{*driver};
 };
@@ -116,7 +124,7 @@ CachingAllocator::~CachingAllocator() = default;
 }
 
 [[gnu::flatten]] bool CachingAllocator::deallocate(void* memory) noexcept {
-  if (memory == nullptr) return true;
+  if (memory == nullptr || state_->process.is_inherited()) return true;
   {
     const std::lock_guard guard(state_->lock);
     if (state_->cache.deallocate(address_of(memory))) return true;
@@ -126,23 +134,30 @@ CachingAllocator::~CachingAllocator() = default;
 }
 
 void CachingAllocator::record_stream(const void* memory, Stream stream) {
-  const std::lock_guard guard(state_->lock);
+  const std::lock_guard guard(state_->own_lock());
   if (memory == nullptr || state_->cache.record_stream(address_of(memory), stream)) return;
   throw Error(fmt::format("{}: cannot record a stream for {}: {}.", state_->device.name(), memory,
                           state_->cache.describe_stray(address_of(memory))));
 }
 
 void CachingAllocator::configure(const AllocatorSettings& settings) {
-  std::unique_lock guard(state_->lock);
+  std::unique_lock guard(state_->own_lock());
   state_->cache.configure(settings);
   const std::size_t page_bytes = state_->driver->page_bytes();
   const std::string setup = describe_setup(state_->cache, state_->device, page_bytes);
+  const std::size_t unheld_bytes = state_->cache.supply().unheld_bytes();
   guard.unlock();
   if (settings.log_device_placement) log(LogLevel::info, setup);
   if (settings.preallocate && page_bytes == 0) {
     log(LogLevel::warning,
         fmt::format("{}: preallocate has no effect, since this GPU has no virtual memory",
                     state_->device.name()));
+  }
+  if (unheld_bytes > 0) {
+    log(LogLevel::warning,
+        fmt::format("{}: preallocate got {} less than its share, since others hold that memory. "
+                    "pinfeed doctor lists them.",
+                    state_->device.name(), format_bytes(unheld_bytes)));
   }
 }
 
@@ -159,89 +174,94 @@ std::shared_ptr<void> CachingAllocator::add_handler(OutOfMemoryHandler handler) 
 }
 
 MemorySnapshot CachingAllocator::snapshot() {
-  const std::lock_guard guard(state_->lock);
+  const std::lock_guard guard(state_->own_lock());
   MemorySnapshot snapshot = state_->cache.snapshot();
   snapshot.device = state_->device;
   return snapshot;
 }
 
 bool CachingAllocator::owns(const void* memory) const {
+  if (state_->process.is_inherited()) return false;
   const std::lock_guard guard(state_->lock);
   return state_->cache.is_live(address_of(memory));
 }
 
 void CachingAllocator::trust_stream(Stream stream) {
-  const std::lock_guard guard(state_->lock);
+  const std::lock_guard guard(state_->own_lock());
   state_->cache.trust_stream(stream);
 }
 
 void CachingAllocator::forget_stream(Stream stream) noexcept {
+  if (state_->process.is_inherited()) return;
   const std::lock_guard guard(state_->lock);
   state_->cache.forget_stream(stream);
 }
 
 void CachingAllocator::begin_pool(GraphPoolId pool, std::function<bool(Stream)> takes) {
-  const std::lock_guard guard(state_->lock);
+  const std::lock_guard guard(state_->own_lock());
   state_->cache.begin_pool(pool, std::move(takes));
 }
 
 void CachingAllocator::end_pool(GraphPoolId pool) noexcept {
+  if (state_->process.is_inherited()) return;
   const std::lock_guard guard(state_->lock);
   state_->cache.end_pool(pool);
 }
 
 void CachingAllocator::retain_pool(GraphPoolId pool) {
-  const std::lock_guard guard(state_->lock);
+  const std::lock_guard guard(state_->own_lock());
   state_->cache.retain_pool(pool);
 }
 
 void CachingAllocator::release_pool(GraphPoolId pool) noexcept {
+  if (state_->process.is_inherited()) return;
   const std::lock_guard guard(state_->lock);
   state_->cache.release_pool(pool);
 }
 
 void CachingAllocator::empty_cache() {
+  if (state_->process.is_inherited()) return;
   const std::lock_guard guard(state_->lock);
   state_->cache.empty_cache();
 }
 
 void CachingAllocator::allow_peer(Device peer) {
-  const std::lock_guard guard(state_->lock);
+  const std::lock_guard guard(state_->own_lock());
   state_->cache.allow_peer(peer.index());
 }
 
 AllocatorSettings CachingAllocator::settings() const {
-  const std::lock_guard guard(state_->lock);
+  const std::lock_guard guard(state_->own_lock());
   return state_->cache.settings();
 }
 
 MemoryStats CachingAllocator::stats() {
-  const std::lock_guard guard(state_->lock);
+  const std::lock_guard guard(state_->own_lock());
   return state_->cache.stats();
 }
 
 void CachingAllocator::reset_peak_stats() {
-  const std::lock_guard guard(state_->lock);
+  const std::lock_guard guard(state_->own_lock());
   state_->cache.counters().reset_peaks();
 }
 
 void CachingAllocator::reset_accumulated_stats() {
-  const std::lock_guard guard(state_->lock);
+  const std::lock_guard guard(state_->own_lock());
   state_->cache.counters().reset_totals();
 }
 
 void CachingAllocator::mark_step() {
-  const std::lock_guard guard(state_->lock);
+  const std::lock_guard guard(state_->own_lock());
   state_->cache.mark_step();
 }
 
 void CachingAllocator::record_history(std::size_t max_events) {
-  const std::lock_guard guard(state_->lock);
+  const std::lock_guard guard(state_->own_lock());
   state_->cache.history().keep(max_events);
 }
 
 void CachingAllocator::check_invariants() const {
-  const std::lock_guard guard(state_->lock);
+  const std::lock_guard guard(state_->own_lock());
   state_->cache.check_invariants();
 }
 

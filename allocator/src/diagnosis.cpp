@@ -56,6 +56,14 @@ std::size_t held_bytes(const OutOfMemoryReport& report) {
   return report.stats.active_bytes.all.current + report.graph_pool_bytes;
 }
 
+/// The driver has plenty of room within the limit by its own account, and still said no.
+bool was_refused(const OutOfMemoryReport& report, std::size_t footprint_bytes) {
+  // A nearly full card keeps a little back for its own tables.
+  constexpr std::size_t kDriversMargin = std::size_t{64} << 20;
+  return footprint_bytes + kDriversMargin <= report.free_bytes &&
+         report.reserved_bytes + footprint_bytes <= report.limit_bytes;
+}
+
 std::string tag_label(const TagUsage& usage) {
   return usage.tag.empty() ? "(no tag)" : '"' + printable(usage.tag.substr(0, 80)) + '"';
 }
@@ -119,24 +127,52 @@ std::string explain_fragmentation(const OutOfMemoryReport& report, bool expandab
       report.stats.max_split_size == 0 ? "max_split_size_mb:32" : "a lower max_split_size_mb");
 }
 
-std::string explain_cause(const OutOfMemoryReport& report, bool expandable) {
+std::string explain_outsiders(const OutOfMemoryReport& report, std::size_t footprint_bytes) {
+  if (was_refused(report, footprint_bytes)) {
+    return fmt::format(
+        "the driver refused memory that it calls free. Another process may have held it for a "
+        "moment, or this one has run out of addresses.{}\n"
+        "  Try again, and lift any limit on virtual memory (ulimit -v).",
+        list_processes(report));
+  }
+  return fmt::format(
+      "{} is held outside this allocator, by other processes or by other libraries in this "
+      "one.{}\n"
+      "  Stop them (pinfeed doctor lists them), or choose another GPU.",
+      format_bytes(outside_bytes(report)), list_processes(report));
+}
+
+/// What makes matters worse, without being the cause by itself.
+std::string further_causes(const OutOfMemoryReport& report, const Circumstances& circumstances) {
+  constexpr std::size_t kNotableRounding = std::size_t{20} << 20;
+  std::string text;
+  if (circumstances.rounds_to_divisions &&
+      less_by(circumstances.footprint_bytes, report.requested_bytes) > kNotableRounding) {
+    text += fmt::format(
+        "\n  roundup_power2_divisions makes the request {}. Raise that setting, or drop it.",
+        format_bytes(circumstances.footprint_bytes));
+  }
+  if (report.diagnosis == Diagnosis::live_blocks && rival_bytes(report) > 0) {
+    text += fmt::format("\n  A further {} is held outside this allocator.{}",
+                        format_bytes(outside_bytes(report)), list_processes(report));
+  }
+  return text;
+}
+
+std::string explain_cause(const OutOfMemoryReport& report, const Circumstances& circumstances) {
   switch (report.diagnosis) {
     case Diagnosis::too_large:
       return "the card cannot hold the request even when it is empty.\n  Lower the batch size, or "
              "check how the size was computed.";
     case Diagnosis::fragmentation:
-      return explain_fragmentation(report, expandable);
+      return explain_fragmentation(report, circumstances.expandable);
     case Diagnosis::memory_cap:
       return fmt::format(
           "the card has room, but per_process_memory_fraction allows only {} of it.{}\n  Raise the "
           "fraction, or use less. {}",
           format_bytes(report.limit_bytes), list_tags(report), live_remedy(report));
     case Diagnosis::other_processes:
-      return fmt::format(
-          "{} is held outside this allocator, by other processes or by other libraries in this "
-          "one.{}\n"
-          "  Stop them (pinfeed doctor lists them), or choose another GPU.",
-          format_bytes(outside_bytes(report)), list_processes(report));
+      return explain_outsiders(report, circumstances.footprint_bytes);
     case Diagnosis::live_blocks:
       break;
   }
@@ -147,32 +183,35 @@ std::string explain_cause(const OutOfMemoryReport& report, bool expandable) {
 }  // namespace
 
 Diagnosis diagnose(const OutOfMemoryReport& report, std::size_t footprint_bytes) {
-  if (report.requested_bytes > report.total_bytes) return Diagnosis::too_large;
+  if (std::max(report.requested_bytes, footprint_bytes) > report.total_bytes)
+    return Diagnosis::too_large;
+  if (was_refused(report, footprint_bytes)) return Diagnosis::other_processes;
   const std::size_t needed = held_bytes(report) + footprint_bytes;
   const std::size_t on_card = report.reserved_bytes + report.free_bytes;
   if (needed <= std::min(on_card, report.limit_bytes)) {
-    // The driver may refuse what it calls free, as when another process took it in between.
     const bool needs_idle =
         report.reserved_bytes + footprint_bytes > std::min(on_card, report.limit_bytes);
     if (needs_idle) return Diagnosis::fragmentation;
   } else if (needed <= on_card) {
     return Diagnosis::memory_cap;
   }
-  if (held_bytes(report) == 0 && rival_bytes(report) == 0) return Diagnosis::too_large;
+  // Freeing every block would not help, and nobody else has anything to give up.
+  const bool hopeless = held_bytes(report) == 0 || footprint_bytes > on_card;
+  if (hopeless && rival_bytes(report) == 0) return Diagnosis::too_large;
   const bool rivals_decide = rival_bytes(report) > 0 && needed <= on_card + rival_bytes(report);
   return rivals_decide || held_bytes(report) == 0 ? Diagnosis::other_processes
                                                   : Diagnosis::live_blocks;
 }
 
-std::string explain(const OutOfMemoryReport& report, bool expandable) {
+std::string explain(const OutOfMemoryReport& report, const Circumstances& circumstances) {
   return fmt::format(
       "{} is out of memory: tried to allocate {} ({} total capacity; {} already allocated; {} "
       "free; {} reserved).\n"
-      "  Diagnosis, {}: {}",
+      "  Diagnosis, {}: {}{}",
       report.device.name(), format_bytes(report.requested_bytes), format_bytes(report.total_bytes),
       format_bytes(report.allocated_bytes), format_bytes(report.free_bytes),
       format_bytes(report.reserved_bytes), to_string(report.diagnosis),
-      explain_cause(report, expandable));
+      explain_cause(report, circumstances), further_causes(report, circumstances));
 }
 
 }  // namespace detail

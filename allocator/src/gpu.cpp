@@ -1,13 +1,17 @@
 #include <pinfeed/detail/gpu.hpp>
 
 #include <fmt/core.h>
+#include <pthread.h>
 
 #include <map>
 #include <mutex>
+#include <optional>
 
 #include <pinfeed/error.hpp>
 
+#include "pending_frees.hpp"
 #include "platform.hpp"
+#include "process_mark.hpp"
 
 namespace pinfeed::detail {
 namespace {
@@ -16,6 +20,9 @@ struct GpuRegistry {
   std::mutex mutex;
   std::map<int, std::shared_ptr<Gpu>> real;
   const GpuList* substitutes = nullptr;
+  /// The process that began to make the first real GPU, and the one that chose the substitutes.
+  std::optional<ProcessMark> real_owner;
+  ProcessMark substitutes_owner;
   // Apart from `mutex`, since making a context takes a second, and other GPUs are in use meanwhile.
   std::mutex creation_mutex;
 };
@@ -24,6 +31,19 @@ struct GpuRegistry {
 GpuRegistry& gpu_registry() {
   static auto* const registry = new GpuRegistry;
   return *registry;
+}
+
+// A forked child gets the registry whole and unlocked.
+[[maybe_unused]] const int kRegistryForkHandlers =
+    pthread_atfork([] { gpu_registry().mutex.lock(); }, [] { gpu_registry().mutex.unlock(); },
+                   [] { gpu_registry().mutex.unlock(); });
+
+/// Whose GPUs gpu() answers with. They become this process's if they are nobody's yet.
+ProcessMark claim_gpus() {
+  GpuRegistry& registry = gpu_registry();
+  const std::lock_guard lock(registry.mutex);
+  if (registry.substitutes != nullptr) return registry.substitutes_owner;
+  return registry.real_owner ? *registry.real_owner : registry.real_owner.emplace();
 }
 
 }  // namespace
@@ -43,12 +63,15 @@ void Gpu::configure(const AllocatorSettings& settings) {
 
 void Gpu::retire_stream(Stream stream) {
   driver_->synchronize(stream);
+  // A default stream lives on, and the blocks that it holds must stay ordered behind it.
+  if (is_default_stream(stream)) return;
   allocator_.forget_stream(stream);
   pinned_pool_->forget_stream(stream);
 }
 
 const GpuList* substitute_gpus(const GpuList* gpus) {
   const std::lock_guard lock(gpu_registry().mutex);
+  gpu_registry().substitutes_owner = {};
   return std::exchange(gpu_registry().substitutes, gpus);
 }
 
@@ -85,9 +108,11 @@ std::shared_ptr<Gpu> gpu_if_used(Device device) {
   GpuRegistry& registry = gpu_registry();
   const std::lock_guard lock(registry.mutex);
   if (const GpuList* gpus = registry.substitutes) {
+    if (registry.substitutes_owner.is_inherited()) return nullptr;
     const auto index = static_cast<std::size_t>(device.index());
     return index < gpus->size() ? (*gpus)[index] : nullptr;
   }
+  if (registry.real_owner && registry.real_owner->is_inherited()) return nullptr;
   const auto found = registry.real.find(device.index());
   return found == registry.real.end() ? nullptr : found->second;
 }
@@ -95,6 +120,7 @@ std::shared_ptr<Gpu> gpu_if_used(Device device) {
 std::shared_ptr<Gpu> gpu(Device device) {
   if (auto known = gpu_if_used(device)) return known;
   require_gpu(device);
+  claim_gpus().require_own();
   GpuRegistry& registry = gpu_registry();
   const std::lock_guard creating(registry.creation_mutex);
   if (auto known = gpu_if_used(device)) return known;

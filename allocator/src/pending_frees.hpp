@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <deque>
 #include <functional>
 #include <map>
@@ -56,6 +57,11 @@ class PendingFrees {
   std::vector<EventHandle> spare_events_;
   std::size_t released_ = 0;
 };
+
+/// Null or cudaStreamLegacy.
+inline bool is_default_stream(Stream stream) noexcept {
+  return reinterpret_cast<std::uintptr_t>(stream) <= 1;
+}
 
 /// Throws for cudaStreamPerThread, which is another stream in each thread that uses the name.
 void require_shareable(Stream stream);

@@ -14,6 +14,7 @@
 
 #include "counters.hpp"
 #include "pending_frees.hpp"
+#include "process_mark.hpp"
 
 namespace pinfeed::detail {
 namespace {
@@ -36,6 +37,11 @@ struct PinnedPool::State {
   };
 
   explicit State(std::shared_ptr<Driver> owner) : driver(std::move(owner)) {}
+
+  std::mutex& own_mutex() {
+    process.require_own();
+    return mutex;
+  }
 
   void make_idle(void* memory) {
     Buffer& buffer = buffers[memory];
@@ -122,6 +128,7 @@ struct PinnedPool::State {
   }
 
   std::shared_ptr<Driver> driver;
+  ProcessMark process;
   std::mutex mutex;
   PendingFrees pending{*driver, [this](void* memory) { make_idle(memory); }};
   Counters counters;
@@ -149,7 +156,7 @@ std::shared_ptr<void> PinnedPool::pin(std::span<std::byte> memory) {
   if (memory.empty()) return shared_from_this();
   const std::size_t bytes = memory.size();
   {
-    const std::lock_guard lock(state_->mutex);
+    const std::lock_guard lock(state_->own_mutex());
     while (!state_->make_room(bytes)) {
       if (!state_->pending.wait_for_one()) throw CudaError(state_->over_limit_text(bytes));
     }
@@ -159,6 +166,7 @@ std::shared_ptr<void> PinnedPool::pin(std::span<std::byte> memory) {
   }
   return {memory.data(), [pool = shared_from_this(), bytes](void* start) {
             State& state = *pool->state_;
+            if (state.process.is_inherited()) return;
             state.driver->unregister_host(start);
             const std::lock_guard lock(state.mutex);
             state.counters.on_free(pool_for(bytes), bytes, bytes);
@@ -170,7 +178,7 @@ std::shared_ptr<void> PinnedPool::pin(std::span<std::byte> memory) {
 PinnedBuffer PinnedPool::allocate(std::size_t bytes) {
   PinnedBuffer result;
   if (bytes == 0) return result;
-  const std::lock_guard lock(state_->mutex);
+  const std::lock_guard lock(state_->own_mutex());
   if (bytes > kNoPinnedLimit) state_->fail(bytes, bytes);
   const std::size_t rounded = round_pinned(bytes);
   state_->pending.poll();
@@ -188,12 +196,13 @@ PinnedBuffer PinnedPool::allocate(std::size_t bytes) {
 }
 
 void PinnedPool::record_stream(void* memory, Stream stream) {
-  const std::lock_guard lock(state_->mutex);
+  const std::lock_guard lock(state_->own_mutex());
   state_->pending.record_use(memory, stream);
 }
 
 // Nothing goes back to the driver here, since that may wait for the whole GPU.
 void PinnedPool::release(void* memory) noexcept {
+  if (state_->process.is_inherited()) return;
   const std::lock_guard lock(state_->mutex);
   const State::Buffer& buffer = state_->buffers[memory];
   state_->counters.on_free(pool_for(buffer.bytes), buffer.bytes, buffer.requested_bytes);
@@ -201,37 +210,38 @@ void PinnedPool::release(void* memory) noexcept {
 }
 
 void PinnedPool::set_limits(std::size_t limit_bytes, std::size_t cache_bytes) {
-  const std::lock_guard lock(state_->mutex);
+  const std::lock_guard lock(state_->own_mutex());
   state_->limit_bytes = limit_bytes == 0 ? kNoPinnedLimit : limit_bytes;
   state_->cache_bytes = cache_bytes;
   if (!state_->make_room(0)) state_->release_idle(0);
 }
 
 void PinnedPool::trim(std::size_t keep_bytes) {
-  const std::lock_guard lock(state_->mutex);
+  const std::lock_guard lock(state_->own_mutex());
   while (state_->pending.wait_for_one()) {
   }
   state_->release_idle(keep_bytes);
 }
 
 void PinnedPool::forget_stream(Stream stream) noexcept {
+  if (state_->process.is_inherited()) return;
   const std::lock_guard lock(state_->mutex);
   state_->pending.forget_stream(stream);
 }
 
 MemoryStats PinnedPool::stats() {
-  const std::lock_guard lock(state_->mutex);
+  const std::lock_guard lock(state_->own_mutex());
   state_->pending.poll();
   return state_->counters.read();
 }
 
 void PinnedPool::reset_peak_stats() {
-  const std::lock_guard lock(state_->mutex);
+  const std::lock_guard lock(state_->own_mutex());
   state_->counters.reset_peaks();
 }
 
 void PinnedPool::reset_accumulated_stats() {
-  const std::lock_guard lock(state_->mutex);
+  const std::lock_guard lock(state_->own_mutex());
   state_->counters.reset_totals();
 }
 

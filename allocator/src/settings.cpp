@@ -187,10 +187,10 @@ void validate_rounding(const std::vector<AllocatorSettings::Rounding>& rules) {
   std::size_t previous = 0;
   for (const auto& [below_mb, divisions] : rules) {
     if (divisions != 0 && !std::has_single_bit(divisions)) {
-      throw Error(
-          fmt::format("roundup_power2_divisions must be a power of two (1, 2, 4, 8, ...), or 0 for "
-                      "none, and got {}.",
-                      divisions));
+      throw Error(fmt::format(
+          "roundup_power2_divisions must be a power of two (2, 4, 8, ...), or 0 or 1 for "
+          "none, and got {}.",
+          divisions));
     }
     const std::size_t bound = below_mb == 0 ? kLargestSettingMb + 1 : below_mb;
     if (bound <= previous || below_mb > kLargestSettingMb) {

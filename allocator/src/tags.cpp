@@ -1,5 +1,7 @@
 #include "tags.hpp"
 
+#include <pthread.h>
+
 #include <deque>
 #include <mutex>
 #include <unordered_map>
@@ -22,6 +24,11 @@ TagTable& tag_table() {
   static auto* const table = new TagTable;
   return *table;
 }
+
+// A forked child gets the table whole and unlocked.
+[[maybe_unused]] const int kTagForkHandlers =
+    pthread_atfork([] { tag_table().mutex.lock(); }, [] { tag_table().mutex.unlock(); },
+                   [] { tag_table().mutex.unlock(); });
 
 }  // namespace
 

@@ -108,6 +108,16 @@ TEST_P(EitherCache, ReusesTheBlocksOfRetiredStreams) {
   EXPECT_EQ(memory_stats().num_alloc_retries, 0);
 }
 
+TEST_P(EitherCache, KeepsTheDefaultStreamsBlocksBehindItsWorkEvenIfItWasRetired) {
+  const OwnedStream other(card.gpu);
+  DeviceBuffer buffer(4 * kMiB, kGpu);
+  void* const memory = buffer.data();
+  retire_stream(kGpu, nullptr);
+  const Stall busy(card.driver, nullptr);
+  buffer = {};
+  EXPECT_NE(DeviceBuffer(4 * kMiB, kGpu, other.get()).data(), memory);
+}
+
 TEST_P(EitherCache, KeepsABufferValidAfterTheStreamsThatUsedItAreGone) {
   DeviceBuffer buffer;
   {
@@ -197,6 +207,19 @@ TEST(CachingAllocator, ServesARequestLargerThanAnyFreeGapAndLeavesLiveBytesAlone
     const std::string expected(5 * kMiB, static_cast<char>(i));
     EXPECT_EQ(std::memcmp(blocks[i].data(), expected.data(), expected.size()), 0) << i;
   }
+}
+
+TEST(CachingAllocator, KeepsTrackOfMoreBlocksThanItsFirstTablesHold) {
+  const Card card(kGiB);
+  std::vector<void*> blocks(50'000);
+  for (void*& memory : blocks) memory = card.allocator.allocate(512, nullptr);
+  card.allocator.check_invariants();
+  EXPECT_EQ(failure_of(kGiB).report().tags.at(0).blocks, blocks.size());
+  for (std::size_t i = 0; i < blocks.size(); ++i) {
+    ASSERT_TRUE(card.allocator.deallocate(blocks[i * 7919 % blocks.size()]));
+  }
+  card.allocator.check_invariants();
+  EXPECT_EQ(memory_allocated(), 0);
 }
 
 TEST(CachingAllocator, FallsBackToSegmentsOnAGpuWithoutVirtualMemory) {

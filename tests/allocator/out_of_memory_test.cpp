@@ -1,3 +1,5 @@
+#include <unistd.h>
+
 #include <deque>
 
 #include "fixtures.hpp"
@@ -81,6 +83,54 @@ TEST(OutOfMemory, NamesTheLargestTagsAndTheOneThatGrows) {
               says("600 MiB in 1 block: \"weights\\x1b[2J\"\n",
                    "200 MiB in 50 blocks: \"losses\", growing by 4 MiB every step",
                    "32 MiB in 8 blocks: \"batches\"\n", "\"losses\" grows with every step"));
+}
+
+TEST(OutOfMemory, SeesGrowthWhenSeveralLoadersMarkEachStep) {
+  for (const int loaders : {2, 3, 4}) {
+    const Card card(kGiB);
+    std::deque<DeviceBuffer> prefetched;
+    std::vector<DeviceBuffer> losses;
+    for (int step = 0; step < 50; ++step) {
+      for (int loader = 0; loader < loaders; ++loader) mark_step();
+      const MemoryTag batches("batches");
+      prefetched.emplace_back(6 * kMiB, kGpu);
+      if (prefetched.size() > 5) prefetched.pop_front();
+      const MemoryTag kept("losses");
+      losses.emplace_back(4 * kMiB, kGpu);
+    }
+    EXPECT_THAT(failure_of(900 * kMiB).what(),
+                says("\"losses\", growing by 4 MiB every step", "\"batches\"\n"))
+        << loaders;
+  }
+}
+
+TEST(OutOfMemory, DoesNotBlameLiveBlocksWhenFreeingThemAllWouldNotHelp) {
+  const Card card(24 * kGiB);
+  card.driver.add_process({.pid = getpid(), .bytes = 600 * kMiB});
+  const DeviceBuffer held(4, kGpu);
+  EXPECT_EQ(failure_of(24 * kGiB - 200 * kMiB).diagnosis(), Diagnosis::too_large);
+}
+
+TEST(OutOfMemory, SaysWhenRoundingMadeTheRequestLarger) {
+  const Card card(11 * kGiB, "roundup_power2_divisions:2");
+  EXPECT_THAT(failure_of(9 * kGiB).what(),
+              says("roundup_power2_divisions makes the request 12 GiB"));
+  EXPECT_THAT(failure_of(12 * kGiB).what(), Not(says("roundup")));
+}
+
+TEST(OutOfMemory, SaysWhenTheDriverRefusesWhatItCallsFree) {
+  const Card card(kGiB);
+  card.driver.fail(detail::SimulatedFailure::address_reservation);
+  const OutOfMemoryError error = failure_of(kMiB);
+  EXPECT_EQ(error.diagnosis(), Diagnosis::other_processes);
+  EXPECT_THAT(error.what(), says("refused memory that it calls free", "ulimit -v"));
+}
+
+TEST(OutOfMemory, NamesAnotherProcessThatIsOnlyPartOfTheCause) {
+  const Card card(24 * kGiB);
+  card.driver.add_process({.pid = 4'200'000, .bytes = 10 * kGiB, .name = "jupyter"});
+  const DeviceBuffer held(13 * kGiB, kGpu);
+  EXPECT_THAT(failure_of(12 * kGiB).what(), says("live blocks", "10 GiB pid 4200000 (jupyter)"));
 }
 
 TEST(OutOfMemory, DoesNotCallADeepForwardPassALeak) {

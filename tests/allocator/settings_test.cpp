@@ -73,9 +73,10 @@ TEST(AllocatorSettings, NameTheVariableWhenItIsWrong) {
 }
 
 TEST(AllocatorSettings, RoundToDivisionsOfAPowerOfTwo) {
-  const Card card(8 * kGiB, "roundup_power2_divisions:[256:1,>:4]");
+  const Card card(8 * kGiB, "roundup_power2_divisions:[64:1,256:2,>:4]");
   EXPECT_EQ(size_given_for(100), 512);
-  EXPECT_EQ(size_given_for(130 * kMiB), 256 * kMiB);
+  EXPECT_EQ(size_given_for(33 * kMiB), 33 * kMiB) << "in PyTorch, 1 is no rounding";
+  EXPECT_EQ(size_given_for(130 * kMiB), 192 * kMiB);
   EXPECT_EQ(size_given_for(1024 * kMiB), 1024 * kMiB);
   EXPECT_EQ(size_given_for(1200 * kMiB), 1280 * kMiB);
 }
@@ -108,6 +109,15 @@ TEST(AllocatorSettings, PreallocateHoldsItsShareForEveryStream) {
   card.allocator.check_invariants();
   configure("");
   EXPECT_EQ(card.driver.counts().device_bytes, 0);
+}
+
+TEST(AllocatorSettings, PreallocateWarnsWhenItGetsLessThanItsShare) {
+  const CapturedLog log;
+  const Card card(kGiB);
+  card.driver.add_process({.pid = 1, .bytes = 600 * kMiB});
+  configure("preallocate:True,per_process_memory_fraction:0.25");
+  configure("preallocate:True,per_process_memory_fraction:0.5");
+  EXPECT_THAT(log.warnings(), ::testing::ElementsAre(says("preallocate got 88 MiB less")));
 }
 
 TEST(AllocatorSettings, CannotChangeTheKindOfSegmentUnderLiveBlocks) {

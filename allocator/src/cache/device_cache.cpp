@@ -130,7 +130,7 @@ std::size_t DeviceCache::footprint_of(std::size_t rounded_bytes) const noexcept 
 std::size_t DeviceCache::round_to_division(std::size_t bytes) const noexcept {
   for (const auto& [below_mb, divisions] : settings_.roundup_power2_divisions) {
     if (below_mb != 0 && bytes >= below_mb * kMiB) continue;
-    if (divisions == 0) break;
+    if (divisions <= 1) break;
     return align_up(bytes, std::max(std::bit_floor(bytes) / divisions, kBlockStep));
   }
   return bytes;

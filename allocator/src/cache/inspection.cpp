@@ -52,21 +52,30 @@ std::size_t idle_bytes_of(const Segment& segment) {
   return bytes;
 }
 
+struct Streak {
+  std::size_t steps = 0;
+  std::size_t bytes = 0;
+  std::size_t youngest_age = 0;
+  std::size_t oldest_age = 0;
+};
+
 struct TagTally {
   TagUsage usage;
   /// What is left of each recent step. The last one that has ended has age 1.
   std::map<std::size_t, std::size_t> bytes_by_age;
 
-  /// How many steps in a row, up to the last, have left something.
-  std::size_t streak() const {
-    std::size_t steps = 0;
-    while (bytes_by_age.contains(steps + 1)) ++steps;
-    return steps;
-  }
-  std::size_t bytes_within(std::size_t steps) const {
-    std::size_t sum = 0;
-    for (const auto& [age, bytes] : bytes_by_age) sum += age <= steps ? bytes : 0;
-    return sum;
+  /// The latest steps that left something, with few others between them: two loaders mark two steps
+  /// for each of the user's, and accumulated gradients leave a loss after every few.
+  Streak streak() const {
+    constexpr std::size_t kLongestStride = 4;
+    Streak streak;
+    for (const auto& [age, bytes] : bytes_by_age) {
+      if (age > streak.oldest_age + kLongestStride) break;
+      if (streak.steps++ == 0) streak.youngest_age = age;
+      streak.oldest_age = age;
+      streak.bytes += bytes;
+    }
+    return streak;
   }
 };
 
@@ -117,8 +126,8 @@ OutOfMemoryReport DeviceCache::report(std::size_t bytes) {
   return report;
 }
 
-/// A tag grows if each of the latest steps has left blocks of it behind, and the total has risen by
-/// as much. A queue of batches passes the first test alone, and weights or activations neither.
+/// A tag grows if the latest steps have regularly left blocks of it behind, and the total has risen
+/// by as much. A queue of batches passes the first test alone, and weights or activations neither.
 std::vector<TagUsage> DeviceCache::usage_by_tag() const {
   constexpr std::size_t kFewestSteps = 4;
   std::map<TagId, TagTally> tallies;
@@ -133,19 +142,22 @@ std::vector<TagUsage> DeviceCache::usage_by_tag() const {
   std::multimap<std::size_t, TagTally*, std::greater<>> by_streak;
   for (auto& [tag, tally] : tallies) {
     tally.usage.tag = tag_name(tag);
-    by_streak.emplace(tally.streak(), &tally);
+    by_streak.emplace(tally.streak().oldest_age, &tally);
   }
 
   // The longest streak claims the rise first, so that a leak does not make a queue look like one.
-  std::size_t claimed_per_step = 0;
+  std::size_t claimed_per_mark = 0;
   std::vector<TagUsage> tags;
-  for (const auto& [streak, tally] : by_streak) {
-    if (streak >= kFewestSteps) {
-      const std::size_t per_step = tally->bytes_within(streak) / streak;
-      const std::size_t before = steps_[steps_.size() - 1 - streak].allocated_bytes;
-      if (steps_.back().allocated_bytes >= before + (claimed_per_step + per_step / 2) * streak) {
-        tally->usage.growth_bytes_per_step = per_step;
-        claimed_per_step += per_step;
+  for (const auto& [oldest_age, tally] : by_streak) {
+    if (const Streak streak = tally->streak(); streak.steps >= kFewestSteps) {
+      // From the end of one such step to the end of another, so that both are in the same phase.
+      const std::size_t before = steps_[steps_.size() - oldest_age].allocated_bytes;
+      const std::size_t after = steps_[steps_.size() - streak.youngest_age].allocated_bytes;
+      const std::size_t marks = oldest_age - streak.youngest_age;
+      const std::size_t left_bytes = streak.bytes - tally->bytes_by_age.at(oldest_age);
+      if (after >= before + claimed_per_mark * marks + left_bytes / 2) {
+        tally->usage.growth_bytes_per_step = streak.bytes / streak.steps;
+        claimed_per_mark += left_bytes / marks;
       }
     }
     tags.push_back(std::move(tally->usage));

@@ -14,14 +14,13 @@ std::pair<std::size_t, std::size_t> pages_under(const Block& block, std::size_t 
 
 }  // namespace
 
-std::size_t MemorySupply::hold(std::size_t bytes) {
+void MemorySupply::hold(std::size_t bytes) {
   hold_bytes_ = align_down(bytes, page_bytes_ == 0 ? 1 : page_bytes_);
   if (hold_bytes_ > placed_bytes_) {
     const std::size_t wanted = hold_bytes_ - placed_bytes_;
     gather_spares(align_down(wanted - std::min(wanted, shortfall(wanted)), page_bytes_));
   }
   settle();
-  return placed_bytes_ + spare_bytes();
 }
 
 std::size_t MemorySupply::shortfall(std::size_t bytes) {

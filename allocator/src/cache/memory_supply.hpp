@@ -27,12 +27,16 @@ class MemorySupply {
   std::size_t spare_bytes() const noexcept { return spare_.size() * page_bytes_; }
   /// In segments, without the spares.
   std::size_t placed_bytes() const noexcept { return placed_bytes_; }
+  /// What hold() asked for and the card did not have.
+  std::size_t unheld_bytes() const noexcept {
+    return hold_bytes_ - std::min(hold_bytes_, placed_bytes_ + spare_bytes());
+  }
   std::size_t max_split_bytes() const noexcept { return max_split_bytes_; }
 
   void set_limit(std::size_t bytes) noexcept { limit_bytes_ = bytes; }
   void set_max_split(std::size_t bytes) noexcept { max_split_bytes_ = bytes; }
-  /// Holds at least `bytes` from now on, or as much as there is. Returns what is held.
-  std::size_t hold(std::size_t bytes);
+  /// Holds at least `bytes` from now on, or as much as there is.
+  void hold(std::size_t bytes);
   /// How much of `bytes` neither the spares, nor the card within the limit, can give.
   std::size_t shortfall(std::size_t bytes);
 
