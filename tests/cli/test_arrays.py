@@ -55,7 +55,7 @@ def test_several_arrays_are_named_after_their_files_or_as_asked(pinfeed, device,
 def test_token_files_come_in_windows(pinfeed, tmp_path):
     tokens = np.arange(65000, 65022)
     files = [tmp_path / "0.bin", tmp_path / "1.bin"]
-    for file, part in zip(files, np.split(tokens, 2)):
+    for file, part in zip(files, np.split(tokens, 2), strict=False):
         part.astype(np.uint16).tofile(file)
     dump = pinfeed.dump(*files, "--window", 5, "--token-dtype", "uint16", "--targets")
     assert np.array_equal(dump["tokens"], tokens.reshape(2, 11)[:, :10].reshape(4, 5))

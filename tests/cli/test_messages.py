@@ -67,7 +67,7 @@ def test_check_lists_each_unreadable_file(pinfeed, photos, spoilt):
     assert pinfeed.json("check", photos) == {"samples": 22, "unreadable": []}
     bad = [str(files_in(spoilt)[index]) for index in (1, 8)]
     report = pinfeed.json("check", spoilt, code=1)["unreadable"]
-    assert [(one["index"], one["path"]) for one in report] == list(zip((1, 8), bad))
+    assert [(one["index"], one["path"]) for one in report] == list(zip((1, 8), bad, strict=False))
     assert "empty" in report[0]["reason"]
     result = pinfeed("check", spoilt, code=1)
     assert [line.split(": ")[0] for line in result.stdout.splitlines()] == bad

@@ -21,7 +21,9 @@ def write_tar(path, members, mode="w", **options):
 def rows_of(dump, field):
     offsets = dump[f"{field}_offsets"]
     assert len(offsets) == len(dump["index"]) + 1
-    return [dump[field][start:end].tobytes() for start, end in zip(offsets, offsets[1:])]
+    return [
+        dump[field][start:end].tobytes() for start, end in zip(offsets, offsets[1:], strict=False)
+    ]
 
 
 @pytest.fixture(scope="module")
@@ -33,7 +35,7 @@ def expected(pinfeed, photos):
 def shards(photos, expected, tmp_path):
     """The photos in two shards, of which the second is gzipped."""
     members = [{}, {}]
-    for number, (file, label) in enumerate(zip(files_in(photos), expected["label"])):
+    for number, (file, label) in enumerate(zip(files_in(photos), expected["label"], strict=False)):
         members[number // 11][file.name] = file.read_bytes()
         members[number // 11][f"{file.stem}.cls"] = b"%d\n" % label
     (tmp_path / "shards").mkdir()

@@ -99,7 +99,9 @@ def jpeg() -> Iterator[bytes]:
 
     for mode, subsampling in [("L", 0), ("RGB", 0), ("RGB", 1), ("RGB", 2)]:
         for size, quality in [((1, 1), 75), ((5, 19), 100), ((40, 33), 20), ((40, 33), 90)]:
-            yield encode(mode, size, subsampling=subsampling, quality=quality, optimize=quality > 80)
+            yield encode(
+                mode, size, subsampling=subsampling, quality=quality, optimize=quality > 80
+            )
         # Three copies of one MCU, with restart markers between them.
         one = encode(mode, (8, 8), subsampling=subsampling)
         frame, start = one.index(b"\xff\xc0"), one.index(b"\xff\xda")

@@ -89,8 +89,16 @@ def bitmaps(folder):
     write("555.bmp", 16, 0, b"", RANDOM.bytes(36))
     write("565.bmp", 16, 3, struct.pack("<3I", 0xF800, 0x7E0, 0x1F), RANDOM.bytes(36), height=-3)
     write("4.bmp", 4, 0, RANDOM.bytes(64), RANDOM.bytes(12))
-    write("runs8.bmp", 8, 1, RANDOM.bytes(64), bytes.fromhex("0605 0000 0003 01020300 0000 0609 0001"))
-    write("runs4.bmp", 4, 2, RANDOM.bytes(64), bytes.fromhex("0657 0000 0003 1230 0245 0000 069a 0001"))
+    write(
+        "runs8.bmp", 8, 1, RANDOM.bytes(64), bytes.fromhex("0605 0000 0003 01020300 0000 0609 0001")
+    )
+    write(
+        "runs4.bmp",
+        4,
+        2,
+        RANDOM.bytes(64),
+        bytes.fromhex("0657 0000 0003 1230 0245 0000 069a 0001"),
+    )
 
 
 def portable_maps(folder):
@@ -134,4 +142,6 @@ def orientations(folder):
 
 
 if __name__ == "__main__":
-    {"formats": formats, "orientations": orientations, "jpegs": jpegs}[sys.argv[1]](Path(sys.argv[2]))
+    {"formats": formats, "orientations": orientations, "jpegs": jpegs}[sys.argv[1]](
+        Path(sys.argv[2])
+    )

@@ -147,7 +147,9 @@ def to_field(image, job):
     x = np.asarray(image).reshape(image.height, image.width, -1)
     dtype = job.get("dtype", "uint8")
     if dtype != "uint8":
-        x = (x.astype(np.float32) / np.float32(255) - np.float32(job["mean"])) / np.float32(job["std"])
+        x = (x.astype(np.float32) / np.float32(255) - np.float32(job["mean"])) / np.float32(
+            job["std"]
+        )
     if dtype == "bfloat16":
         bits = x.view(np.uint32)
         x = (bits + 0x7FFF + (bits >> 16 & 1) >> 16).astype(np.uint16)
