@@ -190,7 +190,8 @@ void Ring::open(std::size_t slot, std::size_t run_count, int only_worker) {
   for (auto& word : shared.active_runs()) {
     word.store(run_word::open_for(only_worker), std::memory_order_release);
   }
-  state_->control.header->work.notify(only_worker < 0 ? static_cast<int>(run_count) : INT_MAX);
+  // The first worker wakes the others, so that the caller does not pay for each.
+  state_->control.header->work.notify(only_worker < 0 ? 1 : INT_MAX);
 }
 
 void Ring::reopen(std::size_t slot, std::span<const std::size_t> runs) {

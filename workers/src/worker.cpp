@@ -5,11 +5,15 @@
 
 #include <algorithm>
 #include <string_view>
+#include <utility>
 
 #include <pinfeed/error.hpp>
 
 namespace pinfeed::detail {
 namespace {
+
+/// Three steps then wake 20 workers.
+constexpr int kWokenByEach = 4;
 
 void keep_to(const std::vector<int>& cpus) {
   if (cpus.empty()) return;
@@ -55,6 +59,7 @@ void Worker::serve(const std::vector<int>& cpus) noexcept {
         header.activity.wait(activity_seen);
       } else if (!step()) {
         header.work.wait(work_seen);
+        has_slept_ = true;
       }
     }
     job_.stop(id_);
@@ -67,6 +72,9 @@ void Worker::serve(const std::vector<int>& cpus) noexcept {
 
 bool Worker::step() {
   if (!claim()) return false;
+  if (std::exchange(has_slept_, false) && run_ + 1 < slot().run_count) {
+    control_.header->work.notify(kWokenByEach);
+  }
   try {
     job_.run(*this);
   } catch (const RunAbandoned&) {  // NOLINT(bugprone-empty-catch): nobody reads the result

@@ -49,6 +49,7 @@ class Worker final : private Run {
   int doorbell_;
   std::size_t slot_ = 0;
   std::size_t run_ = 0;
+  bool has_slept_ = false;
   /// By slot and extent.
   std::vector<std::vector<MappedExtent>> mapped_;
 };

@@ -43,9 +43,7 @@ class IndexedLoader final : public Loader {
         shard_{static_cast<std::size_t>(options_.rank.value_or(0)),
                static_cast<std::size_t>(options_.world_size.value_or(1)), options_.batch_size,
                options_.uneven, options_.drop_last},
-        sampler_(options_.sampler   ? options_.sampler
-                 : options_.shuffle ? shuffled_sampler()
-                                    : sequential_sampler()) {
+        sampler_(choose_sampler(options_)) {
     dataset.prepare({device_, options_.decode, options_.batch_size});
     if (dataset.size() == 0)
       throw Error("the data set is empty. A loader needs at least 1 sample.");

@@ -1,6 +1,7 @@
 #include "rows/indexed_job.hpp"
 
 #include <algorithm>
+#include <atomic>
 #include <utility>
 
 #include "rows/row_writer.hpp"
@@ -21,11 +22,18 @@ bool is_wanted(const RowWriter& writer, std::size_t row) {
 
 }  // namespace
 
+std::shared_ptr<Sampler> choose_sampler(const LoaderOptions& options) {
+  if (options.sampler) return options.sampler;
+  return options.shuffle ? shuffled_sampler() : sequential_sampler();
+}
+
 IndexedJob::IndexedJob(AnyDataset dataset, SlotLayout layout, const LoaderOptions& options)
     : dataset_(std::move(dataset)),
       layout_(std::move(layout)),
       skips_errors_(options.on_error == OnError::skip),
       has_get_batch_(dataset_.has_get_batch()),
+      dataset_size_(dataset_.size()),
+      plain_sampler_(options.sampler ? nullptr : choose_sampler(options)),
       workers_(static_cast<std::size_t>(std::max(1, options.num_workers.value_or(0)))) {
   if (options.worker_mode == WorkerMode::thread && options.num_workers != 0 &&
       dataset_.has_init_worker()) {
@@ -43,6 +51,7 @@ void IndexedJob::run(Run& run) {
   const AnyDataset& dataset = worker.own_copy ? *worker.own_copy : dataset_;
   RowWriter writer(layout_, run);
   const std::size_t rows = writer.end_row() - writer.first_row();
+  if (looks_up_indices()) look_up_indices(worker, writer);
 
   if (worker.reads_are_slow && rows > 1) {
     for (std::size_t row = writer.first_row(); row < writer.end_row(); ++row) {
@@ -59,10 +68,28 @@ void IndexedJob::run(Run& run) {
   worker.reads_are_slow = writer.nanoseconds_in(Phase::read) > kSlowReadNs * slow_reads;
 }
 
+void IndexedJob::look_up_indices(WorkerState& worker, const RowWriter& writer) const {
+  const TaskHeader& header = writer.records().header;
+  // A run that is done again has its indices, and some may be substitutes by now.
+  bool& is_done = writer.records().runs[writer.first_row() / header.rows_per_run].has_indices;
+  if (is_done) return;
+  if (!worker.plan || worker.plan->epoch() != header.epoch || worker.plan->seed() != header.seed) {
+    worker.plan.emplace(*plain_sampler_, dataset_size_, header.seed, header.epoch, 1);
+  }
+  worker.plan->look_up(
+      header.first_position + writer.first_row() * header.position_step, header.position_step,
+      writer.records().indices.subspan(writer.first_row(), writer.end_row() - writer.first_row()));
+  std::atomic_signal_fence(std::memory_order_release);
+  is_done = true;
+}
+
 bool IndexedJob::load_together(const AnyDataset& dataset, RowWriter& writer, Run& run) const {
   std::vector<std::size_t> rows;
   std::vector<std::size_t> indices;
   std::vector<Sample> samples;
+  rows.reserve(writer.end_row() - writer.first_row());
+  indices.reserve(rows.capacity());
+  samples.reserve(rows.capacity());
   for (std::size_t row = writer.first_row(); row < writer.end_row(); ++row) {
     if (!is_wanted(writer, row)) continue;
     rows.push_back(row);

@@ -7,11 +7,15 @@
 #include <pinfeed/dataset.hpp>
 #include <pinfeed/detail/job.hpp>
 
+#include "rows/epoch_plan.hpp"
 #include "rows/slot_layout.hpp"
 
 namespace pinfeed::detail {
 
 class RowWriter;
+
+/// The sampler that the options ask for.
+std::shared_ptr<Sampler> choose_sampler(const LoaderOptions& options);
 
 /// The workers' side of an indexed data set: loads the wanted rows of a run.
 class IndexedJob final : public Job {
@@ -22,6 +26,9 @@ class IndexedJob final : public Job {
   const AnyDataset& dataset() const noexcept { return dataset_; }
   const SlotLayout& layout() const noexcept { return layout_; }
   bool skips_errors() const noexcept { return skips_errors_; }
+  /// Whether the workers find each row's sample themselves. They do for the plain and the shuffled
+  /// order, which cost nothing to make again, so that small rows do not wait for the consumer.
+  bool looks_up_indices() const noexcept { return plain_sampler_ != nullptr; }
 
   void start(int worker) override;
   void run(Run& run) override;
@@ -29,9 +36,11 @@ class IndexedJob final : public Job {
  private:
   struct alignas(64) WorkerState {
     std::optional<AnyDataset> own_copy;
+    std::optional<EpochPlan> plan;
     bool reads_are_slow = false;
   };
 
+  void look_up_indices(WorkerState& worker, const RowWriter& writer) const;
   bool load_together(const AnyDataset& dataset, RowWriter& writer, Run& run) const;
   void load_singly(const AnyDataset& dataset, RowWriter& writer, Run& run) const;
 
@@ -39,6 +48,8 @@ class IndexedJob final : public Job {
   SlotLayout layout_;
   bool skips_errors_;
   bool has_get_batch_;
+  std::size_t dataset_size_;
+  std::shared_ptr<Sampler> plain_sampler_;
   std::vector<WorkerState> workers_;
 };
 

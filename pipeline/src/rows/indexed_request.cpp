@@ -29,7 +29,7 @@ IndexedRequest::IndexedRequest(std::shared_ptr<const IndexedJob> job,
       plan_(std::move(plan)),
       range_(range),
       rows_per_run_(choose_rows_per_run(range)),
-      indices_(range.rows) {
+      indices_(job_->looks_up_indices() ? 0 : range.rows) {
   try {
     plan_->look_up(range.first_position, range.position_step, indices_);
   } catch (...) {
@@ -118,20 +118,19 @@ std::vector<std::size_t> IndexedRequest::reject(const SlotMemory& memory,
 
 void IndexedRequest::substitute(const SlotRecords& slot, std::size_t row,
                                 const std::string& cause) {
-  Skip& skip = skips_[row];
-  if (skip.attempts == 0) skip.reason = explain(row, cause);
+  const std::string reason = explain(row, cause);
+  const std::lock_guard lock(mutex_);
+  Skip& skip = skips_.try_emplace(row, Skip{reason}).first->second;
   if (++skip.attempts > kMostSubstitutes) {
     throw SampleError(fmt::format(
         "{}\n  The {} samples tried in its place failed too, so skipping cannot help. Look for "
         "a common cause with pinfeed check.",
         skip.reason, kMostSubstitutes));
   }
-  const std::int64_t index =
+  skip.substitute =
       plan_->substitute(range_.first_position + row * range_.position_step, skip.attempts);
-  slot.indices[row] = index;
+  slot.indices[row] = skip.substitute;
   slot.valid[row] = false;
-  const std::lock_guard lock(mutex_);
-  indices_[row] = index;
 }
 
 void IndexedRequest::want_again(const SlotRecords& slot, std::size_t row,
@@ -147,7 +146,12 @@ SlotContents IndexedRequest::collect(const SlotMemory& memory) {
 std::int64_t IndexedRequest::index_of(std::size_t row) const {
   const std::lock_guard lock(mutex_);
   // A stall report may pair a worker's row with the batch that it has just left.
-  return indices_[std::min(row, indices_.size() - 1)];
+  row = std::min(row, range_.rows - 1);
+  if (const auto skip = skips_.find(row); skip != skips_.end()) return skip->second.substitute;
+  if (!indices_.empty()) return indices_[row];
+  std::int64_t index = 0;
+  plan_->look_up(range_.first_position + row * range_.position_step, 1, {&index, 1});
+  return index;
 }
 
 std::string IndexedRequest::describe(std::int64_t item) const {

@@ -47,6 +47,7 @@ class IndexedRequest final : public Request {
   struct Skip {
     std::string reason;
     std::size_t attempts = 0;
+    std::int64_t substitute = 0;
   };
 
   std::size_t run_count() const noexcept;
@@ -60,9 +61,10 @@ class IndexedRequest final : public Request {
   std::shared_ptr<const EpochPlan> plan_;
   RowRange range_;
   std::size_t rows_per_run_;
-  /// Guards the indices, which describe() reads while review() may change them.
-  mutable std::mutex mutex_;
+  /// Empty if the workers look them up.
   std::vector<std::int64_t> indices_;
+  /// Guards the skips, which describe() reads while review() may change them.
+  mutable std::mutex mutex_;
   std::map<std::size_t, Skip> skips_;
   std::exception_ptr original_error_;
   std::exception_ptr sampler_error_;

@@ -36,6 +36,8 @@ struct RunRecord {
   RunTime time;
   /// Set while a worker is in the run, so the next one knows that the first has died there.
   bool entered = false;
+  /// Set by a worker that has looked up the run's samples.
+  bool has_indices = false;
 };
 
 /// What a stream's reader needs to find its place, and what it reports back.
