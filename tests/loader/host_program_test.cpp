@@ -1,3 +1,4 @@
+#include <fcntl.h>
 #include <malloc.h>
 #include <sched.h>
 #include <sys/resource.h>
@@ -278,6 +279,46 @@ TEST(HostProgram, GetsWorkersForItsAffinityAndAWarningForFarMore) {
     EXPECT_EQ(DataLoader(Counting{}, {.num_workers = 16}).stats().workers, 16);
     EXPECT_THAT(log.warnings(), ElementsAre(says("num_workers is 16", "1 core")));
   });
+}
+
+TEST(HostProgram, MayHaveClosedItsStandardStreams) {
+  in_child([] {
+    for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) close(stream);
+    DataLoader loader(Counting{}, {.batch_size = 4, .num_workers = 1});
+    for (const Batch& batch : loader.epoch(0)) EXPECT_TRUE(holds_its_samples(batch));
+    for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO})
+      EXPECT_EQ(fcntl(stream, F_GETFD), -1);
+  });
+}
+
+TEST(HostProgram, CtrlCReachesTheProgramsThatADataSetStarts) {
+  const auto run_a_program = [](std::size_t) {
+    const pid_t child = fork();
+    if (child == 0) execl("/bin/sh", "sh", "-c", "kill -INT $$", nullptr);
+    int status = 0;
+    waitpid(child, &status, 0);
+    if (!WIFSIGNALED(status)) throw Error("it ignored SIGINT");
+  };
+  EXPECT_THAT(indices_of(DataLoader(Counting{1, 4, run_a_program}, {.num_workers = 1}).epoch(0)),
+              SizeIs(1));
+}
+
+TEST(HostProgram, ThatIsStoppedForLongerThanTheTimeoutGoesOnAfterwards) {
+  const auto phase = shared_atomic<int>();
+  const pid_t host = start_child([&] {
+    const auto on_wait = [&] {
+      if (++*phase == 1) raise(SIGSTOP);
+    };
+    DataLoader loader(Counting{1, 4, [&](std::size_t) { eventually([&] { return *phase > 3; }); }},
+                      {.num_workers = 1, .timeout = Ms(2000), .on_wait = on_wait});
+    EXPECT_TRUE(loader.epoch(0).next());
+  });
+  int status = -1;
+  waitpid(host, &status, WUNTRACED);
+  std::this_thread::sleep_for(Ms(2100));
+  kill(host, SIGCONT);
+  waitpid(host, &status, 0);
+  EXPECT_EQ(status, 0);
 }
 
 }  // namespace

@@ -195,7 +195,7 @@ TEST(Resume, VersionOneStatesKeepTheirOrderAndDraws) {
   DataLoader loader(Counting{10}, {.batch_size = 3, .shuffle = true, .num_workers = 0});
   const CapturedLog log;
   loader.load_state(
-      R"({"format":"pinfeed-state","version":1,"kind":"indexed","fingerprint":"40efe8cef280ceeb","seed":"42","epoch":2,"position":3,"samples":10,"global_batch_size":3,"sampler":"shuffled","sampler_state":""})");
+      R"({"format":"pinfeed-state","version":1,"kind":"indexed","fingerprint":"92596506448849bd","seed":"42","epoch":2,"position":3,"samples":10,"global_batch_size":3,"sampler":"shuffled","sampler_state":""})");
   const Batch batch = loader.epoch(loader.current_epoch()).next().value_or(Batch{});
   EXPECT_THAT(values_of<std::int64_t>(batch["index"]), ElementsAre(0, 9, 2));
   EXPECT_EQ(batch["draw"].host<std::uint64_t>()[0], 14494005133827195222U);
@@ -250,6 +250,35 @@ TEST(Resume, WarnsWhenAnotherEpochThanTheStatesIsStarted) {
   const CapturedLog log;
   EXPECT_EQ(indices_of(loader.epoch(0)), first_numbers(100));
   EXPECT_THAT(log.warnings(), ElementsAre(says("epoch 4", "current_epoch()")));
+}
+
+TEST(Resume, BetweenEpochsHoldsWhatTheSamplerHasLearnedSince) {
+  const auto sampler = std::make_shared<RotatingSampler>();
+  DataLoader loader(Counting{4}, {.num_workers = 0, .sampler = sampler});
+  EXPECT_EQ(loader.size(), 4);
+  sampler->calls = 1;
+  EXPECT_THAT(indices_of(loader.epoch(0)), ElementsAre(2, 3, 0, 1));
+  sampler->calls = 0;
+  DataLoader resumed(Counting{4},
+                     {.num_workers = 0, .sampler = std::make_shared<RotatingSampler>()});
+  resumed.load_state(loader.state());
+  EXPECT_THAT(indices_of(resumed.epoch(1)), ElementsAre(1, 2, 3, 0));
+}
+
+TEST(Resume, CountsNoBatchThatALoopSteppedToButNeverLookedAt) {
+  DataLoader loader(Counting{}, {.batch_size = 2, .num_workers = 1});
+  Epoch epoch = loader.epoch(0);
+  auto batch = epoch.begin();
+  for (int step = 0; step < 3; ++step, ++batch) EXPECT_EQ(batch->indices()[0], 2 * step);
+  EXPECT_THAT(loader.state(), says("\"position\":6,"));
+}
+
+TEST(Sharding, WarnsOfAWorldSizeWithoutARank) {
+  const ScopedVariable rank("RANK", "x");
+  const ScopedVariable size("WORLD_SIZE", "4");
+  const CapturedLog log;
+  EXPECT_EQ(DataLoader(Counting{}).size(), 100);
+  EXPECT_THAT(log.warnings(), ElementsAre(says("RANK", "all the data")));
 }
 
 }  // namespace

@@ -89,7 +89,7 @@ TEST(Stream, AVersionOneStateResumesWithoutReadingWhatWasDelivered) {
   DataLoader loader(lines({true, [&](std::int64_t line) { read.push_back(line); }}),
                     {.batch_size = 3, .num_workers = 0});
   loader.load_state(
-      R"({"format":"pinfeed-state","version":1,"kind":"stream","fingerprint":"9e733e2b97684eb4","seed":"0","epoch":1,"rank":0,"world_size":1,"turn":0,"parts":[{"samples":3,"ended":false,"saved":"33"}]})");
+      R"({"format":"pinfeed-state","version":1,"kind":"stream","fingerprint":"0bf963c496271c5f","seed":"0","epoch":1,"rank":0,"world_size":1,"turn":0,"parts":[{"samples":3,"ended":false,"saved":"33"}]})");
   EXPECT_THAT(lines_of(loader.epoch(loader.current_epoch())), ElementsAre(ElementsAre(3, 4)));
   EXPECT_THAT(read, ElementsAre(3, 4));
 }
@@ -127,6 +127,44 @@ TEST(Stream, RefusesWhatNeedsIndices) {
               says("rank 0 of 2", "rank 0 of 1"));
   EXPECT_THAT(error_of([&] { DataLoader(Counting{}, {}).load_state(loader.state()); }),
               says("another data set", "stream"));
+}
+
+TEST(Stream, OpensEachPartOnceAnEpochHoweverFastItsBatchesGo) {
+  struct Endless final : StreamReader {
+    bool next(Sample& /*out*/) override { return true; }
+  };
+  const auto opens = shared_atomic<int>();
+  const auto open = [=](const StreamPart&) {
+    ++*opens;
+    return std::make_unique<Endless>();
+  };
+  DataLoader loader(StreamDataset{{{"x"}}, open}, {.prefetch_batches = 8});
+  Epoch epoch = loader.epoch(0);
+  for (int batch = 0; batch < 60'000; ++batch) epoch.next();
+  EXPECT_EQ(*opens, 1);
+}
+
+TEST(Stream, ThatCannotBeRepeatedLosesOnlyTheBatchOfAKilledWorker) {
+  struct Queue final : StreamReader {
+    std::atomic<std::int64_t>* head = nullptr;
+    bool next(Sample& out) override {
+      const std::int64_t line = (*head)++;
+      if (line == 7) raise(SIGKILL);
+      out.field<std::int64_t>("line")[0] = line;
+      return line < 10;
+    }
+  };
+  const auto open = [head = shared_atomic<std::int64_t>()](const StreamPart&) {
+    auto reader = std::make_unique<Queue>();
+    reader->head = head.get();
+    return reader;
+  };
+  const CapturedLog log;
+  DataLoader loader(
+      StreamDataset{.schema = {{"line", DType::int64}}, .open = open, .repeatable = false},
+      {.batch_size = 3});
+  EXPECT_THAT(lines_of(loader.epoch(0)),
+              ElementsAre(ElementsAre(0, 1, 2), ElementsAre(3, 4, 5), ElementsAre(8, 9)));
 }
 
 }  // namespace

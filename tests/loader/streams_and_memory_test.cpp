@@ -157,9 +157,11 @@ TEST_P(OnGpu, UnderACapItPrefetchesLessBeforeItGivesUpAndStaysUsable) {
   EXPECT_THAT(indices_of(epoch), SizeIs(44));
 }
 
-TEST_P(OnGpu, WorkersHoldNoGpuDescriptor) {
+TEST(GpuProcess, WorkersHoldNoGpuDescriptor) {
+  if (cuda_device_count() == 0) GTEST_SKIP() << "no GPU";
   DataLoader loader(Counting{}, {.num_workers = 1, .device = "cuda"});
   indices_of(loader.epoch(0));
+  ASSERT_THAT(descriptors_of(getpid()), ::testing::Contains(says("/dev/nvidia")));
   const std::vector<pid_t> children = descendants_of(getpid());
   EXPECT_THAT(children, SizeIs(2));
   for (const pid_t child : children) {
@@ -251,6 +253,43 @@ TEST(SimulatedDevice, TheLoadersThreadsDoNotBreakAGraphCapture) {
   std::this_thread::sleep_for(Ms(50));
   EXPECT_NO_THROW(gpus.driver().end_capture(stream.get()));
   EXPECT_THAT(indices_of(epoch), SizeIs(92));
+}
+
+TEST(SimulatedDevice, PinnedBatchesAreSafeForCopiesToAnyGpu) {
+  const detail::SimulatedGpus gpus({.count = 2});
+  const detail::OwnedStream own(detail::gpu(Device::cuda(1)));
+  for (const Stream stream : {Stream{}, own.get()}) {
+    std::vector<std::int64_t> seen;
+    DataLoader loader(Counting{32, kWide},
+                      {.batch_size = 4, .num_workers = 1, .pin_memory = true, .stream = stream});
+    for (const Batch& batch : loader.epoch(0)) {
+      gpus.driver(1).launch(stream, [&seen, x = batch["x"].data<std::int32_t>(),
+                                     index = batch["index"].data<std::int64_t>()] {
+        std::this_thread::sleep_for(Ms(10));
+        seen.push_back(*x + *index);
+      });
+    }
+    gpus.driver(1).synchronize(stream);
+    EXPECT_THAT(seen, ElementsAre(0, 4004, 8008, 12012, 16016, 20020, 24024, 28028));
+  }
+}
+
+TEST(SimulatedDevice, PrefetchingComesBackAfterAPassingShortage) {
+  const detail::SimulatedGpus gpus;
+  const CapturedLog log;
+  DataLoader loader(Counting{400, kWide}, {.batch_size = 4,
+                                           .num_workers = 1,
+                                           .device = "cuda",
+                                           .device_memory_limit_bytes = 9 * kWideBatchBytes});
+  Epoch epoch = loader.epoch(0);
+  std::vector<std::optional<Batch>> kept;
+  const auto keep_all = [&] {
+    for (;;) kept.push_back(epoch.next());
+  };
+  EXPECT_THROW(keep_all(), OutOfMemoryError);
+  kept.clear();
+  for (int batch = 0; batch < 70; ++batch) epoch.next();
+  EXPECT_TRUE(eventually([] { return memory_allocated() >= 3 * kWideBatchBytes; }));
 }
 
 }  // namespace

@@ -75,5 +75,29 @@ TEST(VariableLength, ASteadyEpochMapsNothingNew) {
   }
 }
 
+TEST(VariableLength, FieldsComeInTheOrderOfTheLoadersSchema) {
+  struct Mixed {
+    std::size_t size() const { return 1; }
+    Schema schema() const {
+      return {{"a", DType::int8, {variable}}, {"b"}, {"c", DType::int8, {variable}}, {"d"}};
+    }
+    void get(std::size_t /*index*/, Sample& /*out*/) const {}
+  };
+  DataLoader loader(Mixed{}, {.num_workers = 0});
+  const Batch batch = loader.epoch(0).next().value_or(Batch{});
+  ASSERT_THAT(loader.schema(), SizeIs(batch.fields().size()));
+  for (std::size_t i = 0; i < batch.fields().size(); ++i)
+    EXPECT_EQ(batch.fields()[i].name(), loader.schema()[i].name);
+}
+
+TEST(VariableLength, ALengthPastAllMemoryIsThatSamplesErrorAndCanBeSkipped) {
+  const Sentences dataset{8,
+                          [](std::size_t index) { return index == 3 ? std::size_t{1} << 39 : 1; }};
+  const CapturedLog log;
+  DataLoader loader(dataset, {.batch_size = 4, .num_workers = 1, .on_error = OnError::skip});
+  EXPECT_THAT(indices_of(loader.epoch(0)), SizeIs(8));
+  EXPECT_THAT(log.warnings(), ElementsAre(says("sample 3", "length 549755813888")));
+}
+
 }  // namespace
 }  // namespace pinfeed::test

@@ -68,6 +68,8 @@ void become_worker(int server_pid) noexcept {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   if (getppid() != server_pid) _exit(0);
   for (const int number : kJobSignals) std::signal(number, SIG_DFL);
+  // Unlike SIG_IGN, a handler ends at exec, so Ctrl-C reaches the programs that a data set starts.
+  std::signal(SIGINT, [](int) {});
   block_only(0);
 }
 

@@ -1,5 +1,6 @@
 #include "descriptor.hpp"
 
+#include <fcntl.h>
 #include <fmt/core.h>
 #include <unistd.h>
 
@@ -33,6 +34,10 @@ Descriptor::Descriptor(const std::function<int()>& open) {
   const std::lock_guard lock(list.mutex);
   list.numbers.reserve(list.numbers.size() + 1);
   number_ = open();
+  if (number_ >= 0 && number_ <= STDERR_FILENO) {
+    // The host has closed a standard stream, and whatever is printed would land in this file.
+    close(std::exchange(number_, fcntl(number_, F_DUPFD_CLOEXEC, STDERR_FILENO + 1)));
+  }
   if (number_ >= 0) list.numbers.push_back(number_);
 }
 

@@ -146,13 +146,13 @@ class ProcessPool final : public WorkerPool {
       throw verdict(event, death, tally, " with no progress in between");
     }
 
+    ++restarts_;
     words.started = false;
     words.item = -1;
     if (claim) ring_->reopen(claim->slot, {&claim->run, 1});
     // It may have died after its last run or a wake-up, before passing that on.
     ring_->announce_change();
     ring_->control().header->work.notify();
-    ++restarts_;
     server_.start_worker(worker);
   }
 

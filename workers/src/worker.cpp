@@ -83,32 +83,37 @@ bool Worker::step() {
   return true;
 }
 
-bool Worker::claim() {
-  const std::uint32_t reserved = run_word::open_for(id_);
-  const auto is_for_us = [&](std::uint32_t word) {
-    return word == run_word::kOpen || word == reserved;
-  };
-  for (;;) {
-    std::atomic<std::uint32_t>* best = nullptr;
-    std::uint64_t best_ticket = UINT64_MAX;
-    for (std::size_t i = 0; i < control_.slots.size(); ++i) {
-      const std::uint64_t ticket = control_.slots[i].ticket;
-      if (ticket >= best_ticket) continue;
-      const auto runs = control_.slots[i].active_runs();
-      const auto found = std::find_if(runs.begin(), runs.end(), is_for_us);
-      if (found == runs.end()) continue;
-      best = &*found;
-      best_ticket = ticket;
-      slot_ = i;
-      run_ = static_cast<std::size_t>(found - runs.begin());
-    }
-    if (best == nullptr) return false;
-    // The slot may hold a later task by now. That is as good: the task is read after the claim.
-    std::uint32_t word = *best;
-    if (is_for_us(word) && best->compare_exchange_strong(word, run_word::claimed_by(id_))) {
-      return true;
-    }
+bool Worker::is_for_us(std::uint32_t word) const noexcept {
+  return word == run_word::kOpen || word == run_word::open_for(id_);
+}
+
+std::optional<Worker::Offer> Worker::oldest_offer() const {
+  std::optional<Offer> oldest;
+  for (std::size_t slot = 0; slot < control_.slots.size(); ++slot) {
+    const std::uint64_t ticket = control_.slots[slot].ticket;
+    if (oldest && ticket >= oldest->ticket) continue;
+    const auto runs = control_.slots[slot].active_runs();
+    const auto found = std::find_if(runs.begin(), runs.end(),
+                                    [this](std::uint32_t word) { return is_for_us(word); });
+    if (found != runs.end())
+      oldest = {ticket, slot, static_cast<std::size_t>(found - runs.begin())};
   }
+  return oldest;
+}
+
+bool Worker::claim() {
+  while (const std::optional<Offer> offer = oldest_offer()) {
+    std::atomic<std::uint32_t>& word = control_.slots[offer->slot].runs[offer->run];
+    std::uint32_t seen = word;
+    // Tasks for one worker are done in order, and a scan misses one that is opened behind it.
+    if (!is_for_us(seen) || (seen != run_word::kOpen && oldest_offer() != offer)) continue;
+    // The slot may hold a later task by now. That is as good: the task is read after the claim.
+    if (!word.compare_exchange_strong(seen, run_word::claimed_by(id_))) continue;
+    slot_ = offer->slot;
+    run_ = offer->run;
+    return true;
+  }
+  return false;
 }
 
 void Worker::finish_run() {

@@ -22,6 +22,12 @@ class Worker final : private Run {
   bool step();
 
  private:
+  struct Offer {
+    std::uint64_t ticket;
+    std::size_t slot;
+    std::size_t run;
+    bool operator==(const Offer&) const = default;
+  };
   struct MappedExtent {
     std::uint64_t offset = 0;
     Mapping mapping;
@@ -35,6 +41,8 @@ class Worker final : private Run {
   void set_item(std::int64_t item) noexcept override;
   bool is_abandoned() const noexcept override;
 
+  bool is_for_us(std::uint32_t word) const noexcept;
+  std::optional<Offer> oldest_offer() const;
   bool claim();
   void finish_run();
   void ask_for_room(std::uint32_t extents_known, std::size_t size_bytes, std::size_t total_bytes);

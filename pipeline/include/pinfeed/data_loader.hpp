@@ -25,22 +25,25 @@ class Loader;
 /// when its loader starts another.
 class Epoch {
  public:
+  /// It fetches a batch only when it is looked at, so state() never counts one that was not.
   class Iterator {
    public:
     using value_type = Batch;
     using difference_type = std::ptrdiff_t;
 
-    const Batch& operator*() const noexcept { return epoch_->current_; }
-    const Batch* operator->() const noexcept { return &epoch_->current_; }
+    const Batch& operator*() const { return epoch_->current(); }
+    const Batch* operator->() const { return &epoch_->current(); }
     Iterator& operator++();
     void operator++(int) { ++*this; }
-    bool operator==(std::default_sentinel_t /*end*/) const noexcept { return epoch_ == nullptr; }
+    /// Only the batch after the last is empty.
+    bool operator==(std::default_sentinel_t /*end*/) const { return epoch_->current().size() == 0; }
 
    private:
     friend class Epoch;
     Epoch* epoch_ = nullptr;
   };
 
+  /// Goes on behind the last batch that was looked at.
   Iterator begin();
   std::default_sentinel_t end() const noexcept { return {}; }
 
@@ -50,10 +53,11 @@ class Epoch {
  private:
   friend class DataLoader;
   Epoch(std::shared_ptr<detail::Loader> loader, std::uint64_t pass);
+  const Batch& current();
 
   std::shared_ptr<detail::Loader> loader_;
   std::uint64_t pass_;
-  Batch current_;
+  std::optional<Batch> current_;
 };
 
 /// Turns a data set into batches on a device. Use it from one thread at a time.

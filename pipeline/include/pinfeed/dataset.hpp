@@ -81,6 +81,25 @@ concept HasGetBatch = requires(const T& dataset, std::span<const std::size_t> in
 
 template <Dataset T>
 class DatasetModel final : public DatasetInterface {
+  // An optional member that cannot be called as the loader calls it must not go unnoticed.
+  static_assert(
+      requires(T & dataset, const LoaderInfo& loader) { dataset.prepare(loader); } ||
+          !requires { &T::prepare; },
+      "write it as: void prepare(const pf::LoaderInfo&)");
+  static_assert(
+      requires(const T& dataset, std::size_t index) { dataset.will_need(index); } ||
+          !requires { &T::will_need; },
+      "write it as: void will_need(std::size_t) const");
+  static_assert(
+      requires(const T& dataset, std::size_t index) { dataset.describe(index); } ||
+          !requires { &T::describe; },
+      "write it as: std::string describe(std::size_t) const");
+  static_assert(
+      requires(const T& dataset) { dataset.fingerprint(); } || !requires { &T::fingerprint; },
+      "write it as: std::uint64_t fingerprint() const");
+  static_assert(
+      requires(const T& dataset) { dataset.device_stages(); } || !requires { &T::device_stages; },
+      "write it as: std::vector<pf::DeviceStage> device_stages() const");
   static_assert(
       HasInitWorker<T> || !requires { &T::init_worker; },
       "write it as: void init_worker(const pf::WorkerInfo&)");

@@ -43,6 +43,9 @@ struct StreamDataset {
   Schema schema{};
   std::function<std::unique_ptr<StreamReader>(const StreamPart&)> open{};
   std::vector<DeviceStage> device_stages{};
+  /// False for a source that cannot be read twice, such as a socket or a queue. After a crash or a
+  /// resume it then goes on from where it is, and nothing is read only to be dropped.
+  bool repeatable = true;
 };
 
 }  // namespace pinfeed

@@ -32,9 +32,11 @@ Assembly::Assembly(SlotContents contents, std::span<const DeviceStage> stages,
     : stages_(stages), host_memory_(host_memory), contents_(std::move(contents)) {}
 
 void Assembly::place_fields() {
-  for (const RaggedPart& ragged : contents_.ragged) {
-    if (is_consumed(ragged.field.name, stages_)) continue;
-    for (Part& part : collate(ragged, host_memory_)) contents_.dense.push_back(std::move(part));
+  for (auto ragged = contents_.ragged.rbegin(); ragged != contents_.ragged.rend(); ++ragged) {
+    if (is_consumed(ragged->field.name, stages_)) continue;
+    const auto parts = collate(*ragged, host_memory_);
+    contents_.dense.insert(contents_.dense.begin() + static_cast<std::ptrdiff_t>(ragged->position),
+                           parts.begin(), parts.end());
   }
   for (const Part& part : contents_.dense) {
     auto [data, storage] = place(part);

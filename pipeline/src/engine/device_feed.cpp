@@ -14,6 +14,7 @@
 
 #include "engine/feed.hpp"
 #include "engine/launch.hpp"
+#include "engine/prefetch_depth.hpp"
 #include "engine/starvation_meter.hpp"
 
 namespace pinfeed::detail {
@@ -56,7 +57,8 @@ class DeviceFeed final : public Feed {
         copy_stream_(ledger_->gpu(), options.stream_priority),
         meter_(ledger_->gpu()),
         depth_(options.depth) {
-    while (!parts_.stages.empty() && stage_streams_.size() < std::min(depth_, kMostStageStreams)) {
+    while (!parts_.stages.empty() &&
+           stage_streams_.size() < std::min(options.depth, kMostStageStreams)) {
       stage_streams_.emplace_back(ledger_->gpu(), options.stream_priority);
     }
     try {
@@ -181,16 +183,16 @@ class DeviceFeed final : public Feed {
     if (next == flights_.end()) return Turn{};
 
     const auto ahead = static_cast<std::size_t>(next - flights_.begin());
-    const bool short_of_memory = depth_ < options_.depth;
-    const bool backlog_fits = ahead + backlog.batches <= depth_ ||
-                              (backlog.bytes <= kFreeBacklogBytes && !short_of_memory);
+    const std::size_t depth = depth_.get();
+    const bool backlog_fits = ahead + backlog.batches <= depth ||
+                              (backlog.bytes <= kFreeBacklogBytes && !depth_.is_lowered());
     const bool is_wanted = ahead == 0 && consumer_waits_;
     const bool is_last_chance = is_wanted && backlog.batches == 0 && running_.empty();
-    if (is_last_chance || (ahead < depth_ && backlog_fits)) {
+    if (is_last_chance || (ahead < depth && backlog_fits)) {
       return Turn{*next, (*next)->task, ahead + backlog.batches, is_last_chance};
     }
     Turn none;
-    none.awaits_backlog = backlog.batches > 0 && (is_wanted || ahead < depth_);
+    none.awaits_backlog = backlog.batches > 0 && (is_wanted || ahead < depth);
     return none;
   }
 
@@ -199,6 +201,7 @@ class DeviceFeed final : public Feed {
     try {
       if (!parts_.slots->poll(*turn.task)) return false;
       launch(turn);
+      depth_.note_launch();
     } catch (const OutOfMemoryError&) {
       if (turn.is_last_chance) {
         fail(*turn.flight);
@@ -267,15 +270,11 @@ class DeviceFeed final : public Feed {
   }
 
   void lower_depth(std::size_t others) {
-    std::size_t depth = 0;
-    {
-      const std::lock_guard lock(mutex_);
-      depth = depth_ = std::min(others, depth_ - std::min<std::size_t>(depth_, 1));
-    }
+    if (!depth_.lower(others)) return;
     log(LogLevel::warning,
         fmt::format("memory on {} is short, so the loader keeps {} batches ready there instead of "
                     "{}. Training may wait for data: lower batch_size, or free some memory.",
-                    options_.device.name(), depth, options_.depth));
+                    options_.device.name(), depth_.get(), options_.depth));
   }
 
   /// With the exception that is being handled.
@@ -332,14 +331,14 @@ class DeviceFeed final : public Feed {
   OwnedStream copy_stream_;
   std::vector<OwnedStream> stage_streams_;
   StarvationMeter meter_;
+  // Only the launcher uses these two.
   std::size_t launch_count_ = 0;
+  PrefetchDepth depth_;
 
   mutable std::mutex mutex_;
   std::condition_variable launched_;
   std::deque<std::shared_ptr<Flight>> flights_;
   std::deque<RunningLaunch> running_;
-  /// Zero launches a batch only when the consumer waits for it.
-  std::size_t depth_;
   bool consumer_waits_ = false;
   bool stopping_ = false;
   std::exception_ptr thread_error_;

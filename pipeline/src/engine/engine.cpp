@@ -15,6 +15,8 @@ namespace pinfeed::detail {
 namespace {
 
 constexpr std::chrono::milliseconds kWaitSlice{50};
+/// A slice that took longer was a pause of the whole job, as with Ctrl-Z, and no worker's fault.
+constexpr double kLongestSliceSeconds = 0.25;
 /// Longer than a slow disk or a cold start takes over one batch.
 constexpr double kStallSeconds = 15;
 constexpr std::size_t kErrorArenaBytes = std::size_t{64} << 10;
@@ -111,6 +113,7 @@ Batch Engine::take() {
 }
 
 Batch Engine::wait_for_batch(std::int64_t start_ns) {
+  double waited_seconds = 0;
   for (std::int64_t checked_ns = start_ns;;) {
     const std::uint32_t seen = ring_->changes();
     if (std::optional<Batch> batch = try_take()) return std::move(*batch);
@@ -118,8 +121,9 @@ Batch Engine::wait_for_batch(std::int64_t start_ns) {
     if (pool_->help()) continue;
     if (const std::int64_t now = now_ns();
         std::chrono::nanoseconds(now - checked_ns) >= kWaitSlice) {
-      checked_ns = now;
-      check_patience(to_seconds(now - start_ns));
+      waited_seconds +=
+          std::min(to_seconds(now - std::exchange(checked_ns, now)), kLongestSliceSeconds);
+      check_patience(waited_seconds);
     }
     ring_->wait_for_change(seen, kWaitSlice);
   }

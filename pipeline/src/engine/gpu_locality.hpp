@@ -20,9 +20,11 @@ GpuLocality locate_pci_device(const std::string& bus_id, const std::vector<int>&
 
 GpuLocality locate_gpu(Device device, int workers);
 
-/// As "0000:17:00.0", or empty. Neither of these creates a CUDA context.
+/// As "0000:17:00.0", or empty. None of these creates a CUDA context.
 std::string pci_bus_id(Device device);
 /// The calling thread's current GPU.
 Device current_gpu();
+/// Whether anything in this process has started to use the GPU.
+bool has_context(Device device);
 
 }  // namespace pinfeed::detail

@@ -5,6 +5,7 @@
 #include <pinfeed/error.hpp>
 
 #include "engine/assembly.hpp"
+#include "engine/copy_guard.hpp"
 #include "engine/feed.hpp"
 #include "engine/slot_lender.hpp"
 
@@ -17,8 +18,12 @@ constexpr std::size_t kLargestCopiedBytes = std::size_t{64} << 10;
 class HostAssembly final : public Assembly {
  public:
   HostAssembly(const std::shared_ptr<Task>& task, SlotContents contents,
-               std::span<const DeviceStage> stages, HostMemory& host_memory, SlotLender& lender)
-      : Assembly(std::move(contents), stages, host_memory), task_(task), lender_(lender) {}
+               std::span<const DeviceStage> stages, HostMemory& host_memory,
+               const SlotLender& lender, CopyGuard* guard)
+      : Assembly(std::move(contents), stages, host_memory),
+        task_(task),
+        lender_(lender),
+        guard_(guard) {}
 
   Batch build() {
     place_fields();
@@ -33,9 +38,9 @@ class HostAssembly final : public Assembly {
 
  private:
   Memory place(const Part& part) override {
-    if (part.storage) return {part.bytes.data(), part.storage};
+    if (part.storage) return {part.bytes.data(), guarded(part.storage)};
     if (part.bytes.size() > kLargestCopiedBytes) {
-      if (!loan_) loan_ = lender_.lend(task_);
+      if (!loan_) loan_ = guarded(lender_.lend(task_));
       if (loan_) return {part.bytes.data(), loan_};
     }
     Memory copy = allocate(part.bytes.size());
@@ -43,11 +48,21 @@ class HostAssembly final : public Assembly {
     return copy;
   }
 
-  Memory allocate(std::size_t size_bytes) override { return host_memory_.allocate(size_bytes); }
+  Memory allocate(std::size_t size_bytes) override {
+    auto [data, storage] = host_memory_.allocate(size_bytes);
+    return {data, guarded(std::move(storage))};
+  }
+
+  std::shared_ptr<Storage> guarded(std::shared_ptr<Storage> storage) const {
+    return storage && guard_ != nullptr ? guard_->guard(std::move(storage)) : storage;
+  }
+
   std::byte* device_address(const ArenaBlock& block) const override { return block.bytes.data(); }
   Device device() const override { return Device::cpu(); }
   Stream stream() const override { return nullptr; }
-  void* scratch(std::size_t bytes) override { return scratch_.emplace_back(allocate(bytes)).data; }
+  void* scratch(std::size_t bytes) override {
+    return scratch_.emplace_back(host_memory_.allocate(bytes)).data;
+  }
 
   void* upload(std::span<const std::byte> bytes) override {
     auto* copy = static_cast<std::byte*>(scratch(bytes.size()));
@@ -61,7 +76,9 @@ class HostAssembly final : public Assembly {
   }
 
   const std::shared_ptr<Task>& task_;
-  SlotLender& lender_;
+  const SlotLender& lender_;
+  /// Null without pinning.
+  CopyGuard* guard_;
   std::shared_ptr<Storage> loan_;
   std::vector<Memory> scratch_;
   std::vector<std::uint32_t> rejections_;
@@ -73,8 +90,8 @@ class HostFeed final : public Feed {
   explicit HostFeed(FeedParts parts)
       : parts_(std::move(parts)),
         host_memory_(parts_.pinned_for),
-        lender_(
-            std::make_shared<SlotLender>(parts_.slots->ring().slot_count(), parts_.pinned_for)) {}
+        lender_(parts_.slots->ring().slot_count()),
+        guard_(parts_.pinned_for ? std::make_shared<CopyGuard>() : nullptr) {}
   ~HostFeed() override { cancel(); }
 
   void submit(std::shared_ptr<Request> request) override {
@@ -82,7 +99,7 @@ class HostFeed final : public Feed {
   }
 
   std::optional<Batch> try_take(Stream consumer) override {
-    lender_->collect();
+    if (guard_) guard_->collect();
     std::shared_ptr<Task> task = std::move(tasks_.front());
     tasks_.pop_front();
     if (!parts_.slots->poll(*task)) {
@@ -92,7 +109,8 @@ class HostFeed final : public Feed {
     SlotContents contents = task->request().collect(task->memory());
     parts_.recorder->add_runs(contents.times);
     Batch batch =
-        HostAssembly(task, std::move(contents), parts_.stages, host_memory_, *lender_).build();
+        HostAssembly(task, std::move(contents), parts_.stages, host_memory_, lender_, guard_.get())
+            .build();
     batch.record_stream(consumer);
     return batch;
   }
@@ -111,7 +129,8 @@ class HostFeed final : public Feed {
  private:
   FeedParts parts_;
   HostMemory host_memory_;
-  std::shared_ptr<SlotLender> lender_;
+  SlotLender lender_;
+  std::shared_ptr<CopyGuard> guard_;
   std::deque<std::shared_ptr<Task>> tasks_;
 };
 

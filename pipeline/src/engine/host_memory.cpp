@@ -28,9 +28,6 @@ struct HeapBlock {
 
 struct PinnedStorage final : Storage {
   explicit PinnedStorage(PinnedBuffer pinned) : buffer(std::move(pinned)) {}
-  bool is_pinned() const noexcept override { return true; }
-  void record_stream(Stream stream) override { buffer.record_stream(stream); }
-
   PinnedBuffer buffer;
 };
 

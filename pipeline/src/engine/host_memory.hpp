@@ -13,7 +13,7 @@ class Gpu;
 /// Large blocks are pooled, since fresh pages cost more than the copy into them. Thread-safe.
 class HostMemory {
  public:
-  /// Pins for `gpu`, unless that is null.
+  /// Pins for `gpu`, unless that is null. The caller keeps a block until copies from it are done.
   explicit HostMemory(std::shared_ptr<Gpu> gpu);
 
   /// Not initialised, and aligned to 256 bytes.

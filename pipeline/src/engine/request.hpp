@@ -32,6 +32,8 @@ struct RaggedPart {
   Field field;
   std::vector<ArenaBlock> rows;
   std::vector<std::int64_t> lengths;
+  /// How many dense parts come before it in the batch.
+  std::size_t position = 0;
 };
 
 /// The time that a worker spent on one run, on the steady clock.

@@ -1,49 +1,39 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <memory>
-#include <mutex>
-#include <vector>
-
-#include <pinfeed/detail/gpu.hpp>
+#include <utility>
 
 #include "engine/slot_queue.hpp"
 
 namespace pinfeed::detail {
 
 /// Lends ring slots to the consumer as batch memory, but never so many that the workers stall.
-/// A pinned slot comes back only when the consumer's own copies from it have finished.
-class SlotLender : public std::enable_shared_from_this<SlotLender> {
+class SlotLender {
  public:
-  /// `pinned_for` is null if the ring is not pinned.
-  SlotLender(std::size_t slot_count, std::shared_ptr<Gpu> pinned_for);
+  // Two, because a loop in Python still holds one batch while it fetches the next.
+  explicit SlotLender(std::size_t slot_count)
+      : limit_(std::min(slot_count - 1, std::max<std::size_t>(2, slot_count / 2))) {}
 
   /// Null if too many are out.
-  std::shared_ptr<Storage> lend(std::shared_ptr<Task> task);
-  /// Takes back the slots whose copies have finished.
-  void collect();
+  std::shared_ptr<Storage> lend(std::shared_ptr<Task> task) const {
+    if (static_cast<std::size_t>(ticket_.use_count()) > limit_) return nullptr;
+    auto loan = std::make_shared<Loan>();
+    loan->ticket = ticket_;
+    loan->task = std::move(task);
+    return loan;
+  }
 
  private:
-  class Loan;
-  /// A slot that was released while the GPU may still be reading it.
-  struct Returning {
-    Returning() = default;
-    Returning(const Returning&) = delete;
-    Returning& operator=(const Returning&) = delete;
-    ~Returning();
-
+  struct Loan final : Storage {
+    std::shared_ptr<const void> ticket;
     std::shared_ptr<Task> task;
-    std::shared_ptr<Gpu> gpu;
-    std::vector<Event> uses;
   };
 
-  void take_back(std::unique_ptr<Returning> slot);
-
   std::size_t limit_;
-  std::shared_ptr<Gpu> gpu_;
-  std::mutex mutex_;
-  std::size_t lent_ = 0;
-  std::vector<std::unique_ptr<Returning>> returning_;
+  /// Each loan holds a copy, so its count is one more than theirs.
+  std::shared_ptr<const void> ticket_ = std::make_shared<char>();
 };
 
 }  // namespace pinfeed::detail

@@ -10,20 +10,21 @@ Epoch::Epoch(std::shared_ptr<detail::Loader> loader, std::uint64_t pass)
     : loader_(std::move(loader)), pass_(pass) {}
 
 Epoch::Iterator Epoch::begin() {
+  current_.reset();
   Iterator first;
   first.epoch_ = this;
-  return ++first;
+  return first;
 }
 
 Epoch::Iterator& Epoch::Iterator::operator++() {
-  // Released first, so that its memory serves the batch after next.
-  epoch_->current_ = {};
-  if (std::optional<Batch> batch = epoch_->next()) {
-    epoch_->current_ = std::move(*batch);
-  } else {
-    epoch_ = nullptr;
-  }
+  epoch_->current();
+  epoch_->current_.reset();
   return *this;
+}
+
+const Batch& Epoch::current() {
+  if (!current_) current_ = next().value_or(Batch{});
+  return *current_;
 }
 
 std::optional<Batch> Epoch::next() { return loader_->next(pass_); }

@@ -55,8 +55,7 @@ class IndexedLoader final : public Loader {
     place_ = {.samples = dataset.size(),
               .fingerprint = fingerprint != 0 ? fingerprint : schema_fingerprint(),
               .sampler = printable(sampler_->name()),
-              .seed = options_.seed,
-              .sampler_state = sampler_->save()};
+              .seed = options_.seed};
 
     const bool can_offload = device_.is_cuda() && !stages.empty() && options_.decode != Decode::cpu;
     const int workers = options_.num_workers.value_or(0);
@@ -70,7 +69,7 @@ class IndexedLoader final : public Loader {
     job_ = std::make_shared<IndexedJob>(std::move(dataset),
                                         SlotLayout(written, options_.batch_size), options_);
     // An order that does not fit the data set shows now, and not at the first batch.
-    if (sampler_->is_stateless() && shard_.ends_for_all(upcoming_plan()->size()))
+    if (sampler_->is_stateless() && shard_.ends_for_all(size_of_first_order()))
       warn_of_no_batches();
     const RingShape shape{slots_for_rows(options_), job_->layout().fixed_bytes(),
                           job_->layout().has_variable_fields()};
@@ -78,10 +77,15 @@ class IndexedLoader final : public Loader {
   }
 
   std::int64_t current_epoch() const noexcept override { return place_.epoch; }
-  std::string state() const override { return to_json(place_); }
+
+  std::string state() const override {
+    IndexedState state = place_;
+    if (!is_in_an_epoch()) state.sampler_state = sampler_->save();
+    return to_json(state);
+  }
 
   std::size_t batch_count() override {
-    return shard_.batches((delivered_.plan ? delivered_.plan : upcoming_plan())->size());
+    return shard_.batches(delivered_.plan ? delivered_.plan->size() : size_of_first_order());
   }
 
  private:
@@ -198,13 +202,21 @@ class IndexedLoader final : public Loader {
                                        global_batch_size);
   }
 
-  /// For when no epoch has begun. It is kept, since a sampler may count its calls.
-  const std::shared_ptr<const EpochPlan>& upcoming_plan() {
-    if (!upcoming_) {
-      upcoming_ = make_plan(place_.epoch, place_.position > 0 ? place_.global_batch_size
-                                                              : shard_.global_batch_size());
+  bool is_in_an_epoch() const {
+    return place_.position > 0 || (delivered_.plan && delivered_.plan->epoch() == place_.epoch);
+  }
+
+  /// For when no epoch has begun. It leaves the sampler as it was.
+  std::size_t size_of_first_order() {
+    if (upcoming_) return upcoming_->size();
+    const auto plan = make_plan(
+        place_.epoch, place_.position > 0 ? place_.global_batch_size : shard_.global_batch_size());
+    if (sampler_->is_stateless()) {
+      upcoming_ = plan;
+    } else {
+      sampler_->restore(plan->sampler_state());
     }
-    return upcoming_;
+    return plan->size();
   }
 
   void note_place() {
@@ -218,7 +230,6 @@ class IndexedLoader final : public Loader {
     place_.epoch = delivered_.plan->epoch() + 1;
     place_.position = 0;
     place_.global_batch_size = 0;
-    place_.sampler_state = sampler_->save();
   }
 
   void report(const IndexedRequest& request) {

@@ -73,13 +73,15 @@ Batch Loader::take() {
 }
 
 std::uint64_t Loader::schema_fingerprint() const {
-  Rng hash;
+  // Summed, since a stage that runs only on a GPU may change the fields' order.
+  std::uint64_t sum = 0;
   for (const Field& field : schema_) {
     if (field.name == kIndexField || field.name == kValidField) continue;
+    Rng hash;
     for (const char letter : field.name) hash = hash.fork(static_cast<unsigned char>(letter));
-    hash = hash.fork(0);
+    sum += hash();
   }
-  return hash();
+  return sum;
 }
 
 void Loader::note_seed_of_state(std::uint64_t seed) {

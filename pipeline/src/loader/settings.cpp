@@ -35,12 +35,24 @@ void require(bool holds, const std::string& complaint) {
   if (!holds) throw Error(complaint);
 }
 
+/// Every rank would read all the data, and nothing would show it.
+void warn_of_unreadable_variables() {
+  for (const LauncherVariables& names : kLaunchers) {
+    if (integer_variable(names.world_size).value_or(1) <= 1 || integer_variable(names.rank))
+      continue;
+    log(LogLevel::warning, fmt::format("{} is set, but {} holds no number, so this process reads "
+                                       "all the data. Set it, or pass rank and world_size.",
+                                       names.world_size, names.rank));
+  }
+}
+
 void settle_shard(LoaderOptions& options) {
   const auto* const launcher =
       std::find_if(kLaunchers.begin(), kLaunchers.end(), [](const LauncherVariables& names) {
         return integer_variable(names.rank) && integer_variable(names.world_size);
       });
   const bool launched = launcher != kLaunchers.end();
+  if (!launched && options.world_size.is_automatic()) warn_of_unreadable_variables();
   const int world_size = options.world_size.value_or(
       launched ? integer_variable(launcher->world_size).value_or(1) : 1);
   require(world_size >= 1, fmt::format("world_size is {}. It must be at least 1.", world_size));

@@ -6,4 +6,6 @@ std::string pci_bus_id(Device /*device*/) { return {}; }
 
 Device current_gpu() { return Device::cuda(); }
 
+bool has_context(Device /*device*/) { return false; }
+
 }  // namespace pinfeed::detail

@@ -8,6 +8,7 @@
 #include <new>
 #include <utility>
 
+#include <pinfeed/detail/host_limits.hpp>
 #include <pinfeed/detail/text.hpp>
 
 #include "batch/fields.hpp"
@@ -18,8 +19,19 @@ namespace detail {
 namespace {
 
 constexpr std::size_t kLongestErrorText = 8000;
-/// Past this a length is a mistake, such as a negative number.
-constexpr std::size_t kLargestVariableBytes = std::size_t{1} << 40;
+
+/// What this process could ever hold. A longer row is the sample's fault, as with a damaged header,
+/// and not the ring's.
+std::size_t largest_row_bytes() {
+  std::size_t bytes = std::size_t{1} << 40;
+  for (const auto& limit : {cgroup_memory_limit(), machine_memory()}) {
+    if (limit) bytes = std::min(bytes, limit->limit_bytes);
+  }
+  return bytes;
+}
+
+/// Shorter rows are not worth reading the limits for.
+constexpr std::size_t kUncheckedRowBytes = std::size_t{256} << 20;
 
 }  // namespace
 
@@ -152,10 +164,11 @@ std::span<std::byte> RowWriter::resize(std::size_t row, std::size_t column, std:
                     "pf::variable.",
                     printable(where.field.name)));
   }
-  if (length > kLargestVariableBytes / std::max<std::size_t>(where.unit_bytes, 1)) {
-    throw SampleError(fmt::format("the length {} of field \"{}\" is over the limit of {} a row.",
-                                  length, printable(where.field.name),
-                                  format_bytes(kLargestVariableBytes)));
+  const std::size_t unit = std::max<std::size_t>(where.unit_bytes, 1);
+  if (length > kUncheckedRowBytes / unit && length > largest_row_bytes() / unit) {
+    throw SampleError(
+        fmt::format("field \"{}\" has the length {}, which is more than all {} of memory.",
+                    printable(where.field.name), length, format_bytes(largest_row_bytes())));
   }
   touched(row, column) = 1;
   const std::size_t size_bytes = length * where.unit_bytes;

@@ -78,7 +78,8 @@ SlotContents SlotLayout::contents(const SlotMemory& memory, std::size_t runs,
                                 memory.fixed.subspan(column.offset, rows * column.unit_bytes)});
       continue;
     }
-    RaggedPart& ragged = contents.ragged.emplace_back(RaggedPart{field, {}, {}});
+    RaggedPart& ragged =
+        contents.ragged.emplace_back(RaggedPart{field, {}, {}, contents.dense.size()});
     ragged.rows.reserve(rows);
     ragged.lengths.reserve(rows);
     for (const ArenaRef& ref : refs(memory.fixed, column).first(rows)) {

@@ -49,19 +49,20 @@ void StreamJob::find_place(OpenPart& part, RowWriter& writer, Run& run) const {
   const StreamCursor& cursor = header.stream;
   const bool is_same_pass = part.reader && part.seed == header.seed && part.epoch == header.epoch &&
                             part.part_count == cursor.part_count;
-  const bool ended_before = part.ended && part.samples_read < cursor.samples_before;
-  if (is_same_pass && (part.samples_read == cursor.samples_before || ended_before)) return;
-
-  part = {nullptr, header.seed, header.epoch, cursor.part_count};
-  part.reader = stream_.open({cursor.part, cursor.part_count, header.epoch,
-                              epoch_rng(header.seed, header.epoch, Draws::order)});
-  if (!part.reader) throw Error("the stream's open() returned no reader");
-  if (cursor.saved.length > 0) {
-    const std::span<std::byte> saved = run.at(cursor.saved.offset, cursor.saved.length);
-    part.reader->restore({reinterpret_cast<const char*>(saved.data()), saved.size()});
-    part.samples_read = cursor.saved_at;
+  const bool has_passed = part.samples_read > cursor.samples_before;
+  if (!is_same_pass ||
+      (stream_.repeatable ? has_passed : part.ended && cursor.samples_before == 0)) {
+    part = {nullptr, header.seed, header.epoch, cursor.part_count};
+    part.reader = stream_.open({cursor.part, cursor.part_count, header.epoch,
+                                epoch_rng(header.seed, header.epoch, Draws::order)});
+    if (!part.reader) throw Error("the stream's open() returned no reader");
+    if (cursor.saved.length > 0) {
+      const std::span<std::byte> saved = run.at(cursor.saved.offset, cursor.saved.length);
+      part.reader->restore({reinterpret_cast<const char*>(saved.data()), saved.size()});
+      part.samples_read = cursor.saved_at;
+    }
   }
-  while (part.samples_read < cursor.samples_before && !part.ended) {
+  while (stream_.repeatable && part.samples_read < cursor.samples_before && !part.ended) {
     if (run.is_abandoned()) throw RunAbandoned{};
     Sample sample = writer.begin_dropped_row(cursor.part + part.samples_read * cursor.part_count);
     part.ended = !part.reader->next(sample);
