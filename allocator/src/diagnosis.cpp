@@ -74,7 +74,8 @@ std::string list_tags(const OutOfMemoryReport& report) {
   std::string text;
   std::size_t listed = 0;
   for (const TagUsage& usage : report.tags) {
-    if (++listed > kLinesListed && (!grows(usage) || listed > 4 * kLinesListed)) continue;
+    ++listed;
+    if (listed > kLinesListed && (!grows(usage) || listed > 4 * kLinesListed)) continue;
     text += fmt::format("\n    {:>10} in {} {}: {}", format_bytes(usage.bytes), usage.blocks,
                         usage.blocks == 1 ? "block" : "blocks", tag_label(usage));
     if (grows(usage))

@@ -47,7 +47,10 @@ std::string format_bytes(std::size_t bytes) {
   if (bytes < 1024) return fmt::format("{} B", bytes);
   auto value = static_cast<double>(bytes) / 1024;
   std::string_view prefixes = "KMGTPE";
-  for (; value >= 1024; value /= 1024) prefixes.remove_prefix(1);
+  while (value >= 1024) {
+    value /= 1024;
+    prefixes.remove_prefix(1);
+  }
   std::string number = fmt::format("{:.2f}", value);
   if (number.ends_with(".00")) number.resize(number.size() - 3);
   return fmt::format("{} {}iB", number, prefixes[0]);

@@ -74,6 +74,7 @@ auto ask(NativeLoader& self) {
 }
 
 void bind_samplers(nb::module_& module) {
+  // NOLINTNEXTLINE(bugprone-unused-raii): making it registers the class
   nb::class_<SamplerHandle>(module, "Sampler", "An order for a Loader, in place of shuffle.");
   module.def(
       "weighted_sampler",

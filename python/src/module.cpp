@@ -29,7 +29,7 @@ namespace {
 
 template <class Exception>
 nb::handle bind_error(nb::module_& module, const char* name, nb::handle base) {
-  const nb::exception<Exception> type(module, name, base);
+  nb::exception<Exception> type(module, name, base);
   type.attr("__module__") = "pinfeed";
   return type;
 }

@@ -1,4 +1,4 @@
-"""Applies the view plans in FOLDER/plans with Pillow, and writes their RGB bytes to FOLDER/views."""
+"""Applies the view plans in FOLDER/plans with Pillow, and writes the RGB bytes to FOLDER/views."""
 
 import sys
 from pathlib import Path

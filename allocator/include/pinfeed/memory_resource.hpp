@@ -71,7 +71,7 @@ class MemoryResource {
   void wait_for(Stream stream) noexcept {
     try {
       gpu_->driver().synchronize(stream);
-    } catch (const Error&) {
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
       // With the context lost, nothing is running.
     }
   }

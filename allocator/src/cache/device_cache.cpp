@@ -13,7 +13,7 @@ namespace pinfeed::detail {
 DeviceCache::~DeviceCache() {
   try {
     if (supply_.placed_bytes() > 0) driver_.synchronize_device();
-  } catch (const std::exception&) {
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
     // With the context lost, nothing is running.
   }
   for_each_heap(*this, [&](Heap& heap) {
@@ -37,7 +37,7 @@ void DeviceCache::forget_stream(Stream stream) noexcept {
   if (stream != nullptr) trusted_streams_.erase(stream);
   const auto found = lanes_.find({stream, {}});
   if (found == lanes_.end()) return;
-  for (Heap& heap : found->second.heaps) {
+  for (Heap& heap : found->second.heaps) {  // NOLINT(misc-const-correctness): adopt() empties it
     Heap& heir = retired_.heaps[static_cast<std::size_t>(heap.pool())];
     while (!heap.segments().empty()) heir.adopt(*heap.segments().begin()->second);
   }

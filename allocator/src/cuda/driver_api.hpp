@@ -5,23 +5,19 @@
 #include <string_view>
 
 // cuda.h renames some of these to their current versions, in the list and at the calls alike.
-#define PINFEED_DRIVER_FUNCTIONS(X)                                                            \
-  X(cuCtxEnablePeerAccess)                                                                     \
-  X(cuCtxPopCurrent)                                                                           \
-  X(cuCtxPushCurrent)                                                                          \
-  X(cuCtxSynchronize) X(cuDeviceCanAccessPeer) X(cuDeviceGet) X(cuDeviceGetAttribute)          \
-      X(cuDeviceGetUuid) X(cuDevicePrimaryCtxRetain) X(cuEventCreate) X(cuEventDestroy)        \
-          X(cuEventElapsedTime) X(cuEventQuery) X(cuEventRecord) X(cuEventSynchronize)         \
-              X(cuGetErrorName) X(cuGetErrorString) X(cuInit) X(cuMemAddressFree)              \
-                  X(cuMemAddressReserve) X(cuMemAlloc) X(cuMemCreate) X(cuMemFree)             \
-                      X(cuMemFreeHost) X(cuMemGetAllocationGranularity) X(cuMemGetInfo)        \
-                          X(cuMemHostAlloc) X(cuMemHostRegister) X(cuMemHostUnregister)        \
-                              X(cuMemMap) X(cuMemRelease) X(cuMemSetAccess) X(cuMemUnmap)      \
-                                  X(cuMemcpyDtoHAsync) X(cuMemcpyHtoDAsync) X(cuMemsetD8Async) \
-                                      X(cuStreamCreateWithPriority) X(cuStreamDestroy)         \
-                                          X(cuStreamIsCapturing) X(cuStreamSynchronize)        \
-                                              X(cuStreamWaitEvent)                             \
-                                                  X(cuThreadExchangeStreamCaptureMode)
+// clang-format off
+#define PINFEED_DRIVER_FUNCTIONS(X) \
+  X(cuCtxEnablePeerAccess) X(cuCtxPopCurrent) X(cuCtxPushCurrent) X(cuCtxSynchronize) \
+  X(cuDeviceCanAccessPeer) X(cuDeviceGet) X(cuDeviceGetAttribute) X(cuDeviceGetUuid) \
+  X(cuDevicePrimaryCtxRetain) X(cuEventCreate) X(cuEventDestroy) X(cuEventElapsedTime) \
+  X(cuEventQuery) X(cuEventRecord) X(cuEventSynchronize) X(cuGetErrorName) X(cuGetErrorString) \
+  X(cuInit) X(cuMemAddressFree) X(cuMemAddressReserve) X(cuMemAlloc) X(cuMemCreate) X(cuMemFree) \
+  X(cuMemFreeHost) X(cuMemGetAllocationGranularity) X(cuMemGetInfo) X(cuMemHostAlloc) \
+  X(cuMemHostRegister) X(cuMemHostUnregister) X(cuMemMap) X(cuMemRelease) X(cuMemSetAccess) \
+  X(cuMemUnmap) X(cuMemcpyDtoHAsync) X(cuMemcpyHtoDAsync) X(cuMemsetD8Async) \
+  X(cuStreamCreateWithPriority) X(cuStreamDestroy) X(cuStreamIsCapturing) X(cuStreamSynchronize) \
+  X(cuStreamWaitEvent) X(cuThreadExchangeStreamCaptureMode)
+// clang-format on
 
 namespace pinfeed::detail {
 

@@ -72,6 +72,7 @@ class DLPackExport {
   Tensor tensor_;
   Shape shape_;
   Shape strides_;
+  // NOLINTNEXTLINE(bugprone-invalid-enum-default-initialization): the constructor fills it in
   DLManagedTensor managed_{};
 };
 

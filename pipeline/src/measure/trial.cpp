@@ -61,7 +61,7 @@ const BenchOptions& checked_bench_options(const BenchOptions& how) {
   if (how.epochs < 0) {
     throw Error(fmt::format("epochs is {}. Use 1 or more, or 0 to go by duration.", how.epochs));
   }
-  return how;
+  return how;  // NOLINT(bugprone-return-const-ref-from-parameter): it outlives the trial
 }
 
 /// One measurement of one loader.

@@ -184,7 +184,7 @@ TEST_F(GpuAllocator, LeavesANewThreadWithoutAContext) {
   std::thread([&] {
     const detail::OwnedStream stream(gpu, -100);
     DeviceBuffer(4 * kMiB, kGpu, stream.get()).record_stream(nullptr);
-    void* context = &context;
+    void* context = static_cast<void*>(&context);
     EXPECT_EQ(current_context(&context), 0);
     EXPECT_EQ(context, nullptr);
   }).join();

@@ -75,6 +75,7 @@ template <class Step>
 void launch(Work work, Stream stream) {
   if (Step::grid(work) == 0) return;
   const auto kernel = image_kernel<Step>;
+  // NOLINTNEXTLINE(misc-const-correctness): some steps change it
   std::size_t shared_bytes = sizeof(typename Step::Shared);
   if constexpr (requires { Step::shared_bytes(work); }) {
     // More than 48 KiB must be asked for, on each device.

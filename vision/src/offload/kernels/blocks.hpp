@@ -42,6 +42,7 @@ struct BlocksKernel {
                     kThreads);
       PINFEED_UNROLL
       for (int i = 0; i < 8; ++i)
+        // NOLINTNEXTLINE(bugprone-implicit-widening-of-multiplication-result): a small index
         store(&shared.coefficients[8 * (i * kThreads + thread)], Words4{});
     });
     team.each([&](int thread) {
