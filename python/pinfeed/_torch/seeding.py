@@ -57,10 +57,10 @@ class BorrowedGenerators:
     def __enter__(self) -> None:
         self._python = random.getstate()
         self._torch = torch.default_generator.get_state()
-        self._numpy = np.random.get_bit_generator()
-        np.random.set_bit_generator(self._own_numpy)
+        self._numpy = np.random.get_bit_generator()  # type: ignore[attr-defined,unused-ignore]
+        np.random.set_bit_generator(self._own_numpy)  # type: ignore[attr-defined,unused-ignore]
 
     def __exit__(self, *exception: object) -> None:
-        np.random.set_bit_generator(self._numpy)
+        np.random.set_bit_generator(self._numpy)  # type: ignore[attr-defined,unused-ignore]
         torch.default_generator.set_state(self._torch)
         random.setstate(self._python)
