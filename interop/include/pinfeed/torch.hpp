@@ -98,6 +98,68 @@ class BorrowedTorchGenerator {
   at::Tensor saved_;
 };
 
+template <class Source>
+class TorchDataset {
+ public:
+  explicit TorchDataset(Source source) : source_(std::move(source)) {
+    size_ = source_.size().value_or(0);
+    if (size_ == 0) {
+      throw Error(
+          "the torch data set has no size(), or is empty. A loader needs 1 sample or more.");
+    }
+    const BorrowedTorchGenerator generator(0);
+    for (const at::Tensor& tensor : read(0)) {
+      schema_.push_back({schema_.empty() ? "data" : "target",
+                         dtype_from_torch(tensor.scalar_type()), tensor.sizes().vec()});
+    }
+  }
+
+  std::size_t size() const noexcept { return size_; }
+  Schema schema() const { return schema_; }
+
+  void prepare(const LoaderInfo& /*loader*/) { loader_process_ = getpid(); }
+
+  void init_worker(const WorkerInfo& /*worker*/) {
+    // OpenMP's threads do not survive a fork, and waiting for them would hang.
+    if (getpid() != loader_process_) at::set_num_threads(1);
+  }
+
+  void get(std::size_t index, Sample& out) const {
+    // Thread workers would race for the one generator, so it is left alone there.
+    std::optional<BorrowedTorchGenerator> generator;
+    if (getpid() != loader_process_ || std::this_thread::get_id() == maker_) {
+      generator.emplace(out.rng()());
+    }
+    const std::vector<at::Tensor> tensors = read(index);
+    for (std::size_t i = 0; i < schema_.size(); ++i) write(tensors[i], schema_[i], out);
+  }
+
+ private:
+  std::vector<at::Tensor> read(std::size_t index) const {
+    return only_row_of(source_.get_batch(c10::ArrayRef<std::size_t>(index)));
+  }
+
+  static void write(const at::Tensor& tensor, const Field& field, Sample& out) {
+    const at::ScalarType type = torch_dtype(field.dtype);
+    if (tensor.scalar_type() != type || tensor.sizes() != at::IntArrayRef(field.shape)) {
+      std::ostringstream text;
+      text << "its " << field.name << " is " << tensor.scalar_type() << tensor.sizes()
+           << ", but that of sample 0 is " << type << at::IntArrayRef(field.shape)
+           << ".\n  Resize or pad in the data set.";
+      throw SampleError(text.str());
+    }
+    if (tensor.numel() == 0) return;
+    torch::from_blob(out.bytes(field.name).data(), field.shape, type).copy_(tensor.detach());
+  }
+
+  /// torch's get() is not const.
+  mutable Source source_;
+  std::size_t size_ = 0;
+  Schema schema_;
+  pid_t loader_process_ = getpid();
+  std::thread::id maker_ = std::this_thread::get_id();
+};
+
 }  // namespace detail
 
 /// The field as a torch::Tensor on the same memory, which it keeps alive. It is ready for work on
@@ -122,65 +184,8 @@ inline torch::Tensor to_torch(const Tensor& field) {
 /// Makes a Dataset of a torch::data::Dataset, with or without map(). Its examples' tensors become
 /// the fields "data" and "target", with the first example's dtypes and shapes.
 template <class Source>
-class TorchDataset {
- public:
-  explicit TorchDataset(Source source) : source_(std::move(source)) {
-    size_ = source_.size().value_or(0);
-    if (size_ == 0) {
-      throw Error(
-          "the torch data set has no size(), or is empty. A loader needs 1 sample or more.");
-    }
-    const detail::BorrowedTorchGenerator generator(0);
-    for (const at::Tensor& tensor : read(0)) {
-      schema_.push_back({schema_.empty() ? "data" : "target",
-                         detail::dtype_from_torch(tensor.scalar_type()), tensor.sizes().vec()});
-    }
-  }
-
-  std::size_t size() const noexcept { return size_; }
-  Schema schema() const { return schema_; }
-
-  void prepare(const LoaderInfo& /*loader*/) { loader_process_ = getpid(); }
-
-  void init_worker(const WorkerInfo& /*worker*/) {
-    // OpenMP's threads do not survive a fork, and waiting for them would hang.
-    if (getpid() != loader_process_) at::set_num_threads(1);
-  }
-
-  void get(std::size_t index, Sample& out) const {
-    // Thread workers would race for the one generator, so it is left alone there.
-    std::optional<detail::BorrowedTorchGenerator> generator;
-    if (getpid() != loader_process_ || std::this_thread::get_id() == maker_) {
-      generator.emplace(out.rng()());
-    }
-    const std::vector<at::Tensor> tensors = read(index);
-    for (std::size_t i = 0; i < schema_.size(); ++i) write(tensors[i], schema_[i], out);
-  }
-
- private:
-  std::vector<at::Tensor> read(std::size_t index) const {
-    return detail::only_row_of(source_.get_batch(c10::ArrayRef<std::size_t>(index)));
-  }
-
-  static void write(const at::Tensor& tensor, const Field& field, Sample& out) {
-    const at::ScalarType type = detail::torch_dtype(field.dtype);
-    if (tensor.scalar_type() != type || tensor.sizes() != at::IntArrayRef(field.shape)) {
-      std::ostringstream text;
-      text << "its " << field.name << " is " << tensor.scalar_type() << tensor.sizes()
-           << ", but that of sample 0 is " << type << at::IntArrayRef(field.shape)
-           << ".\n  Resize or pad in the data set.";
-      throw SampleError(text.str());
-    }
-    if (tensor.numel() == 0) return;
-    torch::from_blob(out.bytes(field.name).data(), field.shape, type).copy_(tensor.detach());
-  }
-
-  /// torch's get() is not const.
-  mutable Source source_;
-  std::size_t size_ = 0;
-  Schema schema_;
-  pid_t loader_process_ = getpid();
-  std::thread::id maker_ = std::this_thread::get_id();
-};
+AnyDataset from_torch(Source dataset) {
+  return detail::TorchDataset<Source>(std::move(dataset));
+}
 
 }  // namespace pinfeed

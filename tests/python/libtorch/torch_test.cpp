@@ -36,7 +36,7 @@ std::vector<torch::Tensor> data_of(pf::DataLoader loader) {
 TEST(ToTorch, SharesTheFieldsMemoryAndOutlivesTheLoader) {
   torch::Tensor kept;
   {
-    pf::DataLoader loader(pf::TorchDataset(Ramps{}), {.num_workers = 2});
+    pf::DataLoader loader(pf::from_torch(Ramps{}), {.num_workers = 2});
     for (const pf::Batch& batch : loader.epoch(0)) {
       const torch::Tensor data = pf::to_torch(batch["data"]);
       EXPECT_EQ(data.data_ptr(), batch["data"].raw_data());
@@ -54,13 +54,13 @@ TEST(ToTorch, MapsEveryDtypeToOneOfTheSameNameAndSize) {
   }
 }
 
-TEST(TorchDataset, GivesTheBatchesOfLibtorchsLoader) {
+TEST(FromTorch, GivesTheBatchesOfLibtorchsLoader) {
   const auto source = Ramps{}.map(transforms::Normalize<>(0.5, 2)).map(transforms::Stack<>());
   // OpenMP's threads exist before the fork.
   EXPECT_EQ(torch::ones({4000, 4000}).sum().item<float>(), 16e6F);
   const auto theirs =
       torch::data::make_data_loader<torch::data::samplers::SequentialSampler>(source, 5);
-  pf::DataLoader ours(pf::TorchDataset(source), {.batch_size = 5, .num_workers = 2});
+  pf::DataLoader ours(pf::from_torch(source), {.batch_size = 5, .num_workers = 2});
   pf::Epoch epoch = ours.epoch(0);
   for (const torch::data::Example<>& expected : *theirs) {
     const pf::Batch batch = epoch.next().value_or(pf::Batch{});
@@ -70,12 +70,12 @@ TEST(TorchDataset, GivesTheBatchesOfLibtorchsLoader) {
   EXPECT_FALSE(epoch.next());
 }
 
-TEST(TorchDataset, DrawsDifferBetweenSamplesButNotWithTheWorkers) {
+TEST(FromTorch, DrawsDifferBetweenSamplesButNotWithTheWorkers) {
   Ramps noisy;
   noisy.is_noisy = true;
   const auto corners = [&](int workers) {
     const pf::LoaderOptions options{.batch_size = 4, .num_workers = workers};
-    return torch::cat(data_of(pf::DataLoader(pf::TorchDataset(noisy), options)))
+    return torch::cat(data_of(pf::DataLoader(pf::from_torch(noisy), options)))
         .flatten(1)
         .select(1, 0);
   };
@@ -84,11 +84,11 @@ TEST(TorchDataset, DrawsDifferBetweenSamplesButNotWithTheWorkers) {
   EXPECT_GT(alone.frac().std().item<float>(), 0.1F);
 }
 
-TEST(TorchDataset, NamesASampleOfAnotherShape) {
+TEST(FromTorch, NamesASampleOfAnotherShape) {
   Ramps uneven;
   uneven.odd_one = 7;
   try {
-    data_of(pf::DataLoader(pf::TorchDataset(uneven), {.num_workers = 1}));
+    data_of(pf::DataLoader(pf::from_torch(uneven), {.num_workers = 1}));
     FAIL();
   } catch (const pf::SampleError& error) {
     const std::string text = error.what();
@@ -103,7 +103,7 @@ TEST(ToTorchGpu, ABatchIsNotReusedWhileTheCurrentStreamIsBehind) {
   const torch::Device gpu("cuda:0");
   const torch::Tensor large = torch::ones({8192, 8192}, gpu);
   for (const char* device : {"cuda:0", "cpu"}) {
-    pf::DataLoader loader(pf::TorchDataset(Ramps{}),
+    pf::DataLoader loader(pf::from_torch(Ramps{}),
                           {.num_workers = 2, .pin_memory = true, .device = device});
     torch::cuda::synchronize();
     const c10::StreamGuard side(
