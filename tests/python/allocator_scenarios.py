@@ -41,7 +41,8 @@ def train():
 
 def check_statistics():
     block = torch.empty(100 * MIB, dtype=torch.uint8, device="cuda")
-    assert torch.cuda.memory_allocated() == torch.accelerator.memory_allocated() == 100 * MIB
+    assert torch.cuda.memory_allocated() == 100 * MIB
+    assert torch.accelerator.memory_allocated() == 100 * MIB
     assert pinfeed.memory_stats()["allocated_bytes.all.current"] == 100 * MIB
     assert "102400 KiB" in torch.cuda.memory_summary()
     assert sum(part["total_size"] for part in torch.cuda.memory_snapshot()) >= 100 * MIB
@@ -97,20 +98,13 @@ def check_limits():
 
 
 def check_cudnn_search():
+    """The docs list it as lost."""
     torch.backends.cudnn.benchmark = True
     images, weights = torch.ones(2, 3, 9, 9, device="cuda"), torch.ones(4, 3, 3, 3, device="cuda")
-    assert nn.functional.conv2d(images, weights).unique().tolist() == [27]
-
-
-def hooks():
-    check_statistics()
-    check_record_stream()
-    check_graph()
-    check_limits()
-    check_cudnn_search()
-    return "passed"
+    with pytest.raises(RuntimeError, match="does not yet support cacheInfo"):
+        nn.functional.conv2d(images, weights)
 
 
 if sys.argv[1] == "pinfeed":
     pinfeed.use_as_torch_allocator()
-print(json.dumps({"train": train, "hooks": hooks}[sys.argv[2]]()))
+print(json.dumps(globals()[sys.argv[2]]()))

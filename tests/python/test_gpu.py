@@ -98,5 +98,6 @@ def test_pytorch_trains_variable_shapes_on_our_allocator_to_the_same_losses():
     assert ours["our allocations"] > 1000 and theirs["our allocations"] == 0
 
 
-def test_pytorchs_hooks_and_queries_reach_our_allocator():
-    assert allocator_scenario("hooks") == "passed"
+@pytest.mark.parametrize("part", ["statistics", "record_stream", "graph", "limits", "cudnn_search"])
+def test_pytorchs_hooks_and_queries_reach_our_allocator(part):
+    assert allocator_scenario(f"check_{part}") is None

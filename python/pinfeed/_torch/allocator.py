@@ -72,6 +72,9 @@ _QUERIES: dict[str, Callable[..., object]] = {
     "_cuda_getMemoryFraction": _core.memory_fraction,
     "_cuda_memorySnapshot": _snapshot,
     "_cuda_record_memory_history": _record_history,
+    # torch.accelerator goes on asking the allocator that was replaced.
+    "_accelerator_isAllocatorInitialized": torch.cuda.is_initialized,
+    "_accelerator_emptyCache": torch.cuda.empty_cache,
     "_accelerator_getDeviceStats": _nested_stats,
     "_accelerator_resetPeakStats": _core.reset_peak_stats,
     "_accelerator_resetAccumulatedStats": _core.reset_accumulated_stats,
