@@ -9,8 +9,6 @@
 namespace pinfeed::python {
 namespace {
 
-/// The largest that glibc takes.
-constexpr int kLargestHeapBlockBytes = 32 << 20;
 constexpr int kKeptHeapBytes = 512 << 20;
 
 /// What Python sees of a task. It is of no use once the task is over.
@@ -78,10 +76,10 @@ class Slot {
   nb::object key_ = nb::none();
 };
 
-/// By default malloc returns a batch's samples to the kernel, and faults the next batch's in
-/// again, which takes longer than to copy them.
+/// By default malloc returns large samples and collated batches to the kernel, and faults the next
+/// ones in again, which takes longer than to copy them.
 void keep_freed_memory() {
-  mallopt(M_MMAP_THRESHOLD, kLargestHeapBlockBytes);
+  mallopt(M_MMAP_MAX, 0);
   mallopt(M_TRIM_THRESHOLD, kKeptHeapBytes);
 }
 

@@ -33,7 +33,9 @@ def test_the_header_passes_its_tests_and_its_page_compiles(build, tmp_path):
 
 
 def test_the_example_learns(build, photos):
-    output = run(build(ROOT / "examples/torch_resnet") / "torch_resnet", photos, 30, 12, 32)
+    program = build(ROOT / "examples/torch_resnet") / "torch_resnet"
+    # On a busy machine OpenMP's threads mostly wait for each other.
+    output = run(program, photos, 15, 24, 32, env=os.environ | {"OMP_NUM_THREADS": "1"})
     losses = [float(loss) for loss in re.findall(r"loss (\S+),", output)]
-    assert len(losses) == 30
+    assert len(losses) == 15
     assert sum(losses[-5:]) < 0.9 * sum(losses[:5])

@@ -27,6 +27,11 @@ def use_as_torch_allocator() -> None:
             "there is no GPU to allocate on, or PyTorch or pinfeed was built without CUDA.\n  See "
             "what pinfeed doctor says."
         )
+    if torch.backends.cudnn.benchmark:
+        raise _core.Error(
+            "PyTorch cannot run cuDNN's benchmark on any allocator but its own.\n  Leave "
+            "torch.backends.cudnn.benchmark off."
+        )
     hooks = _core.torch_allocator_hooks()
     allocator = torch._C._cuda_customAllocator(hooks.pop("allocate"), hooks.pop("free"))
     for setter, address in hooks.items():
