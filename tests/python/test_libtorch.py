@@ -5,6 +5,7 @@ import re
 
 import pytest
 import torch
+from PIL import Image
 from support import ROOT, code_blocks, run
 
 pytestmark = pytest.mark.slow
@@ -32,10 +33,16 @@ def test_the_header_passes_its_tests_and_its_page_compiles(build, tmp_path):
     assert "[  PASSED  ]" in run(output / "torch_test")
 
 
-def test_the_example_learns(build, photos):
+def test_the_example_learns(build, tmp_path):
+    for colour in ("red", "green", "blue"):
+        (tmp_path / colour).mkdir()
+        for number in range(8):
+            noise = Image.effect_noise((48, 48), 60).convert("RGB")
+            tinted = Image.blend(noise, Image.new("RGB", noise.size, colour), 0.5)
+            tinted.save(tmp_path / colour / f"{number}.jpg")
     program = build(ROOT / "examples/torch_resnet") / "torch_resnet"
     # On a busy machine OpenMP's threads mostly wait for each other.
-    output = run(program, photos, 15, 24, 32, env=os.environ | {"OMP_NUM_THREADS": "1"})
+    output = run(program, tmp_path, 8, 24, 32, env=os.environ | {"OMP_NUM_THREADS": "1"})
     losses = [float(loss) for loss in re.findall(r"loss (\S+),", output)]
-    assert len(losses) == 15
-    assert sum(losses[-5:]) < 0.9 * sum(losses[:5])
+    assert len(losses) == 8
+    assert losses[-1] < losses[0] / 4
