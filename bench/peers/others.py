@@ -27,7 +27,7 @@ from setting import (
 )
 
 NVJPEG_HARDWARE = "hardware/threads:(1|2)/batch:128|hardware/threads:2/batch:512"
-NVJPEG_HYBRID = "gpu_hybrid/threads:(4|8)/|cpu_hybrid/threads:16/"
+NVJPEG_HYBRID = "gpu_hybrid/threads:(4|8)/"
 _best_nvjpeg: dict[str, str] = {}
 
 
