@@ -1,1 +1,3 @@
-pinfeed_test_suite(workers LIBRARIES pinfeed::workers PRIVATE_HEADERS workers)
+find_package(TBB 2021 CONFIG REQUIRED)
+
+pinfeed_test_suite(workers LIBRARIES pinfeed::workers TBB::tbb PRIVATE_HEADERS workers)

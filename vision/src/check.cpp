@@ -1,10 +1,10 @@
 #include <fmt/core.h>
 #include <oneapi/tbb/parallel_for.h>
-#include <oneapi/tbb/task_arena.h>
 
 #include <algorithm>
 #include <mutex>
 
+#include <pinfeed/detail/parallel_scope.hpp>
 #include <pinfeed/vision/check.hpp>
 
 #include "codecs/codec.hpp"
@@ -69,9 +69,8 @@ std::vector<Unreadable> check_in_parallel(std::size_t total, const DecodeOptions
       if (options.on_progress) options.on_progress(++done, total);
     }
   };
-  // Asking for more threads than cores only makes TBB print a warning.
-  const int cores = tbb::this_task_arena::max_concurrency();
-  tbb::task_arena(options.threads == 0 ? cores : std::min(options.threads, cores)).execute([&] {
+  constexpr int kMostThreads = 256;
+  pinfeed::detail::run_in_parallel_scope(std::min(options.threads, kMostThreads), [&] {
     tbb::parallel_for(tbb::blocked_range<std::size_t>(0, total), check_range);
   });
   std::ranges::sort(unreadable, {}, &Unreadable::index);

@@ -1,7 +1,6 @@
 #include "sources/lists/folder_walk.hpp"
 
 #include <dirent.h>
-#include <oneapi/tbb/task_arena.h>
 #include <oneapi/tbb/task_group.h>
 #include <sys/stat.h>
 
@@ -9,6 +8,8 @@
 #include <cerrno>
 #include <memory>
 #include <mutex>
+
+#include <pinfeed/detail/parallel_scope.hpp>
 
 #include "sources/io/messages.hpp"
 #include "sources/io/names.hpp"
@@ -70,7 +71,8 @@ class FolderWalk {
   }
 
   std::list<Folder> run() {
-    tbb::task_arena().execute([this] { tasks_.run_and_wait([this] { visit("", nullptr); }); });
+    detail::run_in_parallel_scope(0,
+                                  [this] { tasks_.run_and_wait([this] { visit("", nullptr); }); });
     return std::move(folders_);
   }
 

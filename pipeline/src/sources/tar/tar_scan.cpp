@@ -4,6 +4,8 @@
 #include <exception>
 #include <unordered_map>
 
+#include <pinfeed/detail/parallel_scope.hpp>
+
 #include "sources/io/messages.hpp"
 #include "sources/io/names.hpp"
 #include "sources/tar/shard_cache.hpp"
@@ -17,16 +19,18 @@ namespace {
 template <class Work>
 void for_each_shard(std::size_t count, const Work& work) {
   std::vector<std::exception_ptr> errors(count);
-  tbb::parallel_for(
-      std::size_t{0}, count,
-      [&](std::size_t shard) {
-        try {
-          work(shard);
-        } catch (const Error&) {
-          errors[shard] = std::current_exception();
-        }
-      },
-      tbb::simple_partitioner());
+  detail::run_in_parallel_scope(0, [&] {
+    tbb::parallel_for(
+        std::size_t{0}, count,
+        [&](std::size_t shard) {
+          try {
+            work(shard);
+          } catch (const Error&) {
+            errors[shard] = std::current_exception();
+          }
+        },
+        tbb::simple_partitioner());
+  });
   for (const std::exception_ptr& error : errors) {
     if (error) std::rethrow_exception(error);
   }
