@@ -14,11 +14,13 @@
 #include <pinfeed/options.hpp>
 #include <pinfeed/stats.hpp>
 
+#include "released_gil.hpp"
+
 namespace pinfeed::python {
 
 namespace nb = nanobind;
 using nb::literals::operator""_a;  // NOLINT(misc-unused-using-decls)
-using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
+using WithoutGil = nb::call_guard<ReleasedGil>;
 
 void bind_tensor(nb::module_& module);
 void bind_datasets(nb::module_& module);

@@ -96,7 +96,7 @@ AnyDataset arrays_by_name(const nb::dict& files, const Names& as_int64) {
     }
     found->as_int64 = true;
   }
-  const nb::gil_scoped_release released;
+  const ReleasedGil released;
   return open_arrays(fields);
 }
 

@@ -18,14 +18,14 @@ class Guarded {
  public:
   template <class Make>
   explicit Guarded(Make make) {
-    const nb::gil_scoped_release released;
+    const ReleasedGil released;
     value_ = make();
   }
 
   template <class Action>
   auto inspect(Action action) {
     check_process();
-    const nb::gil_scoped_release released;
+    const ReleasedGil released;
     const std::lock_guard lock(mutex_);
     const std::shared_ptr<T> held = value_;
     if (!held) throw Error("this loader has been closed. Make a new one.");
@@ -46,7 +46,7 @@ class Guarded {
 
   void close() {
     if (!owner_.is_current()) return;
-    const nb::gil_scoped_release released;
+    const ReleasedGil released;
     const std::lock_guard lock(mutex_);
     value_.reset();
   }

@@ -1,3 +1,5 @@
+#include <unistd.h>
+
 #include "bindings.hpp"
 
 namespace pinfeed::python {
@@ -31,6 +33,8 @@ class SettingsReader {
 };
 
 void raise_pending_signals() {
+  // Python runs handlers on its main thread alone, and another may outlive the interpreter.
+  if (gettid() != getpid()) return;
   const nb::gil_scoped_acquire gil;
   if (PyErr_CheckSignals() != 0) throw nb::python_error();
 }

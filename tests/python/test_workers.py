@@ -13,7 +13,16 @@ import traceback
 
 import pytest
 import torch
-from support import Made, Split, assert_same, draws, is_first_time, is_running, wait_until
+from support import (
+    Made,
+    Split,
+    assert_same,
+    draws,
+    is_first_time,
+    is_running,
+    run_python,
+    wait_until,
+)
 
 import pinfeed
 
@@ -240,6 +249,24 @@ def test_a_new_iterator_takes_over_persistent_workers():
     assert [int(batch) for batch in loader] == list(range(9))
     with pytest.raises(pinfeed.Error, match="iterator is over"):
         next(first)
+
+
+def test_a_program_may_end_while_daemon_threads_iterate():
+    code = """
+        import itertools, threading, time, pinfeed
+
+        def read(collate):
+            for _ in pinfeed.DataLoader([0], sampler=itertools.repeat(0), num_workers=1,
+                                        collate_fn=collate):
+                pass
+
+        for collate in (lambda _: time.sleep(600), lambda _: time.sleep(0.01)):
+            threading.Thread(target=read, args=[collate], daemon=True).start()
+        unfinished = iter(pinfeed.DataLoader(range(99), num_workers=1, persistent_workers=True))
+        time.sleep(1)
+        print(int(next(unfinished)))
+    """
+    assert run_python(code, timeout=120) == "0\n"
 
 
 SCRIPT = """
