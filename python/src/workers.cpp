@@ -15,8 +15,12 @@ using Workers = Guarded<detail::Engine>;
 
 void make_workers(Workers* self, nb::handle worker, const nb::dict& settings, std::size_t slots) {
   const LoaderOptions options = to_options(settings);
-  const detail::RingShape shape{
-      .slots = slots, .fixed_bytes = kFixedBytes, .uses_arena = true, .has_headroom = false};
+  // As long a grace as PyTorch gives: a sample may hold a lock, or be writing a cache file.
+  const detail::RingShape shape{.slots = slots,
+                                .fixed_bytes = kFixedBytes,
+                                .uses_arena = true,
+                                .has_headroom = false,
+                                .stop_grace = std::chrono::seconds(5)};
   new (self) Workers([&] {
     return detail::make_process_owned<detail::Engine>(detail::settle_options(options), shape,
                                                       std::make_shared<PythonJob>(worker),

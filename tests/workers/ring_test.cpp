@@ -44,6 +44,21 @@ TEST(Ring, MapsNothingNewForTasksOfASteadySize) {
   EXPECT_EQ(mappings, settled);
 }
 
+TEST(Ring, UnmapsNothingWhileTasksGrow) {
+  std::vector<std::weak_ptr<void>> pins;
+  Ring ring({.arena_bytes = 4096, .on_map = [&](std::span<std::byte>) {
+               auto pin = std::make_shared<int>();
+               pins.push_back(pin);
+               return pin;
+             }});
+  for (std::size_t blocks = 100; blocks < 300; ++blocks) {
+    ring.recycle(0);
+    for (std::size_t block = 0; block < blocks; ++block) ring.allocate(0, 10'000);
+    ring.open(0, 0, -1);
+  }
+  for (const auto& pin : pins) EXPECT_FALSE(pin.expired());
+}
+
 TEST(Ring, ShrinksAgainRightAfterOneHugeTask) {
   Ring ring({.arena_bytes = 4096});
   for (int task = 0; task < 8; ++task) use_arena(ring, 100'000);

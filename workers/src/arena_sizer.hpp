@@ -20,11 +20,11 @@ class ArenaSizer {
     if (recent_.size() > kHistory) recent_.pop_front();
   }
 
-  /// The size to rebuild an empty arena at, if it does not suit.
+  /// The size to give an empty arena, if it does not suit.
   std::optional<std::size_t> refit(std::size_t capacity_bytes) const {
     if (recent_.size() < kShortestHistory) return std::nullopt;
     const std::size_t usual = usual_bytes();
-    const bool too_small = has_headroom_ && capacity_bytes < usual + usual / 4;
+    const bool too_small = has_headroom_ && capacity_bytes < usual + usual / 8;
     const bool too_large = capacity_bytes > 3 * usual + smallest_bytes_ + kSlackBytes;
     if (!too_small && !too_large) return std::nullopt;
     return std::max(smallest_bytes_, usual + usual / 2);

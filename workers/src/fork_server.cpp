@@ -6,6 +6,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <chrono>
@@ -26,7 +27,6 @@ using SteadyClock = std::chrono::steady_clock;
 
 /// PR_SET_PDEATHSIG would fire when the host's forking thread ends, so the server looks instead.
 constexpr int kParentCheckMs = 200;
-constexpr std::chrono::milliseconds kWorkerGrace{200};
 constexpr std::chrono::seconds kServerGrace{1};
 constexpr std::chrono::seconds kHelloLimit{20};
 
@@ -52,17 +52,26 @@ class ServerLoop {
 
   [[noreturn]] void run() noexcept {
     report({});
+    std::chrono::milliseconds grace = kShortStopGrace;
     while (getppid() == host_) {
       std::array<pollfd, 2> watched{{{socket_, POLLIN, 0}, {deaths_, POLLIN, 0}}};
       poll(watched.data(), watched.size(), kParentCheckMs);
       reap();
       if (watched[0].revents == 0) continue;
-      int worker = 0;
-      if (recv(socket_, &worker, sizeof(worker), 0) != sizeof(worker)) break;
-      start(worker);
+      int command = 0;
+      if (recv(socket_, &command, sizeof(command), 0) != sizeof(command)) break;
+      if (command < 0) {
+        grace = std::chrono::milliseconds(-command);
+        break;
+      }
+      start(command);
     }
-    const auto deadline = SteadyClock::now() + kWorkerGrace;
-    while (!workers_.empty() && wait_readable(deaths_, deadline)) reap();
+    const auto deadline = SteadyClock::now() + grace;
+    while (!workers_.empty() && SteadyClock::now() < deadline) {
+      wait_readable(deaths_, std::min(deadline, SteadyClock::now() + kShortStopGrace));
+      reap();
+      if (getppid() != host_) break;
+    }
     for (const auto& [pid, worker] : workers_) kill(pid, SIGKILL);
     for (const auto& [pid, worker] : workers_) waitpid(pid, nullptr, 0);
     _exit(0);
@@ -163,8 +172,9 @@ ForkServer::ForkServer(Job& job, const std::function<void(int)>& worker_main,
 }
 
 ForkServer::~ForkServer() {
+  send_command(-static_cast<int>(stop_grace_.count()));
   shutdown(socket(), SHUT_RDWR);
-  const auto deadline = SteadyClock::now() + kServerGrace;
+  const auto deadline = SteadyClock::now() + stop_grace_ + kServerGrace;
   while (!has_ended() && SteadyClock::now() < deadline) {
     std::this_thread::sleep_for(std::chrono::microseconds(300));
   }
@@ -174,8 +184,10 @@ ForkServer::~ForkServer() {
   }
 }
 
-void ForkServer::start_worker(int worker) noexcept {
-  while (send(socket_.get(), &worker, sizeof(worker), MSG_NOSIGNAL) < 0 && errno == EINTR) {
+void ForkServer::start_worker(int worker) noexcept { send_command(worker); }
+
+void ForkServer::send_command(int command) noexcept {
+  while (send(socket_.get(), &command, sizeof(command), MSG_NOSIGNAL) < 0 && errno == EINTR) {
   }
 }
 

@@ -2,11 +2,12 @@
 
 #include <sys/types.h>
 
+#include <chrono>
 #include <functional>
 #include <optional>
 #include <span>
 
-#include <pinfeed/detail/job.hpp>
+#include <pinfeed/detail/worker_pool.hpp>
 
 #include "descriptor.hpp"
 
@@ -30,10 +31,11 @@ class ForkServer {
              std::span<const int> kept);
   ForkServer(const ForkServer&) = delete;
   ForkServer& operator=(const ForkServer&) = delete;
-  /// Gives the workers a moment to end, kills the rest, and reaps the server.
+  /// Gives the workers their grace to end, kills the rest, and reaps the server.
   ~ForkServer();
 
   void start_worker(int worker) noexcept;
+  void set_stop_grace(std::chrono::milliseconds grace) noexcept { stop_grace_ = grace; }
   /// The next report, or nothing if the server is gone. Waits unless socket() is readable.
   std::optional<ServerReport> receive() noexcept;
 
@@ -43,6 +45,10 @@ class ForkServer {
   bool has_ended() noexcept;
 
  private:
+  /// A worker's number to start it, or minus the grace in milliseconds to stop.
+  void send_command(int command) noexcept;
+
+  std::chrono::milliseconds stop_grace_ = kShortStopGrace;
   Descriptor socket_;
   pid_t pid_ = -1;
   bool reaped_ = false;

@@ -67,6 +67,9 @@ class ProcessPool final : public WorkerPool {
   }
 
   std::vector<int> pids() const override { return {pids_.begin(), pids_.end()}; }
+  void set_stop_grace(std::chrono::milliseconds grace) noexcept override {
+    server_.set_stop_grace(grace);
+  }
   std::size_t restarts() const noexcept override { return restarts_; }
 
  private:

@@ -143,7 +143,13 @@ void Ring::recycle(std::size_t slot) {
   shared.wanted_extents = 0;
   shared.wanted_bytes = 0;
   shared.abandoned = false;
-  if (const auto size_bytes = state_->sizer.refit(segments.arena_bytes())) {
+  const std::size_t capacity_bytes = segments.arena_bytes();
+  const auto size_bytes = state_->sizer.refit(capacity_bytes);
+  if (!size_bytes) return;
+  if (*size_bytes > capacity_bytes) {
+    // Added to and not rebuilt: unpinning waits for the GPU, and stalls the training step.
+    state_->grow(slot, ArenaSizer::growth(capacity_bytes, *size_bytes - capacity_bytes, 0));
+  } else {
     shared.extent_count = 0;
     segments.arena.clear();
     state_->grow(slot, *size_bytes);

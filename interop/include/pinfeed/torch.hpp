@@ -117,19 +117,21 @@ class TorchDataset {
   std::size_t size() const noexcept { return size_; }
   Schema schema() const { return schema_; }
 
-  void prepare(const LoaderInfo& /*loader*/) { loader_process_ = getpid(); }
+  void prepare(const LoaderInfo& /*loader*/) {
+    loader_process_ = getpid();
+    loader_thread_ = std::this_thread::get_id();
+  }
 
   void init_worker(const WorkerInfo& /*worker*/) {
     // OpenMP's threads do not survive a fork, and waiting for them would hang.
     if (getpid() != loader_process_) at::set_num_threads(1);
+    is_thread_worker_ = getpid() == loader_process_ && std::this_thread::get_id() != loader_thread_;
   }
 
   void get(std::size_t index, Sample& out) const {
     // Thread workers would race for the one generator, so it is left alone there.
     std::optional<BorrowedTorchGenerator> generator;
-    if (getpid() != loader_process_ || std::this_thread::get_id() == maker_) {
-      generator.emplace(out.rng()());
-    }
+    if (!is_thread_worker_) generator.emplace(out.rng()());
     const std::vector<at::Tensor> tensors = read(index);
     for (std::size_t i = 0; i < schema_.size(); ++i) write(tensors[i], schema_[i], out);
   }
@@ -157,7 +159,8 @@ class TorchDataset {
   std::size_t size_ = 0;
   Schema schema_;
   pid_t loader_process_ = getpid();
-  std::thread::id maker_ = std::this_thread::get_id();
+  std::thread::id loader_thread_;
+  bool is_thread_worker_ = false;
 };
 
 }  // namespace detail

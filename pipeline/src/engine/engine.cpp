@@ -34,6 +34,7 @@ Engine::Engine(const LoaderOptions& options, const RingShape& shape, std::shared
     : options_(options),
       device_(Device::choose(options.device)),
       stream_(options.stream),
+      stop_grace_(shape.stop_grace),
       workers_(options.num_workers.value_or(0)),
       active_workers_(workers_),
       recorder_(options.trace_file) {
@@ -62,6 +63,7 @@ void Engine::start_workers(std::shared_ptr<Job> job) {
     return slots->describe(slot, item);
   };
   pool_ = WorkerPool::start(ring_, std::move(job), {pool_kind(options_), worker_cpus_, describe});
+  pool_->set_stop_grace(stop_grace_);
 }
 
 void Engine::stop_workers() {
@@ -123,7 +125,9 @@ Batch Engine::wait_for_batch(std::int64_t start_ns) {
         std::chrono::nanoseconds(now - checked_ns) >= kWaitSlice) {
       waited_seconds +=
           std::min(to_seconds(now - std::exchange(checked_ns, now)), kLongestSliceSeconds);
+      pool_->set_stop_grace(kShortStopGrace);
       check_patience(waited_seconds);
+      pool_->set_stop_grace(stop_grace_);
     }
     ring_->wait_for_change(seen, kWaitSlice);
   }

@@ -25,6 +25,9 @@ struct RingShape {
   bool uses_arena = false;
   /// False where tasks take a few large blocks, which mostly have the same size each time.
   bool has_headroom = true;
+  /// What workers get for the sample in hand when they are stopped, unless the consumer has just
+  /// given up waiting for them.
+  std::chrono::milliseconds stop_grace = kShortStopGrace;
 };
 
 /// Makes batches to order: the ring, the workers that fill it and the feed that empties it. It
@@ -71,6 +74,7 @@ class Engine {
   LoaderOptions options_;
   Device device_;
   Stream stream_;
+  std::chrono::milliseconds stop_grace_;
   int workers_;
   int active_workers_;
   Recorder recorder_;

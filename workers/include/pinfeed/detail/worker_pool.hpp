@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <exception>
@@ -13,6 +14,8 @@
 #include <pinfeed/detail/ring.hpp>
 
 namespace pinfeed::detail {
+
+inline constexpr std::chrono::milliseconds kShortStopGrace{200};
 
 enum class PoolKind { calling_thread, threads, processes };
 
@@ -35,6 +38,9 @@ class WorkerPool {
   virtual bool help() { return false; }
   virtual std::vector<int> pids() const { return {}; }
   virtual std::size_t restarts() const noexcept { return 0; }
+
+  /// How long worker processes get for the item in hand when the pool ends, before they are killed.
+  virtual void set_stop_grace(std::chrono::milliseconds /*grace*/) noexcept {}
 
   /// Throws the error that has ended the pool, if there is one.
   void check() const;
