@@ -139,15 +139,16 @@ void Ring::recycle(std::size_t slot) {
   segments.error = nullptr;
   shared.arena_used = 0;
   shared.arena_blocks = 0;
-  shared.largest_block_bytes = 0;
+  const std::size_t largest_block_bytes = shared.largest_block_bytes.exchange(0);
   shared.wanted_extents = 0;
   shared.wanted_bytes = 0;
   shared.abandoned = false;
   const std::size_t capacity_bytes = segments.arena_bytes();
   const auto size_bytes = state_->sizer.refit(capacity_bytes);
   if (!size_bytes) return;
-  if (*size_bytes > capacity_bytes) {
-    // Added to and not rebuilt: unpinning waits for the GPU, and stalls the training step.
+  // Unpinning waits for the GPU and stalls the training step, so an arena is added to if it can be.
+  // That gives no room to a large block, which cannot span two extents.
+  if (*size_bytes > capacity_bytes && largest_block_bytes < capacity_bytes / 4) {
     state_->grow(slot, ArenaSizer::growth(capacity_bytes, *size_bytes - capacity_bytes, 0));
   } else {
     shared.extent_count = 0;
@@ -175,6 +176,7 @@ SlotMemory Ring::memory(std::size_t slot) const {
 ArenaBlock Ring::allocate(std::size_t slot, std::size_t size_bytes) {
   const std::lock_guard lock(state_->mutex);
   SlotControl& shared = state_->control.slots[slot];
+  if (size_bytes > shared.largest_block_bytes) shared.largest_block_bytes = size_bytes;
   for (;;) {
     if (const auto place = shared.try_allocate(size_bytes, shared.extent_count)) {
       std::byte* extent = shared.extents.at(place->extent).parent_address;
