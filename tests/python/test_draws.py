@@ -50,3 +50,21 @@ def test_a_data_set_may_seed_itself(workers):
 
     loader = pinfeed.DataLoader(Made(3, sample), batch_size=None, num_workers=workers)
     assert list(loader) == [np.random.RandomState(index).rand() for index in range(3)]
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+def test_the_same_generator_state_gives_the_same_draws_in_any_epoch(workers):
+    def new_loader():
+        return pinfeed.DataLoader(Made(6, draws), 3, shuffle=True, num_workers=workers)
+
+    loader, state, seen = new_loader(), torch.get_rng_state(), []
+    for each in (loader, loader, new_loader()):
+        torch.set_rng_state(state)
+        seen.append(list(each))
+    assert_same(seen[1:], [seen[0]] * 2)
+
+
+def test_loading_without_workers_keeps_numpys_second_gaussian():
+    np.random.seed(0)
+    got = [np.random.randn() for _ in pinfeed.DataLoader(Made(4, lambda _: np.random.randn()))]
+    assert got == np.random.RandomState(0).randn(4).tolist()

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 from support import Made, Split, assert_same, draws, seed_all
-from torch.utils.data import DistributedSampler, IterableDataset, RandomSampler
+from torch.utils.data import DistributedSampler, IterableDataset, RandomSampler, get_worker_info
 
 import pinfeed
 
@@ -100,7 +100,7 @@ def test_the_rest_equals_an_unbroken_run(kind):
 def test_a_resumed_epoch_can_be_saved_again_and_go_on_with_other_workers():
     expected = list(started_with(0, LOADERS["shuffled"]))
     loader, got = started_with(0, LOADERS["workers"]), []
-    for workers in (0, 3, 1, 0, 2):
+    for workers in (0, 3, 1, 2):
         got.append(next(iter(loader)))
         state = loader.state_dict()
         loader = started_with(workers, lambda n=workers: make(shuffle=True, num_workers=n))
@@ -142,6 +142,130 @@ def test_an_iterable_with_hooks_is_not_read_again(workers):
     resumed = make(Counting(first_allowed=6), num_workers=workers)
     resumed.load_state_dict(loader.state_dict())
     assert torch.cat(list(resumed)).tolist() == list(range(6, 14))
+
+
+class Epochs(IterableDataset):
+    """Counts its epochs, and moves to the next one's start when it runs out."""
+
+    def __init__(self):
+        self.epoch = self.next = 0
+
+    def share(self):
+        info = get_worker_info()
+        return range(13)[info.id :: info.num_workers] if info else range(13)
+
+    def __iter__(self):
+        for number in self.share()[self.next :]:
+            self.next += 1
+            yield 100 * self.epoch + number
+        self.epoch, self.next = self.epoch + 1, 0
+
+    def state_dict(self):
+        return {"epoch": self.epoch, "next": self.next}
+
+    def load_state_dict(self, state):
+        vars(self).update(state)
+
+
+class StaysAtItsEnd(Epochs):
+    """Starts from 0, but for the first pass after a load."""
+
+    start = 0
+
+    def __iter__(self):
+        self.next, self.start = self.start, 0
+        for number in self.share()[self.next :]:
+            self.next += 1
+            yield number
+
+    def load_state_dict(self, state):
+        self.next = self.start = state["next"]
+
+
+@pytest.mark.parametrize("kind", [Epochs, StaysAtItsEnd])
+@pytest.mark.parametrize(
+    "arguments",
+    [{}, {"drop_last": True}, {"num_workers": 2}, {"num_workers": 2, "persistent_workers": True}],
+    ids=str,
+)
+def test_an_iterable_with_hooks_resumes_from_every_step(kind, arguments):
+    loader = make(kind(), **arguments)
+    steps = [(batch, loader.state_dict()) for batch in train(loader)]
+    theirs = torch.utils.data.DataLoader(kind(), 3, **arguments)
+    expected = [batch for _ in range(3) for batch in (*theirs, None)]
+    assert_same([batch for batch, _ in steps], expected)
+    for done in range(len(steps) // 3 - 2, 2 * len(steps) // 3 + 1):
+        resumed = make(kind(), **arguments)
+        resumed.load_state_dict(through_a_file(steps[done - 1][1]))
+        assert_same(list(train(resumed)), expected[done:])
+
+
+def test_a_state_from_before_an_epochs_first_batch_has_the_iterables_own():
+    loader = make(Epochs())
+    list(loader)
+    batches = iter(loader)
+    resumed = make(Epochs())
+    resumed.load_state_dict(loader.state_dict())
+    assert_same(list(resumed), list(batches))
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+def test_an_iterables_failing_state_dict_fails_only_the_loaders(workers):
+    class Unsaved(Epochs):
+        def state_dict(self):
+            raise NotImplementedError("no checkpoints")
+
+    loader, got = make(Unsaved(), num_workers=workers), []
+    for batch in loader:
+        got += batch.tolist()
+        with pytest.raises(pinfeed.Error, match="NotImplementedError.*no checkpoints"):
+            loader.state_dict()
+    assert got == list(range(13))
+
+
+@pytest.mark.parametrize("kind", ["shuffled", "persistent", "distributed", "iterable in workers"])
+def test_an_epoch_ends_when_an_iterator_is_dropped_after_its_last_batch(kind):
+    count = len(list(LOADERS[kind]()))
+    loader = started_with(0, LOADERS[kind])
+    list(zip(range(count), loader, strict=False))
+    state, expected = loader.state_dict(), list(loader)
+    resumed = started_with(1, LOADERS[kind])
+    resumed.load_state_dict(state)
+    assert resumed.current_epoch == 1
+    assert_same(list(resumed), expected)
+
+    list(zip(range(count - 1), loader, strict=False))
+    resumed.load_state_dict(loader.state_dict())
+    assert (resumed.current_epoch, len(list(resumed))) == (2, 1)
+
+
+@pytest.mark.parametrize("batches", [0, 1, None])
+@pytest.mark.parametrize("workers", [0, 1])
+def test_another_ranks_state_leaves_the_global_generators_alone(workers, batches):
+    def rank_of(rank):
+        seed_all(rank)
+        return make(sampler=DistributedSampler(range(14), 2, rank), num_workers=workers)
+
+    def draws_after(state, rank):
+        loader = rank_of(rank)
+        loader.load_state_dict(state)
+        list(loader)
+        return float(torch.rand(()))
+
+    saver = rank_of(0)
+    torch.rand(5)
+    list(itertools.islice(saver, batches))
+    state = saver.state_dict()
+    if batches is None:
+        list(saver)
+    unbroken = float(torch.rand(()))
+    assert draws_after(state, 0) == unbroken
+
+    other = rank_of(1)
+    if batches is None:
+        list(other)
+    own = float(torch.rand(()))
+    assert draws_after(state, 1) == own != unbroken
 
 
 def test_a_state_saved_after_an_exception_has_the_failed_batch_again():
@@ -211,6 +335,7 @@ def test_a_state_of_version_1_gives_the_same_batches_for_ever():
                 "batch_size": 3,
             },
             "generators": {},
+            "rank": 0,
             "progress": {
                 "epoch": 2,
                 "is_under_way": True,

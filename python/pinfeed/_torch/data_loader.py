@@ -15,14 +15,23 @@ import torch.utils.data as torch_data
 from pinfeed import _core
 from pinfeed._torch import order
 from pinfeed._torch.delivery import device_name
-from pinfeed._torch.generators import GLOBAL_NAMES
+from pinfeed._torch.generators import global_part
 from pinfeed._torch.native_pass import NativePass
 from pinfeed._torch.passes import InlineMapPass, InlineStreamPass, Pass
-from pinfeed._torch.progress import Progress, SavedState
+from pinfeed._torch.progress import Progress, SavedState, moved_on, stream_place
+from pinfeed._torch.reading import take_snapshot
 from pinfeed._torch.ring_passes import RingMapPass, RingStreamPass
 from pinfeed._torch.translation import check_native_arguments, translate
 
 _Sample = TypeVar("_Sample", covariant=True)
+
+
+class _CurrentEpoch:
+    """The number of the epoch that is under way, or else of the next one."""
+
+    # No property, which would keep a subclass from having an attribute of this name.
+    def __get__(self, loader: DataLoader[Any] | None, owner: type | None = None) -> int:
+        return self if loader is None else loader._epoch_number()  # type: ignore[return-value]
 
 
 class DataLoader(torch_data.DataLoader[_Sample]):
@@ -33,7 +42,10 @@ class DataLoader(torch_data.DataLoader[_Sample]):
     would change a byte. `native=False` only turns off the hint that it could.
     """
 
+    current_epoch = _CurrentEpoch()
+
     _has_hinted = False
+    _has_loaded_dataset = False
     # The ring between epochs, with the settings that it was made for.
     _spare: tuple[object, Any] | None
     _latest_core: _core.Workers | _core.Loader | None
@@ -63,8 +75,8 @@ class DataLoader(torch_data.DataLoader[_Sample]):
         native: bool | None = None,
     ) -> None:
         self._forget_workers()
-        self._progress = Progress()
-        self._loaded: SavedState | None = None
+        self.__progress = Progress()
+        self.__loaded: SavedState | None = None
         super().__init__(
             dataset,  # type: ignore[arg-type]
             batch_size,
@@ -84,8 +96,9 @@ class DataLoader(torch_data.DataLoader[_Sample]):
             pin_memory_device=pin_memory_device,
             in_order=in_order,
         )
-        self.device = device
-        self.native = native
+        # Many a subclass has a `device` or `_device` of its own.
+        self.__device = device
+        self.__native = native
         self._check_arguments()
         if native and not isinstance(dataset, _core.Dataset):
             translate(self)
@@ -96,38 +109,32 @@ class DataLoader(torch_data.DataLoader[_Sample]):
         self._check_arguments()
         if self.persistent_workers and (previous := self._latest_pass()) is not None:
             previous.close()
-        loaded, generators = self._loaded, order.generators_of(self)
-        resumes = loaded is not None and loaded.progress.is_under_way
-        if loaded is not None and resumes:
+        loaded = self.__loaded
+        if loaded is not None and loaded.progress.is_under_way:
             progress = copy.deepcopy(loaded.progress)
-            order.restore_samplers(self, progress.samplers)
+            batches = self._resume(loaded, progress)
         else:
-            generators.restore(loaded.generators if loaded else {})
+            if loaded is not None:
+                order.generators_of(self).restore(self._generators_after(loaded))
             progress = self._next_epoch()
-        batches = self._pass_type()(self, progress)
-        if loaded is not None and resumes:
-            # The others are where replaying the epoch's start has left them.
-            generators.restore({n: s for n, s in loaded.generators.items() if n in GLOBAL_NAMES})
-        batches.begin()
-        self._progress, self._loaded = progress, None
+            batches = self._pass_type()(self, progress)
+            batches.begin()
+        self.__progress, self.__loaded = progress, None
         self._latest_pass = weakref.ref(batches)
         return batches
 
-    @property
-    def current_epoch(self) -> int:
-        """The number of the epoch that is under way, or else of the next one."""
-        return self._progress.epoch
-
     def state_dict(self) -> dict[str, Any]:
         """The place after the last batch delivered, for torch.save or JSON."""
-        if self._loaded is not None:
-            return self._loaded.to_dict()
-        progress = copy.copy(self._progress)
+        if self.__loaded is not None:
+            return self.__loaded.to_dict()
+        progress = copy.copy(self.__progress)
         if not progress.is_under_way:
             progress.samplers = order.save_samplers(self)
+            if self._pass_type() is InlineStreamPass:
+                progress.streams = [moved_on(stream_place(), 0, take_snapshot(self.dataset))]
         names, states = progress.drawn_from(), order.generators_of(self).save()
         drawn = {name: state for name, state in states.items() if name in names}
-        return SavedState(progress, self._setup(progress), drawn).to_dict()
+        return SavedState(progress, self._setup(progress), drawn, order.rank_of(self)).to_dict()
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Makes the next iter() go on from there. Raises pinfeed.Error for another's state."""
@@ -137,7 +144,15 @@ class DataLoader(torch_data.DataLoader[_Sample]):
             raise _core.Error("this state is from a loader with a generator. Give this one too.")
         order.restore_samplers(self, loaded.progress.samplers)
         self.close()
-        self._progress, self._loaded = copy.deepcopy(loaded.progress), loaded
+        progress = copy.deepcopy(loaded.progress)
+        if self.num_workers == 0 and progress.has_stream_states():
+            self._has_loaded_dataset = True
+            if not progress.is_under_way:
+                # Now, so that it does not undo a set_epoch() before the next iter().
+                self.dataset.load_state_dict(progress.streams[0]["state"])  # type: ignore[attr-defined]
+        if not progress.is_under_way and not (self.num_workers and progress.has_stream_states()):
+            progress.streams = []
+        self.__progress, self.__loaded = progress, loaded
 
     def stats(self) -> dict[str, float]:
         """What the workers have done so far, such as `wait_fraction`. Empty without any."""
@@ -160,6 +175,26 @@ class DataLoader(torch_data.DataLoader[_Sample]):
         vars(self).update(state)
         self._forget_workers()
 
+    def _epoch_number(self) -> int:
+        return self.__progress.epoch
+
+    def _generators_after(self, loaded: SavedState) -> dict[str, str]:
+        """Another rank's global generators would give every rank the same dropout."""
+        if loaded.rank == order.rank_of(self):
+            return loaded.generators
+        return loaded.generators | global_part(order.generators_of(self).save())
+
+    def _resume(self, loaded: SavedState, progress: Progress) -> Pass:
+        # The other generators are where replaying the epoch's start leaves them.
+        states = global_part(self._generators_after(loaded))
+        order.restore_samplers(self, progress.samplers)
+        try:
+            batches = self._pass_type()(self, progress)
+            batches.begin()
+        finally:
+            order.generators_of(self).restore(states)
+        return batches
+
     def _forget_workers(self) -> None:
         self._spare = self._latest_core = None
         self._latest_pass = lambda: None
@@ -175,14 +210,14 @@ class DataLoader(torch_data.DataLoader[_Sample]):
         return isinstance(self.dataset, torch_data.IterableDataset)
 
     def _pass_type(self) -> type[Pass]:
-        if self.native or isinstance(self.dataset, _core.Dataset):
+        if self.__native or isinstance(self.dataset, _core.Dataset):
             return NativePass
         if self.num_workers == 0:
             return InlineStreamPass if self._is_stream() else InlineMapPass
         return RingStreamPass if self._is_stream() else RingMapPass
 
     def _next_epoch(self) -> Progress:
-        last = self._progress
+        last = self.__progress
         draws_seed = not self.persistent_workers or last.base_seed < 0
         return Progress(
             epoch=last.epoch + (1 if last.is_under_way else 0),
@@ -191,11 +226,12 @@ class DataLoader(torch_data.DataLoader[_Sample]):
             draws_seed=draws_seed,
             openings=2 if draws_seed and self.num_workers > 0 else 1,
             samplers=order.save_samplers(self),
+            streams=[] if last.is_under_way else list(last.streams),
         )
 
     def _placement(self) -> tuple[str, bool]:
         """The device, and whether to pin."""
-        device = device_name(self.device)
+        device = device_name(self.__device)
         if device != "cpu" and not (device.startswith("cuda") and torch.cuda.is_available()):
             raise _core.CudaError(
                 f"the device is {device!r}, but PyTorch finds no such GPU. Use 'cpu' or 'auto', "
@@ -212,7 +248,7 @@ class DataLoader(torch_data.DataLoader[_Sample]):
             setup["sampler"] = type(order.samplers_of(self)["sampler"]).__name__
         if progress.is_under_way and order.distributed_sampler(self) is None:
             setup["batch_size"] = self.batch_size
-        if progress.is_under_way and self._is_stream():
+        if self._is_stream() and (progress.is_under_way or progress.has_stream_states()):
             setup["num_workers"] = self.num_workers
         if (sampler := order.distributed_sampler(self)) is not None:
             setup["sampler's seed"] = sampler.seed if sampler.shuffle else None

@@ -15,6 +15,10 @@ import torch
 GLOBAL_NAMES = ("torch", "numpy", "python")
 
 
+def global_part(states: Mapping[str, str]) -> dict[str, str]:
+    return {name: state for name, state in states.items() if name in GLOBAL_NAMES}
+
+
 class Generators:
     def __init__(self, owners: Mapping[str, object]) -> None:
         """`owners` may each have a torch.Generator in the attribute `generator`."""

@@ -77,6 +77,9 @@ class NativePass(Pass):
         batch = {field.name: self._delivery.convert(field) for field in fields or ()}
         return [batch["image"], batch["label"]] if isinstance(self._source, NativeFolder) else batch
 
+    def _has_delivered_all(self) -> bool:
+        return self._order.is_all_delivered()
+
     def _seek(self) -> None:
         """Starts the native loader at the first batch that has not been delivered."""
         assert self._core is not None
@@ -88,7 +91,8 @@ class NativePass(Pass):
             return
         # Native draws follow the epoch's number and the position, so the seed goes into the number.
         rank = seeding.plain_key(getattr(self._loader.sampler, "rank", 0))
-        epoch = int.from_bytes(seeding.derive(progress.base_seed, progress.epoch, rank)[:6], "big")
+        seed = seeding.derive(progress.base_seed, progress.seed_epoch(), rank)
+        epoch = int.from_bytes(seed[:6], "big")
         position = progress.batches * self._batch_size
         _core.give_order(self._sampler, [0] * position + indices)
         place = {"epoch": epoch, "position": position, "global_batch_size": self._batch_size}

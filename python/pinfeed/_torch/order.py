@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import copy
+import os
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sized
 from typing import Any
 
 import torch
@@ -53,6 +54,16 @@ def distributed_sampler(loader: DataLoader[Any]) -> DistributedSampler[int] | No
     return sampler if type(sampler) is DistributedSampler else None
 
 
+def rank_of(loader: DataLoader[Any]) -> int:
+    rank = getattr(samplers_of(loader)["sampler"], "rank", None)
+    if isinstance(rank, int):
+        return rank
+    if torch.distributed.is_available() and torch.distributed.is_initialized():
+        return int(torch.distributed.get_rank())
+    text = os.environ.get("RANK", "")
+    return int(text) if text.isdecimal() else 0
+
+
 def draw_base_seed(loader: DataLoader[Any], progress: Progress) -> None:
     if not progress.draws_seed:
         return
@@ -70,6 +81,7 @@ class Order(Iterator[Any]):
         self._is_batched = loader.batch_sampler is not None
         self._distributed = distributed_sampler(loader)
         self._has_drawn = False
+        self._batches_before = 0
         source: Any = loader.batch_sampler if self._is_batched else loader.sampler
         with self._generators.repeatable(progress.draws, "opening"):
             self._keys: Iterator[Any] = iter(source)
@@ -77,9 +89,11 @@ class Order(Iterator[Any]):
             if progress.openings == 2:
                 self._keys = iter(source)
         if self._distributed is not None and progress.batches > 0:
-            self._keys = _deal_out(self._distributed, progress.position, loader)
+            source = _deal_out(self._distributed, progress.position, loader)
+            self._keys, self._batches_before = iter(source), progress.batches
         elif progress.batches > 0:
             self._wind_forward()
+        self._source: Sized = source
 
     def __next__(self) -> Any:
         if self._has_drawn:
@@ -101,6 +115,10 @@ class Order(Iterator[Any]):
             rows = len(keys) if self._is_batched else 1
             progress.position += rows * self._distributed.num_replicas
 
+    def is_all_delivered(self) -> bool:
+        """Raises for a sampler without a length."""
+        return self._progress.batches == self._batches_before + len(self._source)
+
     def _wind_forward(self) -> None:
         checksum = 0
         for _, keys in zip(range(self._progress.batches), self, strict=False):
@@ -118,7 +136,7 @@ def _add_to_checksum(checksum: int, keys: object) -> int:
     return zlib.crc32(repr(plain_key(keys)).encode(), checksum)
 
 
-def _deal_out(sampler: Any, position: int, loader: DataLoader[Any]) -> Iterator[Any]:
+def _deal_out(sampler: Any, position: int, loader: DataLoader[Any]) -> list[int] | BatchSampler:
     """This rank's share of what is left after `position`, whichever ranks had the rest."""
     alone: DistributedSampler[int] = DistributedSampler(
         sampler.dataset, 1, 0, sampler.shuffle, sampler.seed
@@ -129,5 +147,5 @@ def _deal_out(sampler: Any, position: int, loader: DataLoader[Any]) -> Iterator[
     count = (left + (0 if sampler.drop_last else ranks - 1)) // ranks
     share = [order[(position + sampler.rank + i * ranks) % len(order)] for i in range(count)]
     if loader.batch_size is None:
-        return iter(share)
-    return iter(BatchSampler(share, loader.batch_size, loader.drop_last))
+        return share
+    return BatchSampler(share, loader.batch_size, loader.drop_last)

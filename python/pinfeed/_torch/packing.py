@@ -6,16 +6,19 @@ import io
 import math
 import pickle
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import torch
+from torch.nn.utils.rnn import PackedSequence
 from torch.utils.data._utils import collate as torch_collate
 
 from pinfeed import _core
 from pinfeed._torch.delivery import TorchDelivery
 
 _SMALLEST_SHIPPED_ARRAY_BYTES = 16 << 10
+
+_Order = Literal["C", "F"]
 
 
 def _is_dense(tensor: torch.Tensor) -> bool:
@@ -27,6 +30,16 @@ def _is_thin_subclass(kind: type[torch.Tensor]) -> bool:
     """Whether it only adds attributes to a tensor, as torchvision's Image and Mask do."""
     adds_dispatch = kind.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
     return not adds_dispatch and kind.__reduce_ex__ is torch.Tensor.__reduce_ex__
+
+
+def _reduce_packed(packed: PackedSequence) -> Any:
+    """Its batch_sizes must stay on the host, so they travel as a list."""
+    data, sizes, *indices = packed
+    return _as_packed, (type(packed), data, sizes.tolist(), *indices)
+
+
+def _as_packed(kind: type[PackedSequence], data: Any, sizes: list[int], *indices: Any) -> Any:
+    return kind._make((data, torch.tensor(sizes, dtype=torch.int64, device="cpu"), *indices))
 
 
 class Packer(pickle.Pickler):
@@ -56,10 +69,13 @@ class Packer(pickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, torch.Tensor):
             return self._reduce_tensor(value)
+        if isinstance(value, PackedSequence):
+            return _reduce_packed(value)
         if type(value) is np.ndarray and self._ships(value):
             number, block = self._add_block(value.nbytes)
-            np.frombuffer(block, value.dtype).reshape(value.shape)[...] = value
-            return Unpacker.array, (number, value.dtype, value.shape)
+            order: _Order = "F" if value.flags.fnc else "C"
+            np.frombuffer(block, value.dtype).reshape(value.shape, order=order)[...] = value
+            return Unpacker.array, (number, value.dtype, value.shape, order)
         return NotImplemented
 
     def _ships(self, array: np.ndarray[Any, Any]) -> bool:
@@ -139,8 +155,10 @@ class Unpacker(pickle.Unpickler):
         tensor = torch.empty(0, dtype=dtype, device=device).set_(storage, 0, shape, strides)
         return tensor.requires_grad_() if requires_grad else tensor
 
-    def array(self, number: int, dtype: np.dtype[Any], shape: tuple[int, ...]) -> Any:
-        return np.asarray(self._blocks[number]).view(dtype).reshape(shape)
+    def array(
+        self, number: int, dtype: np.dtype[Any], shape: tuple[int, ...], order: _Order
+    ) -> Any:
+        return np.asarray(self._blocks[number]).view(dtype).reshape(shape, order=order)
 
     def other_tensor(self, pickled: bytes) -> Any:
         tensor = pickle.loads(pickled)
@@ -151,6 +169,9 @@ class _TensorFinder(pickle.Pickler):
     def __init__(self, buffer: io.BytesIO) -> None:
         super().__init__(buffer, pickle.HIGHEST_PROTOCOL)
         self.tensors: dict[int, torch.Tensor] = {}
+
+    def reducer_override(self, value: Any) -> Any:
+        return _reduce_packed(value) if isinstance(value, PackedSequence) else NotImplemented
 
     def persistent_id(self, value: Any) -> int | None:
         if not isinstance(value, torch.Tensor):

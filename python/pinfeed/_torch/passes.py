@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import copy
 import os
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -14,8 +14,8 @@ from pinfeed import _core
 from pinfeed._torch import seeding
 from pinfeed._torch.order import Order, draw_base_seed, generators_of
 from pinfeed._torch.packing import move_tensors
-from pinfeed._torch.progress import Progress
-from pinfeed._torch.reading import EndOfStream, Stream, read_samples
+from pinfeed._torch.progress import Progress, moved_on, stream_place
+from pinfeed._torch.reading import EndOfStream, Stream, count_rows, read_samples, take_snapshot
 
 if TYPE_CHECKING:
     from pinfeed._torch.data_loader import DataLoader
@@ -57,8 +57,7 @@ class Pass(Iterator[Any]):
         except StopIteration as error:
             raise RuntimeError("the data set raised StopIteration") from error
         if batch is END:
-            self._has_ended = True
-            self._progress.finish()
+            self._finish()
             self.close()
             raise StopIteration
         self._settle()
@@ -67,10 +66,19 @@ class Pass(Iterator[Any]):
     def close(self) -> None:
         if not self._is_closed and self._process == os.getpid():
             self._is_closed = True
+            # zip() and islice() take the last batch and never ask for the end. len() may raise.
+            with suppress(Exception):
+                if not self._has_ended and self._has_delivered_all():
+                    self._finish()
             self._release()
 
     def __del__(self) -> None:
         self.close()
+
+    def _finish(self) -> None:
+        self._has_ended = True
+        # Other workers start each epoch from a new copy of the data set.
+        self._progress.finish(keeps_streams=self._loader.persistent_workers)
 
     def _settle(self) -> None:
         note, self._note_batch = self._note_batch, None
@@ -81,8 +89,18 @@ class Pass(Iterator[Any]):
         """A batch, or END."""
         raise NotImplementedError
 
+    def _has_delivered_all(self) -> bool:
+        raise NotImplementedError
+
     def _release(self) -> None:
         pass
+
+
+def has_all_samples(loader: DataLoader[Any], progress: Progress) -> bool:
+    """Of an iterable data set, whose len() does not count each worker's short last batch."""
+    if loader.drop_last:
+        return progress.batches == len(loader)
+    return progress.position == len(loader.dataset)  # type: ignore[arg-type]
 
 
 def _place(batch: Any, device: str, pins: bool) -> Any:
@@ -104,11 +122,14 @@ class InlineMapPass(Pass):
         if keys is END:
             return END
         self._note_batch = lambda: order.note_delivered(keys)
-        seed = seeding.batch_seed(progress.base_seed, progress.epoch, progress.batches, keys)
+        seed = seeding.batch_seed(progress.base_seed, progress.seed_epoch(), progress.batches, keys)
         with self._generators:
             seeding.seed_generators(seed)
             batch = self._loader.collate_fn(read_samples(self._loader, keys))
         return _place(batch, *self._placement)
+
+    def _has_delivered_all(self) -> bool:
+        return self._order.is_all_delivered()
 
 
 class InlineStreamPass(Pass):
@@ -116,21 +137,23 @@ class InlineStreamPass(Pass):
         super().__init__(loader, progress)
         self._placement = loader._placement()
         self._generators = generators_of(loader)
-        progress.streams = progress.streams or [{"batches": 0, "state": None}]
-        start = progress.streams[0]
+        start = progress.streams[0] if progress.streams else stream_place()
+        progress.streams = progress.streams or [moved_on(start, 0, take_snapshot(loader.dataset))]
         with self._generators.repeatable(progress.draws, "opening"):
             draw_base_seed(loader, progress)
-            self._stream = Stream(loader, start)
+            self._stream = Stream(loader, start, loader._has_loaded_dataset)
         if self._stream.batches < start["batches"]:
             self._generators.restore(progress.draws.get("first", {}))
             self._stream.wind_to(start["batches"])
 
     def _next_batch(self) -> Any:
         stream, progress = self._stream, self._progress
+        rows = 0
 
         def note_batch() -> None:
-            progress.batches = stream.batches
-            progress.streams = [{"batches": stream.batches, "state": copy.deepcopy(stream.state())}]
+            progress.batches += 1
+            progress.position += rows
+            progress.streams = [moved_on(progress.streams[0], 1, stream.snapshot())]
 
         self._note_batch = note_batch
         try:
@@ -141,4 +164,8 @@ class InlineStreamPass(Pass):
                     samples = stream.read()
         except EndOfStream:
             return END
+        rows = count_rows(self._loader, samples)
         return _place(self._loader.collate_fn(samples), *self._placement)
+
+    def _has_delivered_all(self) -> bool:
+        return has_all_samples(self._loader, self._progress)

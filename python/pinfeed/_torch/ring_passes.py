@@ -14,8 +14,8 @@ from pinfeed._torch import seeding
 from pinfeed._torch.delivery import TorchDelivery
 from pinfeed._torch.order import Order, draw_base_seed, generators_of
 from pinfeed._torch.packing import Unpacker
-from pinfeed._torch.passes import END, Pass
-from pinfeed._torch.progress import Progress
+from pinfeed._torch.passes import END, Pass, has_all_samples
+from pinfeed._torch.progress import Progress, Snapshot, moved_on, stream_place
 from pinfeed._torch.worker import Answer, StreamOrder, Worker, flush_output
 
 if TYPE_CHECKING:
@@ -131,7 +131,7 @@ class RingMapPass(RingPass):
             self._is_all_asked = True
             return False
         progress, number = self._progress, self._number
-        seed = seeding.batch_seed(progress.base_seed, progress.epoch, number, keys)
+        seed = seeding.batch_seed(progress.base_seed, progress.seed_epoch(), number, keys)
         # In turn, as in PyTorch, so that what a worker remembers is the same in every run.
         worker = number % self._worker_count if self._loader.in_order else _ANY_WORKER
         # A copy, since a sampler may fill the same list again.
@@ -142,6 +142,9 @@ class RingMapPass(RingPass):
     def _note_answer(self, note: Any, answer: Answer) -> None:
         self._note_batch = partial(self._order.note_delivered, note)
 
+    def _has_delivered_all(self) -> bool:
+        return self._order.is_all_delivered()
+
 
 class RingStreamPass(RingPass):
     """Takes the workers' batches in turn, until each worker's copy of the data set has ended."""
@@ -151,7 +154,7 @@ class RingStreamPass(RingPass):
         with generators_of(loader).repeatable(progress.draws, "opening"):
             draw_base_seed(loader, progress)
         workers = range(loader.num_workers)
-        progress.streams = progress.streams or [{"batches": 0, "state": None} for _ in workers]
+        progress.streams = progress.streams or [stream_place() for _ in workers]
         self._starts = list(progress.streams)
         self._asked = [start["batches"] for start in self._starts]
         self._turns = deque(workers)
@@ -172,14 +175,23 @@ class RingStreamPass(RingPass):
         return True
 
     def _note_answer(self, note: Any, answer: Answer) -> None:
+        streams = self._progress.streams
         if not answer.has_ended:
-            self._note_batch = partial(_note_stream_batch, self._progress, note, answer.state)
+            self._note_batch = partial(
+                _note_stream_batch, self._progress, note, answer.rows, answer.snapshot
+            )
         elif note in self._turns:
             self._turns.remove(note)
+            streams[note] = moved_on(streams[note], 0, answer.snapshot)
+
+    def _has_delivered_all(self) -> bool:
+        return has_all_samples(self._loader, self._progress)
 
 
-def _note_stream_batch(progress: Progress, worker: int, pickled_state: bytes | None) -> None:
-    state = None if pickled_state is None else pickle.loads(pickled_state)
-    progress.streams[worker] = {"batches": progress.streams[worker]["batches"] + 1, "state": state}
+def _note_stream_batch(
+    progress: Progress, worker: int, rows: int, snapshot: Snapshot | None
+) -> None:
+    progress.streams[worker] = moved_on(progress.streams[worker], 1, snapshot)
     progress.turn = (worker + 1) % len(progress.streams)
     progress.batches += 1
+    progress.position += rows

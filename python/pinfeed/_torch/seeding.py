@@ -57,10 +57,14 @@ class BorrowedGenerators:
     def __enter__(self) -> None:
         self._python = random.getstate()
         self._torch = torch.default_generator.get_state()
+        self._numpy_state: Any = np.random.get_state(legacy=False)
         self._numpy = np.random.get_bit_generator()  # type: ignore[attr-defined,unused-ignore]
         np.random.set_bit_generator(self._own_numpy)  # type: ignore[attr-defined,unused-ignore]
 
     def __exit__(self, *exception: object) -> None:
         np.random.set_bit_generator(self._numpy)  # type: ignore[attr-defined,unused-ignore]
+        # The swap drops the second of a pair of Gaussians.
+        if self._numpy_state["has_gauss"]:
+            np.random.set_state(self._numpy_state)
         torch.default_generator.set_state(self._torch)
         random.setstate(self._python)

@@ -17,6 +17,7 @@ from pinfeed import _core
 from pinfeed._torch import seeding
 from pinfeed._torch.failure import Failure
 from pinfeed._torch.packing import Packer
+from pinfeed._torch.progress import Snapshot, stream_place
 from pinfeed._torch.reading import EndOfStream, Stream, count_rows, read_samples
 
 
@@ -34,8 +35,9 @@ class Answer(NamedTuple):
     batch: Any = None
     failure: Failure | None = None
     has_ended: bool = False
-    # An iterable data set's pickled state_dict() after the batch.
-    state: bytes | None = None
+    rows: int = 0
+    # Of an iterable data set, after the batch or the end.
+    snapshot: Snapshot | None = None
 
 
 def flush_output() -> None:
@@ -62,6 +64,7 @@ class Worker:
         self._start_failure: Failure | None = None
         self._stream: Stream | None = None
         self._pass_number = -1
+        self._was_loaded = False
 
     def start(self, worker: int) -> None:
         self._id = worker
@@ -88,10 +91,11 @@ class Worker:
     def run(self, slot: _core.Slot) -> None:
         packer = Packer(slot, self._stays_on_host)
         try:
-            answer, rows = self._answer(slot, packer)
-            message = packer.pack(answer)
+            answer = self._answer(slot, packer)
+            message, rows = packer.pack(answer), answer.rows
         except EndOfStream:
-            message, rows = pickle.dumps(Answer(has_ended=True)), 0
+            snapshot = None if self._stream is None else self._stream.snapshot()
+            message, rows = pickle.dumps(Answer(has_ended=True, snapshot=snapshot)), 0
         except BaseException as error:
             key = slot.failed_key()
             sample = "" if key is None else f", loading sample {key!r:.200}"
@@ -106,31 +110,33 @@ class Worker:
         multiprocessing.util._run_finalizers()  # type: ignore[attr-defined]
         flush_output()
 
-    def _answer(self, slot: _core.Slot, packer: Packer) -> tuple[Answer, int]:
+    def _answer(self, slot: _core.Slot, packer: Packer) -> Answer:
         loader = self._loader
         if self._start_failure is not None:
-            return Answer(failure=self._start_failure), 0
+            return Answer(failure=self._start_failure)
         order = pickle.loads(slot.order())
-        state = None
+        snapshot = None
         if isinstance(loader.dataset, IterableDataset):
-            stream = self._find_stream(order)
-            samples, state = stream.read(), stream.state()
+            stream = self._find_stream(order, slot)
+            samples, snapshot = stream.read(slot), stream.snapshot()
         else:
             seed, keys = order
             seeding.seed_generators(seed)
             samples = read_samples(loader, keys, slot)
         collate = packer.collate if loader.collate_fn is default_collate else loader.collate_fn
-        answer = Answer(collate(samples), state=None if state is None else pickle.dumps(state))
-        return answer, count_rows(loader, samples)
+        return Answer(collate(samples), rows=count_rows(loader, samples), snapshot=snapshot)
 
-    def _find_stream(self, order: StreamOrder) -> Stream:
+    def _find_stream(self, order: StreamOrder, slot: _core.Slot) -> Stream:
         """A worker that has replaced a dead one, or resumes, first catches up."""
         if self._pass_number != order.pass_number:
+            # After a pass of its own, a worker's data set is where it should be.
+            start = order.start if self._pass_number < 0 else stream_place()
+            self._was_loaded |= start["state"] is not None
             self._pass_number, self._stream = order.pass_number, None
             if order.seed is not None:
                 seeding.seed_generators(order.seed)
-            self._stream = Stream(self._loader, order.start)
+            self._stream = Stream(self._loader, start, self._was_loaded)
         if self._stream is None:
             raise EndOfStream
-        self._stream.wind_to(order.batches_before)
+        self._stream.wind_to(order.batches_before, slot)
         return self._stream
