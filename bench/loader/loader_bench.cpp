@@ -3,6 +3,8 @@
 #include <benchmark/benchmark.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <csignal>
 #include <filesystem>
 #include <fstream>
 #include <string>
@@ -110,6 +112,30 @@ void first_batch(benchmark::State& state, const std::string& device, WorkerMode 
   }
 }
 
+/// From a SIGKILL until the worker's replacement runs.
+void worker_replacement(benchmark::State& state) {
+  const LogSink sink = set_log_sink([](LogLevel, std::string_view) {});
+  DataLoader loader(subset(large_row_data(), std::vector<std::size_t>(1)), {.num_workers = 1});
+  const auto wait_for_another = [&](int than) {
+    int pid = 0;
+    while ((pid = loader.worker_pids()[0]) == 0 || pid == than) usleep(100);
+    return pid;
+  };
+  int pid = wait_for_another(0);
+  double slowest_seconds = 0;
+  for ([[maybe_unused]] auto iteration : state) {
+    loader.epoch(0).next();
+    const auto start = std::chrono::steady_clock::now();
+    kill(pid, SIGKILL);
+    pid = wait_for_another(pid);
+    const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
+    state.SetIterationTime(time.count());
+    slowest_seconds = std::max(slowest_seconds, time.count());
+  }
+  state.counters["slowest_ms"] = slowest_seconds * 1e3;
+  set_log_sink(sink);
+}
+
 void by_workers(benchmark::internal::Benchmark* benchmark) {
   benchmark->ArgName("workers")->Arg(0)->RangeMultiplier(4)->Range(1,
                                                                    detail::cpu_limits().usable());
@@ -129,6 +155,7 @@ BENCHMARK_CAPTURE(first_batch, cpu_threads, "cpu", WorkerMode::thread)
     ->Apply(by_workers)
     ->Iterations(5);
 BENCHMARK_CAPTURE(first_batch, cuda, "cuda", WorkerMode::process)->Apply(by_workers)->Iterations(5);
+BENCHMARK(worker_replacement)->UseManualTime()->Unit(benchmark::kMillisecond)->Iterations(200);
 
 }  // namespace
 }  // namespace pinfeed::bench_loader
