@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from pinfeed import vision
+from pinfeed._arguments import bucketed_sampler, subset, weighted_sampler
 from pinfeed._core import (
     CudaError,
     Dataset,
@@ -15,7 +16,6 @@ from pinfeed._core import (
     SharedMemoryError,
     Tensor,
     WorkerError,
-    bucketed_sampler,
     concatenate,
     cuda_device_count,
     empty_cache,
@@ -26,9 +26,7 @@ from pinfeed._core import (
     open_mnist,
     open_tokens,
     random_split,
-    subset,
     tar_members,
-    weighted_sampler,
 )
 from pinfeed._core import version as _version
 from pinfeed._loader import Loader

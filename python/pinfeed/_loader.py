@@ -82,6 +82,7 @@ class Loader:
         output: Output = "auto",
     ) -> None:
         _check_arguments(dataset, sampler, output)
+        device = f"cuda:{device}" if isinstance(device, int) else device or "cpu"
         if output == "auto" and find_spec("torch") is not None:
             output = "torch"
         if output == "torch":

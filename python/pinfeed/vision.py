@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import operator
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from enum import Enum
+from typing import Any, Literal
 
 from pinfeed import _core
+from pinfeed._arguments import as_list
 
 __all__ = [
     "CenterCrop",
@@ -26,14 +29,32 @@ __all__ = [
     "train_transform",
 ]
 
-_Size = int | tuple[int, int]
-_Interpolation = Literal["bilinear", "bicubic"]
+_Size = int | Sequence[int]
+_Interpolation = Literal["bilinear", "bicubic"] | Enum | int
 _DType = Literal["uint8", "float32", "float16", "bfloat16"]
 _Layout = Literal["nchw", "nhwc"]
 
 
+def _numbers(size: Any) -> list[int]:
+    is_many = isinstance(size, Sequence) or getattr(size, "ndim", 0) > 0
+    try:
+        numbers = [operator.index(side) for side in (size if is_many else [size])]
+    except TypeError:
+        numbers = []
+    if len(numbers) not in (1, 2) or min(numbers) < 0:
+        raise ValueError(f"size is {size!r}. Give one positive integer, or height and width.")
+    return numbers
+
+
 def _sides(size: _Size) -> tuple[int, int]:
-    return (size, size) if isinstance(size, int) else size
+    numbers = _numbers(size)
+    return numbers[0], numbers[-1]
+
+
+def _filter_name(interpolation: _Interpolation) -> str:
+    """Also takes torchvision's InterpolationMode and Pillow's numbers."""
+    value: Any = interpolation.value if isinstance(interpolation, Enum) else interpolation
+    return {2: "bilinear", 3: "bicubic"}.get(value, str(value))
 
 
 class Step:
@@ -56,13 +77,12 @@ class Resize(Step):
     as_pillow_13: bool = False
 
     def _native(self) -> _core.Step:
-        if isinstance(self.size, int):
-            return _core.Step.resize(
-                self.size, self.interpolation, self.max_size or 0, self.as_pillow_13
-            )
+        size, name = _numbers(self.size), _filter_name(self.interpolation)
+        if len(size) == 1:
+            return _core.Step.resize(size[0], name, self.max_size or 0, self.as_pillow_13)
         if self.max_size is not None:
             raise ValueError("Resize takes max_size only with a size of one number.")
-        return _core.Step.resize_to(self.size, self.interpolation, self.as_pillow_13)
+        return _core.Step.resize_to(size, name, self.as_pillow_13)
 
 
 @dataclass(frozen=True)
@@ -81,8 +101,8 @@ class RandomResizedCrop(Step):
     interpolation: _Interpolation = "bilinear"
 
     def _native(self) -> _core.Step:
-        size = _sides(self.size)
-        return _core.Step.random_resized_crop(size, self.scale, self.ratio, self.interpolation)
+        size, name = _sides(self.size), _filter_name(self.interpolation)
+        return _core.Step.random_resized_crop(size, self.scale, self.ratio, name)
 
 
 @dataclass(frozen=True)
@@ -129,7 +149,7 @@ class Normalize(Step):
     std: Sequence[float] = (0.229, 0.224, 0.225)
 
     def _native(self) -> _core.Step:
-        return _core.Step.normalize(self.mean, self.std)
+        return _core.Step.normalize(as_list(self.mean), as_list(self.std))
 
 
 @dataclass(frozen=True)
@@ -177,9 +197,11 @@ def _require(value: object, kind: type) -> None:
 
 
 def _pipeline(
-    transform: Transform | Sequence[Transform], exif_orientation: bool
+    transform: Transform | Sequence[Step] | Sequence[Transform], exif_orientation: bool
 ) -> _core.ImagePipeline:
-    views = transform if isinstance(transform, Sequence) else [transform]
+    views: Sequence[Any] = transform if isinstance(transform, Sequence) else [transform]
+    if not any(isinstance(view, Transform) for view in views):
+        views = [Transform(views)]
     for view in views:
         _require(view, Transform)
     return _core.ImagePipeline([view._native() for view in views], exif_orientation)
@@ -188,13 +210,14 @@ def _pipeline(
 class ImageFolder(_core.Dataset):
     """The images in ROOT/CLASS/**/, or those of a FileList, as the fields `image` and `label`.
 
-    Several transforms, each with a field of its own, are several views of one decode.
+    A list of steps is one Transform. Several transforms, each with a field of its own, are several
+    views of one decode.
     """
 
     def __init__(
         self,
         source: str | os.PathLike[str] | _core.FileList,
-        transform: Transform | Sequence[Transform],
+        transform: Transform | Sequence[Step] | Sequence[Transform],
         *,
         exif_orientation: bool = False,
     ) -> None:
@@ -216,7 +239,7 @@ class ImageShards(_core.Dataset):
     def __init__(
         self,
         pattern: str | os.PathLike[str],
-        transform: Transform | Sequence[Transform],
+        transform: Transform | Sequence[Step] | Sequence[Transform],
         *,
         image: str | None = None,
         label: str = "",

@@ -185,3 +185,52 @@ def test_the_stub_names_all_that_the_extension_has():
 def compile_stub(path):
     text = path.read_text().replace("version: str", "version = ''", 1)
     return compile("from __future__ import annotations\n" + text, path, "exec")
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [([20],), ((20, 30), transforms.InterpolationMode.BICUBIC), ([30, 20], 3)],
+    ids=str,
+)
+def test_a_list_of_steps_takes_torchvisions_forms_of_arguments(photos, arguments):
+    mean = torch.tensor([0.5, 0.25, 0.125])
+    ours = [vision.Resize(*arguments), vision.CenterCrop([8]), vision.Normalize(mean, mean)]
+    theirs = [transforms.Resize(*arguments), transforms.CenterCrop([8]), transforms.ToTensor()]
+    theirs = transforms.Compose([*theirs, transforms.Normalize(mean, mean)])
+    batch = next(iter(pinfeed.Loader(vision.ImageFolder(photos, ours), num_workers=0)))
+    assert_same(batch["image"][0], ImageFolder(photos, theirs)[0][0])
+
+
+@pytest.mark.parametrize(
+    ("step", "words"),
+    [
+        (vision.CenterCrop((1, 2, 3)), "height and width"),
+        (vision.Resize(2.5), "size is 2.5"),
+        (vision.Resize((8, 8), transforms.InterpolationMode.NEAREST), "nearest"),
+    ],
+)
+def test_a_steps_bad_argument_is_named(photos, step, words):
+    with pytest.raises((ValueError, pinfeed.Error), match=words):
+        vision.ImageFolder(photos, [step])
+
+
+@pytest.mark.parametrize("form", [torch.tensor, np.array])
+def test_weights_lengths_and_indices_may_be_tensors_or_arrays(numbers, form):
+    def order(sampler):
+        return column(pinfeed.Loader(three, sampler=sampler, num_workers=0))
+
+    three = pinfeed.subset(numbers, form([7, 5, 9]))
+    assert order(pinfeed.weighted_sampler(form([0.0, 1.0, 0.0]))) == [5, 5, 5]
+    assert sorted(order(pinfeed.bucketed_sampler(form([3, 1, 2])))) == [5, 7, 9]
+
+
+@pytest.mark.parametrize("output", ["torch", "numpy", "dlpack"])
+def test_a_device_may_be_none_or_a_number_with_any_output(numbers, output):
+    def outcome(device):
+        try:
+            return pinfeed.Loader(numbers, device=device, output=output, num_workers=0).device
+        except (pinfeed.Error, ValueError) as error:
+            return str(error)
+
+    assert outcome(None) == "cpu"
+    assert outcome(0) == outcome("cuda:0") != "cpu"

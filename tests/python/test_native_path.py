@@ -186,3 +186,12 @@ def test_a_pretrained_resnet_gives_identical_logits(imagenet_sample):
     assert len(expected.argmax(1).unique()) > len(folder) // 2
     assert_same(logits(pinfeed.DataLoader(folder, 50, num_workers=2, native=True)), expected)
     assert_same(logits((b["image"], 0) for b in pinfeed.Loader(native, 50)), expected)
+
+
+def test_the_same_seed_gives_the_same_native_draws_in_any_epoch(photos):
+    loader, seen = pinfeed.DataLoader(ImageFolder(photos, training()), 8, native=True), []
+    for seed in (0, 0, 1):
+        torch.manual_seed(seed)
+        seen.append(torch.cat([images for images, _ in itertools.islice(loader, 3)]))
+    assert [torch.equal(seen[0], other) for other in seen[1:]] == [True, False]
+    assert loader.current_epoch == 3

@@ -35,7 +35,10 @@ def moved_on(place: dict[str, Any], batches: int, snapshot: Snapshot | None) -> 
         return place | {"batches": batches}
     if snapshot.pickled is None:
         return place | {"batches": batches, "failure": snapshot.failure}
-    return stream_place(pickle.loads(snapshot.pickled), batches, snapshot.has_ended)
+    state = pickle.loads(snapshot.pickled)
+    if state is None:
+        return place | {"batches": batches}
+    return stream_place(state, batches, snapshot.has_ended)
 
 
 @dataclass

@@ -65,7 +65,8 @@ class Stream:
     """
 
     def __init__(self, loader: DataLoader[Any], start: dict[str, Any], was_loaded: bool) -> None:
-        self._dataset: Any = loader.dataset
+        dataset: Any = loader.dataset
+        self._dataset = dataset
         self._batch_size = loader.batch_size
         self._drop_last = loader.drop_last
         self._collate: Callable[[Any], Any] = loader.collate_fn
@@ -73,7 +74,7 @@ class Stream:
         self.batches: int = start["state_batches"]
         self._may_reopen = was_loaded and self.batches == 0
         if start["state"] is not None:
-            self._dataset.load_state_dict(copy.deepcopy(start["state"]))
+            dataset.load_state_dict(copy.deepcopy(start["state"]))
         self._samples: Iterator[Any] = iter(() if self._has_ended else self._dataset)
 
     def read(self, slot: _core.Slot | None = None) -> Any:
