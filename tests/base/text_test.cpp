@@ -1,10 +1,16 @@
 #include <gtest/gtest.h>
 
+#include <pinfeed/detail/html.hpp>
 #include <pinfeed/detail/text.hpp>
 
 #include "support/errors.hpp"
 
 namespace pinfeed::detail {
+
+TEST(HtmlText, LeavesNoMarkupAndNoControlCharacter) {
+  EXPECT_EQ(pinfeed::detail::html_text("<a b='\"'>&\x1b\né"),
+            "&#60;a b=&#39;&#34;&#39;&#62;&#38;\\x1b\né");
+}
 
 TEST(Text, FormatsBytesInBinaryUnits) {
   EXPECT_EQ(format_bytes(1023), "1023 B");

@@ -4,6 +4,7 @@
 #include <bit>
 #include <map>
 
+#include <pinfeed/detail/html.hpp>
 #include <pinfeed/detail/replay.hpp>
 #include <pinfeed/detail/text.hpp>
 
@@ -31,15 +32,6 @@ constexpr double kPlotWidth = 910;
 /// The last colour is for all the remaining tags.
 constexpr std::size_t kTagColours = 8;
 
-std::string html_text(std::string_view text) {
-  std::string html;
-  for (const char c : text) {
-    const bool special = std::string_view("<>&\"'").find(c) != std::string_view::npos;
-    html += special ? fmt::format("&#{};", static_cast<int>(c)) : std::string(1, c);
-  }
-  return html;
-}
-
 std::string tag_html(const std::string& tag) {
   if (tag.empty()) return "(no tag)";
   return html_text(printable(tag.substr(0, 200))) + (tag.size() > 200 ? "…" : "");
@@ -62,7 +54,7 @@ std::string figures_html(const ReplayResult& result) {
   add("Operations", std::to_string(result.operations));
   add("Retries", std::to_string(result.stats.num_alloc_retries));
   html += "</dl>\n";
-  if (result.error) html += "<pre>" + html_text(printable_lines(result.error->what())) + "</pre>\n";
+  if (result.error) html += "<pre>" + html_text(result.error->what()) + "</pre>\n";
   return html;
 }
 

@@ -6,7 +6,7 @@
 #include <cmath>
 #include <utility>
 
-#include <pinfeed/detail/text.hpp>
+#include <pinfeed/detail/html.hpp>
 
 #include "measure/words.hpp"
 
@@ -64,18 +64,6 @@ std::string line_svg(const PlotLine& line, const PlotAxis& x, const PlotAxis& y)
 }
 
 }  // namespace
-
-std::string html_text(std::string_view text) {
-  std::string html;
-  for (const char letter : printable_lines(text)) {
-    if (std::string_view("&<>\"'").find(letter) == std::string_view::npos) {
-      html += letter;
-    } else {
-      html += fmt::format("&#{};", static_cast<int>(letter));
-    }
-  }
-  return html;
-}
 
 PlotAxis axis_up_to(double most, std::string title) {
   constexpr double kMostSteps = 6;

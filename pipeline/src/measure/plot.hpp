@@ -6,9 +6,6 @@
 
 namespace pinfeed::detail {
 
-/// Any text, as text inside an element or a quoted attribute.
-std::string html_text(std::string_view text);
-
 struct PlotPoint {
   double x = 0;
   double y = 0;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include <pinfeed/detail/html.hpp>
 #include <pinfeed/tune.hpp>
 
 #include "measure/plot.hpp"
