@@ -14,7 +14,14 @@ namespace pinfeed {
 
 namespace detail {
 struct TarTable;
-}
+
+/// Where a member lies, and what tells if it still does.
+struct TarPlace {
+  std::size_t shard = 0;
+  std::uint64_t offset = 0;
+  std::uint32_t header_check = 0;
+};
+}  // namespace detail
 
 struct TarOptions {
   /// Where gzipped shards are unpacked, once. Empty is $PINFEED_CACHE, or else pinfeed/ in
@@ -31,10 +38,8 @@ struct TarMember {
   /// What follows the base name's first dot, in lower case: "jpg", "left.png".
   std::string_view extension{};
   std::size_t size_bytes = 0;
-  /// Where it lies, and what tells if it still does.
-  std::size_t shard = 0;
-  std::uint64_t offset = 0;
-  std::uint32_t header_check = 0;
+  /// For the index alone.
+  detail::TarPlace place{};
 };
 
 /// The samples of WebDataset shards: the members of one shard whose names are equal up to the base

@@ -35,8 +35,9 @@ std::span<const detail::TarTable::Member> members_of_sample(const detail::TarTab
 
 TarMember public_member(const detail::TarTable& table, std::size_t sample,
                         const detail::TarTable::Member& member) {
-  return {table.extensions[member.extension], member.size, shard_of_sample(table, sample),
-          member.offset, member.header_check};
+  return {table.extensions[member.extension],
+          member.size,
+          {shard_of_sample(table, sample), member.offset, member.header_check}};
 }
 
 bool is_sound_table(const detail::TarTable& table) {
@@ -194,28 +195,28 @@ void TarIndex::read(const TarMember& member, std::span<std::byte> destination) c
   if (destination.size() > member.size_bytes) {
     sources::fail("cannot read {} bytes of a member of {}.", destination.size(), member.size_bytes);
   }
-  const std::string& path = table_->plain_tars.at(member.shard);
+  const std::string& path = table_->plain_tars.at(member.place.shard);
   const sources::Descriptor shard(open(path.c_str(), O_RDONLY | O_CLOEXEC));
   std::array<char, sources::kTarBlockBytes> header{};
   std::array<iovec, 2> parts{
       {{header.data(), header.size()}, {destination.data(), destination.size()}}};
   const bool is_read =
-      shard.is_open() && read_parts(shard.get(), parts, member.offset - header.size());
+      shard.is_open() && read_parts(shard.get(), parts, member.place.offset - header.size());
   if (!is_read && errno != 0) {
     sources::fail<SampleError>("cannot read {}: {}.", path, detail::errno_text(errno));
   }
   if (!is_read ||
-      sources::tar_header_check({header.data(), header.size()}) != member.header_check) {
+      sources::tar_header_check({header.data(), header.size()}) != member.place.header_check) {
     sources::fail<SampleError>("{} has changed since it was indexed.\n  Scan the shards again.",
                                path);
   }
 }
 
 void TarIndex::will_need(const TarMember& member) const noexcept {
-  if (member.shard >= table_->plain_tars.size()) return;
+  if (member.place.shard >= table_->plain_tars.size()) return;
   const sources::Descriptor shard(
-      open(table_->plain_tars[member.shard].c_str(), O_RDONLY | O_CLOEXEC));
-  posix_fadvise(shard.get(), static_cast<off_t>(member.offset - sources::kTarBlockBytes),
+      open(table_->plain_tars[member.place.shard].c_str(), O_RDONLY | O_CLOEXEC));
+  posix_fadvise(shard.get(), static_cast<off_t>(member.place.offset - sources::kTarBlockBytes),
                 static_cast<off_t>(member.size_bytes + sources::kTarBlockBytes),
                 POSIX_FADV_WILLNEED);
 }
