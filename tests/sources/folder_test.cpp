@@ -63,6 +63,32 @@ TEST_F(Folders, EmptyClassesAndLooseFilesGetAWarning) {
   EXPECT_THAT(log.warnings(), ::testing::ElementsAre(says("loose.jpg"), says("ant")));
 }
 
+TEST_F(Folders, TakeEveryNameOfAReadableFormatAndWarnOfOtherImages) {
+  const Texts readable{"cat/a.jfif", "cat/b.JPE", "cat/c.pbm", "cat/d.pnm"};
+  touch(readable);
+  touch({"cat/IMG_1.HEIC", "cat/x/2.avif", "cat/notes.txt"});
+  EXPECT_EQ(names_in(scan()), readable);
+  EXPECT_EQ(names_in(FileList::scan_flat(folder.path())), readable);
+  FileList::scan_flat(folder.path(), {.extensions = {"txt"}});
+  const auto warning = says("2 image(s)", "cat/IMG_1.HEIC", "left out");
+  EXPECT_THAT(log.warnings(), ::testing::ElementsAre(warning, warning));
+}
+
+TEST_F(Folders, ThatLookLikeSplitsGetAWarning) {
+  touch({"tractor/1.jpg", "train/1.jpg"});
+  scan();
+  EXPECT_TRUE(log.warnings().empty());
+  touch({"Val/cat/1.jpg"});
+  scan();
+  EXPECT_THAT(log.warnings(), ::testing::ElementsAre(says("Val, tractor, train", "splits")));
+}
+
+TEST_F(Folders, ALinkedClassMayBeNamedLikeAnImage) {
+  touch({"cat/1.jpg"});
+  std::filesystem::create_symlink("cat", folder.path() / "lion.jpg");
+  EXPECT_EQ(names_in(scan()), (Texts{"cat/1.jpg", "lion.jpg/1.jpg"}));
+}
+
 TEST_F(Folders, WithNothingToLoadSayWhatWasLookedForAndFound) {
   EXPECT_THAT(error_of([&] { FileList::scan_classes(folder.path() / "gone"); }),
               says("gone", "No such file"));

@@ -16,8 +16,8 @@ struct FileTable;
 
 struct ScanOptions {
   /// The endings of the files to take, in any letter case. Empty takes every file.
-  std::vector<std::string> extensions = {".jpg", ".jpeg", ".png",  ".ppm",  ".bmp",
-                                         ".pgm", ".tif",  ".tiff", ".webp", ".gif"};
+  std::vector<std::string> extensions = {".jpg",  ".jpeg", ".png", ".ppm",  ".bmp", ".pgm", ".tif",
+                                         ".tiff", ".webp", ".gif", ".jfif", ".jpe", ".pbm", ".pnm"};
 };
 
 struct ListOptions {

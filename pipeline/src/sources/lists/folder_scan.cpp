@@ -40,8 +40,8 @@ void move_names(Folder& folder, StringPool& names) {
   std::size_t others = 0;
   std::vector<std::string> examples;
   for (const Folder& folder : folders) {
-    others += folder.other_files;
-    if (folder.other_files > 0 && examples.size() < 3) examples.push_back(folder.other_example);
+    others += folder.others.count;
+    if (folder.others.count > 0 && examples.size() < 3) examples.push_back(folder.others.example);
   }
   const bool images = options.extensions == ScanOptions().extensions;
   fail(
@@ -62,6 +62,40 @@ void warn_of_empty_classes(const detail::FileTable& table) {
   if (empty.empty()) return;
   report(LogLevel::warning, "in {}, these class folders hold nothing to load but take a label: {}.",
          table.root, listed(empty));
+}
+
+void warn_of_foreign_images(const std::string& root, const std::list<Folder>& folders,
+                            const ScanOptions& options) {
+  if (options.extensions != ScanOptions().extensions) return;
+  std::size_t count = 0;
+  std::string example;
+  for (const Folder& folder : folders) {
+    if (count == 0)
+      example = path_below(path_below(root, folder.name), folder.foreign_images.example);
+    count += folder.foreign_images.count;
+  }
+  if (count == 0) return;
+  report(LogLevel::warning,
+         "{} image(s), such as {}, are in a format that cannot be read: left out. Convert them to "
+         "JPEG or PNG.",
+         count, example);
+}
+
+/// "train" alone is a class in several well-known data sets.
+void warn_of_splits_as_classes(const detail::FileTable& table) {
+  bool has_training = false;
+  bool has_held_out = false;
+  for (const std::string& name : table.classes) {
+    const std::string lower = ascii_lower(name);
+    has_training = has_training || lower == "train" || lower == "training";
+    for (const char* usual : {"val", "valid", "validation", "test", "testing"}) {
+      has_held_out = has_held_out || lower == usual;
+    }
+  }
+  if (!has_training || !has_held_out) return;
+  report(LogLevel::warning,
+         "the classes in {} are {}. If those are splits, load one of these folders instead.",
+         table.root, listed(table.classes));
 }
 
 }  // namespace
@@ -101,6 +135,8 @@ detail::FileTable scan_class_folders(const std::filesystem::path& root,
            loose.size(), table.root, loose[0]);
   }
   warn_of_empty_classes(table);
+  warn_of_splits_as_classes(table);
+  warn_of_foreign_images(table.root, folders, options);
   return table;
 }
 
@@ -112,6 +148,7 @@ detail::FileTable scan_flat_folder(const std::filesystem::path& root, const Scan
   reserve_names(table.names, folders);
   for (Folder& folder : folders) move_names(folder, table.names);
   if (table.names.size() == 0) fail_without_files(table.root, folders, options);
+  warn_of_foreign_images(table.root, folders, options);
   return table;
 }
 

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
 #include <memory>
 #include <mutex>
@@ -27,6 +28,18 @@ EntryKind kind_of_entry(DIR* folder, const dirent& entry) {
   if (fstatat(dirfd(folder), entry.d_name, &status, 0) != 0) return EntryKind::file;
   if (S_ISREG(status.st_mode)) return EntryKind::file;
   return S_ISDIR(status.st_mode) ? EntryKind::folder : EntryKind::other;
+}
+
+bool has_lower_ending(std::string_view name, std::string_view ending) {
+  return name.size() > ending.size() &&
+         std::equal(ending.rbegin(), ending.rend(), name.rbegin(),
+                    [](char want, char have) { return want == ascii_lower(have); });
+}
+
+bool is_foreign_image(std::string_view name) {
+  static constexpr std::array<std::string_view, 9> kEndings{
+      ".heic", ".heif", ".avif", ".jxl", ".jp2", ".dng", ".cr2", ".nef", ".dcm"};
+  return std::ranges::any_of(kEndings, [&](auto one) { return has_lower_ending(name, one); });
 }
 
 bool lies_in_itself(const Folder& folder) {
@@ -77,12 +90,14 @@ class FolderWalk {
   }
 
  private:
-  bool is_wanted(std::string_view name) const {
-    return extensions_.empty() || std::ranges::any_of(extensions_, [&](const std::string& ending) {
-             return name.size() > ending.size() &&
-                    std::equal(ending.rbegin(), ending.rend(), name.rbegin(),
-                               [](char want, char have) { return want == ascii_lower(have); });
-           });
+  bool has_wanted_ending(std::string_view name) const {
+    return std::ranges::any_of(extensions_,
+                               [&](const std::string& one) { return has_lower_ending(name, one); });
+  }
+
+  const Folder* keep(Folder folder) {
+    const std::lock_guard lock(mutex_);
+    return &folders_.emplace_back(std::move(folder));
   }
 
   [[noreturn]] void fail_to_read(const Folder& folder) const {
@@ -100,8 +115,7 @@ class FolderWalk {
     if (lies_in_itself(folder)) return;
     const std::vector<std::string> subfolders = read_entries(stream.get(), folder);
 
-    const std::lock_guard lock(mutex_);
-    const Folder* kept = &folders_.emplace_back(std::move(folder));
+    const Folder* kept = keep(std::move(folder));
     for (const std::string& subfolder : subfolders) {
       tasks_.run([this, kept, below = name.empty() ? subfolder : path_below(name, subfolder)] {
         visit(below, kept);
@@ -119,13 +133,19 @@ class FolderWalk {
       if (entry == nullptr) break;
       const std::string_view name = entry->d_name;
       if (is_ignored_name(name)) continue;
-      const EntryKind kind = kind_of_entry(stream, *entry);
+      const bool has_ending = has_wanted_ending(name);
+      // A stat for each link, or on a disk that tells no types, would cost more than all the rest.
+      // Only a class's name is worth it: a folder taken for a file is an error when it is loaded.
+      const bool is_trusted = has_ending && folder.parent != nullptr &&
+                              (entry->d_type == DT_LNK || entry->d_type == DT_UNKNOWN);
+      const EntryKind kind = is_trusted ? EntryKind::file : kind_of_entry(stream, *entry);
       if (kind == EntryKind::folder) {
         subfolders.emplace_back(name);
-      } else if (kind == EntryKind::file && is_wanted(name)) {
+      } else if (kind == EntryKind::file && (has_ending || extensions_.empty())) {
         files.push_back(name);
-      } else if (folder.other_files++ == 0 || name < folder.other_example) {
-        folder.other_example = name;
+      } else {
+        folder.others.add(name);
+        if (is_foreign_image(name)) folder.foreign_images.add(name);
       }
     }
     if (errno != 0) fail_to_read(folder);

@@ -5,12 +5,23 @@
 #include <cstddef>
 #include <list>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
 #include "sources/io/string_pool.hpp"
 
 namespace pinfeed::sources {
+
+/// How many files there are, and the first of their names.
+struct FileTally {
+  std::size_t count = 0;
+  std::string example{};
+
+  void add(std::string_view name) {
+    if (count++ == 0 || name < example) example = name;
+  }
+};
 
 struct Folder {
   /// From the root, whose own is empty.
@@ -19,9 +30,9 @@ struct Folder {
   std::pair<dev_t, ino_t> identity{};
   /// The files that were looked for, in byte order.
   StringPool files{};
-  /// For messages: how many others there are, and the name of one.
-  std::size_t other_files = 0;
-  std::string other_example{};
+  /// For messages: the others, and those of them that are images of a format that cannot be read.
+  FileTally others{};
+  FileTally foreign_images{};
 };
 
 /// `root`, then every folder below it in no fixed order, read in parallel. Links are followed,
