@@ -114,6 +114,39 @@ TEST_F(Lists, KeepAMissingFileForTheLoaderToReport) {
   EXPECT_THAT(refusal("path,label\ngone.jpg,0\n"), says("line 2", "gone.jpg", "root"));
 }
 
+TEST_F(Lists, OfIdsGetTheEndingThatTheFilesHave) {
+  const FileList files = read("id,breed\ngone,pug\na,pug\nb,collie\n");
+  EXPECT_EQ(names_in(files), (Texts{"gone.jpg", "a.jpg", "b.jpg"}));
+  EXPECT_EQ(labels_in(files), (Numbers{1, 1, 0}));
+  EXPECT_EQ(names_in(read("id\nbare\n")), Texts{"bare"});
+}
+
+TEST_F(Lists, BesideTheirFilesFolderNameItAsTheRoot) {
+  const std::string advice = "Set root to " + (folder.path() / "x").string();
+  EXPECT_THAT(refusal("image,label\né.png,1\n"), says(advice));
+  EXPECT_THAT(refusal("id,label\né,1\n"), says(advice));
+  EXPECT_THAT(refusal("/x/é.png,1\n"), says("relative to root"));
+}
+
+TEST_F(Lists, DoNotQuietlyTakeMasksOrRowNumbersForLabels) {
+  EXPECT_THAT(refusal("image,mask\na.jpg,b.jpg\n"), says("line 2", "b.jpg", "label_column"));
+  EXPECT_THAT(refusal("a.jpg b.jpg\n"), says("line 1", "b.jpg", "label_column"));
+  std::string text;
+  for (int row = 0; row < 20; ++row) text += std::to_string(row) + " a.jpg\n";
+  read(text + "0 b.jpg\n");
+  read("label path\n" + text);
+  EXPECT_TRUE(log.warnings().empty());
+  read(text);
+  EXPECT_THAT(log.warnings(), ::testing::ElementsAre(says("20 lines", "row numbers")));
+}
+
+TEST_F(Lists, MatchClassesThatAreNumbersByNameAndNeverByPlace) {
+  const ListOptions options{.classes = {"1", "2"}};
+  EXPECT_EQ(labels_in(read("a.jpg,1\nb.jpg,1.0\na.jpg,02\n", options)), (Numbers{0, 0, 1}));
+  EXPECT_THAT(refusal("a.jpg,0\n", options), says("line 1", "none of the 2 classes"));
+  EXPECT_EQ(labels_in(read("a.jpg,1\n", {.classes = {"cat", "dog"}})), Numbers{1});
+}
+
 TEST_F(Lists, NameTheLineThatIsAmbiguous) {
   EXPECT_THAT(refusal("a.jpg,1\n\nb.jpg,\n"), says("list.csv, line 3", "label is missing"));
   EXPECT_THAT(refusal("a.jpg,\nb.jpg,1\n"), says("line 2"));

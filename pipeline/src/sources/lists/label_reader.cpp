@@ -24,6 +24,7 @@ std::optional<Number> parse_whole_text(std::string_view text) {
 LabelReader::LabelReader(std::string_view file, const std::vector<std::string>& classes)
     : file_(file), classes_(classes) {
   for (const std::string& name : classes) {
+    if (parse_whole_text<std::int64_t>(name)) has_numbers_as_names_ = true;
     if (!numbers_.emplace(with_joined_accents(name), std::ssize(numbers_)).second) {
       fail("the class {} is given twice.", excerpt(name));
     }
@@ -59,7 +60,12 @@ std::optional<std::int64_t> LabelReader::as_number(std::string_view label, std::
 std::int64_t LabelReader::find_given_class(std::string_view label, std::size_t line) const {
   if (const auto known = numbers_.find(label); known != numbers_.end()) return known->second;
   const std::optional<std::int64_t> number = as_number(label, line);
-  if (!number || *number < 0 || *number >= std::ssize(classes_)) {
+  if (const auto known = number ? numbers_.find(std::to_string(*number)) : numbers_.end();
+      known != numbers_.end()) {
+    return known->second;
+  }
+  // Among classes that are named 1 to 10, a 0 is a mistake and not the first of them.
+  if (!number || has_numbers_as_names_ || *number < 0 || *number >= std::ssize(classes_)) {
     fail("{}, line {}: the label {} is none of the {} classes: {}.", file_, line, excerpt(label),
          classes_.size(), listed(classes_));
   }

@@ -33,6 +33,7 @@ class LabelReader {
   std::vector<std::int64_t> labels_;
   std::string first_label_;
   std::size_t first_line_ = 0;
+  bool has_numbers_as_names_ = false;
 };
 
 }  // namespace pinfeed::sources

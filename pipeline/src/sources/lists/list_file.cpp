@@ -27,6 +27,7 @@ class ListParser {
     require_some_file();
     table_.root = list_.root;
     if (layout_.label_column) labels_.move_into(table_);
+    if (layout_.are_labels_guessed) warn_of_unique_labels();
     return std::move(table_);
   }
 
@@ -62,6 +63,7 @@ class ListParser {
   void add(const Row& row) {
     std::string path(row.cell(layout_.path_column));
     check(row, path);
+    if (!has_extension(path)) path += layout_.missing_ending;
     if (path.find('\\') != std::string::npos) {
       // Looking at every file would be slow on a network disk, so the first decides.
       if (!turns_backslashes_) turns_backslashes_ = !list_.has_file_as_written(path);
@@ -82,8 +84,36 @@ class ListParser {
     }
     fail(
         "{}, line {}: there is no file {}, and none of the others that were tried is there.\n"
-        "  Relative paths start from {}. Set root to the folder that they should start from.",
-        list_.file, layout_.first_line, path_below(list_.root, table_.names[0]), list_.root);
+        "  {}",
+        list_.file, layout_.first_line, path_below(list_.root, table_.names[0]), root_advice());
+  }
+
+  /// A list often lies beside the folder that holds its files.
+  std::string root_advice() const {
+    constexpr std::size_t kMostEntries = 256;
+    const std::string name(table_.names[0]);
+    if (name.starts_with('/')) return "Correct the paths, or make them relative to root.";
+    const std::string start = fmt::format("Relative paths start from {}. Set root to", list_.root);
+    std::error_code error;
+    std::filesystem::directory_iterator entry(list_.root, error);
+    for (std::size_t i = 0; i < kMostEntries && entry != end(entry); ++i, entry.increment(error)) {
+      const std::string folder = entry->path();
+      if (entry->is_directory(error) && ending_on_disk(list_, folder, {name})) {
+        return fmt::format("{} {}, which has that file.", start, folder);
+      }
+    }
+    return start + " the folder that they should start from.";
+  }
+
+  void warn_of_unique_labels() const {
+    constexpr std::size_t kFewestRows = 16;
+    std::vector<std::int64_t> labels = table_.labels;
+    std::ranges::sort(labels);
+    if (labels.size() < kFewestRows || std::ranges::adjacent_find(labels) != labels.end()) return;
+    report(LogLevel::warning,
+           "{}: no two of the {} lines have the same label. If those are row numbers or captions, "
+           "set label_column to \"-\".",
+           list_.file, labels.size());
   }
 
   ListSource list_;

@@ -142,6 +142,13 @@ std::optional<std::size_t> other_column(const ListSource& list, const LayoutGues
     }
     found = column;
   }
+  for (const Row& row : guess.rows) {
+    if (!found || !has_extension(row.cell(*found)) || !list.has_file(row.cell(*found))) continue;
+    fail(
+        "{}, line {}: {} is a second file, such as a mask, and not a label.\n"
+        "  Set label_column to \"-\" to load the first without labels.",
+        list.file, row.line, excerpt(row.cell(*found)));
+  }
   if (found && layout.header) {
     report(LogLevel::info, "{}: the labels are taken from the column {}.", list.file,
            excerpt(layout.header->cell(*found)));
@@ -172,6 +179,19 @@ bool ListSource::has_file(std::string_view name) const {
          (turned != name && has_file_as_written(name));
 }
 
+std::optional<std::string> ending_on_disk(const ListSource& list, std::string_view folder,
+                                          const std::vector<std::string>& names) {
+  std::vector<std::string> endings{""};
+  for (const std::string& ending : ScanOptions().extensions) endings.push_back(ending);
+  endings.insert(endings.end(), {".JPG", ".JPEG", ".PNG"});
+  for (const std::string& ending : endings) {
+    for (const std::string& name : names) {
+      if (list.has_file(path_below(folder, name) + ending)) return ending;
+    }
+  }
+  return std::nullopt;
+}
+
 std::string name_key(std::string_view name) {
   std::string key = ascii_lower(name);
   std::erase_if(key, [](unsigned char c) {
@@ -200,7 +220,13 @@ ListLayout find_layout(const ListSource& list) {
   layout.columns = (layout.header ? *layout.header : guess.rows.front()).cells.size();
   if (list.options->label_column != "-") {
     layout.label_column = named_label_column(list, layout);
+    layout.are_labels_guessed = !layout.label_column;
     if (!layout.label_column) layout.label_column = other_column(list, guess);
+  }
+  if (!layout.paths_have_extensions) {
+    std::vector<std::string> names;
+    for (const Row& row : guess.rows) names.emplace_back(row.cell(layout.path_column));
+    layout.missing_ending = ending_on_disk(list, list.root, names).value_or("");
   }
   return layout;
 }

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include <pinfeed/file_list.hpp>
 
@@ -26,6 +27,11 @@ struct ListSource {
   std::string spelling_on_disk(std::string name) const;
 };
 
+/// The image ending with which one of `names` is a file below `folder`, or "" if one is a file as
+/// it is.
+std::optional<std::string> ending_on_disk(const ListSource& list, std::string_view folder,
+                                          const std::vector<std::string>& names);
+
 struct ListLayout {
   char separator = kWholeLine;
   /// The lines before it are a title or the header.
@@ -36,6 +42,10 @@ struct ListLayout {
   /// A row with more cells has a separator in the wrong place.
   std::size_t columns = 1;
   bool paths_have_extensions = false;
+  /// What turns a path into a file's name, where the list gives only IDs.
+  std::string missing_ending{};
+  /// No header or option says that the label column is one.
+  bool are_labels_guessed = false;
 };
 
 /// Tries each separator and column on the first rows, and takes the one under which most cells
