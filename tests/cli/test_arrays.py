@@ -64,6 +64,26 @@ def test_token_files_come_in_windows(pinfeed, tmp_path):
     assert "--token-dtype" in pinfeed("check", files[0], "--window", 5, code=2).stderr
 
 
+def test_what_is_not_bare_tokens_is_not_read_as_tokens(pinfeed, tmp_path):
+    def refusal(name, *flags):
+        flags = ("--window", 4, "--token-dtype", "uint16", *flags)
+        return pinfeed("check", tmp_path / name, *flags, code=1).stderr
+
+    tokens = np.arange(8, dtype="<u2")
+    np.savez(tmp_path / "a.npz", tokens)
+    assert "zip" in refusal("a.npz")
+    np.save(tmp_path / "a.npy", tokens)
+    assert "offset_bytes must be 0" in refusal("a.npy", "--token-offset", 4)
+    (tmp_path / "a.bin.gz").write_bytes(gzip.compress(tokens.tobytes()))
+    assert "gunzip" in refusal("a.bin.gz")
+    for magic in 20240520, 20240801:
+        header = np.array([magic, 1, len(tokens)] + [0] * 253, dtype="<i4")
+        (tmp_path / "a.bin").write_bytes(header.tobytes() + tokens.tobytes())
+        assert "1024" in refusal("a.bin")
+    flags = ("--window", 8, "--token-dtype", "uint16", "--token-offset", 1024)
+    assert np.array_equal(pinfeed.dump(tmp_path / "a.bin", *flags)["tokens"], [tokens])
+
+
 def test_mnist_is_recognised_from_its_folder_or_its_images(pinfeed, real_data, tmp_path):
     folder = real_data("mnist")
     files = sorted(folder.glob("*.gz"))

@@ -2,16 +2,38 @@
 
 #include "sources/arrays/array.hpp"
 #include "sources/io/fingerprint.hpp"
+#include "sources/io/gzip.hpp"
 #include "sources/io/messages.hpp"
 
 namespace pinfeed {
 namespace {
 
+/// Any bytes are valid tokens, so what is known to be something else must be told by its start.
+void require_bare_tokens(const std::filesystem::path& path, std::string_view start) {
+  if (const std::string_view packing = sources::foreign_packing(start); !packing.empty()) {
+    sources::fail("{} is packed with {}{}.\n  Save the tokens as a .npy file, or as bare integers.",
+                  path, packing, packing == "zip" ? ", as .npz and .pt files are" : "");
+  }
+  // The magic numbers 20240520 and 20240801.
+  if (start.starts_with("\x88\xd8\x34\x01") || start.starts_with("\xa1\xd9\x34\x01")) {
+    sources::fail("{} starts with llm.c's header.\n  Set offset_bytes to 1024, to skip it.", path);
+  }
+}
+
 sources::Array open_token_array(const std::filesystem::path& path, const TokenOptions& options) {
   const sources::InputFile file(path);
-  if (sources::is_npy(file.read_at(0, 6)) || path.extension() == ".gz") {
+  const std::string start = file.read_at(0, 10);
+  if (path.extension() == ".gz" && path.stem().extension() == ".bin") {
+    sources::fail("{} is gzipped, and bare tokens are read in place.\n  Unpack it with gunzip.",
+                  path);
+  }
+  if (sources::is_npy(start) || path.extension() == ".gz") {
+    if (options.offset_bytes > 0) {
+      sources::fail("{} has a header of its own, so offset_bytes must be 0.", path);
+    }
     return sources::Array::open(file, options.array);
   }
+  if (options.offset_bytes == 0) require_bare_tokens(path, start);
   if (!options.dtype) {
     sources::fail(
         "{} has no header that tells how wide its tokens are.\n"
