@@ -40,6 +40,11 @@ def test_the_train_transform_is_the_same_on_the_gpu(pinfeed, folder, gpu):
     assert_same(pinfeed.dump(*flags, "--device", "cuda", "--decode", "gpu"), pinfeed.dump(*flags))
 
 
+def test_a_tiff_in_lab_colours_is_refused_rather_than_unlike_pillow(pinfeed, tmp_path):
+    Image.new("LAB", (8, 8), (100, 20, 30)).save(tmp_path / "a.tif")
+    assert "Lab colours" in pinfeed("check", tmp_path / "a.tif", code=1).stdout
+
+
 def test_floats_are_normalised_as_in_torchvision(pinfeed, photos, route):
     pixels = pinfeed.dump(photos, *SMALL)["image"].astype(np.float32)
     mean, std = np.float32([0.485, 0.456, 0.406]), np.float32([0.229, 0.224, 0.225])

@@ -111,6 +111,10 @@ class TiffReader {
         format != SAMPLEFORMAT_UINT && format != SAMPLEFORMAT_VOID) {
       refuse_unsupported("TIFF", "signed or floating-point samples");
     }
+    // libtiff would convert them, to other colours than Pillow's.
+    if (tag<std::uint16_t>(TIFFTAG_PHOTOMETRIC) == PHOTOMETRIC_CIELAB) {
+      refuse_unsupported("TIFF", "Lab colours");
+    }
     // Pillow turns a TIFF upright as it loads it, unasked.
     const unsigned orientation = tag<std::uint16_t>(TIFFTAG_ORIENTATION);
     return {.size = size,
