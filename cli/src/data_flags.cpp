@@ -29,6 +29,8 @@ void DataFlags::declare(Flags& flags) {
     }
   };
   flags.custom("--classes", "A,B,...", take_classes, "A list's class names, in order");
+  flags.text("--image-member", "EXTENSION", image_member, "Of shards, such as left.png");
+  flags.text("--label-member", "EXTENSION", label_member, "Of shards, if it is not cls");
   flags.text("--split", "NAME", mnist_split, "Of an MNIST folder: train or t10k");
   flags.number("--window", tokens.window, "Read DATA as tokens, this many a sample", 1);
   flags.number("--stride", tokens.stride, "Tokens from one window to the next", 1);

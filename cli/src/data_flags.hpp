@@ -37,6 +37,9 @@ struct DataFlags {
   ListOptions list;
   std::string mnist_split;
   TarOptions tar;
+  /// Empty is the default of ShardMembers.
+  std::string image_member;
+  std::string label_member;
   /// Its `array` serves all arrays.
   TokenOptions tokens{.window = 0};
   vision::DecodeOptions decode;

@@ -81,8 +81,20 @@ Format format_of_file(const std::string& path) {
   std::error_code error;
   const std::filesystem::file_status status = std::filesystem::status(path, error);
   if (!std::filesystem::exists(status)) {
-    if (is_shard_name(path) || path.find_first_of("{*?[") != std::string::npos)
-      return Format::shards;
+    const bool is_pattern = path.find_first_of("{*?[") != std::string::npos;
+    const bool is_other_data =
+        is_image_name(path) || has_ending(path, {".npy", ".bin", ".csv", ".tsv", ".txt"});
+    if (path.find("://") != std::string::npos) {
+      throw Error(fmt::format("{} is not a local path.\n  Download the data, or mount its bucket.",
+                              detail::printable(path)));
+    }
+    if (is_pattern && is_other_data) {
+      throw Error(
+          fmt::format("there is no file {}, and only tar shards are found by a pattern.\n"
+                      "  Name the folder, or leave off the quotes so that the shell expands it.",
+                      detail::printable(path)));
+    }
+    if (is_shard_name(path) || is_pattern) return Format::shards;
     if (array_argument(path).file != path) return Format::arrays;
     throw Error(fmt::format("cannot open {}: {}.", detail::printable(path), error.message()));
   }

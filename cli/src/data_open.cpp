@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <optional>
 
+#include <pinfeed/detail/text.hpp>
+
 #include "data_flags.hpp"
 #include "output.hpp"
 
@@ -12,6 +14,16 @@ namespace {
 bool is_folder(const std::string& path) {
   std::error_code ignored;
   return std::filesystem::is_directory(path, ignored);
+}
+
+std::string first_members(const TarIndex& index) {
+  constexpr std::size_t kMostBytes = 100;
+  std::string names;
+  for (const TarMember& member : index.members(0)) {
+    if (names.size() > kMostBytes) return names + " and more";
+    names += (names.empty() ? "" : ", ") + detail::printable(member.extension);
+  }
+  return names;
 }
 
 class DataOpener {
@@ -47,20 +59,59 @@ class DataOpener {
       // The subfolders hold no images, so the files beside them are the data.
       classes.reset();
     }
-    if (classes) return images(*classes);
+    if (classes) {
+      refuse_flags_of_other_data(Format::classes);
+      return images(*classes);
+    }
     if (format == Format::flat) {
       tell(fmt::format("{} has images but no class folders, so there are no labels.", first_));
     }
     return open_as(format);
   }
 
+  /// Ignoring one would give other data than was asked for.
+  void refuse_flags_of_other_data(Format format) const {
+    const auto refuse = [this](bool is_misplaced, std::string_view flag, std::string_view data) {
+      if (!is_misplaced) return;
+      throw UsageError(fmt::format("{} is for {}, and {} is not read as that", flag, data, first_));
+    };
+    const DataFlags& given = *flags_;
+    const bool is_list = format == Format::list;
+    const bool is_tokens = format == Format::tokens;
+    const bool is_shards = format == Format::shards || format == Format::saved_shards;
+    const bool is_saved = format == Format::saved_list || format == Format::saved_shards ||
+                          ((is_shards || format == Format::members) && is_saved_shards());
+    refuse(!is_list && !is_saved && !given.root.empty(), "--root", "a list or a saved index");
+    refuse(!is_list && !given.list.path_column.empty(), "--path-column", "a list");
+    refuse(!is_list && !given.list.label_column.empty(), "--label-column", "a list");
+    refuse(!is_list && !given.list.classes.empty(), "--classes", "a list");
+    refuse(!is_shards && !given.image_member.empty(), "--image-member", "shards of images");
+    refuse(!is_shards && !given.label_member.empty(), "--label-member", "shards of images");
+    refuse(format != Format::mnist && !given.mnist_split.empty(), "--split", "an MNIST folder");
+    for (const auto& [is_given, flag] :
+         {std::pair(given.tokens.window > 0, "--window"),
+          std::pair(given.tokens.dtype.has_value(), "--token-dtype"),
+          std::pair(given.tokens.stride > 0, "--stride"),
+          std::pair(given.tokens.targets, "--targets"),
+          std::pair(given.tokens.offset_bytes > 0, "--token-offset")}) {
+      refuse(!is_tokens && is_given, flag, "tokens in a --window");
+    }
+  }
+
+  bool is_saved_shards() const {
+    return flags_->paths.size() == 1 && format_of_file(first_) == Format::saved_shards;
+  }
+
   Data open_as(Format format) const {
+    refuse_flags_of_other_data(format);
     if (format == Format::shards || format == Format::members || format == Format::saved_shards) {
       return shards(format == Format::members);
     }
     if (format == Format::arrays) return arrays();
     if (format == Format::tokens) return tokens();
-    if (format == Format::images) return images(FileList::from_paths(flags_->paths));
+    if (format == Format::images ||
+        (format == Format::flat && !is_folder(first_) && format_of_file(first_) == Format::images))
+      return images(FileList::from_paths(flags_->paths));
     if (flags_->paths.size() > 1) {
       throw UsageError("only shards, arrays, token files and images can be given several at once");
     }
@@ -83,16 +134,30 @@ class DataOpener {
   Data images(FileList files) const { return vision::ImageFolder(std::move(files), pipeline()); }
 
   Data shards(bool is_raw) const {
-    const bool is_saved =
-        flags_->paths.size() == 1 && format_of_file(first_) == Format::saved_shards;
-    const TarIndex index = is_saved ? TarIndex::load(first_, flags_->root, flags_->tar)
-                                    : TarIndex::scan_all(flags_->paths, flags_->tar);
-    const std::string image = vision::ShardMembers().image;
+    const TarIndex index = is_saved_shards() ? TarIndex::load(first_, flags_->root, flags_->tar)
+                                             : TarIndex::scan_all(flags_->paths, flags_->tar);
+    if (is_raw) return RawShards{index};
+    vision::ShardMembers members{.label = flags_->label_member};
     const auto is_image = [&](const std::string& extension) {
-      return (';' + image + ';').find(';' + extension + ';') != std::string::npos;
+      return (';' + members.image + ';').find(';' + extension + ';') != std::string::npos;
     };
-    if (is_raw || std::ranges::none_of(index.extensions(), is_image)) return RawShards{index};
-    return vision::ImageShards(index, pipeline());
+    if (!flags_->image_member.empty()) {
+      members.image = flags_->image_member;
+    } else if (members.label.empty() && std::ranges::none_of(index.extensions(), is_image)) {
+      tell(fmt::format(
+          "no member is named as an image, so all are read as bytes. The first sample has {}.\n"
+          "  To decode one of them, name it with --image-member.",
+          first_members(index)));
+      return RawShards{index};
+    }
+    vision::ImageShards shards(index, pipeline(), members);
+    if (!shards.has_labels()) {
+      tell(fmt::format(
+          "no member is named cls, so there are no labels. The first sample has {}.\n"
+          "  If one of them holds the label as a whole number, name it with --label-member.",
+          first_members(index)));
+    }
+    return shards;
   }
 
   Data arrays() const {

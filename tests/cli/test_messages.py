@@ -63,6 +63,33 @@ def test_data_that_is_missing_or_empty_exits_with_1(pinfeed, tmp_path):
     assert result.stdout == ""
 
 
+@pytest.mark.parametrize(
+    "flag",
+    [
+        "--classes cat,bee,ant",
+        "--root /",
+        "--label-column y",
+        "--path-column x",
+        "--image-member png",
+        "--label-member y",
+        "--split t10k",
+        "--targets",
+        "--stride 2",
+        "--token-offset 8",
+    ],
+)
+def test_a_flag_for_another_kind_of_data_is_not_ignored(pinfeed, photos, flag):
+    assert f"{flag.split()[0]} is for" in pinfeed("check", photos, *flag.split(), code=2).stderr
+
+
+def test_a_quoted_pattern_of_images_is_not_taken_for_shards(pinfeed, photos):
+    assert "leave off the quotes" in pinfeed("check", photos / "*/*.jpg", code=1).stderr
+
+
+def test_an_address_is_refused_as_no_local_path(pinfeed):
+    assert "not a local path" in pinfeed("check", "s3://bucket/photos", code=1).stderr
+
+
 def test_check_lists_each_unreadable_file(pinfeed, photos, spoilt):
     assert pinfeed.json("check", photos) == {"samples": 22, "unreadable": []}
     bad = [str(files_in(spoilt)[index]) for index in (1, 8)]
@@ -127,6 +154,8 @@ def test_no_output_replaces_an_input(pinfeed, photos, tmp_path):
     assert np.load(tmp_path / "data.npy").tolist() == list(range(5))
     photo = files_in(photos)[0]
     assert "replace" in pinfeed("preview", photo, "--out", photo, code=2).stderr
+    assert ".png" in pinfeed("preview", photos, "--out", photo, code=2).stderr
+    assert "not an index" in pinfeed("index", photos, "--out", photo, code=2).stderr
 
 
 def test_output_that_cannot_be_written_exits_with_1(pinfeed, photos):

@@ -57,6 +57,7 @@ def test_a_flat_folder_and_single_images_have_no_labels(pinfeed, photos, expecte
     first = {"image": expected["image"][:8], "index": np.arange(8)}
     assert_same(pinfeed.dump(photos / "ant", *SMALL), first)
     assert_same(pinfeed.dump(*files_in(photos)[:8], *SMALL), first)
+    assert_same(pinfeed.dump(*files_in(photos)[:8], "--format", "flat", *SMALL), first)
     assert "no class folders" in pinfeed("check", photos / "ant").stderr
     assert pinfeed.dump(photos, "--format", "flat", *SMALL).keys() == {"image", "index"}
 
@@ -72,6 +73,27 @@ def test_shards_are_named_by_pattern_folder_or_one_by_one(pinfeed, shards, expec
     patterns = [[shards / "{00..01}.tar"], [shards / "*.tar"], [shards], sorted(shards.iterdir())]
     for data in patterns:
         assert_same(pinfeed.dump(*data, *SMALL, "--device", device), expected)
+
+
+def test_members_of_other_names_are_shown_and_can_be_named(pinfeed, photos, expected, tmp_path):
+    shard = tmp_path / "a.tar"
+    write_tar(shard, {"0.left.jpg": files_in(photos)[0].read_bytes(), "0.y": b"7"})
+    assert "has left.jpg, y" in pinfeed("check", shard).stderr
+    assert "--label-member" in pinfeed("check", shard, "--image-member", "left.jpg").stderr
+    dump = pinfeed.dump(shard, "--image-member", "left.jpg", "--label-member", "y", *SMALL)
+    assert np.array_equal(dump["image"], expected["image"][:1])
+    assert dump["label"].tolist() == [7]
+
+
+@pytest.mark.parametrize("sizes", [(100, 100, 7), (7,)])
+def test_uneven_shards_give_every_rank_as_many_batches(pinfeed, tmp_path, sizes):
+    for shard, size in enumerate(sizes):
+        members = {f"{n}.txt": b"%d/%d" % (shard, n) for n in range(size)}
+        write_tar(tmp_path / f"{shard}.tar", members)
+    flags = ("--shuffle", "--world-size", 2, "--rank")
+    ranks = [rows_of(pinfeed.dump(tmp_path, *flags, rank), "txt") for rank in range(2)]
+    assert len(ranks[0]) == len(ranks[1]) == (sum(sizes) + 1) // 2
+    assert len(set(ranks[0] + ranks[1])) == sum(sizes)
 
 
 def test_ranks_that_start_together_unpack_a_shard_once(pinfeed, shards):

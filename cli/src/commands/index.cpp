@@ -23,6 +23,7 @@ class IndexCommand final : public Command {
 
   ExitCode run() override {
     for (const std::string& input : data_.paths) refuse_to_overwrite(input, file_);
+    protect_other_file();
     const Data data = data_.open();
     std::vector<std::string> classes;
     if (const auto* folder = std::get_if<vision::ImageFolder>(&data)) {
@@ -45,6 +46,18 @@ class IndexCommand final : public Command {
   }
 
  private:
+  /// It may be one of the files that DATA stands for.
+  void protect_other_file() const {
+    std::error_code ignored;
+    if (!std::filesystem::is_regular_file(file_, ignored) ||
+        std::filesystem::is_empty(file_, ignored)) {
+      return;
+    }
+    const Format format = format_of_file(file_);
+    if (format == Format::saved_list || format == Format::saved_shards) return;
+    throw UsageError(fmt::format("the output would replace {}, which is not an index", file_));
+  }
+
   DataFlags data_;
   std::string file_;
   bool json_ = false;

@@ -75,6 +75,10 @@ class PreviewCommand final : public Command {
 
   ExitCode run() override {
     for (const std::string& input : data_.paths) refuse_to_overwrite(input, file_);
+    if (const auto ending = std::filesystem::path(file_).extension();
+        !ending.empty() && ending != ".png" && ending != ".PNG") {
+      throw UsageError("--out: a preview is a PNG file, so its name must end in .png");
+    }
     // The same pixels as in any dtype and layout, before they are normalised.
     data_.dtype = DType::uint8;
     data_.layout = vision::Layout::nhwc;
