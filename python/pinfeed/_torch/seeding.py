@@ -53,18 +53,30 @@ class BorrowedGenerators:
     def __init__(self) -> None:
         # Swapping NumPy's generator is far quicker than restoring its state.
         self._own_numpy = np.random.MT19937(0)
+        self._small_numpy = np.random.SFC64(0)
 
     def __enter__(self) -> None:
         self._python = random.getstate()
         self._torch = torch.default_generator.get_state()
-        self._numpy_state: Any = np.random.get_state(legacy=False)
         self._numpy = np.random.get_bit_generator()  # type: ignore[attr-defined,unused-ignore]
+        self._gaussian = self._kept_gaussian()
         np.random.set_bit_generator(self._own_numpy)  # type: ignore[attr-defined,unused-ignore]
 
     def __exit__(self, *exception: object) -> None:
         np.random.set_bit_generator(self._numpy)  # type: ignore[attr-defined,unused-ignore]
-        # The swap drops the second of a pair of Gaussians.
-        if self._numpy_state["has_gauss"]:
-            np.random.set_state(self._numpy_state)
+        if self._gaussian is not None:
+            state: Any = np.random.get_state(legacy=False)
+            np.random.set_state(state | {"has_gauss": 1, "gauss": self._gaussian})
         torch.default_generator.set_state(self._torch)
         random.setstate(self._python)
+
+    def _kept_gaussian(self) -> float | None:
+        """The second of a pair, which a swap drops."""
+        # Copying a twister's state would add half to the cost of seeding a batch.
+        shared: Any = np.random.mtrand._rand
+        shared._bit_generator = self._small_numpy
+        try:
+            state = shared.get_state(legacy=False)
+        finally:
+            shared._bit_generator = self._numpy
+        return float(state["gauss"]) if state["has_gauss"] else None
