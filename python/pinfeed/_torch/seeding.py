@@ -72,7 +72,7 @@ class BorrowedGenerators:
 
     def _kept_gaussian(self) -> float | None:
         """The second of a pair, which a swap drops."""
-        # Copying a twister's state would add half to the cost of seeding a batch.
+        # Copying a twister's state would nearly double the cost of seeding a batch.
         shared: Any = np.random.mtrand._rand
         shared._bit_generator = self._small_numpy
         try:
