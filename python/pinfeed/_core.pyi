@@ -103,7 +103,12 @@ class Step:
     def center_crop(size: Sequence[int], /) -> Step: ...
     @staticmethod
     def random_resized_crop(
-        size: Sequence[int], scale: Sequence[float], ratio: Sequence[float], interpolation: str, /
+        size: Sequence[int],
+        scale: Sequence[float],
+        ratio: Sequence[float],
+        interpolation: str,
+        as_pillow_13: bool,
+        /,
     ) -> Step: ...
     @staticmethod
     def random_crop(size: Sequence[int], padding: int, if_needed: bool, /) -> Step: ...

@@ -99,10 +99,11 @@ class RandomResizedCrop(Step):
     scale: tuple[float, float] = (0.08, 1.0)
     ratio: tuple[float, float] = (3 / 4, 4 / 3)
     interpolation: _Interpolation = "bilinear"
+    as_pillow_13: bool = False
 
     def _native(self) -> _core.Step:
         size, name = _sides(self.size), _filter_name(self.interpolation)
-        return _core.Step.random_resized_crop(size, self.scale, self.ratio, name)
+        return _core.Step.random_resized_crop(size, self.scale, self.ratio, name, self.as_pillow_13)
 
 
 @dataclass(frozen=True)

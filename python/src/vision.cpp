@@ -36,11 +36,12 @@ void bind_steps(nb::module_& module) {
                   [](Sides size) {
                     return StepHandle{vision::CenterCrop{{size[0], size[1]}}};
                   })
-      .def_static("random_resized_crop",
-                  [](Sides size, Range scale, Range ratio, const std::string& filter) {
-                    return StepHandle{vision::RandomResizedCrop{
-                        {size[0], size[1]}, scale, ratio, interpolation_named(filter)}};
-                  })
+      .def_static(
+          "random_resized_crop",
+          [](Sides size, Range scale, Range ratio, const std::string& filter, bool as_pillow_13) {
+            return StepHandle{vision::RandomResizedCrop{
+                {size[0], size[1]}, scale, ratio, interpolation_named(filter), as_pillow_13}};
+          })
       .def_static("random_crop",
                   [](Sides size, int padding, bool if_needed) {
                     return StepHandle{vision::RandomCrop{{size[0], size[1]}, padding, if_needed}};

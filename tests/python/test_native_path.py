@@ -39,6 +39,11 @@ EXACT = {
     "max_size": lambda t: [t.Resize([40], max_size=45), t.CenterCrop((50, 20)), t.PILToTensor()],
     "grey": lambda t: [t.Grayscale(), t.Resize((9, 9)), t.ToTensor(), t.Normalize([0.5], [0.3])],
     "padded crop": lambda t: [t.Resize((20, 20)), t.RandomCrop(28, padding=4), t.ToTensor()],
+    "tall crop": lambda t: [
+        t.Resize((90, 30)),
+        t.RandomResizedCrop(25, (1, 1), (1 / 3, 1 / 3)),
+        t.ToTensor(),
+    ],
     "whole crop": lambda t: [
         t.Compose([t.Resize((60, 60)), t.RandomResizedCrop(25, (1, 1), (1, 1))]),
         t.RandomHorizontalFlip(1),

@@ -148,6 +148,22 @@ def test_other_threads_run_during_a_wait_and_ctrl_c_ends_it():
     assert not any(map(is_running, pids))
 
 
+def test_an_early_break_lets_a_worker_finish_the_sample_in_hand(tmp_path):
+    def sample(index):
+        if index == 1:
+            (tmp_path / "begun").touch()
+            time.sleep(1)
+            (tmp_path / "finished").touch()
+        return index
+
+    loader = pinfeed.DataLoader(Made(4, sample), num_workers=1)
+    for _ in loader:
+        wait_until((tmp_path / "begun").exists)
+        break
+    loader.close()
+    assert (tmp_path / "finished").exists()
+
+
 def test_a_signal_handler_can_save_the_state_during_a_wait():
     loader = pinfeed.DataLoader(Made(2, lambda index: time.sleep(index) or index), num_workers=1)
     saved = []

@@ -155,17 +155,22 @@ def _interpolation(step: Any) -> Literal["bilinear", "bicubic"]:
     return "bilinear" if mode in ("bilinear", 2) else "bicubic"
 
 
+def _has_pillow_13() -> bool:
+    return int(sys.modules["PIL"].__version__.partition(".")[0]) >= 13
+
+
 def _resize(step: Any) -> vision.Step:
     _require(step.size is not None, step, "it has no size")
     sides = _numbers(step.size)
     size = sides[0] if len(sides) == 1 else _sides(step)
-    pillow = int(sys.modules["PIL"].__version__.partition(".")[0])
-    return vision.Resize(size, _interpolation(step), step.max_size, as_pillow_13=pillow >= 13)
+    return vision.Resize(size, _interpolation(step), step.max_size, _has_pillow_13())
 
 
 def _random_resized_crop(step: Any) -> vision.Step:
     scale, ratio = (step.scale[0], step.scale[1]), (step.ratio[0], step.ratio[1])
-    return vision.RandomResizedCrop(_sides(step), scale, ratio, _interpolation(step))
+    return vision.RandomResizedCrop(
+        _sides(step), scale, ratio, _interpolation(step), _has_pillow_13()
+    )
 
 
 def _random_crop(step: Any) -> vision.Step:

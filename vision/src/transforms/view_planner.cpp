@@ -72,7 +72,7 @@ void ViewPlanner::draw(const Step& step) {
     crop_ = choose_crop(*padded, size_, rng_);
   } else if (const auto* both = std::get_if<RandomResizedCrop>(&step)) {
     crop_ = choose_crop(*both, size_, rng_);
-    resize_ = PendingResize{both->size, both->interpolation};
+    resize_ = PendingResize{both->size, both->interpolation, both->as_pillow_13};
   } else if (const auto* horizontal = std::get_if<RandomHorizontalFlip>(&step)) {
     flip(rng_.uniform() < horizontal->probability, false);
   } else if (const auto* vertical = std::get_if<RandomVerticalFlip>(&step)) {

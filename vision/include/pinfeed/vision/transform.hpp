@@ -56,6 +56,8 @@ struct RandomResizedCrop {
   /// The least and the most of width over height.
   std::array<double, 2> ratio{3.0 / 4.0, 4.0 / 3.0};
   Interpolation interpolation = Interpolation::bilinear;
+  /// As in Resize.
+  bool as_pillow_13 = false;
 };
 
 struct RandomCrop {
