@@ -21,6 +21,7 @@ function(pinfeed_test_suite name)
     target_include_directories(${name}_test PRIVATE ${PROJECT_SOURCE_DIR}/${arg_PRIVATE_HEADERS}/src)
   endif()
   gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES
+                       PROPERTIES LABELS ${name}
                        WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 endfunction()
 

@@ -58,7 +58,7 @@ void run_loader(benchmark::State& state, const FileList& files, const Transform&
 }
 
 void register_all(const FileList& files) {
-  const auto add = [&](const char* name, auto function, auto argument) {
+  const auto add = [&](const char* name, auto function, const auto& argument) {
     benchmark::RegisterBenchmark(name, function, files, argument)->Unit(benchmark::kMicrosecond);
   };
   add("stages/read_and_draw", run_stages, Depth::draws);

@@ -103,6 +103,9 @@ TEST(HostProgram, MayAllocateAndLogInAThreadWhileLoadersComeAndGo) {
 }
 
 TEST(HostProgram, ThatUsedOpenMpGetsBatchesOrATimeoutThatSuggestsThreads) {
+#ifdef __SANITIZE_THREAD__
+  GTEST_SKIP() << "ThreadSanitizer cannot see libgomp's synchronisation";
+#endif
   in_child([] {
     ASSERT_EQ(sum_with_openmp(), 4950);
     const Counting parallel{4, 4, [](std::size_t) { sum_with_openmp(); }};

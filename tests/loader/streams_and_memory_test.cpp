@@ -129,12 +129,12 @@ TEST_P(OnGpu, AHostThatRunsFarAheadOfItsGpuTakesNoMoreMemoryAndIsNotCountedAsWai
   Epoch epoch = loader.epoch(0);
   epoch.next();
   driver().synchronize(Stream{});
-  const double first_wait = loader.stats().wait_seconds;
   kernels_->sleep(nullptr, Ms(1500));
   while (epoch.next()) kernels_->sleep(nullptr, Ms(60));
   driver().synchronize(Stream{});
   EXPECT_LE(max_memory_reserved(), 6 * kBatchBytes);
-  EXPECT_LT(loader.stats().wait_seconds - first_wait, loader.stats().elapsed_seconds / 2);
+  // The host was held up for all of the long kernel, while the GPU had work.
+  EXPECT_GT(loader.stats().elapsed_seconds - loader.stats().wait_seconds, 1.0);
 }
 
 TEST_P(OnGpu, UnderACapItPrefetchesLessBeforeItGivesUpAndStaysUsable) {

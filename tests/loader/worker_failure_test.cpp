@@ -181,12 +181,15 @@ TEST(WorkerFailure, SoakOfRandomKillsLosesRepeatsAndChangesNoBatch) {
     DataLoader loader(dataset, options);
     loader.load_state(state);
     reference.load_state(state);
+    // One shot a batch at most: a sample that is killed again and again is rightly an error.
+    std::atomic<bool> may_shoot = true;
     const std::jthread killer([&](const std::stop_token& stop) {
       for (int shots = 0; !stop.stop_requested();) {
         std::this_thread::sleep_for(std::chrono::microseconds(random() % 8000));
         const int victim = loader.worker_pids()[random() % 4];
         const pid_t server = victim == 0 ? 0 : parent_of(victim);
         if (server == 0 || parent_of(server) != getpid() || !is_running(victim)) continue;
+        if (!may_shoot.exchange(false)) continue;
         const bool is_last = ++shots > 33;
         kill(is_last ? server : victim, SIGKILL);
         if (is_last) return;
@@ -199,6 +202,7 @@ TEST(WorkerFailure, SoakOfRandomKillsLosesRepeatsAndChangesNoBatch) {
             Epoch expected = reference.epoch(loader.current_epoch());
             for (const Batch& batch : loader.epoch(loader.current_epoch())) {
               ASSERT_TRUE(contents_of(batch) == contents_of(expected.next().value_or(Batch{})));
+              may_shoot = true;
             }
             ASSERT_FALSE(expected.next());
           }

@@ -24,7 +24,13 @@ auto running_threads() {
   return std::distance(std::filesystem::directory_iterator("/proc/self/task"), {});
 }
 
-TEST(ParallelScope, RunsOnAllItsThreadsAtOnceAndLeavesNoneBehind) {
+class ParallelScope : public ::testing::Test {
+#ifdef __SANITIZE_THREAD__
+  void SetUp() override { GTEST_SKIP() << "ThreadSanitizer cannot see libtbb's synchronisation"; }
+#endif
+};
+
+TEST_F(ParallelScope, RunsOnAllItsThreadsAtOnceAndLeavesNoneBehind) {
   const auto threads_before = running_threads();
   std::atomic<int> inside = 0;
   std::atomic<int> met = 0;
@@ -42,7 +48,7 @@ TEST(ParallelScope, RunsOnAllItsThreadsAtOnceAndLeavesNoneBehind) {
   EXPECT_TRUE(comes_true([&] { return running_threads() == threads_before; }));
 }
 
-TEST(ParallelScope, PassesAnExceptionOn) {
+TEST_F(ParallelScope, PassesAnExceptionOn) {
   const auto fail = [] { tbb::parallel_for(0, 100, [](int) { throw Error("unreadable"); }); };
   EXPECT_EQ(test::error_of([&] { run_in_parallel_scope(3, fail); }), "unreadable");
 }

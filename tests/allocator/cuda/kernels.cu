@@ -16,7 +16,7 @@ __global__ void spin(int milliseconds) {
 __global__ void visit_pattern(std::uint32_t* words, std::size_t count, std::uint32_t seed,
                               unsigned* wrong) {
   for (std::size_t i = blockIdx.x * blockDim.x + threadIdx.x; i < count;
-       i += gridDim.x * blockDim.x) {
+       i += std::size_t{gridDim.x} * blockDim.x) {
     const std::uint32_t expected = static_cast<std::uint32_t>(i) * 2654435761U + seed;
     if (wrong == nullptr) {
       words[i] = expected;
