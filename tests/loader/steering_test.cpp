@@ -34,14 +34,25 @@ struct ModelRun {
 
 TEST(Governor, GivesIdleCoresAllTheDecodingThatTheyCanDoWithoutAWait) {
   detail::Governor governor({16, 16, false, true}, 1);
-  ModelRun slow_model{0.1, 0.01, 0.5};
+  ModelRun slow_model{0.2, 0.01, 0.5};
   EXPECT_EQ(slow_model.run(governor, 200), 0);
   EXPECT_EQ(governor.offload_share(), 0);
 
   slow_model.step_seconds = 0.02;
   slow_model.run(governor, 100);
   EXPECT_EQ(slow_model.run(governor, 1000), 0);
-  EXPECT_NEAR(governor.offload_share(), 0.7, 0.15);
+  EXPECT_NEAR(governor.offload_share(), 0.84, 0.02) << "4.5 cores' worth";
+}
+
+TEST(Governor, TakesDecodingBackFromCoresThatTheStepNeeds) {
+  detail::Governor governor({16, 16, false, true}, 1);
+  ModelRun model{0.2, 0.01, 0.5};
+  for (int batch = 0; batch < 400; ++batch) {
+    model.step_seconds = governor.offload_share() < 0.8 ? 0.24 : 0.2;
+    model.run(governor, 1);
+  }
+  EXPECT_LT(model.stats.elapsed_seconds, 400 * 0.2 * 1.02);
+  EXPECT_LT(governor.offload_share(), 1);
 }
 
 TEST(Governor, LeavesAllToTheGpuWhileTheConsumerWaits) {

@@ -25,7 +25,7 @@ class Governor {
   double offload_share() const noexcept { return offload_share_; }
 
  private:
-  void adjust_offload(bool starves, double busy_cores);
+  void adjust_offload(bool training_suffers, double busy_cores);
   void adjust_workers(bool starves, double busy_cores);
 
   Freedom freedom_;
@@ -33,6 +33,8 @@ class Governor {
   double offload_share_;
   /// The CPU's share is kept under this, which a wait lowers and calm slowly lifts.
   double cpu_share_ceiling_ = 1;
+  /// Seconds a batch, when the GPU last did all the decoding.
+  double pace_without_decoding_ = 0;
   LoaderStats last_;
 };
 
