@@ -209,7 +209,8 @@ BARS = [
     ("decode-cpu", Figure("pinfeed, decode = cpu", ("pinfeed-cpu",))),
     ("photos", HARDWARE),
     ("photos", Figure("PyTorch DataLoader", BEST_PYTORCH.trials)),
-    *(("peers", peer) for peer in OTHERS),
+    # SPDL runs here without its own decoders, which a bare bar would not tell.
+    *(("peers", peer) for peer in OTHERS if peer.trials != ("spdl",)),
 ]
 
 
