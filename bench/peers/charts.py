@@ -36,7 +36,7 @@ def picture(height: int, parts: list[str]) -> str:
 def bars(rates: dict[str, float], machine: str) -> str:
     left, length, pitch = 235, 400, 26
     parts = [
-        text(14, 24, "JPEG files to training batches, images/s", bold=True),
+        text(14, 24, "Cached JPEG files to training batches, images/s", bold=True),
         text(14, 43, machine),
     ]
     for place, (name, rate) in enumerate(sorted(rates.items(), key=lambda bar: -bar[1])):
