@@ -84,8 +84,8 @@ void launch(Work work, Stream stream) {
     shared_bytes = Step::shared_bytes(work);
   }
   void* arguments = &work;
-  check_launch(
-      cudaLaunchKernel(kernel, Step::grid(work), Step::kThreads, &arguments, shared_bytes, stream));
+  check_launch(cudaLaunchKernel(reinterpret_cast<const void*>(kernel), Step::grid(work),
+                                Step::kThreads, &arguments, shared_bytes, stream));
 }
 
 }  // namespace
