@@ -84,8 +84,9 @@ void launch(Work work, Stream stream) {
     shared_bytes = Step::shared_bytes(work);
   }
   void* arguments = &work;
-  check_launch(cudaLaunchKernel(reinterpret_cast<const void*>(kernel), Step::grid(work),
-                                Step::kThreads, &arguments, shared_bytes, stream));
+  // CUDA 12.4 cannot deduce the type.
+  check_launch(cudaLaunchKernel<void(Work)>(kernel, Step::grid(work), Step::kThreads, &arguments,
+                                            shared_bytes, stream));
 }
 
 }  // namespace
