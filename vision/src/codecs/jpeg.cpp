@@ -1,12 +1,15 @@
+#include "codecs/jpeg.hpp"
+
 #include <algorithm>
 #include <array>
 #include <cstdio>
+#include <memory>
 #include <span>
 
 // After <cstdio>, which it needs.
 #include <jpeglib.h>
 
-#include "codecs/codec.hpp"
+#include "codecs/jpeg_entropy.hpp"
 #include "codecs/jpeg_markers.hpp"
 
 // The rule is Pillow's: running out of input is an error, and a warning of libjpeg is not.
@@ -14,10 +17,13 @@
 namespace pinfeed::vision::detail {
 namespace {
 
+/// Our entropy decoder has met damage.
+struct IrregularScan {};
+
 /// libjpeg reading from memory. Its callbacks throw: it holds nothing that unwinding would lose.
 class JpegReader {
  public:
-  explicit JpegReader(FileBytes file) : file_(file) {
+  JpegReader(FileBytes file, JpegEntropy entropy) : file_(file), entropy_(entropy) {
     info_.err = jpeg_std_error(&errors_);
     errors_.error_exit = fail;
     errors_.emit_message = [](j_common_ptr, int) {};
@@ -84,8 +90,19 @@ class JpegReader {
     const auto right = static_cast<JDIMENSION>(wanted.x + wanted.width + margin);
     JDIMENSION width = std::min(right, info_.output_width) - left;
     jpeg_crop_scanline(&info_, &left, &width);
+    if (entropy_ == JpegEntropy::ours) replace_entropy_decoder(static_cast<int>(left));
     if (wanted.y > 0) jpeg_skip_scanlines(&info_, static_cast<JDIMENSION>(wanted.y));
     return {static_cast<int>(left), wanted.y, static_cast<int>(width), wanted.height};
+  }
+
+  void replace_entropy_decoder(int left) {
+    JpegEntropyDecoder::Function* const place = JpegEntropyDecoder::place_in(info_);
+    if (place == nullptr) return;
+    decoder_ = std::make_unique<JpegEntropyDecoder>(info_, left);
+    *place = [](j_decompress_ptr info, JBLOCKROW* blocks) -> boolean {
+      if (static_cast<JpegReader*>(info->client_data)->decoder_->decode_mcu(blocks)) return TRUE;
+      throw IrregularScan();
+    };
   }
 
   void read_rows(const Raster& raster) {
@@ -130,6 +147,8 @@ class JpegReader {
   }
 
   FileBytes file_;
+  JpegEntropy entropy_;
+  std::unique_ptr<JpegEntropyDecoder> decoder_;
   jpeg_error_mgr errors_{};
   jpeg_source_mgr source_{};
   jpeg_decompress_struct info_{};
@@ -137,11 +156,22 @@ class JpegReader {
 
 }  // namespace
 
+std::optional<Raster> decode_jpeg_with(JpegEntropy entropy, FileBytes file, Size size, Rect wanted,
+                                       Scratch<Pixel>& memory) {
+  try {
+    return JpegReader(file, entropy).decode(size, wanted, memory);
+  } catch (const IrregularScan&) {
+    return std::nullopt;
+  }
+}
+
 const Codec kJpegCodec{
     [](FileBytes file) { return file.has_text(0, "\xff\xd8\xff"); },
     read_jpeg_markers,
     [](FileBytes file, const ImageHeader& header, Rect wanted, Scratch<Pixel>& memory) {
-      return JpegReader(file).decode(header.size, wanted, memory);
+      const auto image = decode_jpeg_with(JpegEntropy::ours, file, header.size, wanted, memory);
+      if (image) return *image;
+      return JpegReader(file, JpegEntropy::libjpeg).decode(header.size, wanted, memory);
     },
 };
 

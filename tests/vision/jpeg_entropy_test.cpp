@@ -1,0 +1,81 @@
+#include "codecs/jpeg.hpp"
+#include "damaged_jpegs.hpp"
+
+namespace pinfeed::vision::test {
+namespace {
+
+struct EntropyTally {
+  int decoded = 0;
+  int given_up = 0;
+};
+
+/// Decodes the whole and some parts with both entropy decoders.
+void compare_entropy_decoders(const std::string& path, int parts, EntropyTally& tally) {
+  const std::string bytes = read_file(path);
+  if (!bytes.starts_with("\xff\xd8")) return;
+  const detail::FileBytes file(std::as_bytes(std::span(bytes)));
+  detail::Scratch<detail::Pixel> our_memory;
+  detail::Scratch<detail::Pixel> their_memory;
+  Size size;
+  try {
+    size = detail::read_image_header(file, {.max_pixels = 10'000'000}).size;
+    decode_jpeg_with(detail::JpegEntropy::libjpeg, file, size, {0, 0, 1, 1}, their_memory);
+  } catch (const SampleError&) {
+    return;
+  }
+  Rng rng(bytes.size());
+  const auto below = [&](int count) { return static_cast<int>(rng.below(count)); };
+  for (int part = 0; part <= parts; ++part) {
+    detail::Rect wanted = detail::whole_rect(size);
+    if (part != 0) {
+      wanted = {below(size.width), below(size.height)};
+      wanted.width = 1 + below(size.width - wanted.x);
+      wanted.height = 1 + below(size.height - wanted.y);
+    }
+    const auto ours = decode_jpeg_with(detail::JpegEntropy::ours, file, size, wanted, our_memory);
+    ++(ours ? tally.decoded : tally.given_up);
+    if (!ours) continue;
+    const detail::Raster theirs =
+        decode_jpeg_with(detail::JpegEntropy::libjpeg, file, size, wanted, their_memory).value();
+    for (int y = wanted.y; y < wanted.y + wanted.height; ++y) {
+      const detail::Pixel* row = ours->at(wanted.x, y);
+      ASSERT_TRUE(std::equal(row, row + wanted.width, theirs.at(wanted.x, y)))
+          << path << ": row " << y << " of part " << part;
+    }
+  }
+}
+
+EntropyTally compare_entropy_decoders(const Paths& files, int parts) {
+  EntropyTally tally;
+  for (const std::string& file : files) compare_entropy_decoders(file, parts, tally);
+  return tally;
+}
+
+TEST(JpegEntropy, EqualsLibjpegsAndNeverGivesUpOnASoundFile) {
+  const TempFolder folder;
+  const EntropyTally tally = compare_entropy_decoders(make_images("jpegs", folder), 20);
+  EXPECT_GT(tally.decoded, 100);
+  EXPECT_EQ(tally.given_up, 0);
+}
+
+TEST(JpegEntropy, EqualsLibjpegsAndNeverGivesUpOnRealFiles) {
+  for (const char* name : {"imagenet-sample", "images/jpegsuite"}) {
+    const auto folder = real_data(name);
+    if (!folder) GTEST_SKIP() << "no real images";
+    const EntropyTally tally = compare_entropy_decoders(files_below(*folder), 1);
+    EXPECT_GT(tally.decoded, 100) << name;
+    EXPECT_EQ(tally.given_up, 0) << name;
+  }
+}
+
+TEST(JpegEntropy, EqualsLibjpegsOrGivesUpOnADamagedFile) {
+  const TempFolder sound;
+  const TempFolder folder;
+  const EntropyTally tally =
+      compare_entropy_decoders(damaged_jpegs(make_images("jpegs", sound), folder, 200), 2);
+  EXPECT_GT(tally.decoded, 100);
+  EXPECT_GT(tally.given_up, 100);
+}
+
+}  // namespace
+}  // namespace pinfeed::vision::test
