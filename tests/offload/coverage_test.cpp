@@ -44,6 +44,11 @@ TEST(KernelCoverage, LeavesSegmentsThatPillowRefusesToTheCpu) {
   EXPECT_FALSE(header_of(with_segment(file, '\xE2', std::string("ICC_PROFILE\0", 12))));
 }
 
+TEST(KernelCoverage, LeavesALongScanWhoseTablesAreCopiesOfEachOtherToTheCpu) {
+  EXPECT_TRUE(header_of(make_jpeg({.width = 640, .height = 480})));
+  EXPECT_FALSE(header_of(make_jpeg({.width = 640, .height = 480, .copied_tables = true})));
+}
+
 TEST(KernelCoverage, TakesNoMemoryForASizeThatTheScanCannotFill) {
   std::string file = make_jpeg({});
   EXPECT_FALSE(header_of(file.replace(file.find("\xFF\xC0") + 5, 4, "\x20\x01\x20\x01")));

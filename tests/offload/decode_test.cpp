@@ -56,6 +56,16 @@ TEST_P(Kernels, DecodeComponentsThatEachHaveTheirOwnCodes) {
   EXPECT_TRUE(equals_libjpeg(decode_whole(file), file));
 }
 
+TEST_P(Kernels, DecodeComponentsWhoseCodesAreCopiesOfEachOther) {
+  for (const JpegRecipe& recipe :
+       {JpegRecipe{.copied_tables = true},
+        JpegRecipe{.width = 640, .height = 480, .restart_interval = 5, .copied_tables = true}}) {
+    const std::string file = make_jpeg(recipe);
+    EXPECT_EQ(header_of(file).value().table_count, 1);
+    EXPECT_TRUE(equals_libjpeg(decode_whole(file), file));
+  }
+}
+
 TEST_P(Kernels, DecodeScansOfManyChunks) {
   const Sampling halved{3, 2, 2};
   for (const JpegRecipe& recipe :

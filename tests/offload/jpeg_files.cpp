@@ -43,6 +43,10 @@ void apply_recipe(const JpegRecipe& recipe, jpeg_compress_struct& info) {
     component.v_samp_factor = c == 0 ? sampling.luma_down : sampling.chroma_down;
     if (recipe.three_tables) component.dc_tbl_no = component.ac_tbl_no = c;
   }
+  if (recipe.copied_tables) {
+    *info.dc_huff_tbl_ptrs[1] = *info.dc_huff_tbl_ptrs[0];
+    *info.ac_huff_tbl_ptrs[1] = *info.ac_huff_tbl_ptrs[0];
+  }
   info.restart_interval = recipe.restart_interval;
   info.optimize_coding = recipe.optimised ? TRUE : FALSE;
   if (recipe.progressive) jpeg_simple_progression(&info);

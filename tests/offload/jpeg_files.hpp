@@ -37,6 +37,8 @@ struct JpegRecipe {
   bool rgb = false;
   /// A pair of Huffman tables for each component. Needs `optimised`.
   bool three_tables = false;
+  /// The chroma's Huffman tables are copies of the luma's.
+  bool copied_tables = false;
 };
 
 /// Encoded by libjpeg. Low qualities have 16-bit quantisation tables.

@@ -178,9 +178,17 @@ class HeaderReader {
     for (std::size_t c = 0; c < count; ++c) {
       const int tables = body[2 + 2 * c];
       if (body[1 + 2 * c] != frame_[3 * c] || !choose_tables(c, tables)) return false;
-      if (c == 0 || tables != body[2 * c]) header_.table_count = static_cast<int>(c) + 1;
+      if (c == 0 || !are_same_codes(tables, body[2 * c])) {
+        header_.table_count = static_cast<int>(c) + 1;
+      }
     }
     return count == 1 || is_ycbcr();
+  }
+
+  /// Some encoders write one pair of tables twice, under different numbers.
+  bool are_same_codes(int tables, int others) const {
+    return std::ranges::equal(dc_[tables >> 4], dc_[others >> 4]) &&
+           std::ranges::equal(ac_[tables & 3], ac_[others & 3]);
   }
 
   bool choose_tables(std::size_t c, int tables) {
