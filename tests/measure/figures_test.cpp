@@ -37,6 +37,17 @@ TEST(Verdict, AsksForAWorkerOnEachIdleCore) {
   EXPECT_THAT(verdict_on(starved_run(0)), says("calling thread", "raise num_workers to 8"));
 }
 
+TEST(Verdict, OfTuneAdvisesNoSettingThatItHasJustTried) {
+  const auto advice = [](const BenchResult& run) {
+    return to_text(TuneResult{.rows = {{.num_workers = run.stats.workers, .trials = {run}}}});
+  };
+  EXPECT_THAT(advice(starved_run(2)), says("Limited by 2 workers, with 8 cores to use."));
+  EXPECT_THAT(advice(starved_run(2)), Not(HasSubstr("raise num_workers")));
+  BenchResult idle = starved_run(8);
+  idle.stats.worker_seconds = 10;
+  EXPECT_THAT(advice(idle), says("prefetch_batches to 6"));
+}
+
 TEST(Verdict, OffersTheGpuOnlyWhereTheCoresAreBusyDecoding) {
   BenchResult run = starved_run(8);
   run.options.decode = Decode::cpu;

@@ -4,6 +4,7 @@
 
 #include <pinfeed/tune.hpp>
 
+#include "measure/verdict.hpp"
 #include "measure/words.hpp"
 
 namespace pinfeed {
@@ -76,7 +77,7 @@ std::string tune_advice(const TuneResult& result) {
           ? "the fastest"
           : percent_text(speed / best) + " of the fastest and within its noise";
   return fmt::format("Recommended, at {} samples/s, {}:\n{}\n{}", rate_text(speed), reason,
-                     options_to_paste(row), row.median().verdict);
+                     options_to_paste(row), verdict_on(row.median(), Remedies::untuned));
 }
 
 }  // namespace detail
