@@ -65,7 +65,7 @@ std::optional<offload::JpegHeader> header_of(const std::string& file) {
 /// One batch in flight, with its own copy of the files.
 class Lane {
  public:
-  Lane(Transform transform, std::size_t first_photo) {
+  Lane(Transform transform, std::size_t first_photo, std::uint32_t sync_point_slots) {
     std::string bytes;
     for (std::size_t row = 0; row < kRows; ++row) {
       const std::string& file = photos()[(first_photo + row) % photos().size()];
@@ -79,6 +79,11 @@ class Lane {
     files_ = device_memory(bytes.size());
     check(cudaMemcpy(files_.get(), bytes.data(), bytes.size(), cudaMemcpyHostToDevice));
     check(cudaMemset(rejections_.get(), 0, kRows * sizeof(std::uint32_t)));
+    if (sync_point_slots != 0) {
+      remembered_ = device_memory(sync_point_slots * sizeof(offload::SyncPoints));
+      check(cudaMemset(remembered_.get(), 0, sync_point_slots * sizeof(offload::SyncPoints)));
+      sync_points_ = {reinterpret_cast<offload::SyncPoints*>(remembered_.get()), sync_point_slots};
+    }
     check(cudaDeviceSynchronize());
     output_.data = images_.get();
 
@@ -105,7 +110,8 @@ class Lane {
     check(cudaMemcpyAsync(jobs_.get(), host_jobs_.get(), jobs.size(), cudaMemcpyHostToDevice,
                           stream_.get()));
     auto* rejections = reinterpret_cast<std::uint32_t*>(rejections_.get());
-    for (const offload::Work& work : plan.rounds(jobs_.get(), scratch_.get(), rejections)) {
+    for (const offload::Work& work :
+         plan.rounds(jobs_.get(), scratch_.get(), rejections, sync_points_)) {
       offload::run_on_gpu(work, stream_.get());
     }
   }
@@ -127,7 +133,7 @@ class Lane {
     offload::BatchPlan plan({output_}, kRows);
     const std::size_t first = turn_++ % kCropSets * kRows;
     for (std::size_t row = 0; row < kRows; ++row) {
-      plan.add_jpeg(files_.get() + offsets_[row], headers_[row], {&plans_[first + row], 1});
+      plan.add_jpeg(files_.get() + offsets_[row], headers_[row], {&plans_[first + row], 1}, row);
     }
     return plan;
   }
@@ -149,16 +155,18 @@ class Lane {
   std::shared_ptr<std::byte> images_ = device_memory(kRows * 3 * kSide * kSide * sizeof(bfloat16));
   std::shared_ptr<std::byte> rejections_ = device_memory(kRows * sizeof(std::uint32_t));
   std::shared_ptr<std::byte> files_;
+  std::shared_ptr<std::byte> remembered_;
+  offload::SyncPointTable sync_points_;
   std::shared_ptr<std::byte> scratch_;
   std::shared_ptr<std::byte> host_jobs_;
   std::shared_ptr<std::byte> jobs_;
 };
 
-void stage(benchmark::State& state, Transform transform) {
+void stage(benchmark::State& state, Transform transform, std::uint32_t sync_point_slots) {
   std::vector<Lane> lanes;
   lanes.reserve(state.range(0));
   for (std::int64_t i = 0; i < state.range(0); ++i)
-    lanes.emplace_back(transform, i * kRows).submit();
+    lanes.emplace_back(transform, i * kRows, sync_point_slots).submit();
   check(cudaDeviceSynchronize());
 
   std::int64_t batches = 0;
@@ -189,8 +197,9 @@ void in_flight(benchmark::internal::Benchmark* benchmark) {
   benchmark->ArgName("in_flight")->Arg(1)->Arg(3)->UseRealTime()->Unit(benchmark::kMicrosecond);
 }
 
-BENCHMARK_CAPTURE(stage, train, Transform::train)->Apply(in_flight);
-BENCHMARK_CAPTURE(stage, eval, Transform::eval)->Apply(in_flight);
+BENCHMARK_CAPTURE(stage, train, Transform::train, 0)->Apply(in_flight);
+BENCHMARK_CAPTURE(stage, eval, Transform::eval, 0)->Apply(in_flight);
+BENCHMARK_CAPTURE(stage, train_remembered, Transform::train, 1 << 16)->Apply(in_flight);
 BENCHMARK(header);
 
 }  // namespace

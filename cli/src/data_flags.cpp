@@ -47,6 +47,8 @@ void DataFlags::declare(Flags& flags) {
       .placeholder = "DTYPE";
   flags.size("--token-offset", tokens.offset_bytes, "What to skip at its start");
   flags.toggle("--exif-orientation", decode.exif_orientation, "Turn photos upright");
+  flags.size("--sync-points-bytes", decode.sync_points_bytes,
+             "GPU memory that speeds up JPEG decoding from the second epoch on");
   flags.number("--max-pixels", decode.max_pixels, "Refuse larger images", 1);
   flags.size("--max-file-bytes", decode.max_file_bytes, "Refuse larger image files");
   const auto take_header_limit = [this](const std::string& text) {

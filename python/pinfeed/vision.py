@@ -198,14 +198,20 @@ def _require(value: object, kind: type) -> None:
 
 
 def _pipeline(
-    transform: Transform | Sequence[Step] | Sequence[Transform], exif_orientation: bool
+    transform: Transform | Sequence[Step] | Sequence[Transform],
+    exif_orientation: bool,
+    sync_points_bytes: int,
 ) -> _core.ImagePipeline:
     views: Sequence[Any] = transform if isinstance(transform, Sequence) else [transform]
     if not any(isinstance(view, Transform) for view in views):
         views = [Transform(views)]
     for view in views:
         _require(view, Transform)
-    return _core.ImagePipeline([view._native() for view in views], exif_orientation)
+    if operator.index(sync_points_bytes) < 0:
+        raise ValueError(f"sync_points_bytes is {sync_points_bytes}. Use 0 or more.")
+    return _core.ImagePipeline(
+        [view._native() for view in views], exif_orientation, sync_points_bytes
+    )
 
 
 class ImageFolder(_core.Dataset):
@@ -221,8 +227,9 @@ class ImageFolder(_core.Dataset):
         transform: Transform | Sequence[Step] | Sequence[Transform],
         *,
         exif_orientation: bool = False,
+        sync_points_bytes: int = 0,
     ) -> None:
-        pipeline = _pipeline(transform, exif_orientation)
+        pipeline = _pipeline(transform, exif_orientation, sync_points_bytes)
         files = (
             source if isinstance(source, _core.FileList) else _core.FileList.scan_classes(source)
         )
@@ -245,6 +252,7 @@ class ImageShards(_core.Dataset):
         image: str | None = None,
         label: str = "",
         exif_orientation: bool = False,
+        sync_points_bytes: int = 0,
     ) -> None:
-        pipeline = _pipeline(transform, exif_orientation)
+        pipeline = _pipeline(transform, exif_orientation, sync_points_bytes)
         super().__init__(_core.image_shards(pattern, pipeline, image, label))

@@ -68,8 +68,9 @@ void make_transform(vision::Transform* self, const std::vector<StepHandle>& step
 }
 
 void make_pipeline(vision::ImagePipeline* self, std::vector<vision::Transform> views,
-                   bool exif_orientation) {
-  new (self) vision::ImagePipeline(std::move(views), {.exif_orientation = exif_orientation});
+                   bool exif_orientation, std::size_t sync_points_bytes) {
+  new (self) vision::ImagePipeline(std::move(views), {.exif_orientation = exif_orientation,
+                                                      .sync_points_bytes = sync_points_bytes});
 }
 
 AnyDataset images_in_shards(const std::filesystem::path& pattern,

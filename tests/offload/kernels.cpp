@@ -128,8 +128,8 @@ void Kernels::SetUp() {
 }
 
 KernelResult Kernels::run(const std::vector<KernelRow>& rows,
-                          const std::vector<ViewFormat>& formats,
-                          std::size_t scratch_budget_bytes) {
+                          const std::vector<ViewFormat>& formats, std::size_t scratch_budget_bytes,
+                          std::span<SyncPoints> remembered) {
   Arena arena(GetParam());
   std::vector<offload::OutputJob> outputs;
   for (const ViewFormat& format : formats) {
@@ -143,15 +143,21 @@ KernelResult Kernels::run(const std::vector<KernelRow>& rows,
                       std::vector<std::uint32_t>(rows.size())};
   const std::size_t rejection_bytes = rows.size() * sizeof(std::uint32_t);
   auto* rejections = reinterpret_cast<std::uint32_t*>(arena.filled(rejection_bytes, 0));
+  offload::SyncPointTable table{nullptr, static_cast<std::uint32_t>(remembered.size())};
+  if (!remembered.empty()) {
+    table.slots =
+        reinterpret_cast<SyncPoints*>(arena.copy(remembered.data(), remembered.size_bytes()));
+  }
   const std::vector<std::byte> jobs = plan.jobs();
   for (const offload::Work& work :
        plan.rounds(arena.copy(jobs.data(), jobs.size()),
-                   arena.filled(plan.scratch_bytes(), kPoison), rejections)) {
+                   arena.filled(plan.scratch_bytes(), kPoison), rejections, table)) {
     GetParam() == Processor::gpu ? offload::run_on_gpu(work, nullptr) : offload::run_on_host(work);
     ++result.rounds;
   }
 
   arena.read(result.rejections.data(), rejections, rejection_bytes);
+  if (!remembered.empty()) arena.read(remembered.data(), table.slots, remembered.size_bytes());
   for (std::size_t row = 0; row < rows.size(); ++row) {
     for (std::size_t view = 0; view < formats.size(); ++view) {
       Pixels& bytes = result.bytes[row].emplace_back(row_bytes(formats[view]));
@@ -162,10 +168,12 @@ KernelResult Kernels::run(const std::vector<KernelRow>& rows,
   return result;
 }
 
-std::optional<Pixels> Kernels::decode_whole(const std::string& file) {
+std::optional<Pixels> Kernels::decode_whole(const std::string& file,
+                                            std::span<SyncPoints> remembered) {
   const JpegHeader header = header_of(file).value();
-  KernelResult result = run({{file, {crop_plan({0, 0, header.width, header.height})}}},
-                            {rgb_format(header.width, header.height)});
+  KernelResult result =
+      run({{file, {crop_plan({0, 0, header.width, header.height})}}},
+          {rgb_format(header.width, header.height)}, BatchPlan::kScratchBudgetBytes, remembered);
   if (result.rejections[0] != 0) return std::nullopt;
   return std::move(result.bytes[0][0]);
 }

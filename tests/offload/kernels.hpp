@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -16,6 +17,7 @@ using vision::detail::ViewFormat;
 using vision::detail::ViewPlan;
 using vision::detail::offload::BatchPlan;
 using vision::detail::offload::JpegHeader;
+using vision::detail::offload::SyncPoints;
 using Pixels = std::vector<std::uint8_t>;
 
 /// A file with a plan for each view, or else each view's finished pixels.
@@ -52,9 +54,11 @@ class Kernels : public ::testing::TestWithParam<Processor> {
 
   static KernelResult run(const std::vector<KernelRow>& rows,
                           const std::vector<ViewFormat>& formats,
-                          std::size_t scratch_budget_bytes = BatchPlan::kScratchBudgetBytes);
+                          std::size_t scratch_budget_bytes = BatchPlan::kScratchBudgetBytes,
+                          std::span<SyncPoints> remembered = {});
   /// A covered file's pixels, or nothing if the kernels reject it.
-  static std::optional<Pixels> decode_whole(const std::string& file);
+  static std::optional<Pixels> decode_whole(const std::string& file,
+                                            std::span<SyncPoints> remembered = {});
 };
 
 }  // namespace pinfeed::test

@@ -113,6 +113,16 @@ TEST_F(GpuDecoding, DeliversTheCpusBatchesFromRealPhotosAndRejectsNone) {
   }
 }
 
+TEST_F(GpuDecoding, DeliversTheCpusBatchesFromRememberedSyncPointsOnAnyBudget) {
+  const TempFolder mixed;
+  write_mixed_files(mixed);
+  for (const auto& folder : {mixed.path(), real_data("imagenet-sample").value_or(mixed.path())}) {
+    for (const std::size_t bytes : {1, 10'000, 4'000'000}) {
+      expect_same_everywhere({folder, {vision::train_transform(64), {.sync_points_bytes = bytes}}});
+    }
+  }
+}
+
 TEST_F(GpuDecoding, DeliversTheCpusBatchesFromRealFilesOfEveryKind) {
   const auto folder = real_data("images");
   if (!folder) GTEST_SKIP() << "no real images";

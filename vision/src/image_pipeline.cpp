@@ -91,7 +91,7 @@ Schema ImagePipeline::schema() const {
 
 std::vector<DeviceStage> ImagePipeline::device_stages() const {
   if (!on_gpu_) return {};
-  return {detail::offload_stage(recipe_->formats)};
+  return {detail::offload_stage(recipe_->formats, options().sync_points_bytes)};
 }
 
 void ImagePipeline::load(std::span<const std::byte> file, Sample& out) const {

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include <pinfeed/error.hpp>
+#include <pinfeed/rng.hpp>
 
 #include "offload/kernels/blocks.hpp"
 #include "offload/kernels/output.hpp"
@@ -232,7 +233,7 @@ void BatchPlan::plan_image(Round& round, ImageJob& image) {
 }
 
 void BatchPlan::add_jpeg(const std::byte* file, const JpegHeader& header,
-                         std::span<const ViewPlan> plans) {
+                         std::span<const ViewPlan> plans, std::uint64_t sample_index) {
   Round& round = start_row();
   ReadArea area(header);
   for (const ViewPlan& plan : plans) {
@@ -241,6 +242,7 @@ void BatchPlan::add_jpeg(const std::byte* file, const JpegHeader& header,
   }
   ImageJob& image = images_.emplace_back();
   image.file = reinterpret_cast<const std::uint8_t*>(file);
+  image.key = Rng(sample_index).fork(header.scan_end)();
   image.header = header;
   image.row = rows_ - 1;
   image.mcus = area.mcus();
@@ -272,8 +274,8 @@ std::vector<std::byte> BatchPlan::jobs() const {
   return bytes;
 }
 
-std::vector<Work> BatchPlan::rounds(const void* jobs, void* scratch,
-                                    std::uint32_t* rejections) const {
+std::vector<Work> BatchPlan::rounds(const void* jobs, void* scratch, std::uint32_t* rejections,
+                                    SyncPointTable sync_points) const {
   const auto* outputs = static_cast<const OutputJob*>(jobs);
   const auto* views = reinterpret_cast<const ViewJob*>(outputs + outputs_.size());
   const auto* images = reinterpret_cast<const ImageJob*>(views + views_.size());
@@ -285,6 +287,7 @@ std::vector<Work> BatchPlan::rounds(const void* jobs, void* scratch,
     work.views = views + work.first_row * outputs_.size();
     work.images = images + round.first_image;
     work.rejections = rejections;
+    work.sync_points = sync_points;
     work.chunk_stride = choose_chunk_stride(work);
   }
   return all;

@@ -30,7 +30,9 @@ class BatchPlan {
 
   /// Adds a row. `file` is aligned to 16 bytes and readable up to the next multiple of 16. There
   /// is a plan for each output, which covers() accepts and whose window has the output's size.
-  void add_jpeg(const std::byte* file, const JpegHeader& header, std::span<const ViewPlan> plans);
+  /// Its synchronisation points are remembered under `sample_index`.
+  void add_jpeg(const std::byte* file, const JpegHeader& header, std::span<const ViewPlan> plans,
+                std::uint64_t sample_index = 0);
   /// Adds a row, with the finished pixels of each output.
   void add_pixels(std::span<const std::uint8_t* const> pixels);
 
@@ -39,7 +41,8 @@ class BatchPlan {
   /// To be copied to where the kernels can read it, aligned to 16 bytes.
   std::vector<std::byte> jobs() const;
   /// The launches, in order. `rejections` has a zero for each row, and may be null without JPEGs.
-  std::vector<Work> rounds(const void* jobs, void* scratch, std::uint32_t* rejections) const;
+  std::vector<Work> rounds(const void* jobs, void* scratch, std::uint32_t* rejections,
+                           SyncPointTable sync_points = {}) const;
 
  private:
   struct Round {

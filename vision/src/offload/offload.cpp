@@ -6,10 +6,12 @@
 #include <cstring>
 #include <memory>
 
+#include <pinfeed/detail/owner_process.hpp>
 #include <pinfeed/error.hpp>
 
 #include "offload/batch_plan.hpp"
 #include "offload/run.hpp"
+#include "offload/sync_point_memory.hpp"
 
 namespace pinfeed::vision::detail {
 namespace offload {
@@ -43,13 +45,14 @@ class ImageStage {
     }
   }
 
-  std::vector<Work> plan(StageBatch& batch) const {
+  std::vector<Work> plan(StageBatch& batch, SyncPointTable sync_points) const {
     std::vector<OutputJob> outputs = outputs_;
     for (std::size_t view = 0; view < views_.size(); ++view) {
       outputs[view].data = batch.output(views_[view].field).raw_data();
     }
     BatchPlan plan(std::move(outputs), batch.size());
     const std::span<const std::byte> jobs = batch.host_input(kJobField);
+    const std::byte* indices = batch.host_input("index").data();
     std::vector<ViewPlan> plans(views_.size());
     for (std::size_t row = 0; row < batch.size(); ++row) {
       const std::byte* job = jobs.data() + row * job_bytes(views_.size());
@@ -60,12 +63,14 @@ class ImageStage {
       } else {
         std::memcpy(plans.data(), job + sizeof(header), plans.size() * sizeof(ViewPlan));
         check_windows(plans);
-        plan.add_jpeg(batch.row(kFileField, row).device, header, plans);
+        plan.add_jpeg(batch.row(kFileField, row).device, header, plans,
+                      load<std::uint64_t>(indices + row * sizeof(std::int64_t)));
       }
     }
     const void* uploaded = batch.upload(plan.jobs());
     if (!plan.has_jpegs()) return plan.rounds(uploaded, nullptr, nullptr);
-    return plan.rounds(uploaded, batch.scratch(plan.scratch_bytes()), batch.rejections());
+    return plan.rounds(uploaded, batch.scratch(plan.scratch_bytes()), batch.rejections(),
+                       sync_points);
   }
 
  private:
@@ -114,7 +119,7 @@ Schema offload_fields(std::span<const ViewFormat> views) {
   return fields;
 }
 
-DeviceStage offload_stage(std::span<const ViewFormat> views) {
+DeviceStage offload_stage(std::span<const ViewFormat> views, std::size_t sync_points_bytes) {
   DeviceStage stage{.name = "images"};
   for (const Field& field : offload_fields(views)) stage.consumes.push_back(field.name);
   for (const ViewFormat& view : views) {
@@ -124,11 +129,18 @@ DeviceStage offload_stage(std::span<const ViewFormat> views) {
                                                 : Shape{view.channels, view.height, view.width}});
   }
   const auto images = std::make_shared<const offload::ImageStage>(views);
-  stage.run = [images](StageBatch& batch) {
-    for (const offload::Work& work : images->plan(batch)) offload::run_on_gpu(work, batch.stream());
+  const auto memory =
+      pinfeed::detail::make_process_owned<offload::SyncPointMemory>(sync_points_bytes);
+  stage.run = [images, memory](StageBatch& batch) {
+    const offload::SyncPointTable points = memory->on_gpu(batch.device(), batch.stream());
+    for (const offload::Work& work : images->plan(batch, points)) {
+      offload::run_on_gpu(work, batch.stream());
+    }
   };
-  stage.run_on_cpu = [images](StageBatch& batch) {
-    for (const offload::Work& work : images->plan(batch)) offload::run_on_host(work);
+  stage.run_on_cpu = [images, memory](StageBatch& batch) {
+    for (const offload::Work& work : images->plan(batch, memory->on_host())) {
+      offload::run_on_host(work);
+    }
   };
   return stage;
 }

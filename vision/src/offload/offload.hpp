@@ -18,7 +18,7 @@ namespace pinfeed::vision::detail {
 Schema offload_fields(std::span<const ViewFormat> views);
 
 /// Consumes those fields and writes the views.
-DeviceStage offload_stage(std::span<const ViewFormat> views);
+DeviceStage offload_stage(std::span<const ViewFormat> views, std::size_t sync_points_bytes);
 
 /// Room in the ring to read the encoded file into.
 std::span<std::byte> file_buffer(Sample& out, std::size_t size_bytes);

@@ -26,6 +26,10 @@ struct DecodeOptions {
   std::size_t max_file_bytes = std::size_t{1} << 30;
   /// Of what comes before the first pixel: tables, profiles, thumbnails, comments.
   std::size_t max_header_bytes = std::size_t{64} << 20;
+  /// GPU memory in which a loader remembers where each JPEG's blocks begin, so that later epochs
+  /// take less of the GPU's time. About 1.2% of the files' size holds them all. It changes no
+  /// pixel.
+  std::size_t sync_points_bytes = 0;
 };
 
 /// The pixels of Pillow's Image.open(file).convert("RGB"). The bytes tell the format: JPEG, PNG,

@@ -95,4 +95,12 @@ void run_on_gpu(const Work& work, Stream stream) {
   for_each_kernel([&]<class Step>() { launch<Step>(work, stream); });
 }
 
+void clear_on_gpu_and_wait(void* memory, std::size_t size_bytes, Stream stream) {
+  cudaError_t status = cudaMemsetAsync(memory, 0, size_bytes, stream);
+  if (status == cudaSuccess) status = cudaStreamSynchronize(stream);
+  if (status == cudaSuccess) return;
+  cudaGetLastError();
+  throw CudaError(std::string("device memory could not be cleared: ") + cudaGetErrorString(status));
+}
+
 }  // namespace pinfeed::vision::detail::offload

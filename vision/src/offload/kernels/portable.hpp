@@ -56,11 +56,16 @@ PINFEED_HD int lowest_one(std::uint32_t bits) { return __ffs(static_cast<int>(bi
 PINFEED_HD int leading_zeros(std::uint64_t bits) { return __clzll(static_cast<long long>(bits)); }
 PINFEED_HD std::uint32_t take_next(std::uint32_t& counter) { return atomicAdd(&counter, 1); }
 PINFEED_HD void set_bits(std::uint32_t& word, std::uint32_t bits) { atomicOr(&word, bits); }
-PINFEED_HD std::uint32_t observe(const std::uint32_t& word) {
-  return *static_cast<const volatile std::uint32_t*>(&word);
+PINFEED_HD std::uint32_t claim_if_zero(std::uint32_t& word, std::uint32_t value) {
+  return atomicCAS(&word, 0, value);
 }
-PINFEED_HD void publish(std::uint32_t& word, std::uint32_t value) {
-  *static_cast<volatile std::uint32_t*>(&word) = value;
+template <class T>
+PINFEED_HD T observe(const T& word) {
+  return *static_cast<const volatile T*>(&word);
+}
+template <class T>
+PINFEED_HD void publish(T& word, T value) {
+  *static_cast<volatile T*>(&word) = value;
 }
 PINFEED_HD void fence() { __threadfence(); }
 PINFEED_HD void back_off() { __nanosleep(200); }
@@ -88,13 +93,25 @@ PINFEED_HD int count_ones(std::uint32_t bits) { return __builtin_popcount(bits);
 PINFEED_HD int lowest_one(std::uint32_t bits) { return __builtin_ctz(bits); }
 PINFEED_HD int leading_zeros(std::uint64_t bits) { return bits == 0 ? 64 : __builtin_clzll(bits); }
 
-// On the GPU these two are atomic.
+// On the GPU these three are atomic.
 PINFEED_HD std::uint32_t take_next(std::uint32_t& counter) { return counter++; }
 PINFEED_HD void set_bits(std::uint32_t& word, std::uint32_t bits) { word |= bits; }
+/// Returns what the word was.
+PINFEED_HD std::uint32_t claim_if_zero(std::uint32_t& word, std::uint32_t value) {
+  const std::uint32_t was = word;
+  if (was == 0) word = value;
+  return was;
+}
 
 // For words that blocks exchange while they run. The host runs its blocks one after the other.
-PINFEED_HD std::uint32_t observe(const std::uint32_t& word) { return word; }
-PINFEED_HD void publish(std::uint32_t& word, std::uint32_t value) { word = value; }
+template <class T>
+PINFEED_HD T observe(const T& word) {
+  return word;
+}
+template <class T>
+PINFEED_HD void publish(T& word, T value) {
+  word = value;
+}
 PINFEED_HD void fence() {}
 PINFEED_HD void back_off() {}
 

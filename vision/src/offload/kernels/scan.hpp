@@ -12,6 +12,8 @@ namespace pinfeed::vision::detail::offload {
 /// Huffman stream, so most rounds leave few pieces. A chunk follows the one before it in the same
 /// way, through a ChunkLink. Prefix sums then tell each piece its first block and its DC values,
 /// and the pieces that hold wanted blocks are walked once more to index them.
+///
+/// A chunk whose SyncPoints are known guesses those, and so agrees after one round.
 class ScanKernel {
  public:
   static constexpr int kThreads = kChunkThreads;
@@ -36,6 +38,7 @@ class ScanKernel {
     };
     /// Of the earlier chunks.
     Summary before;
+    SyncPointTable::Found remembered;
     std::uint32_t chunk;
     std::uint32_t queued;
     /// The previous chunk's ChunkLink::state, as last seen.
@@ -55,7 +58,9 @@ class ScanKernel {
     const std::uint32_t image_index = work.at<std::uint32_t>(work.chunk_owners_at)[place];
     // An image's chunks go out in order, so the one that a block waits for is running or done.
     team.each([&](int thread) {
-      if (thread == 0) shared.chunk = take_next(work.tables(image_index).chunks_taken);
+      if (thread != 0) return;
+      shared.chunk = take_next(work.tables(image_index).chunks_taken);
+      shared.remembered = work.sync_points.find(work.images[image_index].key, shared.chunk);
     });
     ScanKernel kernel(shared, work, image_index);
     kernel.load(team);
@@ -67,6 +72,9 @@ class ScanKernel {
  private:
   /// The first walk only has to find a piece's end state, and most fall into step within this.
   static constexpr std::uint32_t kWarmUpBits = 8 * 80;
+
+  static_assert(divide_up<std::size_t>(8 * kChunkBytes, kPieceBits) <= SyncPoints{}.starts.size());
+  static_assert(8 * kMaxBlockBytes + 16 < 1 << 12, "a start must fit SyncPoints");
 
   // A ChunkLink::state is 0, or a WalkState counted from the next chunk's start << 2 | these.
   static constexpr std::uint32_t kKnown = 1;
@@ -109,11 +117,24 @@ class ScanKernel {
 
   PINFEED_HD void guess(int piece) {
     Pieces& pieces = shared_.pieces;
-    std::uint32_t position = larger(end_of(piece), kWarmUpBits) - kWarmUpBits;
-    pieces.flat[piece] = layout_.flat_mcu.align(shared_.stream.words.data(), position);
-    pieces.starts[piece] = walk_state(position, 0);
+    if (shared_.remembered.is_known && piece < piece_count()) {
+      const WalkState start = observe(shared_.remembered.points->starts[piece]);
+      pieces.flat[piece] = false;
+      pieces.starts[piece] = walk_state(piece * kPieceBits + (start >> 4),
+                                        smaller(start & 15, layout_.blocks_per_mcu - 1));
+    } else {
+      std::uint32_t position = larger(end_of(piece), kWarmUpBits) - kWarmUpBits;
+      pieces.flat[piece] = layout_.flat_mcu.align(shared_.stream.words.data(), position);
+      pieces.starts[piece] = walk_state(position, 0);
+    }
     pieces.summaries[piece] = {};
     pieces.queue[piece] = static_cast<std::uint16_t>(piece);
+  }
+
+  PINFEED_HD void remember(int piece) const {
+    if (shared_.remembered.points == nullptr || piece >= piece_count()) return;
+    const WalkState start = shared_.pieces.starts[piece] - walk_state(piece * kPieceBits, 0);
+    publish(shared_.remembered.points->starts[piece], static_cast<std::uint16_t>(start));
   }
 
   /// A wrong state that got into a run of flat MCUs would travel through all of it, a piece in each
@@ -166,7 +187,7 @@ class ScanKernel {
   /// Queues a piece that is out of step with its predecessor, or returns true if it is held back.
   PINFEED_HD bool follow(int piece, bool hold_flat) {
     Pieces& pieces = shared_.pieces;
-    if (piece >= piece_count()) return false;
+    if (piece >= piece_count() || (piece == 0 && (shared_.entry & kKnown) == 0)) return false;
     const WalkState start = piece == 0 ? shared_.entry >> 2 : pieces.ends[piece - 1];
     if (start == pieces.starts[piece]) return false;
     if (hold_flat && piece > 0 && pieces.flat[piece - 1] && pieces.flat[piece]) return true;
@@ -181,6 +202,7 @@ class ScanKernel {
               [](const Summary& first, const Summary& second) { return join(first, second); });
     team.each([&](int thread) {
       if (thread == 0) finish_link();
+      remember(thread);
     });
   }
 

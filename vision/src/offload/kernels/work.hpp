@@ -4,6 +4,7 @@
 #include "offload/kernels/flat_mcu.hpp"
 #include "offload/kernels/huffman.hpp"
 #include "offload/kernels/resize_axis.hpp"
+#include "offload/kernels/sync_points.hpp"
 #include "view_plan.hpp"
 
 // What the host tells the kernels, and what they leave for each other. A member that ends in _at is
@@ -20,6 +21,8 @@ struct GridRange {
 /// One JPEG to decode.
 struct ImageJob {
   const std::uint8_t* file = nullptr;
+  /// Names it in the SyncPointTable.
+  std::uint64_t key = 0;
   JpegHeader header;
   /// In the batch.
   std::uint32_t row = 0;
@@ -117,6 +120,7 @@ struct Work {
   const ViewJob* views = nullptr;
   const OutputJob* outputs = nullptr;
   std::uint32_t* rejections = nullptr;
+  SyncPointTable sync_points;
 
   std::uint32_t first_row = 0;
   std::uint32_t row_count = 0;
