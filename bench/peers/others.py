@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import itertools
 import json
+import math
 import random
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import files
@@ -20,6 +20,7 @@ from setting import (
     LARGE_ROW_BYTES,
     MEAN,
     STD,
+    WAVES,
     Figures,
     Setting,
     Unavailable,
@@ -29,6 +30,9 @@ from setting import (
 NVJPEG_HARDWARE = "hardware/threads:(1|2)/batch:128|hardware/threads:2/batch:512"
 NVJPEG_HYBRID = "gpu_hybrid/threads:(4|8)/"
 _best_nvjpeg: dict[str, str] = {}
+#: Of a batch, for the hardware engines. DALI's default is 0.65.
+DALI_HARDWARE_SHARES = (0.65, 0.8, 1.0)
+_best_dali: list[tuple[int, float]] = []
 
 
 def nvjpeg(setting: Setting, candidates: str) -> Figures:
@@ -100,40 +104,53 @@ def normalising_step(setting: Setting) -> timing.Step:
     return lambda images: ((images.to(setting.device, non_blocking=True) - mean) / std).bfloat16()
 
 
+def random_crop_filter() -> str:
+    """For FFmpeg, which alone knows the image's size: a crop too large for it is cut to fit."""
+    area, ratio = random.uniform(0.08, 1), math.exp(random.uniform(-1, 1) * math.log(4 / 3))
+    return (
+        f"crop='min(iw,sqrt(iw*ih*{area * ratio}))':'min(ih,sqrt(iw*ih*{area / ratio}))':"
+        f"(iw-ow)*{random.random()}:(ih-oh)*{random.random()},"
+        f"scale={IMAGE_SIZE}:{IMAGE_SIZE}:flags=bilinear,{'hflip,' * random.randrange(2)}"
+        "format=rgb24"
+    )
+
+
 def spdl(setting: Setting) -> Figures:
-    """SPDL's thread pipeline round torchvision's decoder, since its own needs FFmpeg."""
+    """Each thread makes a whole batch with FFmpeg, as in SPDL's ImageNet example."""
+    import spdl.io
     from spdl.pipeline import PipelineBuilder
-    from torchvision.transforms import v2
 
     threads = len(setting.cpus)
-    transform = v2.Compose([v2.RandomResizedCrop(IMAGE_SIZE), v2.RandomHorizontalFlip()])
-    photos = some_photos(setting, 200)
+    paths = [path for path, _ in some_photos(setting, (1 + WAVES) * threads)]
 
-    def load(photo: tuple[str, int]) -> torch.Tensor:
-        encoded = torch.frombuffer(bytearray(Path(photo[0]).read_bytes()), dtype=torch.uint8)
-        return transform(torchvision.io.decode_jpeg(encoded, torchvision.io.ImageReadMode.RGB))
-
-    def collate(images: list[torch.Tensor]) -> torch.Tensor:
-        batch = torch.empty(
-            (len(images), *images[0].shape), dtype=torch.uint8, pin_memory=setting.has_gpu
-        )
-        return torch.stack(images, out=batch)
+    def load(some_paths: list[str]) -> torch.Tensor:
+        frames = [
+            spdl.io.decode_packets(spdl.io.demux_image(path), filter_desc=random_crop_filter())
+            for path in some_paths
+        ]
+        images: torch.Tensor = spdl.io.to_torch(spdl.io.convert_frames(frames))
+        return (images.pin_memory() if setting.has_gpu else images).permute(0, 3, 1, 2)
 
     def batches() -> Iterator[torch.Tensor]:
         pipeline = (
             PipelineBuilder()
-            .add_source(photos)
-            .pipe(load, concurrency=threads)
+            .add_source(paths)
             .aggregate(setting.batch_size)
-            .pipe(collate)
-            .add_sink(3)
-            .build(num_threads=threads + 1)
+            .pipe(load, concurrency=threads)
+            .add_sink(threads)
+            .build(num_threads=threads)
         )
         with pipeline.auto_stop():
             yield from pipeline
 
+    load(paths[:1])  # the pipeline would only log that FFmpeg is missing
     return timing.time_batches(
-        setting, batches, setting.batch_size, 3, 6, 1.0, normalising_step(setting)
+        setting,
+        batches,
+        setting.batch_size,
+        threads,
+        WAVES * threads,
+        step=normalising_step(setting),
     )
 
 
@@ -145,7 +162,7 @@ def mlx_data(setting: Setting) -> Figures:
     photos = mlx.data.buffer_from_vector(
         [
             {"image": path.encode(), "label": label}
-            for path, label in some_photos(setting, 3 * threads)
+            for path, label in some_photos(setting, (1 + WAVES) * threads)
         ]
     )
 
@@ -162,11 +179,31 @@ def mlx_data(setting: Setting) -> Figures:
             yield torch.from_numpy(batch["image"]).permute(0, 3, 1, 2)
 
     return timing.time_batches(
-        setting, batches, setting.batch_size, threads, 2 * threads, step=normalising_step(setting)
+        setting,
+        batches,
+        setting.batch_size,
+        threads,
+        WAVES * threads,
+        step=normalising_step(setting),
     )
 
 
 def dali(setting: Setting) -> Figures:
+    """The best of several settings, which later rounds then run alone."""
+    cores = len(setting.cpus)
+    candidates = _best_dali or list(
+        itertools.product((max(cores // 2, 1), cores), DALI_HARDWARE_SHARES)
+    )
+    results = {candidate: dali_with(setting, *candidate) for candidate in candidates}
+    _best_dali[:] = [max(results, key=lambda candidate: results[candidate]["rate"])]
+    details = {
+        f"{threads} threads, {share}": figures["rate"]
+        for (threads, share), figures in results.items()
+    }
+    return results[_best_dali[0]] | {"details": details}
+
+
+def dali_with(setting: Setting, threads: int, hardware_share: float) -> Figures:
     """The pipeline of DALI's ResNet-50 example, in float16 since it has no bfloat16."""
     from nvidia.dali import fn, pipeline_def, types
 
@@ -174,7 +211,8 @@ def dali(setting: Setting) -> Figures:
 
     @pipeline_def(
         batch_size=setting.batch_size,
-        num_threads=len(setting.cpus),
+        num_threads=threads,
+        prefetch_queue_depth=3,
         device_id=0 if setting.has_gpu else None,
     )
     def training() -> tuple[Any, Any]:
@@ -182,7 +220,12 @@ def dali(setting: Setting) -> Figures:
             files=list(paths), labels=list(labels), random_shuffle=True
         )
         image = fn.decoders.image_random_crop(
-            encoded, device="mixed" if setting.has_gpu else "cpu", random_area=[0.08, 1.0]
+            encoded,
+            device="mixed" if setting.has_gpu else "cpu",
+            random_area=[0.08, 1.0],
+            hw_decoder_load=hardware_share,
+            preallocate_width_hint=2000,
+            preallocate_height_hint=2000,
         )
         image = fn.resize(image, size=[IMAGE_SIZE] * 2, interp_type=types.INTERP_LINEAR)
         return fn.crop_mirror_normalize(
@@ -199,4 +242,4 @@ def dali(setting: Setting) -> Figures:
         while True:
             yield pipeline.run()
 
-    return timing.time_batches(setting, batches, setting.batch_size, 8, 16, 1.0)
+    return timing.time_batches(setting, batches, setting.batch_size, 16, 32, 1.0)

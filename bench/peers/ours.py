@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import json
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -14,6 +15,7 @@ from setting import (
     LARGE_ROW_BATCH,
     LARGE_ROW_BYTES,
     SMALL_ROW_BATCH,
+    SYNC_POINTS_BYTES,
     Figures,
     Setting,
     output_of,
@@ -63,8 +65,16 @@ def photos(setting: Setting, *flags: Any, data: str = "photos") -> Figures:
 
 
 def cold_photos(setting: Setting) -> Figures:
+    """From Python, so that one clock counts the construction of this loader and of PyTorch's."""
+    batches = native_loader(setting, None, "cold")
     files.evict(setting.scratch / "cold")
-    return photos(setting, "--epochs", 1, "--warm-up", 0, data="cold")
+    return timing.time_batches(setting, batches, setting.batch_size, 0, files.COLD_BATCHES)
+
+
+def remembered_photos(setting: Setting) -> Figures:
+    """The warm-up outlasts the first epoch at any rate over 44,000 images/s."""
+    setting.require_gpu()
+    return photos(setting, "--sync-points-bytes", SYNC_POINTS_BYTES, "--warm-up", 1.5)
 
 
 def small_rows(setting: Setting) -> Figures:
@@ -96,10 +106,6 @@ def tune(setting: Setting) -> Figures:
                 setting.batch_size,
                 "--workers",
                 ",".join(map(str, workers)),
-                "--seconds",
-                0.4,
-                "--warm-up",
-                0.1,
                 "--html",
                 setting.output.with_suffix(".html"),
             ]
@@ -115,14 +121,18 @@ def tune(setting: Setting) -> Figures:
     }
 
 
-def native_loader(setting: Setting, workers: int | None) -> Callable[[], Iterator[Any]]:
+def native_loader(
+    setting: Setting, workers: int | None, data: str = "photos", remembers: bool = False
+) -> Callable[[], Iterator[Any]]:
     """Scans the folder, and returns a function that makes a loader and yields its tensors."""
     import pinfeed
 
     transform = pinfeed.vision.train_transform(
         IMAGE_SIZE, dtype="bfloat16" if setting.has_gpu else "float32", layout="nhwc"
     )
-    dataset = pinfeed.vision.ImageFolder(setting.scratch / "photos", transform)
+    dataset = pinfeed.vision.ImageFolder(
+        setting.scratch / data, transform, sync_points_bytes=SYNC_POINTS_BYTES * remembers
+    )
 
     def batches() -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
         loader = pinfeed.Loader(
@@ -134,6 +144,8 @@ def native_loader(setting: Setting, workers: int | None) -> Callable[[], Iterato
             device=setting.device,
         )
         with loader:
+            if remembers:
+                collections.deque(loader, maxlen=0)
             while True:
                 for batch in loader:
                     yield batch["image"].permute(0, 3, 1, 2), batch["label"]
@@ -142,13 +154,17 @@ def native_loader(setting: Setting, workers: int | None) -> Callable[[], Iterato
 
 
 def photos_in_python(
-    setting: Setting, workers: int | None = None, model: str | None = None, seconds: float = 1.3
+    setting: Setting,
+    workers: int | None = None,
+    model: str | None = None,
+    seconds: float = 1.3,
+    remembers: bool = False,
 ) -> Figures:
     step = timing.training_step(setting, model) if model else None
     # The warm-up uses up the 6 batches that are made ahead while the first step runs.
     return timing.time_batches(
         setting,
-        native_loader(setting, workers),
+        native_loader(setting, workers, remembers=remembers),
         setting.batch_size,
         warm_up=8,
         least=24,

@@ -13,12 +13,14 @@ import files
 import numpy as np
 import timing
 import torch
-from setting import IMAGE_SIZE, MEAN, SMALL_ROW_BATCH, STD, Figures, Setting
+from setting import IMAGE_SIZE, MEAN, SMALL_ROW_BATCH, STD, WAVES, Figures, Setting
 from torch.utils.data import DataLoader, Dataset, RandomSampler, TensorDataset
 from torchvision import datasets, transforms
 
 # Trying more workers than cores is deliberate.
 warnings.filterwarnings("ignore", "This DataLoader will create")
+
+WAVES_IN_TRAINING = 3
 
 
 @functools.cache
@@ -77,14 +79,14 @@ def time_images(
 def photos(setting: Setting, workers: int, model: str | None = None) -> Figures:
     """Each worker makes a whole batch, so batches come in waves, and only whole waves are timed."""
     step = timing.training_step(setting, model) if model else None
-    timed = workers if model else 2 * workers
+    timed = (WAVES_IN_TRAINING if model else WAVES) * workers
     return time_images(setting, "photos", setting.batch_size, workers, workers, timed, step)
 
 
 def large_photos(setting: Setting) -> Figures:
     """In small batches, which cost it nothing here and keep a wave short."""
     workers = len(setting.cpus)
-    return time_images(setting, "large-photos", 8, workers, workers, workers)
+    return time_images(setting, "large-photos", 8, workers, workers, WAVES * workers)
 
 
 def cold_photos(setting: Setting) -> Figures:

@@ -65,6 +65,9 @@ ROWS = {
         "photos", [Line(HEADLINE, OURS, HARDWARE, 6), Line(HEADLINE, OURS, BEST_PYTORCH, 40)]
     ),
     "peers": Row("photos", [Line(HEADLINE, OURS, peer) for peer in OTHERS]),
+    "python": Row(
+        "photos", [Line("the same from Python", pinfeed("pinfeed-python"), BEST_PYTORCH)]
+    ),
     "two-cores": Row(
         "photos",
         [
@@ -104,6 +107,21 @@ ROWS = {
         + fed("resnet50", "with 2 workers: ResNet-50", "-2", 0.95),
     ),
     "resnet18": Row("photos", fed("resnet18", "ResNet-18", "", 0.92)),
+    "remembered": Row(
+        "photos",
+        [
+            Line(
+                "later epochs with `sync_points_bytes`, images/s",
+                pinfeed("pinfeed-remembered"),
+                Figure("pinfeed without", ("pinfeed",)),
+            ),
+            Line(
+                "ResNet-18 training on those, images/s",
+                pinfeed("resnet18-pinfeed-remembered"),
+                Figure("the step alone", ("resnet18-alone",)),
+            ),
+        ],
+    ),
     "large-rows": Row(
         "large.npy",
         [
@@ -209,8 +227,7 @@ BARS = [
     ("decode-cpu", Figure("pinfeed, decode = cpu", ("pinfeed-cpu",))),
     ("photos", HARDWARE),
     ("photos", Figure("PyTorch DataLoader", BEST_PYTORCH.trials)),
-    # SPDL runs here without its own decoders, which a bare bar would not tell.
-    *(("peers", peer) for peer in OTHERS if peer.trials != ("spdl",)),
+    *(("peers", peer) for peer in OTHERS),
 ]
 
 

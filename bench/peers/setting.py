@@ -20,6 +20,9 @@ SMALL_ROW_BATCH = 4096
 LARGE_ROW_BYTES = 1 << 20
 LARGE_ROW_BATCH = 64
 MEMORY_WORKERS = 16
+#: Timed of a loader whose workers each make a whole batch, after one wave of warm-up.
+WAVES = 5
+SYNC_POINTS_BYTES = 128 << 20
 
 
 class Unavailable(Exception):

@@ -25,18 +25,18 @@ class Trial:
     on_two_cores: bool = False
     #: In a process that has run nothing else, and so holds no cached memory.
     needs_fresh_process: bool = False
-    limit_seconds: float = 30
+    limit_seconds: float = 45
 
 
 def training_trials(model: str, cores: int) -> dict[str, Trial]:
     def trial(run: Callable[..., Figures], most_rounds: int | None = None, **options: int) -> Trial:
-        # The first of them loads cuDNN.
-        return Trial(partial(run, model=model, **options), most_rounds, limit_seconds=45)
+        return Trial(partial(run, model=model, **options), most_rounds)
 
     return {
         f"{model}-alone": trial(timing.step_alone),
         f"{model}-pinfeed": trial(ours.photos_in_python),
         f"{model}-pinfeed-2": trial(ours.photos_in_python, workers=2),
+        f"{model}-pinfeed-remembered": trial(ours.photos_in_python, remembers=True),
         f"{model}-pytorch": trial(pytorch.photos, 1, workers=cores),
         f"{model}-pytorch-2": trial(pytorch.photos, 1, workers=2),
     }
@@ -73,11 +73,12 @@ def all_trials(cores: int) -> dict[str, Trial]:
         ),
         "pytorch-2-cores": Trial(partial(pytorch.photos, workers=2), on_two_cores=True),
         "pinfeed": Trial(command()),
+        "pinfeed-remembered": Trial(ours.remembered_photos),
         "nvjpeg-hardware": Trial(partial(others.nvjpeg, candidates=others.NVJPEG_HARDWARE)),
         "pinfeed-cpu": Trial(command("--decode", "cpu", "--num-workers", cores)),
         "pytorch": Trial(partial(pytorch.photos, workers=cores)),
         "pytorch-more-workers": Trial(partial(pytorch.photos, workers=cores + (cores + 1) // 2), 1),
-        "pinfeed-python": Trial(partial(ours.photos_in_python, seconds=0.3)),
+        "pinfeed-python": Trial(partial(ours.photos_in_python, seconds=0.8)),
         **training_trials("resnet50", cores),
         **training_trials("resnet18", cores),
         "pinfeed-large-rows": Trial(ours.large_rows),
@@ -89,18 +90,18 @@ def all_trials(cores: int) -> dict[str, Trial]:
         ),
         "libtorch-small-rows": Trial(libtorch.small_rows),
         **memory_trials(),
-        "tune": Trial(ours.tune, 1, limit_seconds=60),
+        "tune": Trial(ours.tune, 1, limit_seconds=120),
         "pinfeed-large-photos": Trial(
             command("--batch-size", 32, "--warm-up", 0.5, data="large-photos")
         ),
-        "pytorch-large-photos": Trial(pytorch.large_photos),
+        "pytorch-large-photos": Trial(pytorch.large_photos, 1),
         "pinfeed-cold": Trial(ours.cold_photos),
         "pytorch-cold": Trial(pytorch.cold_photos),
         "torchvision-cuda": Trial(others.torchvision_decode),
         "nvjpeg-hybrid": Trial(partial(others.nvjpeg, candidates=others.NVJPEG_HYBRID)),
         "dali": Trial(others.dali),
-        "spdl": Trial(others.spdl),
-        "mlx-data": Trial(others.mlx_data),
+        "spdl": Trial(others.spdl, 2),
+        "mlx-data": Trial(others.mlx_data, 2),
     }
 
 
