@@ -31,6 +31,14 @@ def test_every_numeric_dtype_equals_numpy(pinfeed, tmp_path, version, byte_order
     assert_same(dump, {name: native(array[index]) for name, array in arrays.items()})
 
 
+@pytest.mark.parametrize("row_bytes", [2**17 - 1, 2**17, 2**17 + 1, 2**20 + 77])
+def test_long_rows_equal_numpy(pinfeed, tmp_path, row_bytes):
+    array = np.random.default_rng(0).integers(0, 256, (5, row_bytes), np.uint8)
+    np.save(tmp_path / "long.npy", array)
+    dump = pinfeed.dump(tmp_path / "long.npy", "--batch-size", 2, "--shuffle")
+    assert_same({"data": dump["data"]}, {"data": array[dump["index"]]})
+
+
 def test_real_arrays_equal_numpy_or_are_refused_with_the_cause(pinfeed, real_data, tmp_path):
     files = sorted(real_data("npy").rglob("*.npy"))
     assert files
