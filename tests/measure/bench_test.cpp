@@ -9,6 +9,7 @@
 #include <pinfeed/detail/simulated_gpu.hpp>
 #include <pinfeed/pinfeed.hpp>
 
+#include "engine/recorder.hpp"
 #include "support/errors.hpp"
 #include "support/files.hpp"
 
@@ -146,6 +147,28 @@ TEST(Timeline, IsJsonWithANamedTrackForEverySpanAndAWaitForEveryBatch) {
   EXPECT_EQ(spans["consum: wait"], 6);
   EXPECT_EQ(spans["consum: step"], 6);
   EXPECT_GE(spans["worker: load"], 6);
+}
+
+TEST(Timeline, KeepsTheLengthsOfGpuSpansThatTheHostSawLateAndLetsNoneOverlap) {
+  const test::TempFolder folder;
+  const std::filesystem::path file = folder.path() / "trace.json";
+  {
+    detail::Recorder recorder(file.string());
+    const std::int64_t now = detail::now_ns();
+    for (const int start_us : {1000, 1060, 1120}) {
+      recorder.add_span("copy", detail::Track::copy, 0, now + start_us * 1000L, 100'000);
+    }
+  }
+  std::vector<double> starts;
+  const auto timeline = nlohmann::json::parse(test::read_file(file));
+  for (const auto& event : timeline.at("traceEvents")) {
+    if (event.at("ph") != "X") continue;
+    EXPECT_EQ(event.at("dur"), 100);
+    starts.push_back(event.at("ts"));
+  }
+  ASSERT_EQ(starts.size(), 3U);
+  EXPECT_NEAR(starts[1] - starts[0], 100, 1e-4);
+  EXPECT_NEAR(starts[2] - starts[1], 100, 1e-4);
 }
 
 TEST(Tune, TriesEverySettingAndReturnsOptionsThatKeepTheRest) {

@@ -2,8 +2,10 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <fstream>
+#include <map>
 #include <set>
 #include <utility>
 
@@ -45,7 +47,9 @@ Recorder::Recorder(std::string trace_file) : trace_file_(std::move(trace_file)) 
 
 Recorder::~Recorder() {
   try {
-    if (!trace_file_.empty()) write_timeline();
+    if (trace_file_.empty()) return;
+    separate_gpu_spans();
+    write_timeline();
   } catch (const std::exception& error) {
     log(LogLevel::warning, error.what());
   }
@@ -80,6 +84,20 @@ void Recorder::add_span(const char* name, Track track, int offset, std::int64_t 
   if (spans_.size() < kMostSpans) {
     spans_.push_back({name, static_cast<int>(track) + offset, start_ns, duration_ns});
   }
+}
+
+/// A span of the GPU has its true length, but ends when the host saw it end, which may be after the
+/// next one began. Perfetto would drop it.
+void Recorder::separate_gpu_spans() {
+  std::map<int, std::int64_t> next_start_ns;
+  std::for_each(spans_.rbegin(), spans_.rend(), [&](Span& span) {
+    const auto track = static_cast<Track>(span.track);
+    if (track < Track::copy || track >= Track::first_worker) return;
+    if (const auto next = next_start_ns.find(span.track); next != next_start_ns.end()) {
+      span.start_ns = std::min(span.start_ns, next->second - span.duration_ns);
+    }
+    next_start_ns[span.track] = span.start_ns;
+  });
 }
 
 void Recorder::write_timeline() const {

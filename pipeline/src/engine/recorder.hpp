@@ -55,6 +55,7 @@ class Recorder {
     std::int64_t duration_ns;
   };
 
+  void separate_gpu_spans();
   void write_timeline() const;
 
   std::string trace_file_;
