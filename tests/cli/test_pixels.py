@@ -40,6 +40,11 @@ def test_the_train_transform_is_the_same_on_the_gpu(pinfeed, folder, gpu):
     assert_same(pinfeed.dump(*flags, "--device", "cuda", "--decode", "gpu"), pinfeed.dump(*flags))
 
 
+def test_remembered_sync_points_change_no_byte(pinfeed, photos, route):
+    flags = (photos, "--shuffle", "--epochs", 3, "--image-size", 32)
+    assert_same(pinfeed.dump(*flags, *route, "--sync-points-bytes", "1MiB"), pinfeed.dump(*flags))
+
+
 def test_a_tiff_in_lab_colours_is_refused_rather_than_unlike_pillow(pinfeed, tmp_path):
     Image.new("LAB", (8, 8), (100, 20, 30)).save(tmp_path / "a.tif")
     assert "Lab colours" in pinfeed("check", tmp_path / "a.tif", code=1).stdout

@@ -1,4 +1,5 @@
-// Runs the host build of the JPEG kernels. Whatever they accept must equal the CPU path's pixels.
+// Runs the host build of the JPEG kernels, and the CPU's entropy decoder. Whatever they accept must
+// equal libjpeg's pixels.
 // library: vision
 
 #include <algorithm>
@@ -8,8 +9,10 @@
 #include <string_view>
 #include <vector>
 
+#include <pinfeed/error.hpp>
 #include <pinfeed/vision/image.hpp>
 
+#include "codecs/jpeg.hpp"
 #include "offload/batch_plan.hpp"
 #include "offload/run.hpp"
 
@@ -20,13 +23,13 @@ namespace images = pinfeed::vision::detail;
 constexpr std::int64_t kMaxFuzzedPixels = 1 << 20;
 
 /// The whole image half of the time.
-images::Rect draw_crop(const images::offload::JpegHeader& header, std::size_t seed) {
+images::Rect draw_crop(pinfeed::vision::Size size, std::size_t seed) {
   std::minstd_rand random(seed);
   const auto below = [&](int limit) { return static_cast<int>(random() % limit); };
-  if (below(2) == 0) return {0, 0, header.width, header.height};
-  const int x = below(header.width);
-  const int y = below(header.height);
-  return {x, y, 1 + below(header.width - x), 1 + below(header.height - y)};
+  if (below(2) == 0) return {0, 0, size.width, size.height};
+  const int x = below(size.width);
+  const int y = below(size.height);
+  return {x, y, 1 + below(size.width - x), 1 + below(size.height - y)};
 }
 
 /// Empty if the kernels reject the file.
@@ -54,14 +57,40 @@ std::vector<std::uint8_t> run_kernels(std::span<const std::byte> file,
   return pixels;
 }
 
+void compare_entropy_decoders(images::FileBytes file, std::size_t seed) try {
+  static images::Scratch<images::Pixel> our_memory;
+  static images::Scratch<images::Pixel> their_memory;
+  const images::ImageHeader header =
+      images::read_image_header(file, {.max_pixels = kMaxFuzzedPixels});
+  if (header.codec != &images::kJpegCodec) return;
+  const images::Rect crop = draw_crop(header.size, seed);
+  const auto ours =
+      decode_jpeg_with(images::JpegEntropy::ours, file, header.size, crop, our_memory);
+  if (!ours) return;
+  try {
+    const images::Raster theirs =
+        decode_jpeg_with(images::JpegEntropy::libjpeg, file, header.size, crop, their_memory)
+            .value();
+    for (int y = crop.y; y < crop.y + crop.height; ++y) {
+      const images::Pixel* row = ours->at(crop.x, y);
+      if (!std::equal(row, row + crop.width, theirs.at(crop.x, y))) std::abort();
+    }
+  } catch (const pinfeed::SampleError&) {
+    std::abort();
+  }
+} catch (const pinfeed::SampleError&) {  // NOLINT(bugprone-empty-catch): a refusal is no finding
+}
+
 }  // namespace
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   const std::span<const std::byte> file = std::as_bytes(std::span(data, size));
+  const std::size_t seed =
+      std::hash<std::string_view>{}({reinterpret_cast<const char*>(data), size});
+  compare_entropy_decoders(images::FileBytes(file), seed);
   const auto header = images::offload::read_covered_header(file);
   if (!header || std::int64_t{header->width} * header->height > kMaxFuzzedPixels) return 0;
-  const images::Rect crop = draw_crop(
-      *header, std::hash<std::string_view>{}({reinterpret_cast<const char*>(data), size}));
+  const images::Rect crop = draw_crop({header->height, header->width}, seed);
   const std::vector<std::uint8_t> pixels = run_kernels(file, *header, crop);
   if (pixels.empty()) return 0;
 

@@ -123,6 +123,15 @@ TEST_F(GpuDecoding, DeliversTheCpusBatchesFromRememberedSyncPointsOnAnyBudget) {
   }
 }
 
+TEST_F(GpuDecoding, NamesASyncPointBudgetThatDoesNotFit) {
+  const TempFolder folder;
+  folder.write("a/a.jpg", make_jpeg({}));
+  const vision::ImageFolder photos(
+      folder.path(), {vision::train_transform(64), {.sync_points_bytes = std::size_t{900} << 30}});
+  EXPECT_THAT(error_of([&] { deliver(photos, "cuda", Decode::gpu); }),
+              says("900.00 GiB of sync_points_bytes", "Lower it"));
+}
+
 TEST_F(GpuDecoding, DeliversTheCpusBatchesFromRealFilesOfEveryKind) {
   const auto folder = real_data("images");
   if (!folder) GTEST_SKIP() << "no real images";

@@ -79,6 +79,20 @@ def test_images_decoded_on_the_gpu_equal_torchvisions(photos):
         assert loader.stats()["offloaded_samples"] > 0
 
 
+def test_sync_points_take_their_budget_while_the_loader_lives_and_change_no_byte(photos):
+    def run(budget):
+        transform = pinfeed.vision.train_transform(32)
+        folder = pinfeed.vision.ImageFolder(photos, transform, sync_points_bytes=budget)
+        with pinfeed.Loader(folder, 8, device="cuda", decode="gpu") as loader:
+            images = [batch["image"].cpu() for _ in range(3) for batch in loader]
+            return images, pinfeed.memory_stats()["allocated_bytes.all.current"]
+
+    (expected, without), (images, taken) = run(0), run(2**30)
+    assert_same(images, expected)
+    assert taken - without == pytest.approx(2**30, rel=0.05)
+    assert pinfeed.memory_stats()["allocated_bytes.all.current"] <= without
+
+
 def test_the_allocator_cannot_be_changed_once_cuda_has_started():
     torch.cuda.init()
     with pytest.raises(pinfeed.Error, match="right after the imports"):

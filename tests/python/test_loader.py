@@ -66,6 +66,11 @@ def test_images_equal_torchvisions_in_any_dtype_and_layout(photos):
     assert str(folder.files.path(5)) == reference.samples[5][0]
 
 
+def test_a_negative_budget_for_sync_points_is_refused(photos):
+    with pytest.raises(ValueError, match="sync_points_bytes is -1"):
+        vision.ImageFolder(photos, vision.eval_transform(16), sync_points_bytes=-1)
+
+
 def test_shards_and_lists_hold_the_folders_images(photos, tmp_path):
     transform = vision.eval_transform(16)
     folder = vision.ImageFolder(photos, transform)

@@ -1,14 +1,33 @@
 #include "offload/sync_point_memory.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <limits>
 #include <utility>
 
+#include <pinfeed/detail/text.hpp>
 #include <pinfeed/memory_tag.hpp>
+#include <pinfeed/out_of_memory_error.hpp>
 
 #include "offload/run.hpp"
 
 namespace pinfeed::vision::detail::offload {
+namespace {
+
+DeviceBuffer allocate_sync_points(std::size_t size_bytes, Device device, Stream stream) {
+  const MemoryTag tag("pinfeed sync_points_bytes");
+  try {
+    return {size_bytes, device, stream};
+  } catch (const OutOfMemoryError&) {
+    // As that, it would have the loader prefetch less and blame the batch size.
+    throw Error(
+        fmt::format("{} has no room for the {} of sync_points_bytes.\n  Lower it, or use 0.",
+                    device.name(), pinfeed::detail::format_bytes(size_bytes)));
+  }
+}
+
+}  // namespace
 
 SyncPointMemory::SyncPointMemory(std::size_t budget_bytes)
     : slot_count_(static_cast<std::uint32_t>(std::min<std::size_t>(
@@ -19,8 +38,7 @@ SyncPointTable SyncPointMemory::on_gpu(Device device, Stream stream) {
   const std::lock_guard lock(mutex_);
   DeviceBuffer& kept = on_gpus_[device.index()];
   if (kept.data() == nullptr) {
-    const MemoryTag tag("pinfeed sync_points_bytes");
-    DeviceBuffer buffer(slot_count_ * sizeof(SyncPoints), device, stream);
+    DeviceBuffer buffer = allocate_sync_points(slot_count_ * sizeof(SyncPoints), device, stream);
     clear_on_gpu_and_wait(buffer.data(), buffer.size_bytes(), stream);
     kept = std::move(buffer);
   }

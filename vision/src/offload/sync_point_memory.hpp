@@ -17,7 +17,7 @@ class SyncPointMemory {
  public:
   explicit SyncPointMemory(std::size_t budget_bytes);
 
-  /// Ready for any stream of the device. Throws OutOfMemoryError.
+  /// Ready for any stream of the device. Throws Error if there is no room.
   SyncPointTable on_gpu(Device device, Stream stream);
   SyncPointTable on_host();
 
