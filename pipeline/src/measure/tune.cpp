@@ -28,7 +28,8 @@ std::vector<TuneRow> rows_to_try(TuneOptions how, Device device, bool has_gpu_de
     how.num_workers = detail::worker_counts_to_try(detail::automatic_worker_count());
   }
   std::ranges::sort(how.num_workers);
-  how.num_workers.erase(std::ranges::unique(how.num_workers).begin(), how.num_workers.end());
+  how.num_workers.erase(std::unique(how.num_workers.begin(), how.num_workers.end()),
+                        how.num_workers.end());
   if (how.pin_memory.empty()) {
     how.pin_memory = device.is_cuda() ? std::vector{true, false} : std::vector{false};
   }

@@ -73,7 +73,7 @@ class ScanKernel {
   /// The first walk only has to find a piece's end state, and most fall into step within this.
   static constexpr std::uint32_t kWarmUpBits = 8 * 80;
 
-  static_assert(divide_up<std::size_t>(8 * kChunkBytes, kPieceBits) <= SyncPoints{}.starts.size());
+  static_assert(divide_up(8U * kChunkBytes, kPieceBits) <= SyncPoints{}.starts.size());
   static_assert(8 * kMaxBlockBytes + 16 < 1 << 12, "a start must fit SyncPoints");
 
   // A ChunkLink::state is 0, or a WalkState counted from the next chunk's start << 2 | these.
