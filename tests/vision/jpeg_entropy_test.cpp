@@ -52,10 +52,20 @@ EntropyTally compare_entropy_decoders(const Paths& files, int parts) {
 }
 
 TEST(JpegEntropy, EqualsLibjpegsAndNeverGivesUpOnASoundFile) {
+  for (const char* kind : {"jpegs", "odd_jpegs"}) {
+    const TempFolder folder;
+    const Paths files = make_images(kind, folder);
+    const EntropyTally tally = compare_entropy_decoders(files, 20);
+    EXPECT_EQ(tally.decoded, 21 * std::ssize(files)) << kind;
+    EXPECT_EQ(tally.given_up, 0) << kind;
+  }
+}
+
+TEST(JpegEntropy, LeavesPillowsPixelsAndVerdictsOnOddFilesSoundOrDamaged) {
+  const TempFolder sound;
   const TempFolder folder;
-  const EntropyTally tally = compare_entropy_decoders(make_images("jpegs", folder), 20);
-  EXPECT_GT(tally.decoded, 100);
-  EXPECT_EQ(tally.given_up, 0);
+  const Paths files = damaged_jpegs(make_images("odd_jpegs", sound), folder, 4);
+  EXPECT_LT(expect_views_equal_pillow(files, {small_crop()}), files.size() * 2 / 3);
 }
 
 TEST(JpegEntropy, EqualsLibjpegsAndNeverGivesUpOnRealFiles) {

@@ -1,10 +1,11 @@
-"""Writes small images of many kinds: make_images.py formats|orientations|jpegs FOLDER"""
+"""Writes small images of many kinds: make_images.py formats|orientations|jpegs|odd_jpegs FOLDER"""
 
 import struct
 import sys
 from pathlib import Path
 
 import numpy as np
+from odd_jpegs import odd_jpegs
 from PIL import Image
 
 RANDOM = np.random.default_rng(1)
@@ -142,6 +143,5 @@ def orientations(folder):
 
 
 if __name__ == "__main__":
-    {"formats": formats, "orientations": orientations, "jpegs": jpegs}[sys.argv[1]](
-        Path(sys.argv[2])
-    )
+    makers = {make.__name__: make for make in (formats, orientations, jpegs, odd_jpegs)}
+    makers[sys.argv[1]](Path(sys.argv[2]))

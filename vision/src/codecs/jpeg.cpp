@@ -17,6 +17,9 @@
 namespace pinfeed::vision::detail {
 namespace {
 
+/// On a smaller file, our entropy decoder takes longer to build its tables than it saves.
+constexpr std::size_t kOwnEntropyFromBytes = 8 << 10;
+
 /// Our entropy decoder has met damage.
 struct IrregularScan {};
 
@@ -169,8 +172,10 @@ const Codec kJpegCodec{
     [](FileBytes file) { return file.has_text(0, "\xff\xd8\xff"); },
     read_jpeg_markers,
     [](FileBytes file, const ImageHeader& header, Rect wanted, Scratch<Pixel>& memory) {
-      const auto image = decode_jpeg_with(JpegEntropy::ours, file, header.size, wanted, memory);
-      if (image) return *image;
+      if (file.size() >= kOwnEntropyFromBytes) {
+        const auto image = decode_jpeg_with(JpegEntropy::ours, file, header.size, wanted, memory);
+        if (image) return *image;
+      }
       return JpegReader(file, JpegEntropy::libjpeg).decode(header.size, wanted, memory);
     },
 };

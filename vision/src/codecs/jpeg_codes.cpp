@@ -35,6 +35,23 @@ JpegCode JpegCodes::search(std::uint64_t window) const {
   return {};
 }
 
+JpegPairs::JpegPairs(const JpegCodes& codes) {
+  for (std::size_t index = 0; index < pairs_.size(); ++index) {
+    const std::uint64_t window = index << (64 - kLookUpBits);
+    const JpegCode first = codes.look_up(window);
+    const JpegCode second = codes.look_up(window << first.bits);
+    const int bits = first.bits + second.bits;
+    const int advance = first.advance + second.advance;
+    pairs_[index] = {first, first.advance};
+    if (advance >= JpegCode::kEndOfBlock || bits - std::countr_one(second.mask) > kLookUpBits)
+      continue;
+    pairs_[index] = {
+        {static_cast<std::uint8_t>(bits), static_cast<std::uint8_t>(advance), second.mask},
+        first.advance,
+        static_cast<std::int16_t>(first.value(window))};
+  }
+}
+
 JpegLeaps::JpegLeaps(const JpegCodes& codes) {
   for (int width = 1; width <= kLookUpBits; ++width) {
     codes.for_each(width, [&](JpegCode code, int length, int bits) {

@@ -62,6 +62,27 @@ class JpegCodes {
   std::array<JpegCode, 1 << kLookUpBits> short_{};
 };
 
+/// Reads two AC codes with one look-up, where the first one's value lies in it too.
+class JpegPairs {
+ public:
+  static constexpr int kLookUpBits = JpegCodes::kLookUpBits;
+
+  struct alignas(8) Pair {
+    /// With the bits and the advance of both, and the value of the second.
+    JpegCode both;
+    /// A code that is alone is both the first and the second, and its first value is void.
+    std::uint16_t first_advance = 0;
+    std::int16_t first_value = 0;
+  };
+
+  explicit JpegPairs(const JpegCodes& codes);
+
+  Pair look_up(std::uint64_t window) const { return pairs_[window >> (64 - kLookUpBits)]; }
+
+ private:
+  std::array<Pair, 1 << kLookUpBits> pairs_;
+};
+
 /// Passes over all AC codes that lie in the next few bits with one look-up, without their values.
 class JpegLeaps {
  public:

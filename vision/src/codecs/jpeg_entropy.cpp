@@ -27,7 +27,7 @@ constexpr std::array<std::uint8_t, 64> kZigzagPlaces = [] {
 }();
 
 // Two look-ups fit between refills, since a value has at most 15 bits.
-static_assert(2 * (JpegCodes::kLookUpBits + 15) <= JpegBits::kReadyBits);
+static_assert(2 * (JpegPairs::kLookUpBits + 15) <= JpegBits::kReadyBits);
 static_assert(2 * (JpegLeaps::kLookUpBits + 15) <= JpegBits::kReadyBits);
 
 std::span<const std::uint8_t, 16> counts_of(const JHUFF_TBL& table) {
@@ -44,19 +44,20 @@ std::span<const std::uint8_t, 16> counts_of(const JHUFF_TBL& table) {
 // code that is not in the table. `at` is the last coefficient that was passed.
 
 [[gnu::always_inline]] inline bool read_ac_values(JpegBits& bits, const JpegCodes& codes,
-                                                  JCOEF* block) {
+                                                  const JpegPairs& pairs, JCOEF* block) {
   for (unsigned at = 0; at < kLastCoefficient;) {
-    const auto take_short_code = [&] {
-      const JpegCode code = codes.look_up(bits.window());
-      if (at + code.advance >= kLastCoefficient) return false;
-      at += code.advance;
-      block[kZigzagPlaces[at]] = static_cast<JCOEF>(code.value(bits.window()));
-      bits.skip(code.bits);
+    const auto take_pair = [&] {
+      const JpegPairs::Pair pair = pairs.look_up(bits.window());
+      if (at + pair.both.advance >= kLastCoefficient) return false;
+      block[kZigzagPlaces[at + pair.first_advance]] = pair.first_value;
+      at += pair.both.advance;
+      block[kZigzagPlaces[at]] = static_cast<JCOEF>(pair.both.value(bits.window()));
+      bits.skip(pair.both.bits);
       return true;
     };
     do {
       bits.refill();
-    } while (take_short_code() && take_short_code());
+    } while (take_pair() && take_pair());
 
     const JpegCode code = next_code(bits, codes);
     if (code.advance == JpegCode::kUnknown) return false;
@@ -105,7 +106,7 @@ JpegEntropyDecoder::Function* JpegEntropyDecoder::place_in(jpeg_decompress_struc
 }
 
 JpegEntropyDecoder::AcTables::AcTables(const JHUFF_TBL& table)
-    : codes(counts_of(table), table.huffval, true), leaps(codes) {}
+    : codes(counts_of(table), table.huffval, true), pairs(codes), leaps(codes) {}
 
 JpegEntropyDecoder::JpegEntropyDecoder(const jpeg_decompress_struct& info, int left)
     : scan_({info.src->next_input_byte, info.src->bytes_in_buffer}),
@@ -152,7 +153,7 @@ bool JpegEntropyDecoder::decode_mcu(JBLOCKROW* blocks) {
     if (is_wanted) {
       JCOEF* const values = *blocks[i];
       values[0] = static_cast<JCOEF>(dc_values_[block.component]);
-      if (!read_ac_values(bits, block.ac->codes, values)) return false;
+      if (!read_ac_values(bits, block.ac->codes, block.ac->pairs, values)) return false;
     } else if (!skip_ac_values(bits, block.ac->codes, block.ac->leaps)) {
       return false;
     }

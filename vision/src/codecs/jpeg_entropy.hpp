@@ -32,6 +32,7 @@ class JpegEntropyDecoder {
  private:
   struct AcTables {
     JpegCodes codes;
+    JpegPairs pairs;
     JpegLeaps leaps;
     explicit AcTables(const JHUFF_TBL& table);
   };
