@@ -27,8 +27,7 @@ struct DecodeOptions {
   /// Of what comes before the first pixel: tables, profiles, thumbnails, comments.
   std::size_t max_header_bytes = std::size_t{64} << 20;
   /// GPU memory in which a loader remembers where each JPEG's blocks begin, so that later epochs
-  /// take less of the GPU's time. About 1.2% of the files' size holds them all. It changes no
-  /// pixel.
+  /// take less of its time. It holds one file of 32 KB in each 320 bytes, and changes no pixel.
   std::size_t sync_points_bytes = 0;
 };
 

@@ -38,7 +38,7 @@ class ScanKernel {
     };
     /// Of the earlier chunks.
     Summary before;
-    SyncPointTable::Found remembered;
+    SyncPoints* remembered;
     std::uint32_t chunk;
     std::uint32_t queued;
     /// The previous chunk's ChunkLink::state, as last seen.
@@ -98,6 +98,10 @@ class ScanKernel {
     return smaller((piece + 1) * kPieceBits, shared_.stream.own_bits);
   }
 
+  PINFEED_HD bool has_sync_point(int piece) const {
+    return shared_.remembered != nullptr && piece < piece_count();
+  }
+
   PINFEED_HD void reject() const {
     set_bits(work_.tables(image_index_).damaged, 1);
     set_bits(work_.rejections[image_.row], 1);
@@ -117,8 +121,9 @@ class ScanKernel {
 
   PINFEED_HD void guess(int piece) {
     Pieces& pieces = shared_.pieces;
-    if (shared_.remembered.is_known && piece < piece_count()) {
-      const WalkState start = observe(shared_.remembered.points->starts[piece]);
+    const WalkState known = has_sync_point(piece) ? observe(shared_.remembered->starts[piece]) : 0;
+    if (known != 0) {
+      const WalkState start = known - 1;
       pieces.flat[piece] = false;
       pieces.starts[piece] = walk_state(piece * kPieceBits + (start >> 4),
                                         smaller(start & 15, layout_.blocks_per_mcu - 1));
@@ -132,9 +137,9 @@ class ScanKernel {
   }
 
   PINFEED_HD void remember(int piece) const {
-    if (shared_.remembered.points == nullptr || piece >= piece_count()) return;
+    if (!has_sync_point(piece)) return;
     const WalkState start = shared_.pieces.starts[piece] - walk_state(piece * kPieceBits, 0);
-    publish(shared_.remembered.points->starts[piece], static_cast<std::uint16_t>(start));
+    publish(shared_.remembered->starts[piece], static_cast<std::uint16_t>(start + 1));
   }
 
   /// A wrong state that got into a run of flat MCUs would travel through all of it, a piece in each

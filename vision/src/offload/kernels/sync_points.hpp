@@ -9,7 +9,7 @@ namespace pinfeed::vision::detail::offload {
 struct SyncPoints {
   /// Zero while the slot is free.
   std::uint32_t tag;
-  /// WalkStates, each counted from its piece's first bit.
+  /// WalkStates, each counted from its piece's first bit, plus one. Zero until it is written.
   std::array<std::uint16_t, 126> starts;
 };
 
@@ -19,14 +19,8 @@ struct SyncPointTable {
   SyncPoints* slots = nullptr;
   std::uint32_t slot_count = 0;
 
-  struct Found {
-    /// Null if there is no room for it.
-    SyncPoints* points;
-    bool is_known;
-  };
-
-  /// Takes a slot for a chunk that has none.
-  PINFEED_HD Found find(std::uint64_t file_key, std::uint32_t chunk) const {
+  /// Takes a slot for a chunk that has none. Null if there is no room.
+  PINFEED_HD SyncPoints* find(std::uint64_t file_key, std::uint32_t chunk) const {
     // With this many, 2% of the chunks find no slot by the time that the table is 80% full.
     constexpr int kProbes = 8;
     constexpr std::uint64_t kOddMultiplier = 0xD1342543DE82EF95;
@@ -36,9 +30,9 @@ struct SyncPointTable {
       hash = (hash ^ hash >> 29) * kOddMultiplier;
       SyncPoints& slot = slots[(hash >> 32) * slot_count >> 32];
       const std::uint32_t was = claim_if_zero(slot.tag, tag);
-      if (was == 0 || was == tag) return {&slot, was == tag};
+      if (was == 0 || was == tag) return &slot;
     }
-    return {nullptr, false};
+    return nullptr;
   }
 };
 
