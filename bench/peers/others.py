@@ -96,14 +96,6 @@ def some_photos(setting: Setting, batches: int) -> list[tuple[str, int]]:
     )
 
 
-def normalising_step(setting: Setting) -> timing.Step:
-    """For loaders that deliver uint8 images on the host, channels first."""
-    mean, std = (
-        255 * torch.tensor(values, device=setting.device).view(3, 1, 1) for values in (MEAN, STD)
-    )
-    return lambda images: ((images.to(setting.device, non_blocking=True) - mean) / std).bfloat16()
-
-
 def random_crop_filter() -> str:
     """For FFmpeg, which alone knows the image's size: a crop too large for it is cut to fit."""
     area, ratio = random.uniform(0.08, 1), math.exp(random.uniform(-1, 1) * math.log(4 / 3))
@@ -150,7 +142,7 @@ def spdl(setting: Setting) -> Figures:
         setting.batch_size,
         threads,
         WAVES * threads,
-        step=normalising_step(setting),
+        step=timing.normalising_step(setting),
     )
 
 
@@ -184,7 +176,7 @@ def mlx_data(setting: Setting) -> Figures:
         setting.batch_size,
         threads,
         WAVES * threads,
-        step=normalising_step(setting),
+        step=timing.normalising_step(setting),
     )
 
 

@@ -71,10 +71,10 @@ def cold_photos(setting: Setting) -> Figures:
     return timing.time_batches(setting, batches, setting.batch_size, 0, files.COLD_BATCHES)
 
 
-def remembered_photos(setting: Setting) -> Figures:
+def later_epochs(setting: Setting, sync_points_bytes: int) -> Figures:
     """The warm-up outlasts the first epoch at any rate over 44,000 images/s."""
     setting.require_gpu()
-    return photos(setting, "--sync-points-bytes", SYNC_POINTS_BYTES, "--warm-up", 1.5)
+    return photos(setting, "--sync-points-bytes", sync_points_bytes, "--warm-up", 1.5)
 
 
 def small_rows(setting: Setting) -> Figures:
@@ -160,6 +160,8 @@ def photos_in_python(
     seconds: float = 1.3,
     remembers: bool = False,
 ) -> Figures:
+    if remembers:
+        setting.require_gpu()
     step = timing.training_step(setting, model) if model else None
     # The warm-up uses up the 6 batches that are made ahead while the first step runs.
     return timing.time_batches(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import dataclasses
 import functools
 import warnings
@@ -14,7 +15,7 @@ import numpy as np
 import timing
 import torch
 from setting import IMAGE_SIZE, MEAN, SMALL_ROW_BATCH, STD, WAVES, Figures, Setting
-from torch.utils.data import DataLoader, Dataset, RandomSampler, TensorDataset
+from torch.utils.data import BatchSampler, DataLoader, Dataset, RandomSampler, TensorDataset
 from torchvision import datasets, transforms
 
 # Trying more workers than cores is deliberate.
@@ -48,8 +49,8 @@ def loader_of(
         sampler=RandomSampler(dataset, num_samples=count * rows),
         num_workers=workers,
         pin_memory=pin,
-        persistent_workers=True,
-        multiprocessing_context="fork",
+        persistent_workers=workers > 0,
+        multiprocessing_context="fork" if workers else None,
     )
 
 
@@ -83,6 +84,24 @@ def photos(setting: Setting, workers: int, model: str | None = None) -> Figures:
     return time_images(setting, "photos", setting.batch_size, workers, workers, timed, step)
 
 
+def uint8_photos(setting: Setting, workers: int) -> Figures:
+    """With the normalisation moved to the GPU, which also leaves a quarter of the bytes to move."""
+    setting.require_gpu()
+    dataset = copy.copy(image_folder(setting.scratch / "photos"))
+    geometry = dataset.transform.transforms[:2]
+    dataset.transform = transforms.Compose([*geometry, transforms.PILToTensor()])
+    rows, step = setting.batch_size, timing.normalising_step(setting)
+
+    def batches() -> Iterator[torch.Tensor]:
+        return (
+            images for images, _ in loader_of(dataset, rows, (1 + WAVES) * workers, workers, True)
+        )
+
+    return timing.time_batches(setting, batches, rows, workers, WAVES * workers, step=step) | {
+        "workers": workers
+    }
+
+
 def large_photos(setting: Setting) -> Figures:
     """In small batches, which cost it nothing here and keep a wave short."""
     workers = len(setting.cpus)
@@ -98,7 +117,7 @@ def cold_photos(setting: Setting) -> Figures:
 
 def small_rows(setting: Setting, workers: int) -> Figures:
     dataset = TensorDataset(torch.from_numpy(np.load(setting.scratch / "small.npy")))
-    warm_up, timed = 3 * workers, 20 * workers
+    warm_up, timed = 3 * max(workers, 1), 20 * max(workers, 1)
     batches = functools.partial(
         loader_of, dataset, SMALL_ROW_BATCH, warm_up + timed, workers, False
     )
@@ -106,3 +125,13 @@ def small_rows(setting: Setting, workers: int) -> Figures:
     return timing.time_batches(on_host, batches, SMALL_ROW_BATCH, warm_up, timed) | {
         "workers": workers
     }
+
+
+def small_rows_by_batch(setting: Setting) -> Figures:
+    """The data set is indexed once a batch, which only one that is a tensor allows."""
+    dataset = TensorDataset(torch.from_numpy(np.load(setting.scratch / "small.npy")))
+    order = BatchSampler(RandomSampler(dataset), SMALL_ROW_BATCH, drop_last=True)
+    on_host = dataclasses.replace(setting, device="cpu")
+    return timing.time_batches(
+        on_host, lambda: DataLoader(dataset, None, sampler=order), SMALL_ROW_BATCH, 8, 200
+    )

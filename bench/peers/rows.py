@@ -50,13 +50,16 @@ HEADLINE = "photos to batches, images/s"
 OURS = pinfeed("pinfeed")
 BEST_PYTORCH = Figure("PyTorch", ("pytorch", "pytorch-more-workers"))
 HARDWARE = Figure("nvJPEG hardware, decode only", ("nvjpeg-hardware",))
+UINT8_PYTORCH = Figure("PyTorch, normalising on the GPU", ("pytorch-uint8",))
 OTHERS = [
+    UINT8_PYTORCH,
     Figure("nvJPEG hybrid, decode only", ("nvjpeg-hybrid",)),
     Figure("torchvision CUDA, decode only", ("torchvision-cuda",)),
     Figure("DALI", ("dali",)),
     Figure("SPDL", ("spdl",)),
     Figure("mlx-data", ("mlx-data",)),
 ]
+ON_THE_CPU = "`decode = cpu`, a worker on each core"
 SMALL_ROWS = "rows of 64 bytes in batches of 4,096, rows/s"
 FIRST = "first_batch_seconds"
 
@@ -83,13 +86,14 @@ ROWS = {
         "photos",
         [
             Line(
-                "`decode = cpu`, a worker on each core",
+                ON_THE_CPU,
                 pinfeed("pinfeed-cpu"),
                 pytorch("pytorch"),
                 2.5,
             )
         ],
     ),
+    "decode-cpu-uint8": Row("photos", [Line(ON_THE_CPU, pinfeed("pinfeed-cpu"), UINT8_PYTORCH)]),
     "decode-cpu-2": Row(
         "photos",
         [
@@ -113,7 +117,7 @@ ROWS = {
             Line(
                 "later epochs with `sync_points_bytes`, images/s",
                 pinfeed("pinfeed-remembered"),
-                Figure("pinfeed without", ("pinfeed",)),
+                Figure("pinfeed without", ("pinfeed-later",)),
             ),
             Line(
                 "ResNet-18 training on those, images/s",
@@ -139,8 +143,16 @@ ROWS = {
             Line(
                 SMALL_ROWS,
                 pinfeed("pinfeed-small-rows"),
-                Figure("PyTorch", ("pytorch-small-rows", "pytorch-small-rows-fewer")),
+                Figure(
+                    "PyTorch",
+                    ("pytorch-small-rows", "pytorch-small-rows-fewer", "pytorch-small-rows-none"),
+                ),
                 20,
+            ),
+            Line(
+                SMALL_ROWS,
+                pinfeed("pinfeed-small-rows"),
+                Figure("PyTorch, indexing once a batch", ("pytorch-small-rows-by-batch",)),
             ),
             Line(
                 SMALL_ROWS,

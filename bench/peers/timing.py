@@ -11,7 +11,7 @@ from typing import Any
 
 import torch
 import torchvision
-from setting import IMAGE_SIZE, Figures, Setting
+from setting import IMAGE_SIZE, MEAN, STD, Figures, Setting
 
 Step = Callable[[Any], object]
 
@@ -59,6 +59,14 @@ def time_batches(
                 "first_batch_seconds": first_batch,
             }
     raise RuntimeError("the loader ended before the timed part did")
+
+
+def normalising_step(setting: Setting) -> Step:
+    """For loaders that deliver uint8 images on the host, channels first."""
+    mean, std = (
+        255 * torch.tensor(values, device=setting.device).view(3, 1, 1) for values in (MEAN, STD)
+    )
+    return lambda images: ((images.to(setting.device, non_blocking=True) - mean) / std).bfloat16()
 
 
 def resident_batch(setting: Setting) -> tuple[torch.Tensor, torch.Tensor]:

@@ -14,7 +14,7 @@ import ours
 import pytorch
 import timing
 import torch
-from setting import MEMORY_WORKERS, Figures, Setting
+from setting import MEMORY_WORKERS, SYNC_POINTS_BYTES, Figures, Setting
 
 
 @dataclass(frozen=True)
@@ -73,10 +73,14 @@ def all_trials(cores: int) -> dict[str, Trial]:
         ),
         "pytorch-2-cores": Trial(partial(pytorch.photos, workers=2), on_two_cores=True),
         "pinfeed": Trial(command()),
-        "pinfeed-remembered": Trial(ours.remembered_photos),
+        "pinfeed-later": Trial(partial(ours.later_epochs, sync_points_bytes=0)),
+        "pinfeed-remembered": Trial(
+            partial(ours.later_epochs, sync_points_bytes=SYNC_POINTS_BYTES)
+        ),
         "nvjpeg-hardware": Trial(partial(others.nvjpeg, candidates=others.NVJPEG_HARDWARE)),
         "pinfeed-cpu": Trial(command("--decode", "cpu", "--num-workers", cores)),
         "pytorch": Trial(partial(pytorch.photos, workers=cores)),
+        "pytorch-uint8": Trial(partial(pytorch.uint8_photos, workers=cores), 2),
         "pytorch-more-workers": Trial(partial(pytorch.photos, workers=cores + (cores + 1) // 2), 1),
         "pinfeed-python": Trial(partial(ours.photos_in_python, seconds=0.8)),
         **training_trials("resnet50", cores),
@@ -88,6 +92,8 @@ def all_trials(cores: int) -> dict[str, Trial]:
         "pytorch-small-rows-fewer": Trial(
             partial(pytorch.small_rows, workers=max(cores // 2, 1)), 1
         ),
+        "pytorch-small-rows-none": Trial(partial(pytorch.small_rows, workers=0), 1),
+        "pytorch-small-rows-by-batch": Trial(pytorch.small_rows_by_batch),
         "libtorch-small-rows": Trial(libtorch.small_rows),
         **memory_trials(),
         "tune": Trial(ours.tune, 1, limit_seconds=120),
