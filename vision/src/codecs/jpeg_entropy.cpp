@@ -57,7 +57,8 @@ std::span<const std::uint8_t, 16> counts_of(const JHUFF_TBL& table) {
     };
     do {
       bits.refill();
-    } while (take_pair() && take_pair());
+      if (!take_pair()) break;
+    } while (take_pair());
 
     const JpegCode code = next_code(bits, codes);
     if (code.advance == JpegCode::kUnknown) return false;
@@ -82,7 +83,8 @@ std::span<const std::uint8_t, 16> counts_of(const JHUFF_TBL& table) {
     };
     do {
       bits.refill();
-    } while (take_leap() && take_leap());
+      if (!take_leap()) break;
+    } while (take_leap());
 
     if (at + leap.lead < kLastCoefficient) {
       bits.skip(leap.bits);
