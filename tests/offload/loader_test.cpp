@@ -129,7 +129,7 @@ TEST_F(GpuDecoding, NamesASyncPointBudgetThatDoesNotFit) {
   const vision::ImageFolder photos(
       folder.path(), {vision::train_transform(64), {.sync_points_bytes = std::size_t{900} << 30}});
   EXPECT_THAT(error_of([&] { deliver(photos, "cuda", Decode::gpu); }),
-              says("900.00 GiB of sync_points_bytes", "Lower it"));
+              says("900 GiB of sync_points_bytes", "Lower it"));
 }
 
 TEST_F(GpuDecoding, DeliversTheCpusBatchesFromRealFilesOfEveryKind) {
