@@ -7,6 +7,7 @@
 #include <array>
 #include <cstring>
 
+#include "sources/arrays/row_copy.hpp"
 #include "sources/io/fingerprint.hpp"
 
 namespace pinfeed::sources {
@@ -39,23 +40,6 @@ void widen_each(const std::byte* in, std::span<std::byte> out) {
   }
 }
 
-/// A processor's own prefetcher stops at the end of each page, so a long copy asks for the next
-/// page of both sides. Streaming stores would do that for `out`, but they take it out of the cache,
-/// where a GPU reads it faster while the workers keep the memory busy.
-void copy_from_memory(const char* in, std::span<std::byte> out) {
-  constexpr std::size_t kLongBytes = std::size_t{128} << 10;
-  constexpr std::size_t kAheadBytes = 4096;
-  constexpr std::size_t kLineBytes = 64;
-  constexpr int kToSecondLevel = 2;
-  std::size_t at = 0;
-  for (; out.size() >= kLongBytes && at + kAheadBytes < out.size(); at += kLineBytes) {
-    __builtin_prefetch(in + at + kAheadBytes, 0, kToSecondLevel);
-    __builtin_prefetch(out.data() + at + kAheadBytes, 0, kToSecondLevel);
-    std::memcpy(out.data() + at, in + at, kLineBytes);
-  }
-  std::memcpy(out.data() + at, in + at, out.size() - at);
-}
-
 }  // namespace
 
 bool is_integer(DType dtype) noexcept { return dtype >= DType::uint8 && dtype <= DType::int64; }
@@ -77,7 +61,7 @@ void Array::copy_rows(std::size_t first, std::span<std::byte> out) const noexcep
     for (std::size_t at = 0; at < out.size(); at += row_bytes_)
       gather_fortran_row(first++, &out[at]);
   } else {
-    copy_from_memory(data_.bytes.data() + first * row_bytes_, out);
+    copy_row_bytes(data_.bytes.data() + first * row_bytes_, out);
   }
   if (header_.is_big_endian) swap_byte_order(header_.dtype, out);
 }
