@@ -19,7 +19,7 @@ constexpr std::string_view kAutomaticColour = "#888";
 
 constexpr std::string_view kPageStyle = R"(
 :root { color-scheme: light dark; font: 16px/1.5 system-ui, sans-serif }
-body { max-width: 50rem; margin: 2rem auto; padding: 0 1rem }
+body { max-width: 62rem; margin: 2rem auto; padding: 0 1rem }
 h1 { font-size: 1.5rem; overflow-wrap: anywhere } h2 { font-size: 1.15rem; margin-top: 2rem }
 pre { background: #8882; padding: 1rem; border-radius: 6px; white-space: pre-wrap; font-size: .85rem }
 figure { margin: 0 } figcaption { text-align: center } figcaption span { margin: 0 .6em; white-space: nowrap }
