@@ -16,7 +16,6 @@ class JpegBits {
   /// Ready after a refill().
   static constexpr int kReadyBits = 56;
 
-  JpegBits() = default;
   explicit JpegBits(const std::uint8_t* bytes) : next_(bytes) {}
 
   /// The address that it loads from does not depend on the bits skipped since the last call.

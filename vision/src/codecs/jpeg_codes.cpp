@@ -4,9 +4,8 @@
 
 namespace pinfeed::vision::detail {
 
-JpegCodes::JpegCodes(std::span<const std::uint8_t, 16> counts, const std::uint8_t* symbols,
-                     bool is_ac)
-    : counts_(counts), symbols_(symbols), is_ac_(is_ac) {
+JpegCodes::JpegCodes(std::span<const std::uint8_t, 16> counts, const std::uint8_t* symbols)
+    : counts_(counts), symbols_(symbols) {
   for (int length = 1; length <= 16; ++length) {
     first_code_[length + 1] = 2 * (first_code_[length] + counts[length - 1]);
     first_symbol_[length + 1] = first_symbol_[length] + counts[length - 1];
@@ -21,7 +20,7 @@ JpegCode JpegCodes::code_of(int length, int rank) const {
   const int symbol = symbols_[first_symbol_[length] + rank];
   const int zeros = symbol >> 4;
   const int size = symbol & 15;
-  const bool ends = is_ac_ && size == 0 && zeros != 15;
+  const bool ends = size == 0 && zeros != 15;
   return {static_cast<std::uint8_t>(length + size),
           static_cast<std::uint8_t>(ends ? JpegCode::kEndOfBlock : zeros + 1),
           static_cast<std::uint16_t>((1 << size) - 1)};

@@ -32,8 +32,8 @@ class JpegCodes {
  public:
   static constexpr int kLookUpBits = 10;
 
-  /// `counts` has the number of codes of 1 to 16 bits. DC codes have no advance to speak of.
-  JpegCodes(std::span<const std::uint8_t, 16> counts, const std::uint8_t* symbols, bool is_ac);
+  /// `counts` has the number of codes of 1 to 16 bits. A DC code's advance is not used.
+  JpegCodes(std::span<const std::uint8_t, 16> counts, const std::uint8_t* symbols);
 
   /// Unknown for a long code.
   JpegCode look_up(std::uint64_t window) const { return short_[window >> (64 - kLookUpBits)]; }
@@ -55,7 +55,6 @@ class JpegCodes {
 
   std::span<const std::uint8_t, 16> counts_;
   const std::uint8_t* symbols_;
-  bool is_ac_;
   // By length.
   std::array<int, 18> first_code_{};
   std::array<int, 18> first_symbol_{};

@@ -108,7 +108,7 @@ JpegEntropyDecoder::Function* JpegEntropyDecoder::place_in(jpeg_decompress_struc
 }
 
 JpegEntropyDecoder::AcTables::AcTables(const JHUFF_TBL& table)
-    : codes(counts_of(table), table.huffval, true), pairs(codes), leaps(codes) {}
+    : codes(counts_of(table), table.huffval), pairs(codes), leaps(codes) {}
 
 JpegEntropyDecoder::JpegEntropyDecoder(const jpeg_decompress_struct& info, int left)
     : scan_({info.src->next_input_byte, info.src->bytes_in_buffer}),
@@ -124,7 +124,7 @@ JpegEntropyDecoder::JpegEntropyDecoder(const jpeg_decompress_struct& info, int l
     std::optional<JpegCodes>& dc = dc_tables_[component.dc_tbl_no];
     std::optional<AcTables>& ac = ac_tables_[component.ac_tbl_no];
     const JHUFF_TBL& dc_table = *info.dc_huff_tbl_ptrs[component.dc_tbl_no];
-    if (!dc) dc.emplace(counts_of(dc_table), dc_table.huffval, false);
+    if (!dc) dc.emplace(counts_of(dc_table), dc_table.huffval);
     if (!ac) ac.emplace(*info.ac_huff_tbl_ptrs[component.ac_tbl_no]);
     blocks_[i] = {&*dc, &*ac, info.MCU_membership[i]};
   }
