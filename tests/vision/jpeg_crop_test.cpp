@@ -1,5 +1,6 @@
 #include "codecs/codec.hpp"
 #include "damaged_jpegs.hpp"
+#include "parts.hpp"
 
 namespace pinfeed::vision::test {
 namespace {
@@ -13,18 +14,10 @@ void expect_parts_equal_the_whole(const std::string& path, int parts) {
   const detail::Raster whole =
       header.codec->decode(file, header, detail::whole_rect(header.size), whole_memory);
   Rng rng(bytes.size());
-  const auto below = [&](int count) { return static_cast<int>(rng.below(count)); };
   for (int i = 0; i < parts; ++i) {
-    detail::Rect wanted{below(header.size.width), below(header.size.height)};
-    wanted.width = 1 + below(header.size.width - wanted.x);
-    wanted.height = 1 + below(header.size.height - wanted.y);
+    const detail::Rect wanted = random_part(header.size, rng);
     const detail::Raster part = header.codec->decode(file, header, wanted, part_memory);
-    for (int y = wanted.y; y < wanted.y + wanted.height; ++y) {
-      const detail::Pixel* row = part.at(wanted.x, y);
-      ASSERT_TRUE(std::equal(row, row + wanted.width, whole.at(wanted.x, y)))
-          << path << ": row " << y << " of " << wanted.width << " x " << wanted.height << " at "
-          << wanted.x << ", " << wanted.y;
-    }
+    ASSERT_TRUE(agree_in(wanted, part, whole)) << path;
   }
 }
 

@@ -1,5 +1,6 @@
 #include "codecs/jpeg.hpp"
 #include "damaged_jpegs.hpp"
+#include "parts.hpp"
 
 namespace pinfeed::vision::test {
 namespace {
@@ -24,24 +25,14 @@ void compare_entropy_decoders(const std::string& path, int parts, EntropyTally& 
     return;
   }
   Rng rng(bytes.size());
-  const auto below = [&](int count) { return static_cast<int>(rng.below(count)); };
   for (int part = 0; part <= parts; ++part) {
-    detail::Rect wanted = detail::whole_rect(size);
-    if (part != 0) {
-      wanted = {below(size.width), below(size.height)};
-      wanted.width = 1 + below(size.width - wanted.x);
-      wanted.height = 1 + below(size.height - wanted.y);
-    }
+    const detail::Rect wanted = part == 0 ? detail::whole_rect(size) : random_part(size, rng);
     const auto ours = decode_jpeg_with(detail::JpegEntropy::ours, file, size, wanted, our_memory);
     ++(ours ? tally.decoded : tally.given_up);
     if (!ours) continue;
     const detail::Raster theirs =
         decode_jpeg_with(detail::JpegEntropy::libjpeg, file, size, wanted, their_memory).value();
-    for (int y = wanted.y; y < wanted.y + wanted.height; ++y) {
-      const detail::Pixel* row = ours->at(wanted.x, y);
-      ASSERT_TRUE(std::equal(row, row + wanted.width, theirs.at(wanted.x, y)))
-          << path << ": row " << y << " of part " << part;
-    }
+    ASSERT_TRUE(agree_in(wanted, *ours, theirs)) << path;
   }
 }
 
