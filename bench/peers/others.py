@@ -136,14 +136,7 @@ def spdl(setting: Setting) -> Figures:
             yield from pipeline
 
     load(paths[:1])  # the pipeline would only log that FFmpeg is missing
-    return timing.time_batches(
-        setting,
-        batches,
-        setting.batch_size,
-        threads,
-        WAVES * threads,
-        step=timing.normalising_step(setting),
-    )
+    return timing.time_uint8_waves(setting, batches, threads)
 
 
 def mlx_data(setting: Setting) -> Figures:
@@ -170,14 +163,7 @@ def mlx_data(setting: Setting) -> Figures:
         for batch in stream:
             yield torch.from_numpy(batch["image"]).permute(0, 3, 1, 2)
 
-    return timing.time_batches(
-        setting,
-        batches,
-        setting.batch_size,
-        threads,
-        WAVES * threads,
-        step=timing.normalising_step(setting),
-    )
+    return timing.time_uint8_waves(setting, batches, threads)
 
 
 def dali(setting: Setting) -> Figures:

@@ -90,16 +90,12 @@ def uint8_photos(setting: Setting, workers: int) -> Figures:
     dataset = copy.copy(image_folder(setting.scratch / "photos"))
     geometry = dataset.transform.transforms[:2]
     dataset.transform = transforms.Compose([*geometry, transforms.PILToTensor()])
-    rows, step = setting.batch_size, timing.normalising_step(setting)
 
     def batches() -> Iterator[torch.Tensor]:
-        return (
-            images for images, _ in loader_of(dataset, rows, (1 + WAVES) * workers, workers, True)
-        )
+        loader = loader_of(dataset, setting.batch_size, (1 + WAVES) * workers, workers, True)
+        return (images for images, _ in loader)
 
-    return timing.time_batches(setting, batches, rows, workers, WAVES * workers, step=step) | {
-        "workers": workers
-    }
+    return timing.time_uint8_waves(setting, batches, workers) | {"workers": workers}
 
 
 def large_photos(setting: Setting) -> Figures:

@@ -11,7 +11,7 @@ from typing import Any
 
 import torch
 import torchvision
-from setting import IMAGE_SIZE, MEAN, STD, Figures, Setting
+from setting import IMAGE_SIZE, MEAN, STD, WAVES, Figures, Setting
 
 Step = Callable[[Any], object]
 
@@ -61,12 +61,18 @@ def time_batches(
     raise RuntimeError("the loader ended before the timed part did")
 
 
-def normalising_step(setting: Setting) -> Step:
-    """For loaders that deliver uint8 images on the host, channels first."""
+def time_uint8_waves(
+    setting: Setting, make: Callable[[], Iterable[torch.Tensor]], workers: int
+) -> Figures:
+    """For workers that each make a whole batch of uint8 images on the host, channels first."""
     mean, std = (
         255 * torch.tensor(values, device=setting.device).view(3, 1, 1) for values in (MEAN, STD)
     )
-    return lambda images: ((images.to(setting.device, non_blocking=True) - mean) / std).bfloat16()
+
+    def normalise(images: torch.Tensor) -> torch.Tensor:
+        return ((images.to(setting.device, non_blocking=True) - mean) / std).bfloat16()
+
+    return time_batches(setting, make, setting.batch_size, workers, WAVES * workers, step=normalise)
 
 
 def resident_batch(setting: Setting) -> tuple[torch.Tensor, torch.Tensor]:
