@@ -98,7 +98,7 @@ def stand_in_job(unit: Unit) -> Job:
 
 def loose_units(units: list[Unit]) -> list[Unit]:
     """The files that this configuration does not build, such as fuzzers and libtorch programs."""
-    folders = [*ROOT.glob("*/include"), *ROOT.glob("*/src"), ROOT / "tests"]
+    folders = [ROOT / "include", *ROOT.glob("*/include"), *ROOT.glob("*/src"), ROOT / "tests"]
     command = ["c++", *(f"-I{folder}" for folder in folders)]
     command += [f"-isystem={folder}" for folder in foreign_include_folders()]
     built = {source for unit in units for source in unit.sources()}

@@ -60,3 +60,11 @@ function(pinfeed_library name)
     PRIVATE src)
   target_link_libraries(${target} PRIVATE fmt::fmt Threads::Threads)
 endfunction()
+
+# Makes pinfeed::<name>, which has no code and brings the given libraries.
+function(pinfeed_bundle name)
+  add_library(pinfeed_${name} INTERFACE)
+  add_library(pinfeed::${name} ALIAS pinfeed_${name})
+  set_target_properties(pinfeed_${name} PROPERTIES EXPORT_NAME ${name})
+  target_link_libraries(pinfeed_${name} INTERFACE ${ARGN})
+endfunction()

@@ -9,13 +9,13 @@ find_path(WEBP_INCLUDE_DIR webp/demux.h REQUIRED)
 find_library(WEBP_LIBRARY webp REQUIRED)
 find_library(WEBP_DEMUX_LIBRARY webpdemux REQUIRED)
 
-pinfeed_library(vision)
-pinfeed_use_cuda(pinfeed_vision)
-target_include_directories(pinfeed_vision SYSTEM PRIVATE ${WEBP_INCLUDE_DIR})
-target_link_libraries(pinfeed_vision
-  PUBLIC pinfeed::pipeline
+pinfeed_library(images)
+pinfeed_use_cuda(pinfeed_images)
+target_include_directories(pinfeed_images SYSTEM PRIVATE ${WEBP_INCLUDE_DIR})
+target_link_libraries(pinfeed_images
+  PUBLIC pinfeed::sources
   PRIVATE GIF::GIF JPEG::JPEG PNG::PNG TBB::tbb TIFF::TIFF hwy::hwy
           ${WEBP_DEMUX_LIBRARY} ${WEBP_LIBRARY})
 
 # Highway includes this file once for each instruction set.
-set_source_files_properties(src/transforms/pixel_loops.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(src/cpu/pixel_loops.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

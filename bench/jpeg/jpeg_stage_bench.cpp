@@ -9,8 +9,8 @@
 #include <random>
 #include <stdexcept>
 
-#include "offload/batch_plan.hpp"
-#include "offload/run.hpp"
+#include "gpu/batch_plan.hpp"
+#include "gpu/run.hpp"
 #include "photos.hpp"
 
 namespace pinfeed::bench_jpeg {

@@ -8,7 +8,7 @@
 #include <pinfeed/vision.hpp>
 
 #include "input_file.hpp"
-#include "recipe.hpp"
+#include "steps/recipe.hpp"
 
 namespace pinfeed::vision {
 namespace {

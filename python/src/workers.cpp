@@ -1,9 +1,9 @@
 #include <utility>
 
+#include <pinfeed/detail/settings.hpp>
 #include "bindings.hpp"
 #include "engine/engine.hpp"
 #include "guarded.hpp"
-#include "loader/settings.hpp"
 #include "python_job.hpp"
 #include "python_task.hpp"
 

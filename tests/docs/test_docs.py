@@ -14,7 +14,7 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 PAGES = [*ROOT.glob("README.md"), *sorted(ROOT.glob("docs/*.md"))]
-LIBRARIES = ["base", "allocator", "workers", "pipeline", "vision", "cli"]
+LIBRARIES = [folder.parent.name for folder in ROOT.glob("*/include")]
 
 BLOCK = re.compile(r"^```cpp\n(.*?)^```", re.MULTILINE | re.DOTALL)
 INCLUDE = re.compile(r"^#include.*", re.MULTILINE)
@@ -41,7 +41,8 @@ def translate(number, page, with_cuda):
 def compile_blocks(command, pages, file):
     parts = [translate(number, page, file.suffix == ".cu") for number, page in enumerate(pages)]
     file.write_text('#include "context.hpp"\n' + "".join(parts))
-    folders = [f"-I{folder}" for folder in (Path(__file__).parent, *ROOT.glob("*/include"))]
+    headers = [Path(__file__).parent, ROOT / "include", *ROOT.glob("*/include")]
+    folders = [f"-I{folder}" for folder in headers]
     command = [*command, "-std=c++20", *folders, file]
     return subprocess.run(command, cwd=file.parent, capture_output=True, text=True, check=False)
 

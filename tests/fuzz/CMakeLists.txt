@@ -5,13 +5,13 @@ if(NOT CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
   message(FATAL_ERROR "libFuzzer needs clang. Configure with: cmake --preset fuzz")
 endif()
 
-# Each NAME_fuzzer.cpp is a program. It sees the private headers of pipeline/, or of the library
+# Each NAME_fuzzer.cpp is a program. It sees the private headers of sources/, or of the library
 # that a line "// library: NAME" names, and links only that.
 add_custom_target(fuzzers)
 file(GLOB harnesses CONFIGURE_DEPENDS *_fuzzer.cpp)
 foreach(harness IN LISTS harnesses)
   cmake_path(GET harness STEM name)
-  set(library pipeline)
+  set(library sources)
   file(STRINGS ${harness} choice REGEX "^// library: " LIMIT_COUNT 1)
   if(choice)
     string(REPLACE "// library: " "" library "${choice}")

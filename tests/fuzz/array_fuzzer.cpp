@@ -2,8 +2,8 @@
 
 #include <vector>
 
+#include "arrays/array.hpp"
 #include "harness.hpp"
-#include "sources/arrays/array.hpp"
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   using namespace pinfeed;

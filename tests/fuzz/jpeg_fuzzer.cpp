@@ -12,9 +12,9 @@
 #include <pinfeed/error.hpp>
 #include <pinfeed/vision/image.hpp>
 
-#include "codecs/jpeg.hpp"
-#include "offload/batch_plan.hpp"
-#include "offload/run.hpp"
+#include "gpu/batch_plan.hpp"
+#include "gpu/run.hpp"
+#include "jpeg/jpeg.hpp"
 
 namespace {
 

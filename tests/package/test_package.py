@@ -105,9 +105,8 @@ def test_a_subproject_builds_only_the_libraries(tmp_path):
     targets = run(
         "ninja", "-C", configure(tmp_path, cmake, MAIN_JOB, "-DPINFEED_CUDA=OFF"), "-t", "commands"
     )
-    libraries = {
-        f"pinfeed_{name}" for name in ("base", "allocator", "workers", "pipeline", "vision")
-    }
+    names = ["base", "allocator", "workers", "loader", "sources", "tuning", "images"]
+    libraries = {f"pinfeed_{name}" for name in names}
     assert set(re.findall(r"CMakeFiles/(\w+)\.dir", targets)) == {"train", *libraries}
 
 

@@ -1,4 +1,4 @@
-#include "sources/arrays/row_copy.hpp"
+#include "arrays/row_copy.hpp"
 
 #include <gtest/gtest.h>
 

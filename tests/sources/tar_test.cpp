@@ -3,7 +3,7 @@
 #include <future>
 
 #include "sources/fixtures.hpp"
-#include "sources/tar/patterns.hpp"
+#include "tar/patterns.hpp"
 
 namespace pinfeed::test {
 namespace {

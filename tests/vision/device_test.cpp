@@ -1,8 +1,8 @@
 #include <optional>
 
 #include "damaged_jpegs.hpp"
-#include "recipe.hpp"
 #include "simulated_stage.hpp"
+#include "steps/recipe.hpp"
 
 namespace pinfeed::vision::test {
 namespace {

@@ -1,5 +1,5 @@
-#include "codecs/codec.hpp"
 #include "damaged_jpegs.hpp"
+#include "formats/codec.hpp"
 #include "parts.hpp"
 
 namespace pinfeed::vision::test {

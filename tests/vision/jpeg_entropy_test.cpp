@@ -1,5 +1,5 @@
-#include "codecs/jpeg.hpp"
 #include "damaged_jpegs.hpp"
+#include "jpeg/jpeg.hpp"
 #include "parts.hpp"
 
 namespace pinfeed::vision::test {

@@ -6,7 +6,7 @@
 
 #include <pinfeed/rng.hpp>
 
-#include "raster.hpp"
+#include "cpu/raster.hpp"
 
 namespace pinfeed::vision::test {
 

@@ -2,8 +2,8 @@
 
 #include <cmath>
 
-#include "recipe.hpp"
 #include "reference.hpp"
+#include "steps/recipe.hpp"
 
 namespace pinfeed::vision::test {
 namespace {

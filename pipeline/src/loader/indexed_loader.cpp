@@ -7,11 +7,11 @@
 #include <pinfeed/log.hpp>
 #include <pinfeed/sampler.hpp>
 
+#include <pinfeed/detail/settings.hpp>
 #include "batch/fields.hpp"
 #include "loader/governor.hpp"
 #include "loader/loader.hpp"
 #include "loader/resume_state.hpp"
-#include "loader/settings.hpp"
 #include "loader/shard.hpp"
 #include "rows/indexed_request.hpp"
 

@@ -6,8 +6,8 @@
 
 #include <pinfeed/log.hpp>
 
+#include <pinfeed/detail/settings.hpp>
 #include "batch/fields.hpp"
-#include "loader/settings.hpp"
 
 namespace pinfeed::detail {
 namespace {

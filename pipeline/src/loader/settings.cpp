@@ -1,4 +1,4 @@
-#include "loader/settings.hpp"
+#include <pinfeed/detail/settings.hpp>
 
 #include <fmt/core.h>
 #include <unistd.h>

@@ -3,9 +3,9 @@
 
 #include <pinfeed/sampler.hpp>
 
-#include "samplers/permutation.hpp"
-#include "sources/io/fingerprint.hpp"
-#include "sources/io/messages.hpp"
+#include <pinfeed/detail/fingerprint.hpp>
+#include <pinfeed/detail/messages.hpp>
+#include <pinfeed/detail/permutation.hpp>
 
 namespace pinfeed {
 namespace {
@@ -68,11 +68,11 @@ class BucketedSampler final : public Sampler {
       : lengths_(std::make_shared<std::vector<std::size_t>>(std::move(lengths))),
         window_batches_(window_batches),
         name_(fmt::format("bucketed (windows of {} batches, lengths {:016x})", window_batches,
-                          sources::Fingerprint().add(*lengths_).value())) {}
+                          detail::Fingerprint().add(*lengths_).value())) {}
 
   Order order(const EpochInfo& epoch) override {
     if (epoch.dataset_size != lengths_->size()) {
-      sources::fail(
+      detail::fail(
           "the sampler has {} lengths, and the data set {} samples.\n"
           "  Give one length for each sample.",
           lengths_->size(), epoch.dataset_size);
@@ -92,7 +92,7 @@ class BucketedSampler final : public Sampler {
 
 std::shared_ptr<Sampler> bucketed_sampler(std::vector<std::size_t> lengths,
                                           std::size_t window_batches) {
-  if (window_batches == 0) sources::fail("window_batches is 0, and must be at least 1.");
+  if (window_batches == 0) detail::fail("window_batches is 0, and must be at least 1.");
   return std::make_shared<BucketedSampler>(std::move(lengths), window_batches);
 }
 

@@ -1,4 +1,4 @@
-#include "samplers/permutation.hpp"
+#include <pinfeed/detail/permutation.hpp>
 
 #include <algorithm>
 #include <bit>

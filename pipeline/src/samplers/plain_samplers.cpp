@@ -1,6 +1,6 @@
 #include <pinfeed/sampler.hpp>
 
-#include "samplers/permutation.hpp"
+#include <pinfeed/detail/permutation.hpp>
 
 namespace pinfeed {
 namespace {

@@ -5,8 +5,8 @@
 
 #include <pinfeed/sampler.hpp>
 
-#include "sources/io/fingerprint.hpp"
-#include "sources/io/messages.hpp"
+#include <pinfeed/detail/fingerprint.hpp>
+#include <pinfeed/detail/messages.hpp>
 
 namespace pinfeed {
 namespace {
@@ -74,7 +74,7 @@ class WeightedSampler : public Sampler {
  public:
   WeightedSampler(const std::vector<double>& weights, std::size_t count, std::string_view kind)
       : weight_count_(weights.size()), count_(count) {
-    sources::Fingerprint hash;
+    detail::Fingerprint hash;
     for (const double weight : weights) hash.add(std::bit_cast<std::uint64_t>(weight));
     name_ = fmt::format("weighted ({} draws {} replacement, weights {:016x})", count, kind,
                         hash.value());
@@ -82,7 +82,7 @@ class WeightedSampler : public Sampler {
 
   Order order(const EpochInfo& epoch) final {
     if (epoch.dataset_size != weight_count_) {
-      sources::fail(
+      detail::fail(
           "the sampler has {} weights, and the data set {} samples.\n"
           "  Give one weight for each sample, not one for each class.",
           weight_count_, epoch.dataset_size);
@@ -150,15 +150,15 @@ std::shared_ptr<Sampler> weighted_sampler(std::vector<double> weights, std::size
   std::size_t positive = 0;
   for (std::size_t i = 0; i < weights.size(); ++i) {
     if (!std::isfinite(weights[i]) || weights[i] < 0) {
-      sources::fail("weight {} is {}. A weight must be finite, and 0 or more.", i, weights[i]);
+      detail::fail("weight {} is {}. A weight must be finite, and 0 or more.", i, weights[i]);
     }
     if (weights[i] > 0) ++positive;
   }
-  if (positive == 0) sources::fail("none of the {} weights is above 0.", weights.size());
+  if (positive == 0) detail::fail("none of the {} weights is above 0.", weights.size());
   if (count == 0) count = weights.size();
   if (replacement) return std::make_shared<ReplacingSampler>(weights, count);
   if (count > positive) {
-    sources::fail(
+    detail::fail(
         "{} samples cannot be drawn without replacement from {} with a weight above 0.\n"
         "  Lower count.",
         count, positive);

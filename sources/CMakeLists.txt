@@ -1,0 +1,7 @@
+find_package(TBB 2021 CONFIG REQUIRED)
+find_package(ZLIB REQUIRED)
+
+pinfeed_library(sources)
+target_link_libraries(pinfeed_sources
+  PUBLIC pinfeed::loader
+  PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json> TBB::tbb ZLIB::ZLIB)

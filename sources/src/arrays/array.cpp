@@ -1,0 +1,131 @@
+#include "arrays/array.hpp"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+
+#include <pinfeed/detail/fingerprint.hpp>
+#include "arrays/row_copy.hpp"
+
+namespace pinfeed::sources {
+namespace {
+
+template <std::size_t kBytes>
+void reverse_each(std::span<std::byte> bytes) {
+  for (std::size_t at = 0; at < bytes.size(); at += kBytes) {
+    std::reverse(bytes.data() + at, bytes.data() + at + kBytes);
+  }
+}
+
+void swap_byte_order(DType dtype, std::span<std::byte> bytes) {
+  const bool is_complex = dtype == DType::complex64 || dtype == DType::complex128;
+  const std::size_t part_bytes = size_of(dtype) / (is_complex ? 2 : 1);
+  if (part_bytes == 2) reverse_each<2>(bytes);
+  if (part_bytes == 4) reverse_each<4>(bytes);
+  if (part_bytes == 8) reverse_each<8>(bytes);
+}
+
+/// `in` may be the last bytes of `out`: no value is overwritten before it is read.
+template <class Integer>
+void widen_each(const std::byte* in, std::span<std::byte> out) {
+  for (std::size_t i = 0; i < out.size() / sizeof(std::int64_t); ++i) {
+    Integer value{};
+    std::memcpy(&value, in + i * sizeof value, sizeof value);
+    // NOLINTNEXTLINE(bugprone-signed-char-misuse): int8 is a number here.
+    const auto wide = static_cast<std::int64_t>(value);
+    std::memcpy(out.data() + i * sizeof wide, &wide, sizeof wide);
+  }
+}
+
+}  // namespace
+
+bool is_integer(DType dtype) noexcept { return dtype >= DType::uint8 && dtype <= DType::int64; }
+
+Array::Array(std::string file, ArrayHeader header, SharedBytes data, bool is_mapped)
+    : file_(std::move(file)),
+      header_(std::move(header)),
+      data_(std::move(data)),
+      element_bytes_(size_of(header_.dtype)),
+      row_bytes_(rows() == 0 ? 0 : data_.bytes.size() / rows()),
+      is_mapped_(is_mapped) {
+  if (element_bytes_ == 1) header_.is_big_endian = false;
+  if (row_bytes_ <= element_bytes_) header_.is_fortran_order = false;
+}
+
+void Array::copy_rows(std::size_t first, std::span<std::byte> out) const noexcept {
+  if (out.empty()) return;
+  if (header_.is_fortran_order) {
+    for (std::size_t at = 0; at < out.size(); at += row_bytes_)
+      gather_fortran_row(first++, &out[at]);
+  } else {
+    copy_row_bytes(data_.bytes.data() + first * row_bytes_, out);
+  }
+  if (header_.is_big_endian) swap_byte_order(header_.dtype, out);
+}
+
+// In the file the first index runs fastest, and in `out` the last.
+void Array::gather_fortran_row(std::size_t row, std::byte* out) const noexcept {
+  const std::size_t last = header_.shape.size() - 1;
+  const auto extent = [&](std::size_t axis) {
+    return static_cast<std::size_t>(header_.shape[axis]);
+  };
+  std::array<std::size_t, kMostDimensions> strides{element_bytes_};
+  std::array<std::size_t, kMostDimensions> place{};
+  for (std::size_t axis = 1; axis <= last; ++axis)
+    strides[axis] = strides[axis - 1] * extent(axis - 1);
+
+  std::size_t from = row * element_bytes_;
+  for (std::size_t to = 0; to < row_bytes_; to += element_bytes_) {
+    std::memcpy(out + to, data_.bytes.data() + from, element_bytes_);
+    for (std::size_t axis = last; axis > 0; --axis) {
+      from += strides[axis];
+      if (++place[axis] < extent(axis)) break;
+      from -= strides[axis] * extent(axis);
+      place[axis] = 0;
+    }
+  }
+}
+
+void Array::widen_rows(std::size_t first, std::span<std::byte> out) const noexcept {
+  const std::span<std::byte> narrow = out.last(out.size() / sizeof(std::int64_t) * element_bytes_);
+  copy_rows(first, narrow);
+  switch (header_.dtype) {
+    case DType::uint8:
+      return widen_each<std::uint8_t>(narrow.data(), out);
+    case DType::int8:
+      return widen_each<std::int8_t>(narrow.data(), out);
+    case DType::uint16:
+      return widen_each<std::uint16_t>(narrow.data(), out);
+    case DType::int16:
+      return widen_each<std::int16_t>(narrow.data(), out);
+    case DType::uint32:
+      return widen_each<std::uint32_t>(narrow.data(), out);
+    case DType::int32:
+      return widen_each<std::int32_t>(narrow.data(), out);
+    default:
+      return;
+  }
+}
+
+void Array::will_need(std::size_t first, std::size_t count) const noexcept {
+  if (row_bytes_ == 0 || !is_mapped_ || header_.is_fortran_order) return;
+  const char* start = data_.bytes.data() + first * row_bytes_;
+  const std::size_t into_page =
+      reinterpret_cast<std::uintptr_t>(start) % static_cast<std::size_t>(getpagesize());
+  madvise(const_cast<char*>(start - into_page), into_page + count * row_bytes_, MADV_WILLNEED);
+}
+
+std::uint64_t Array::fingerprint() const noexcept {
+  const std::size_t edge = std::min<std::size_t>(data_.bytes.size(), 4096);
+  return detail::Fingerprint()
+      .add(name_of(dtype()))
+      .add(shape())
+      .add(data_.bytes.substr(0, edge))
+      .add(data_.bytes.substr(data_.bytes.size() - edge))
+      .value();
+}
+
+}  // namespace pinfeed::sources

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string>
+
+#include <pinfeed/arrays.hpp>
+
+#include "arrays/array_header.hpp"
+#include "io/file.hpp"
+
+namespace pinfeed::sources {
+
+bool is_integer(DType dtype) noexcept;
+
+/// An array of at least one dimension, mapped or in memory, whose copies share the data.
+class Array {
+ public:
+  /// A .npy or IDX file, plain or gzipped. The format comes from the bytes.
+  static Array open(const InputFile& file, const ArrayOptions& options);
+  /// A file of bare little-endian numbers, as one dimension.
+  static Array open_bare(const InputFile& file, DType dtype, std::size_t offset_bytes);
+
+  const std::string& file() const noexcept { return file_; }
+  DType dtype() const noexcept { return header_.dtype; }
+  const Shape& shape() const noexcept { return header_.shape; }
+  std::size_t rows() const noexcept { return static_cast<std::size_t>(header_.shape.front()); }
+
+  /// Copies rows from `first` on, in C order and this machine's byte order. `out` has just their
+  /// size, and they lie inside the array.
+  void copy_rows(std::size_t first, std::span<std::byte> out) const noexcept;
+  /// The same for an array of integers, into int64.
+  void widen_rows(std::size_t first, std::span<std::byte> out) const noexcept;
+
+  /// Starts fetching a row's first bytes into the processor's cache. GCC drops a call that only
+  /// prefetches, unless it is inlined first.
+  [[gnu::always_inline]] void prefetch(std::size_t row) const noexcept {
+    __builtin_prefetch(data_.bytes.data() + row * row_bytes_);
+    __builtin_prefetch(data_.bytes.data() + row * row_bytes_ +
+                       std::min<std::size_t>(row_bytes_, 63));
+  }
+  /// Starts reading rows from the disk, and does not wait.
+  void will_need(std::size_t first, std::size_t count) const noexcept;
+
+  /// From the type, the shape and both ends of the data.
+  std::uint64_t fingerprint() const noexcept;
+
+ private:
+  Array(std::string file, ArrayHeader header, SharedBytes data, bool is_mapped);
+
+  void gather_fortran_row(std::size_t row, std::byte* out) const noexcept;
+
+  std::string file_;
+  ArrayHeader header_;
+  SharedBytes data_;
+  std::size_t element_bytes_;
+  std::size_t row_bytes_;
+  bool is_mapped_;
+};
+
+}  // namespace pinfeed::sources

@@ -1,0 +1,52 @@
+#include "io/names.hpp"
+
+#include <algorithm>
+#include <array>
+
+namespace pinfeed::sources {
+
+bool is_ignored_name(std::string_view name) noexcept {
+  static constexpr std::array<std::string_view, 8> kLitter{
+      "__MACOSX", "Thumbs.db",  "thumbs.db",    "desktop.ini",
+      "@eaDir",   "lost+found", "$RECYCLE.BIN", "System Volume Information"};
+  return name.starts_with('.') || std::ranges::find(kLitter, name) != kLitter.end();
+}
+
+std::string ascii_lower(std::string_view text) {
+  std::string result(text);
+  for (char& c : result) c = ascii_lower(c);
+  return result;
+}
+
+std::string absolute_folder(const std::filesystem::path& folder) {
+  // ".." stays, since after a link it does not undo the part before it.
+  std::filesystem::path result;
+  for (const auto& part : std::filesystem::absolute(folder.empty() ? "." : folder)) {
+    if (part != "." && !part.empty()) result /= part;
+  }
+  return result.string();
+}
+
+std::string path_below(std::string_view root, std::string_view name) {
+  if (name.starts_with('/')) return std::string(name);
+  std::string path;
+  path.reserve(root.size() + 1 + name.size());
+  path += root;
+  if (!name.empty() && !root.ends_with('/')) path += '/';
+  return path += name;
+}
+
+std::string remove_common_folder(StringPool& paths) {
+  const std::string_view common = paths.common_prefix();
+  const std::size_t cut = common.rfind('/');
+  std::string folder(common.substr(0, std::max<std::size_t>(cut, 1)));
+  StringPool names;
+  for (std::size_t i = 0; i < paths.size(); ++i) {
+    const std::string_view path = paths[i];
+    names.push_back(path.substr(std::min(path.find_first_not_of('/', cut), path.size())));
+  }
+  paths = std::move(names);
+  return folder;
+}
+
+}  // namespace pinfeed::sources

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <string>
+#include <string_view>
+#include <type_traits>
+#include <vector>
+
+#include "io/file.hpp"
+#include "io/string_pool.hpp"
+
+// A saved index is the line "pinfeed KIND VERSION", then sections that each start with their
+// length in bytes (8 bytes, little endian), then the CRC-32 of all that (4 bytes).
+
+namespace pinfeed::sources {
+
+class IndexWriter {
+ public:
+  IndexWriter(std::string path, std::string_view kind);
+
+  void put(std::string_view bytes);
+  void put(const StringPool& pool);
+  void put(const std::vector<std::string>& texts);
+  template <class T>
+  void put(const std::vector<T>& values) {
+    static_assert(std::has_unique_object_representations_v<T>, "padding would be written");
+    put({reinterpret_cast<const char*>(values.data()), values.size() * sizeof(T)});
+  }
+  void commit();
+
+ private:
+  void append(std::string_view bytes);
+
+  AtomicFile file_;
+  std::uint32_t checksum_ = 0;
+};
+
+/// Reads the sections in the order in which they were put. Throws Error for any damage.
+class IndexReader {
+ public:
+  IndexReader(std::string path, std::string_view kind);
+
+  std::string_view bytes();
+  StringPool pool();
+  std::vector<std::string> texts();
+  template <class T>
+  std::vector<T> values() {
+    const std::string_view section = bytes();
+    require(section.size() % sizeof(T) == 0);
+    std::vector<T> result(section.size() / sizeof(T));
+    if (!result.empty()) std::memcpy(result.data(), section.data(), section.size());
+    return result;
+  }
+
+  void require(bool is_sound) const;
+  void require_end() const { require(rest_.empty()); }
+
+ private:
+  std::string path_;
+  SharedBytes mapping_;
+  std::string_view rest_;
+};
+
+}  // namespace pinfeed::sources

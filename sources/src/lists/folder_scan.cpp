@@ -1,0 +1,155 @@
+#include <algorithm>
+#include <list>
+#include <utility>
+
+#include "io/messages.hpp"
+#include "io/names.hpp"
+#include "lists/file_table.hpp"
+#include "lists/folder_walk.hpp"
+
+namespace pinfeed::sources {
+namespace {
+
+std::string_view top_folder(const Folder& folder) {
+  return std::string_view(folder.name).substr(0, folder.name.find('/'));
+}
+
+void reserve_names(StringPool& names, const std::list<Folder>& folders) {
+  std::size_t count = 0;
+  std::size_t bytes = 0;
+  for (const Folder& folder : folders) {
+    count += folder.files.size();
+    bytes += folder.files.bytes.size() +
+             folder.files.size() * (folder.name.empty() ? 0 : folder.name.size() + 1);
+  }
+  names.ends.reserve(count);
+  names.bytes.reserve(bytes);
+}
+
+void move_names(Folder& folder, StringPool& names) {
+  const std::string prefix = folder.name.empty() ? "" : folder.name + '/';
+  const StringPool files = std::move(folder.files);
+  for (std::size_t i = 0; i < files.size(); ++i) {
+    names.bytes += prefix;
+    names.push_back(files[i]);
+  }
+}
+
+[[noreturn]] void fail_without_files(const std::string& root, const std::list<Folder>& folders,
+                                     const ScanOptions& options) {
+  std::size_t others = 0;
+  std::vector<std::string> examples;
+  for (const Folder& folder : folders) {
+    others += folder.others.count;
+    if (folder.others.count > 0 && examples.size() < 3) examples.push_back(folder.others.example);
+  }
+  const bool images = options.extensions == ScanOptions().extensions;
+  fail(
+      "there are no {} in {}.\n  Looked for: {}, except hidden ones.\n"
+      "  Found: {} subfolder(s) and {} other file(s){}.",
+      images ? "images" : "files to load", root,
+      options.extensions.empty() ? "any file" : "names that end in " + listed(options.extensions),
+      folders.size() - 1, others, others > 0 ? ", such as " + listed(examples) : "");
+}
+
+void warn_of_empty_classes(const detail::FileTable& table) {
+  std::vector<std::string_view> empty;
+  for (std::size_t label = 0; label < table.classes.size(); ++label) {
+    if (!std::ranges::binary_search(table.labels, static_cast<std::int64_t>(label))) {
+      empty.emplace_back(table.classes[label]);
+    }
+  }
+  if (empty.empty()) return;
+  report(LogLevel::warning, "in {}, these class folders hold nothing to load but take a label: {}.",
+         table.root, listed(empty));
+}
+
+void warn_of_foreign_images(const std::string& root, const std::list<Folder>& folders,
+                            const ScanOptions& options) {
+  if (options.extensions != ScanOptions().extensions) return;
+  std::size_t count = 0;
+  std::string example;
+  for (const Folder& folder : folders) {
+    if (count == 0)
+      example = path_below(path_below(root, folder.name), folder.foreign_images.example);
+    count += folder.foreign_images.count;
+  }
+  if (count == 0) return;
+  report(LogLevel::warning,
+         "{} image(s), such as {}, are in a format that cannot be read: left out. Convert them to "
+         "JPEG or PNG.",
+         count, example);
+}
+
+/// "train" alone is a class in several well-known data sets.
+void warn_of_splits_as_classes(const detail::FileTable& table) {
+  bool has_training = false;
+  bool has_held_out = false;
+  for (const std::string& name : table.classes) {
+    const std::string lower = ascii_lower(name);
+    has_training = has_training || lower == "train" || lower == "training";
+    for (const char* usual : {"val", "valid", "validation", "test", "testing"}) {
+      has_held_out = has_held_out || lower == usual;
+    }
+  }
+  if (!has_training || !has_held_out) return;
+  report(LogLevel::warning,
+         "the classes in {} are {}. If those are splits, load one of these folders instead.",
+         table.root, listed(table.classes));
+}
+
+}  // namespace
+
+detail::FileTable scan_class_folders(const std::filesystem::path& root,
+                                     const ScanOptions& options) {
+  detail::FileTable table;
+  table.root = absolute_folder(root);
+  std::list<Folder> folders = walk_folders(table.root, options.extensions);
+  const StringPool loose = std::exchange(folders.front().files, {});
+  folders.sort([](const Folder& a, const Folder& b) {
+    return std::pair(top_folder(a), std::string_view(a.name)) <
+           std::pair(top_folder(b), std::string_view(b.name));
+  });
+
+  reserve_names(table.names, folders);
+  table.labels.reserve(table.names.ends.capacity());
+  for (Folder& folder : folders) {
+    if (folder.parent == &folders.front()) table.classes.push_back(folder.name);
+    move_names(folder, table.names);
+    table.labels.resize(table.names.size(), std::ssize(table.classes) - 1);
+  }
+
+  if (table.names.size() == 0 && loose.size() == 0) {
+    fail_without_files(table.root, folders, options);
+  }
+  if (table.names.size() == 0) {
+    fail(
+        "{} has no class folders with files in them.\n  Looked for: CLASS/FILE, such as cat/{}.\n"
+        "  Found: {} file(s) in the folder itself, and {} subfolder(s).\n"
+        "  Move the files into one folder per class, or load them without labels "
+        "(FileList::scan_flat).",
+        table.root, loose[0], loose.size(), table.classes.size());
+  }
+  if (loose.size() > 0) {
+    report(LogLevel::warning, "{} file(s) in {}, such as {}, are in no class folder: left out.",
+           loose.size(), table.root, loose[0]);
+  }
+  warn_of_empty_classes(table);
+  warn_of_splits_as_classes(table);
+  warn_of_foreign_images(table.root, folders, options);
+  return table;
+}
+
+detail::FileTable scan_flat_folder(const std::filesystem::path& root, const ScanOptions& options) {
+  detail::FileTable table;
+  table.root = absolute_folder(root);
+  std::list<Folder> folders = walk_folders(table.root, options.extensions);
+  folders.sort([](const Folder& a, const Folder& b) { return a.name < b.name; });
+  reserve_names(table.names, folders);
+  for (Folder& folder : folders) move_names(folder, table.names);
+  if (table.names.size() == 0) fail_without_files(table.root, folders, options);
+  warn_of_foreign_images(table.root, folders, options);
+  return table;
+}
+
+}  // namespace pinfeed::sources

@@ -1,0 +1,150 @@
+#include "tar/patterns.hpp"
+
+#include <glob.h>
+
+#include <algorithm>
+#include <charconv>
+#include <filesystem>
+#include <memory>
+#include <optional>
+
+#include "io/messages.hpp"
+#include "io/names.hpp"
+
+namespace pinfeed::sources {
+namespace {
+
+constexpr std::size_t kMostShards = 1'000'000;
+
+void check_shard_count(std::size_t count, std::string_view pattern) {
+  if (count > kMostShards) {
+    fail("the pattern {} stands for more than {} shards.", excerpt(pattern), kMostShards);
+  }
+}
+
+std::optional<std::size_t> range_bound(std::string_view text) {
+  std::uint32_t number = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  if (error != std::errc() || end != text.data() + text.size()) return std::nullopt;
+  return number;
+}
+
+/// The numbers of "08..10", or none if `inside` is no range.
+std::vector<std::string> range_choices(std::string_view inside) {
+  const std::size_t dots = inside.find("..");
+  if (dots == std::string_view::npos) return {};
+  const std::string_view from = inside.substr(0, dots);
+  const std::string_view to = inside.substr(dots + 2);
+  const auto first = range_bound(from);
+  const auto last = range_bound(to);
+  if (!first || !last) return {};
+  const auto is_padded = [](std::string_view text) { return text.size() > 1 && text[0] == '0'; };
+  const std::size_t width = is_padded(from) || is_padded(to) ? std::max(from.size(), to.size()) : 1;
+  const std::size_t count = std::max(*first, *last) - std::min(*first, *last) + 1;
+  check_shard_count(count, inside);
+  std::vector<std::string> choices;
+  choices.reserve(count);
+  for (std::size_t i = 0; i < count; ++i) {
+    choices.push_back(fmt::format("{:0{}}", *first <= *last ? *first + i : *first - i, width));
+  }
+  return choices;
+}
+
+struct BraceGroup {
+  std::size_t open = 0;
+  std::size_t close = 0;
+  /// Empty if the braces are plain characters.
+  std::vector<std::string> choices{};
+};
+
+BraceGroup group_at(std::string_view text, std::size_t open) {
+  BraceGroup group{open, open};
+  std::size_t start = open + 1;
+  for (int depth = 0; group.close < text.size(); ++group.close) {
+    const char c = text[group.close];
+    depth += c == '{' ? 1 : c == '}' ? -1 : 0;
+    const std::string_view part = text.substr(start, group.close - start);
+    if (depth == 0 && group.choices.empty()) return {open, group.close, range_choices(part)};
+    if (depth == 0 || (depth == 1 && c == ',')) {
+      group.choices.emplace_back(part);
+      start = group.close + 1;
+    }
+    if (depth == 0) return group;
+  }
+  return {};
+}
+
+BraceGroup first_group(std::string_view text) {
+  for (auto open = text.find('{'); open != std::string_view::npos;
+       open = text.find('{', open + 1)) {
+    if (BraceGroup group = group_at(text, open); !group.choices.empty()) return group;
+  }
+  return {};
+}
+
+std::vector<std::string> wildcard_matches(const std::string& pattern) {
+  glob_t found{};
+  const std::unique_ptr<glob_t, void (*)(glob_t*)> owner(&found, globfree);
+  if (glob(pattern.c_str(), GLOB_NOSORT, nullptr, &found) != 0) {
+    fail("no file matches {}.", pattern);
+  }
+  return {found.gl_pathv, found.gl_pathv + found.gl_pathc};
+}
+
+std::vector<std::string> shards_in_folder(const std::string& folder) {
+  std::vector<std::string> shards;
+  std::error_code error;
+  for (const auto& entry : std::filesystem::directory_iterator(folder, error)) {
+    const std::string name = ascii_lower(entry.path().filename().native());
+    if (is_ignored_name(name)) continue;
+    if (name.ends_with(".tar") || name.ends_with(".tar.gz") || name.ends_with(".tgz")) {
+      shards.push_back(entry.path());
+    }
+  }
+  if (error) fail("cannot read the folder {}: {}.", folder, error.message());
+  if (shards.empty()) fail("there is no .tar, .tar.gz or .tgz file in {}.", folder);
+  return shards;
+}
+
+}  // namespace
+
+std::vector<std::string> expand_braces(std::string_view pattern) {
+  std::vector<std::string> done;
+  std::vector<std::string> pending{std::string(pattern)};
+  while (!pending.empty()) {
+    std::string text = std::move(pending.back());
+    pending.pop_back();
+    const BraceGroup group = first_group(text);
+    check_shard_count(done.size() + pending.size() + group.choices.size(), pattern);
+    for (std::size_t i = group.choices.size(); i-- > 0;) {
+      pending.push_back(text.substr(0, group.open) + group.choices[i] +
+                        text.substr(group.close + 1));
+    }
+    if (group.choices.empty()) done.push_back(std::move(text));
+  }
+  return done;
+}
+
+std::vector<std::string> find_shards(const std::string& pattern) {
+  std::error_code ignored;
+  if (std::filesystem::is_regular_file(pattern, ignored)) return {pattern};
+  if (pattern.find("://") != std::string::npos || pattern.starts_with("pipe:")) {
+    fail("{} is not a local path.\n  Download the shards, or mount their bucket.", pattern);
+  }
+  std::vector<std::string> shards;
+  for (const std::string& path : expand_braces(pattern)) {
+    std::vector<std::string> found{path};
+    if (std::filesystem::is_directory(path, ignored)) {
+      found = shards_in_folder(path);
+    } else if (path.find_first_of("*?[") != std::string::npos &&
+               !std::filesystem::exists(path, ignored)) {
+      found = wildcard_matches(path);
+    }
+    // In byte order, since glob's own follows the locale.
+    std::ranges::sort(found);
+    shards.insert(shards.end(), found.begin(), found.end());
+  }
+  return shards;
+}
+
+}  // namespace pinfeed::sources

@@ -1,0 +1,226 @@
+#include <pinfeed/tar_index.hpp>
+
+#include <fcntl.h>
+#include <sys/uio.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+
+#include <pinfeed/detail/fingerprint.hpp>
+#include "io/file.hpp"
+#include "io/messages.hpp"
+#include "io/names.hpp"
+#include "io/saved_index.hpp"
+#include "tar/patterns.hpp"
+#include "tar/tar_reader.hpp"
+#include "tar/tar_table.hpp"
+
+namespace pinfeed {
+namespace {
+
+constexpr std::string_view kTarIndexKind = "tar index";
+
+std::size_t shard_of_sample(const detail::TarTable& table, std::size_t sample) {
+  return static_cast<std::size_t>(std::ranges::upper_bound(table.shard_ends, sample) -
+                                  table.shard_ends.begin());
+}
+
+std::span<const detail::TarTable::Member> members_of_sample(const detail::TarTable& table,
+                                                            std::size_t sample) {
+  sources::check_index(sample, table.keys.size());
+  const std::size_t first = sample == 0 ? 0 : table.sample_ends[sample - 1];
+  return std::span(table.members).subspan(first, table.sample_ends[sample] - first);
+}
+
+TarMember public_member(const detail::TarTable& table, std::size_t sample,
+                        const detail::TarTable::Member& member) {
+  return {table.extensions[member.extension],
+          member.size,
+          {shard_of_sample(table, sample), member.offset, member.header_check}};
+}
+
+bool is_sound_table(const detail::TarTable& table) {
+  const auto divides = [](const std::vector<std::uint64_t>& ends, std::size_t parts,
+                          std::size_t total) {
+    return parts > 0 && ends.size() == parts && std::ranges::is_sorted(ends) &&
+           ends.back() == total;
+  };
+  if (table.shard_bytes.size() != table.shards.size() ||
+      !divides(table.shard_ends, table.shards.size(), table.keys.size()) ||
+      !divides(table.sample_ends, table.keys.size(), table.members.size())) {
+    return false;
+  }
+  for (std::size_t sample = 0; sample < table.keys.size(); ++sample) {
+    const std::uint64_t bytes = table.shard_bytes[shard_of_sample(table, sample)];
+    for (const auto& member : members_of_sample(table, sample)) {
+      if (member.extension >= table.extensions.size() || member.offset < sources::kTarBlockBytes ||
+          member.offset > bytes || member.size > bytes - member.offset) {
+        return false;
+      }
+    }
+  }
+  return true;
+}
+
+/// Returns false if the file ends first, or with errno set.
+bool read_parts(int descriptor, std::span<iovec> parts, std::uint64_t offset) {
+  while (!parts.empty()) {
+    errno = 0;
+    const ssize_t count = preadv(descriptor, parts.data(), static_cast<int>(parts.size()),
+                                 static_cast<off_t>(offset));
+    if (count < 0 && errno == EINTR) continue;
+    if (count <= 0) return false;
+    auto left = static_cast<std::size_t>(count);
+    offset += left;
+    for (; !parts.empty() && left >= parts[0].iov_len; parts = parts.subspan(1)) {
+      left -= parts[0].iov_len;
+    }
+    if (left > 0)
+      parts[0] = {static_cast<char*>(parts[0].iov_base) + left, parts[0].iov_len - left};
+  }
+  return true;
+}
+
+}  // namespace
+
+TarIndex::TarIndex(detail::TarTable table) {
+  table.keys.shrink_to_fit();
+  table.sample_ends.shrink_to_fit();
+  table.members.shrink_to_fit();
+  detail::Fingerprint hash;
+  hash.add(table.keys.bytes).add(table.keys.ends).add(table.sample_ends).add(table.extensions);
+  for (const auto& member : table.members) hash.add(member.extension).add(member.size);
+  table.fingerprint = hash.value();
+  table_ = std::make_shared<const detail::TarTable>(std::move(table));
+}
+
+TarIndex TarIndex::scan(const std::string& pattern, const TarOptions& options) {
+  return scan_all({pattern}, options);
+}
+
+TarIndex TarIndex::scan_all(const std::vector<std::string>& patterns, const TarOptions& options) {
+  if (patterns.empty()) sources::fail("the list of shards is empty.");
+  std::vector<std::string> shards;
+  for (const std::string& pattern : patterns) {
+    std::ranges::move(sources::find_shards(pattern), std::back_inserter(shards));
+  }
+  return TarIndex(sources::scan_shards(shards, options));
+}
+
+TarIndex TarIndex::load(const std::filesystem::path& file, const std::filesystem::path& root,
+                        const TarOptions& options) {
+  sources::IndexReader reader(file, kTarIndexKind);
+  detail::TarTable table;
+  table.root = reader.bytes();
+  table.shards = reader.pool();
+  table.shard_bytes = reader.values<std::uint64_t>();
+  table.shard_ends = reader.values<std::uint64_t>();
+  table.keys = reader.pool();
+  table.sample_ends = reader.values<std::uint64_t>();
+  table.members = reader.values<detail::TarTable::Member>();
+  table.extensions = reader.texts();
+  reader.require_end();
+  reader.require(is_sound_table(table));
+  if (!root.empty()) table.root = sources::absolute_folder(root);
+  sources::reopen_shards(table, options);
+  return TarIndex(std::move(table));
+}
+
+void TarIndex::save(const std::filesystem::path& file) const {
+  sources::IndexWriter writer(file, kTarIndexKind);
+  writer.put(table_->root);
+  writer.put(table_->shards);
+  writer.put(table_->shard_bytes);
+  writer.put(table_->shard_ends);
+  writer.put(table_->keys);
+  writer.put(table_->sample_ends);
+  writer.put(table_->members);
+  writer.put(table_->extensions);
+  writer.commit();
+}
+
+std::size_t TarIndex::size() const noexcept { return table_->keys.size(); }
+
+std::string_view TarIndex::key(std::size_t sample) const {
+  sources::check_index(sample, size());
+  return table_->keys[sample];
+}
+
+std::string TarIndex::describe(std::size_t sample) const {
+  const std::string_view name = key(sample);
+  return fmt::format(
+      "{}: {}", sources::path_below(table_->root, table_->shards[shard_of_sample(*table_, sample)]),
+      name);
+}
+
+const std::vector<std::string>& TarIndex::extensions() const noexcept { return table_->extensions; }
+
+std::vector<TarMember> TarIndex::members(std::size_t sample) const {
+  std::vector<TarMember> result;
+  for (const auto& member : members_of_sample(*table_, sample)) {
+    result.push_back(public_member(*table_, sample, member));
+  }
+  return result;
+}
+
+std::optional<TarMember> TarIndex::find(std::size_t sample, std::string_view extensions) const {
+  const auto candidates = members_of_sample(*table_, sample);
+  for (;;) {
+    const std::size_t end = extensions.find(';');
+    std::string_view wanted = extensions.substr(0, end);
+    if (wanted.starts_with('.')) wanted.remove_prefix(1);
+    for (const auto& member : candidates) {
+      if (std::ranges::equal(table_->extensions[member.extension], wanted,
+                             [](char a, char b) { return a == sources::ascii_lower(b); })) {
+        return public_member(*table_, sample, member);
+      }
+    }
+    if (end == std::string_view::npos) return std::nullopt;
+    extensions.remove_prefix(end + 1);
+  }
+}
+
+TarMember TarIndex::at(std::size_t sample, std::string_view extensions) const {
+  if (const auto member = find(sample, extensions)) return *member;
+  std::vector<std::string_view> found;
+  for (const TarMember& member : members(sample)) found.push_back(member.extension);
+  sources::fail<SampleError>("{} has no member {}. It has: {}.", describe(sample),
+                             sources::excerpt(extensions), sources::listed(found));
+}
+
+// A shard is opened for each read: no number of shards runs out of descriptors, and nothing is
+// shared between threads or lost at a fork.
+void TarIndex::read(const TarMember& member, std::span<std::byte> destination) const {
+  if (destination.size() > member.size_bytes) {
+    sources::fail("cannot read {} bytes of a member of {}.", destination.size(), member.size_bytes);
+  }
+  const std::string& path = table_->plain_tars.at(member.place.shard);
+  const sources::Descriptor shard(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  std::array<char, sources::kTarBlockBytes> header{};
+  std::array<iovec, 2> parts{
+      {{header.data(), header.size()}, {destination.data(), destination.size()}}};
+  const bool is_read =
+      shard.is_open() && read_parts(shard.get(), parts, member.place.offset - header.size());
+  if (!is_read && errno != 0) {
+    sources::fail<SampleError>("cannot read {}: {}.", path, detail::errno_text(errno));
+  }
+  if (!is_read ||
+      sources::tar_header_check({header.data(), header.size()}) != member.place.header_check) {
+    sources::fail<SampleError>("{} has changed since it was indexed.\n  Scan the shards again.",
+                               path);
+  }
+}
+
+void TarIndex::will_need(const TarMember& member) const noexcept {
+  if (member.place.shard >= table_->plain_tars.size()) return;
+  const sources::Descriptor shard(
+      open(table_->plain_tars[member.place.shard].c_str(), O_RDONLY | O_CLOEXEC));
+  posix_fadvise(shard.get(), static_cast<off_t>(member.place.offset - sources::kTarBlockBytes),
+                static_cast<off_t>(member.size_bytes + sources::kTarBlockBytes),
+                POSIX_FADV_WILLNEED);
+}
+
+std::uint64_t TarIndex::fingerprint() const noexcept { return table_->fingerprint; }
+
+}  // namespace pinfeed

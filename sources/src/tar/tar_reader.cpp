@@ -1,0 +1,258 @@
+#include "tar/tar_reader.hpp"
+
+#include <algorithm>
+#include <charconv>
+#include <optional>
+#include <unordered_map>
+
+#include <pinfeed/detail/fingerprint.hpp>
+#include "io/gzip.hpp"
+#include "io/messages.hpp"
+
+namespace pinfeed::sources {
+namespace {
+
+std::string_view until_zero(std::string_view text) { return text.substr(0, text.find('\0')); }
+
+std::optional<std::uint64_t> tar_number(std::string_view text, int base) {
+  std::uint64_t number = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number, base);
+  if (error != std::errc() || end != text.data() + text.size()) return std::nullopt;
+  return number;
+}
+
+/// Octal between spaces or, from 8 GiB on in GNU's format, binary after a byte of 0x80.
+std::optional<std::uint64_t> header_number(std::string_view field) {
+  if (field.front() == '\x80') {
+    std::uint64_t number = 0;
+    for (const char byte : field.substr(1)) {
+      if (number >> 55 != 0) return std::nullopt;
+      number = number << 8 | static_cast<unsigned char>(byte);
+    }
+    return number;
+  }
+  field = until_zero(field);
+  field.remove_prefix(std::min(field.find_first_not_of(' '), field.size()));
+  return field.empty() ? 0 : tar_number(field.substr(0, field.find(' ')), 8);
+}
+
+struct TarHeader {
+  std::string_view block;
+
+  std::string_view name_field() const { return block.substr(0, 100); }
+  std::string_view size_field() const { return block.substr(124, 12); }
+  char type() const { return block[156]; }
+  std::string_view link() const { return until_zero(block.substr(157, 100)); }
+
+  std::string name() const {
+    // GNU's format, "ustar  ", keeps other things where POSIX has the prefix.
+    const bool is_posix = until_zero(block.substr(257, 6)) == "ustar";
+    const std::string_view prefix = is_posix ? until_zero(block.substr(345, 155)) : "";
+    return fmt::format("{}{}{}", prefix, prefix.empty() ? "" : "/", until_zero(name_field()));
+  }
+
+  bool is_blank() const { return block.find_first_not_of('\0') == std::string_view::npos; }
+
+  /// The sum counts its own field as spaces. Some old programs summed signed bytes.
+  bool is_sound() const {
+    std::int64_t sum = std::int64_t{8} * ' ';
+    std::int64_t high_bytes = 0;
+    for (const std::string_view part : {block.substr(0, 148), block.substr(156)}) {
+      for (const char c : part) {
+        sum += static_cast<unsigned char>(c);
+        high_bytes += static_cast<unsigned char>(c) >> 7;
+      }
+    }
+    const auto stored = static_cast<std::int64_t>(header_number(block.substr(148, 8)).value_or(0));
+    return (stored == sum || stored == sum - 256 * high_bytes) && header_number(size_field());
+  }
+};
+
+/// What GNU and pax headers say about the member after them.
+struct TarOverrides {
+  std::optional<std::string> name;
+  std::optional<std::string> link;
+  std::optional<std::uint64_t> size;
+  bool is_sparse = false;
+};
+
+/// Reads records of the form "LENGTH KEY=VALUE\n". False if they are malformed.
+bool read_pax_records(std::string_view records, TarOverrides& overrides) {
+  while (!records.empty() && records.front() != '\0') {
+    const std::size_t space = records.find(' ');
+    const std::uint64_t length = tar_number(records.substr(0, space), 10).value_or(0);
+    if (space == std::string_view::npos || length < space + 2 || length > records.size()) {
+      return false;
+    }
+    const std::string_view record = records.substr(space + 1, length - space - 2);
+    if (record.starts_with("path=")) overrides.name = record.substr(5);
+    if (record.starts_with("linkpath=")) overrides.link = record.substr(9);
+    if (record.starts_with("GNU.sparse.")) overrides.is_sparse = true;
+    if (record.starts_with("size=")) {
+      overrides.size = tar_number(record.substr(5), 10);
+      if (!overrides.size) return false;
+    }
+    records.remove_prefix(length);
+  }
+  return true;
+}
+
+std::string plain_member_name(std::string_view name) {
+  while (name.starts_with('/') || name.starts_with("./")) name.remove_prefix(1);
+  return std::string(name);
+}
+
+class TarLister {
+ public:
+  TarLister(const InputFile& archive, std::string_view shard, std::size_t max_header_bytes)
+      : archive_(&archive), shard_(shard), max_header_bytes_(max_header_bytes) {}
+
+  std::vector<TarFile> list() {
+    require_tar();
+    bool has_ended = false;
+    while (offset_ + kTarBlockBytes <= archive_->size()) {
+      const TarHeader header{next_block()};
+      // Archives that were joined with cat go on after their blank blocks.
+      if (header.is_blank()) {
+        has_ended = true;
+      } else if (header.is_sound()) {
+        has_ended = false;
+        read_member(header);
+      } else {
+        fail_at_damage();
+      }
+    }
+    if (!has_ended && offset_ != archive_->size()) fail_at_cut("its last block");
+    if (!has_ended) {
+      report(LogLevel::warning, "{} has no end marker, so it may have been cut short.", shard_);
+    }
+    if (symbolic_links_ > 0) {
+      report(LogLevel::warning,
+             "{} holds {} symbolic link(s), which are left out. tar -h packs their files.", shard_,
+             symbolic_links_);
+    }
+    return std::move(files_);
+  }
+
+ private:
+  void require_tar() const {
+    const std::string start = archive_->read_at(0, kTarBlockBytes);
+    const TarHeader header{start};
+    if (start.size() == kTarBlockBytes && (header.is_blank() || header.is_sound())) return;
+    if (const std::string_view packing = foreign_packing(start); !packing.empty()) {
+      fail("{} is packed with {}.\n  Make it a plain or gzipped tar file.", shard_, packing);
+    }
+    fail("{} ({}) is not a tar file.", shard_, detail::format_bytes(archive_->size()));
+  }
+
+  [[noreturn]] void fail_at_damage() const {
+    fail("{} is damaged: the header at byte {}{} is not valid.\n  Download or copy it again.",
+         shard_, offset_ - kTarBlockBytes,
+         files_.empty() ? "" : ", after " + files_.back().name + ",");
+  }
+
+  [[noreturn]] void fail_at_cut(std::string_view inside) const {
+    fail("{} is cut short: it ends at byte {}, inside {}.\n  Download or copy it again.", shard_,
+         archive_->size(), inside);
+  }
+
+  /// Valid until the next call. Small members share one read.
+  std::string_view next_block() {
+    constexpr std::size_t kWindowBytes = 8192;
+    if (offset_ + kTarBlockBytes > window_offset_ + window_.size()) {
+      window_ = archive_->read_at(offset_, kWindowBytes);
+      window_offset_ = offset_;
+    }
+    offset_ += kTarBlockBytes;
+    return std::string_view(window_).substr(offset_ - kTarBlockBytes - window_offset_,
+                                            kTarBlockBytes);
+  }
+
+  void skip_data(std::uint64_t size, std::string_view name) {
+    if (size > archive_->size() - offset_) fail_at_cut(name);
+    offset_ += (size + kTarBlockBytes - 1) / kTarBlockBytes * kTarBlockBytes;
+  }
+
+  void read_overrides(char type, std::uint64_t size) {
+    if (size > max_header_bytes_) {
+      fail("{} has a header of {} at byte {}, and the limit is {}.\n  Raise max_header_bytes.",
+           shard_, detail::format_bytes(size), offset_, detail::format_bytes(max_header_bytes_));
+    }
+    if (size > archive_->size() - offset_) fail_at_cut("a header");
+    const std::string text = archive_->read_at(offset_, size);
+    if (type == 'L') {
+      overrides_.name = until_zero(text);
+    } else if (type == 'K') {
+      overrides_.link = until_zero(text);
+    } else if (!read_pax_records(text, overrides_)) {
+      fail_at_damage();
+    }
+    skip_data(size, "a header");
+  }
+
+  void read_member(const TarHeader& header) {
+    const char type = header.type();
+    const std::uint64_t stated_size = header_number(header.size_field()).value_or(0);
+    if (type == 'L' || type == 'K' || type == 'x' || type == 'X') {
+      read_overrides(type, stated_size);
+      return;
+    }
+    const TarOverrides overrides = std::exchange(overrides_, {});
+    const std::string name = plain_member_name(overrides.name.value_or(header.name()));
+    const std::uint64_t size = overrides.size.value_or(stated_size);
+    if (type == 'S' || overrides.is_sparse) {
+      fail("{}: {} is stored as a sparse file.\n  Pack it without --sparse.", shard_, name);
+    }
+    if (type == '0' || type == '\0' || type == '7') {
+      files_.push_back({name, offset_, size, tar_header_check(header.block)});
+    } else if (type == '1') {
+      add_hard_link(name, plain_member_name(overrides.link.value_or(std::string(header.link()))));
+    } else if (type == '2') {
+      ++symbolic_links_;
+    }
+    // Links, devices and folders have no data, whatever their size says.
+    if (type < '1' || type > '6') skip_data(size, name);
+  }
+
+  void add_hard_link(const std::string& name, const std::string& target) {
+    for (; indexed_files_ < files_.size(); ++indexed_files_) {
+      by_name_[files_[indexed_files_].name] = indexed_files_;
+    }
+    const auto found = by_name_.find(target);
+    if (found == by_name_.end()) {
+      fail("{}: {} is a link to {}, which is not in it.\n  Pack it with --hard-dereference.",
+           shard_, name, target);
+    }
+    TarFile file = files_[found->second];
+    file.name = name;
+    files_.push_back(std::move(file));
+  }
+
+  const InputFile* archive_;
+  std::string_view shard_;
+  std::size_t max_header_bytes_;
+  std::uint64_t offset_ = 0;
+  std::string window_;
+  std::uint64_t window_offset_ = 0;
+  TarOverrides overrides_;
+  std::vector<TarFile> files_;
+  /// Filled only once there is a hard link.
+  std::unordered_map<std::string, std::size_t> by_name_;
+  std::size_t indexed_files_ = 0;
+  std::size_t symbolic_links_ = 0;
+};
+
+}  // namespace
+
+std::vector<TarFile> list_tar(const InputFile& archive, std::string_view shard,
+                              std::size_t max_header_bytes) {
+  return TarLister(archive, shard, max_header_bytes).list();
+}
+
+std::uint32_t tar_header_check(std::string_view block) noexcept {
+  const TarHeader header{block};
+  return static_cast<std::uint32_t>(
+      detail::Fingerprint().add(header.name_field()).add(header.size_field()).value());
+}
+
+}  // namespace pinfeed::sources

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "io/file.hpp"
+
+namespace pinfeed::sources {
+
+inline constexpr std::size_t kTarBlockBytes = 512;
+
+struct TarFile {
+  /// Without a leading "./" or "/".
+  std::string name;
+  /// Of the data, which its header comes right before.
+  std::uint64_t offset = 0;
+  std::uint64_t size = 0;
+  std::uint32_t header_check = 0;
+};
+
+/// The files of a ustar, GNU, pax or V7 archive, in order. A hard link is its target under another
+/// name. `shard` is for messages.
+std::vector<TarFile> list_tar(const InputFile& archive, std::string_view shard,
+                              std::size_t max_header_bytes);
+
+/// A hash of the name and size in a header block.
+std::uint32_t tar_header_check(std::string_view block) noexcept;
+
+}  // namespace pinfeed::sources

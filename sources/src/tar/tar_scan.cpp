@@ -1,0 +1,164 @@
+#include <oneapi/tbb/parallel_for.h>
+
+#include <algorithm>
+#include <exception>
+#include <unordered_map>
+
+#include <pinfeed/detail/parallel_scope.hpp>
+
+#include "io/messages.hpp"
+#include "io/names.hpp"
+#include "tar/shard_cache.hpp"
+#include "tar/tar_reader.hpp"
+#include "tar/tar_table.hpp"
+
+namespace pinfeed::sources {
+namespace {
+
+/// Runs in parallel, yet always reports the first shard that fails.
+template <class Work>
+void for_each_shard(std::size_t count, const Work& work) {
+  std::vector<std::exception_ptr> errors(count);
+  detail::run_in_parallel_scope(0, [&] {
+    tbb::parallel_for(
+        std::size_t{0}, count,
+        [&](std::size_t shard) {
+          try {
+            work(shard);
+          } catch (const Error&) {
+            errors[shard] = std::current_exception();
+          }
+        },
+        tbb::simple_partitioner());
+  });
+  for (const std::exception_ptr& error : errors) {
+    if (error) std::rethrow_exception(error);
+  }
+}
+
+/// Where the key ends, or npos for a file that belongs to no sample.
+std::size_t key_length(std::string_view name) {
+  for (std::size_t start = 0;;) {
+    const std::size_t slash = name.find('/', start);
+    const std::string_view part = name.substr(start, slash - start);
+    const bool is_metadata = start == 0 && part.starts_with("__") && part.ends_with("__");
+    if (is_metadata || (is_ignored_name(part) && part != "." && part != "..")) {
+      return std::string_view::npos;
+    }
+    if (slash == std::string_view::npos) return name.find('.', start);
+    start = slash + 1;
+  }
+}
+
+/// Numbers the extensions of a table as they first appear.
+class ExtensionNumbers {
+ public:
+  explicit ExtensionNumbers(detail::TarTable& table) : names_(&table.extensions) {}
+
+  std::uint32_t operator()(const std::string& extension) {
+    const auto [entry, is_new] = numbers_.try_emplace(extension, numbers_.size());
+    if (is_new) names_->push_back(extension);
+    return entry->second;
+  }
+
+ private:
+  std::vector<std::string>* names_;
+  std::unordered_map<std::string, std::uint32_t> numbers_;
+};
+
+/// Puts the samples in the order of their first members, wherever the others lie.
+void group_members(const std::vector<TarFile>& files, std::string_view shard,
+                   detail::TarTable& table) {
+  struct Grouped {
+    std::size_t sample;
+    detail::TarTable::Member member;
+  };
+  std::vector<Grouped> grouped;
+  std::unordered_map<std::string_view, std::size_t> samples;
+  ExtensionNumbers extension_number(table);
+  for (const TarFile& file : files) {
+    const std::string_view name = file.name;
+    const std::size_t length = key_length(name);
+    if (length == std::string_view::npos) continue;
+    const auto [sample, is_new] = samples.try_emplace(name.substr(0, length), samples.size());
+    if (is_new) table.keys.push_back(sample->first);
+    const std::uint32_t extension = extension_number(ascii_lower(name.substr(length + 1)));
+    grouped.push_back({sample->second, {file.offset, file.size, extension, file.header_check}});
+  }
+
+  const auto place = [](const Grouped& one) { return std::pair(one.sample, one.member.extension); };
+  std::ranges::sort(grouped, {}, place);
+  if (const auto twice = std::ranges::adjacent_find(grouped, {}, place); twice != grouped.end()) {
+    fail("{} holds {}.{} twice.\n  Give each sample a key of its own.", shard,
+         table.keys[twice->sample], table.extensions[twice->member.extension]);
+  }
+  table.sample_ends.resize(samples.size());
+  table.members.reserve(grouped.size());
+  for (const Grouped& one : grouped) {
+    table.members.push_back(one.member);
+    table.sample_ends[one.sample] = table.members.size();
+  }
+}
+
+void append_shard(const detail::TarTable& shard, ExtensionNumbers& extension_number,
+                  detail::TarTable& table) {
+  for (std::size_t i = 0; i < shard.keys.size(); ++i) {
+    table.keys.push_back(shard.keys[i]);
+    table.sample_ends.push_back(table.members.size() + shard.sample_ends[i]);
+  }
+  std::vector<std::uint32_t> numbers;
+  numbers.reserve(shard.extensions.size());
+  for (const std::string& name : shard.extensions) numbers.push_back(extension_number(name));
+  for (detail::TarTable::Member member : shard.members) {
+    member.extension = numbers[member.extension];
+    table.members.push_back(member);
+  }
+  table.shard_ends.push_back(table.keys.size());
+}
+
+}  // namespace
+
+detail::TarTable scan_shards(const std::vector<std::string>& shards, const TarOptions& options) {
+  detail::TarTable table;
+  for (const std::string& shard : shards) table.shards.push_back(absolute_folder(shard));
+  table.plain_tars.resize(shards.size());
+  table.shard_bytes.resize(shards.size());
+  std::vector<detail::TarTable> parts(shards.size());
+  for_each_shard(shards.size(), [&](std::size_t i) {
+    table.plain_tars[i] = plain_tar_of(std::string(table.shards[i]), options);
+    const InputFile archive(table.plain_tars[i]);
+    table.shard_bytes[i] = archive.size();
+    group_members(list_tar(archive, shards[i], options.max_header_bytes), shards[i], parts[i]);
+  });
+
+  ExtensionNumbers extension_number(table);
+  for (detail::TarTable& part : parts) {
+    append_shard(std::exchange(part, {}), extension_number, table);
+  }
+  if (table.keys.size() == 0) {
+    fail(
+        "there are no samples in {}.\n  Looked for: files named KEY.EXTENSION, except hidden ones.",
+        listed(shards, 3));
+  }
+  table.root = remove_common_folder(table.shards);
+  return table;
+}
+
+void reopen_shards(detail::TarTable& table, const TarOptions& options) {
+  table.plain_tars.resize(table.shards.size());
+  for_each_shard(table.shards.size(), [&](std::size_t i) {
+    const std::string shard = path_below(table.root, table.shards[i]);
+    if (std::error_code ignored; !std::filesystem::exists(shard, ignored)) {
+      fail("the indexed shard {} is not there.\n  Set root to the folder that holds {}.", shard,
+           table.shards[i]);
+    }
+    table.plain_tars[i] = plain_tar_of(shard, options);
+    if (const std::uint64_t size = InputFile(table.plain_tars[i]).size();
+        size != table.shard_bytes[i]) {
+      fail("{} has {} bytes, and had {} when it was indexed.\n  Scan the shards again.", shard,
+           size, table.shard_bytes[i]);
+    }
+  });
+}
+
+}  // namespace pinfeed::sources

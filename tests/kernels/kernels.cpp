@@ -1,0 +1,186 @@
+#include "kernels/kernels.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <cstring>
+
+#include "gpu/run.hpp"
+#include "kernels/memory.hpp"
+#include "support/files.hpp"
+
+namespace pinfeed::test {
+namespace {
+
+namespace offload = vision::detail::offload;
+
+/// Buffers where the kernels run.
+class Arena {
+ public:
+  explicit Arena(Processor processor) : on_gpu_(processor == Processor::gpu) {}
+
+  std::byte* copy(const void* bytes, std::size_t size) {
+    if (on_gpu_) return buffers_.emplace_back(copy_to_gpu(bytes, size)).get();
+    auto* memory = static_cast<std::byte*>(std::malloc(size + (size == 0 ? 1 : 0)));
+    std::memcpy(memory, bytes, size);
+    return buffers_.emplace_back(memory, std::free).get();
+  }
+
+  std::byte* filled(std::size_t size, char value) {
+    return copy(std::string(size, value).data(), size);
+  }
+
+  void read(void* to, const void* from, std::size_t size) const {
+    if (on_gpu_) return copy_from_gpu(to, static_cast<const std::byte*>(from), size);
+    std::memcpy(to, from, size);
+  }
+
+ private:
+  bool on_gpu_;
+  std::vector<std::shared_ptr<std::byte>> buffers_;
+};
+
+constexpr char kPoison = '\xA5';
+
+std::size_t row_bytes(const ViewFormat& format) {
+  return size_of(format.dtype) * format.width * format.height * format.channels;
+}
+
+void add_row(BatchPlan& plan, Arena& arena, const KernelRow& row) {
+  if (row.file.empty()) {
+    std::vector<const std::uint8_t*> views;
+    views.reserve(row.finished.size());
+    for (const Pixels& pixels : row.finished) {
+      views.push_back(reinterpret_cast<std::uint8_t*>(arena.copy(pixels.data(), pixels.size())));
+    }
+    return plan.add_pixels(views);
+  }
+  for (const ViewPlan& view : row.plans) EXPECT_TRUE(offload::covers(view));
+  std::string padded = row.file;
+  padded.resize((padded.size() + 15) / 16 * 16, '\xFF');
+  plan.add_jpeg(arena.copy(padded.data(), padded.size()), header_of(row.file).value(), row.plans);
+}
+
+std::string plan_line(const ViewPlan& p) {
+  return fmt::format("{} {} {} {:d} {:d} {} {} {} {} {} {} {} {} {} {}", p.orientation,
+                     static_cast<int>(p.kernel), static_cast<int>(p.grey), p.flip_x, p.flip_y,
+                     p.crop.x, p.crop.y, p.crop.width, p.crop.height, p.resized_width,
+                     p.resized_height, p.window.x, p.window.y, p.window.width, p.window.height);
+}
+
+}  // namespace
+
+std::optional<JpegHeader> header_of(const std::string& file) {
+  return offload::read_covered_header(std::as_bytes(std::span(file)));
+}
+
+ViewPlan crop_plan(const Rect& crop) {
+  return {.crop = crop,
+          .resized_width = crop.width,
+          .resized_height = crop.height,
+          .window = {0, 0, crop.width, crop.height}};
+}
+
+ViewFormat rgb_format(int width, int height) {
+  return {"image", width, height, 3, true, DType::uint8};
+}
+
+::testing::AssertionResult same_bytes(const Pixels& actual, const Pixels& expected) {
+  if (actual == expected) return ::testing::AssertionSuccess();
+  if (actual.size() != expected.size()) {
+    return ::testing::AssertionFailure() << actual.size() << " bytes, not " << expected.size();
+  }
+  const auto [got, wanted] = std::ranges::mismatch(actual, expected);
+  return ::testing::AssertionFailure() << fmt::format(
+             "byte {} of {} is {}, not {}", got - actual.begin(), actual.size(), *got, *wanted);
+}
+
+std::vector<std::vector<Pixels>> pillow_views(const std::vector<KernelRow>& rows) {
+  const TempFolder folder;
+  std::string plans;
+  for (std::size_t row = 0; row < rows.size(); ++row) {
+    folder.write(fmt::format("{}.jpg", row), rows[row].file);
+    for (const ViewPlan& plan : rows[row].plans)
+      plans += fmt::format("{} {}\n", row, plan_line(plan));
+  }
+  folder.write("plans", plans);
+  const std::string command = fmt::format(
+      "\"${{PINFEED_TEST_PYTHON:-/usr/bin/python3}}\" tests/kernels/pillow_views.py '{}'",
+      folder.path().string());
+  if (std::system(command.c_str()) != 0) throw std::runtime_error("failed: " + command);
+
+  const std::string bytes = read_file(folder.path() / "views");
+  const auto* next = reinterpret_cast<const std::uint8_t*>(bytes.data());
+  std::vector<std::vector<Pixels>> views(rows.size());
+  for (std::size_t row = 0; row < rows.size(); ++row) {
+    for (const ViewPlan& plan : rows[row].plans) {
+      const int size = 3 * plan.window.width * plan.window.height;
+      views[row].emplace_back(next, next + size);
+      next += size;
+    }
+  }
+  return views;
+}
+
+void Kernels::SetUp() {
+  if (GetParam() == Processor::gpu && cuda_device_count() == 0) GTEST_SKIP() << "no GPU";
+}
+
+KernelResult Kernels::run(const std::vector<KernelRow>& rows,
+                          const std::vector<ViewFormat>& formats, std::size_t scratch_budget_bytes,
+                          std::span<SyncPoints> remembered) {
+  Arena arena(GetParam());
+  std::vector<offload::OutputJob> outputs;
+  for (const ViewFormat& format : formats) {
+    outputs.push_back(offload::describe_output(format));
+    outputs.back().data = arena.filled(rows.size() * row_bytes(format), kPoison);
+  }
+  BatchPlan plan(outputs, rows.size(), scratch_budget_bytes);
+  for (const KernelRow& row : rows) add_row(plan, arena, row);
+
+  KernelResult result{std::vector<std::vector<Pixels>>(rows.size()),
+                      std::vector<std::uint32_t>(rows.size())};
+  const std::size_t rejection_bytes = rows.size() * sizeof(std::uint32_t);
+  auto* rejections = reinterpret_cast<std::uint32_t*>(arena.filled(rejection_bytes, 0));
+  offload::SyncPointTable table{nullptr, static_cast<std::uint32_t>(remembered.size())};
+  if (!remembered.empty()) {
+    table.slots =
+        reinterpret_cast<SyncPoints*>(arena.copy(remembered.data(), remembered.size_bytes()));
+  }
+  const std::vector<std::byte> jobs = plan.jobs();
+  for (const offload::Work& work :
+       plan.rounds(arena.copy(jobs.data(), jobs.size()),
+                   arena.filled(plan.scratch_bytes(), kPoison), rejections, table)) {
+    GetParam() == Processor::gpu ? offload::run_on_gpu(work, nullptr) : offload::run_on_host(work);
+    ++result.rounds;
+  }
+
+  arena.read(result.rejections.data(), rejections, rejection_bytes);
+  if (!remembered.empty()) arena.read(remembered.data(), table.slots, remembered.size_bytes());
+  for (std::size_t row = 0; row < rows.size(); ++row) {
+    for (std::size_t view = 0; view < formats.size(); ++view) {
+      Pixels& bytes = result.bytes[row].emplace_back(row_bytes(formats[view]));
+      arena.read(bytes.data(), static_cast<std::byte*>(outputs[view].data) + row * bytes.size(),
+                 bytes.size());
+    }
+  }
+  return result;
+}
+
+std::optional<Pixels> Kernels::decode_whole(const std::string& file,
+                                            std::span<SyncPoints> remembered) {
+  const JpegHeader header = header_of(file).value();
+  KernelResult result =
+      run({{file, {crop_plan({0, 0, header.width, header.height})}}},
+          {rgb_format(header.width, header.height)}, BatchPlan::kScratchBudgetBytes, remembered);
+  if (result.rejections[0] != 0) return std::nullopt;
+  return std::move(result.bytes[0][0]);
+}
+
+INSTANTIATE_TEST_SUITE_P(Host, Kernels, ::testing::Values(Processor::host),
+                         [](const auto& /*info*/) { return "host"; });
+INSTANTIATE_TEST_SUITE_P(Gpu, Kernels, ::testing::Values(Processor::gpu),
+                         [](const auto& /*info*/) { return "gpu"; });
+
+}  // namespace pinfeed::test

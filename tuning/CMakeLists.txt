@@ -1,0 +1,2 @@
+pinfeed_library(tuning)
+target_link_libraries(pinfeed_tuning PUBLIC pinfeed::loader)

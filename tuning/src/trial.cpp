@@ -1,0 +1,260 @@
+#include "trial.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include <pinfeed/data_loader.hpp>
+#include <pinfeed/detail/host_limits.hpp>
+
+#include "consumer.hpp"
+#include "gpu_watcher.hpp"
+#include "long_epoch.hpp"
+#include "verdict.hpp"
+
+namespace pinfeed::detail {
+namespace {
+
+constexpr std::size_t kLeastTimedBatches = 4;
+/// A batch that took this long to arrive had not been prefetched.
+constexpr double kCertainWaitSeconds = 0.02;
+constexpr double kMostStepAloneSeconds = 1;
+
+class Stopwatch {
+ public:
+  double seconds() const {
+    return std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count();
+  }
+
+ private:
+  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+};
+
+LoaderStats stats_between(const LoaderStats& start, LoaderStats end, double seconds) {
+  for (const auto count :
+       {&LoaderStats::batches, &LoaderStats::samples, &LoaderStats::skipped_samples,
+        &LoaderStats::offloaded_samples, &LoaderStats::rejected_samples,
+        &LoaderStats::worker_restarts, &LoaderStats::copied_bytes}) {
+    end.*count -= start.*count;
+  }
+  for (const auto time :
+       {&LoaderStats::wait_seconds, &LoaderStats::worker_seconds, &LoaderStats::read_seconds,
+        &LoaderStats::decode_seconds, &LoaderStats::transform_seconds, &LoaderStats::copy_seconds,
+        &LoaderStats::device_stage_seconds}) {
+    end.*time -= start.*time;
+  }
+  end.elapsed_seconds = seconds;
+  end.wait_seconds = std::clamp(end.wait_seconds, 0.0, seconds);
+  return end;
+}
+
+const BenchOptions& checked_bench_options(const BenchOptions& how) {
+  const double duration = how.duration.count();
+  const double warm_up = how.warm_up.count();
+  if (!std::isfinite(duration + warm_up) || duration <= 0 || warm_up < 0) {
+    throw Error(fmt::format(
+        "duration is {} s and warm_up {} s. Use a positive duration, and a warm_up of 0 or more.",
+        duration, warm_up));
+  }
+  if (how.epochs < 0) {
+    throw Error(fmt::format("epochs is {}. Use 1 or more, or 0 to go by duration.", how.epochs));
+  }
+  return how;  // NOLINT(bugprone-return-const-ref-from-parameter): it outlives the trial
+}
+
+/// One measurement of one loader.
+class Trial {
+ public:
+  Trial(const LoaderOptions& options, const BenchOptions& how)
+      : how_(checked_bench_options(how)),
+        device_(Device::choose(options.device)),
+        consumer_(device_, options.stream, how.step) {
+    gpu_status(device_);  // NVML is slow to start, which is no part of the measurement
+  }
+
+  template <class Data>
+  BenchResult run(Data data, LoaderOptions options, std::optional<double> step_speed) {
+    options.device = device_.name();
+    BenchResult result{.usable_cpus = cpu_limits().usable(), .step_samples_per_second = step_speed};
+    construction_ = {};
+    loader_.emplace(std::move(data), options);
+    result.options = loader_->options();
+    is_stream_ = std::is_same_v<Data, StreamDataset>;
+    time(result);
+    result.first_batch_seconds = first_batch_seconds_.value_or(0);
+    if (how_.step && !step_speed) result.step_samples_per_second = time_step_alone();
+    result.verdict = verdict_on(result);
+    return result;
+  }
+
+ private:
+  void start_epoch(std::int64_t number) {
+    epoch_number_ = number;
+    epoch_ = loader_->epoch(number);
+  }
+
+  void use(const Batch& batch) {
+    if (!first_batch_seconds_) {
+      consumer_.finish();
+      first_batch_seconds_ = construction_.seconds();
+    }
+    consumer_.use(batch);
+  }
+
+  [[noreturn]] static void refuse_empty_epoch() {
+    throw Error(
+        "there is nothing to measure, since an epoch has no batches.\n  Lower batch_size, or turn "
+        "drop_last off.");
+  }
+
+  Batch next_batch() {
+    std::optional<Batch> batch = epoch_->next();
+    if (!batch) {
+      start_epoch(epoch_number_ + 1);
+      batch = epoch_->next();
+    }
+    if (!batch) refuse_empty_epoch();
+    return std::move(*batch);
+  }
+
+  /// At least as many batches as the loader can have ready.
+  std::size_t lookahead() const {
+    const LoaderOptions& options = loader_->options();
+    const auto workers = static_cast<std::size_t>(options.num_workers.value_or(0));
+    if (workers == 0) return 0;
+    return 2 * options.prefetch_batches + (is_stream_ ? 2 * workers : workers / options.batch_size);
+  }
+
+  /// Goes on until what piled up during the first, slow steps is used up. True if the loader then
+  /// has nothing in stock.
+  bool warm_up() {
+    // Whole epochs are timed from number 0, so nothing prefetched for a later one is of use to
+    // them.
+    start_epoch(how_.epochs > 0 ? 1 : 0);
+    use(next_batch());
+    const Stopwatch clock;
+    for (std::size_t batches = 1;; ++batches) {
+      const Stopwatch wait;
+      const Batch batch = next_batch();
+      const double waited = wait.seconds();
+      consumer_.use(batch);
+      // A stream's workers each make a whole batch, so one wait says nothing about the others.
+      const bool is_drained =
+          !is_stream_ && waited >= std::max(kCertainWaitSeconds, wait.seconds() / 2);
+      if (clock.seconds() >= how_.warm_up.count() && (is_drained || batches > 2 * lookahead())) {
+        return is_drained;
+      }
+    }
+  }
+
+  void time(BenchResult& result) {
+    const bool is_drained = (how_.epochs > 0 && how_.warm_up.count() == 0) || warm_up();
+    consumer_.finish();
+    const LoaderStats before = loader_->stats();
+    GpuWatcher watcher(device_);
+    const Stopwatch clock;
+    if (how_.epochs > 0) {
+      run_epochs();
+    } else {
+      run_for_duration(clock, std::max(kLeastTimedBatches, is_drained ? 0 : 4 * lookahead()));
+    }
+    consumer_.finish();
+    const double seconds = clock.seconds();
+    result.stats = stats_between(before, loader_->stats(), seconds);
+    result.gpu = watcher.finish();
+    if (result.stats.samples == 0) refuse_empty_epoch();
+  }
+
+  void run_for_duration(const Stopwatch& clock, std::size_t least_batches) {
+    for (std::size_t batches = 1;; ++batches) {
+      consumer_.use(next_batch());
+      const double done =
+          std::min(clock.seconds() / how_.duration.count(),
+                   static_cast<double>(batches) / static_cast<double>(least_batches));
+      if (how_.on_progress) how_.on_progress(std::min(done, 1.0));
+      if (done >= 1) return;
+    }
+  }
+
+  void run_epochs() {
+    for (std::int64_t number = 0; number < how_.epochs; ++number) {
+      start_epoch(number);
+      const double batch_share = is_stream_ ? 0 : 1 / static_cast<double>(loader_->size());
+      auto done = static_cast<double>(number);
+      for (const Batch& batch : *epoch_) {
+        use(batch);
+        done += batch_share;
+        if (how_.on_progress)
+          how_.on_progress(std::min(done / static_cast<double>(how_.epochs), 1.0));
+      }
+    }
+  }
+
+  /// With the loader gone, so that it takes neither cores nor GPU time.
+  double time_step_alone() {
+    start_epoch(epoch_number_ + 1);
+    const Batch batch = next_batch();
+    consumer_.use(batch);
+    consumer_.finish();
+    epoch_.reset();
+    loader_.reset();
+    consumer_.use(batch);
+    consumer_.finish();
+
+    const Stopwatch clock;
+    const double seconds = std::min(how_.duration.count(), kMostStepAloneSeconds);
+    std::size_t steps = 0;
+    for (; steps < kLeastTimedBatches || clock.seconds() < seconds; ++steps) consumer_.use(batch);
+    consumer_.finish();
+    return static_cast<double>(steps * batch.size()) / clock.seconds();
+  }
+
+  const BenchOptions& how_;
+  Device device_;
+  PacedConsumer consumer_;
+  Stopwatch construction_;
+  std::optional<double> first_batch_seconds_;
+  std::optional<DataLoader> loader_;
+  std::optional<Epoch> epoch_;
+  std::int64_t epoch_number_ = 0;
+  bool is_stream_ = false;
+};
+
+}  // namespace
+
+BenchResult run_trial(AnyDataset dataset, const LoaderOptions& options, const BenchOptions& how,
+                      std::optional<double> step_speed) {
+  LoaderOptions timed = options;
+  // With both a sampler and shuffle, the loader is left to refuse them.
+  if (how.epochs == 0 && !(options.sampler && options.shuffle)) {
+    timed.shuffle = false;
+    timed.sampler = std::make_shared<LongEpochSampler>(options.sampler   ? options.sampler
+                                                       : options.shuffle ? shuffled_sampler()
+                                                                         : sequential_sampler());
+  }
+  BenchResult result = Trial(options, how).run(std::move(dataset), timed, step_speed);
+  result.options.shuffle = options.shuffle;
+  result.options.sampler = options.sampler;
+  return result;
+}
+
+BenchResult run_trial(StreamDataset stream, const LoaderOptions& options, const BenchOptions& how,
+                      std::optional<double> step_speed) {
+  return Trial(options, how).run(std::move(stream), options, step_speed);
+}
+
+}  // namespace pinfeed::detail
+
+namespace pinfeed {
+
+BenchResult bench(AnyDataset dataset, const LoaderOptions& options, const BenchOptions& how) {
+  return detail::run_trial(std::move(dataset), options, how, std::nullopt);
+}
+
+BenchResult bench(StreamDataset stream, const LoaderOptions& options, const BenchOptions& how) {
+  return detail::run_trial(std::move(stream), options, how, std::nullopt);
+}
+
+}  // namespace pinfeed

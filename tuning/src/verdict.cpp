@@ -1,0 +1,137 @@
+#include "verdict.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "words.hpp"
+
+namespace pinfeed::detail {
+namespace {
+
+constexpr double kWellFed = 0.97;
+constexpr double kNoticeableWait = 0.03;
+/// A part that is busy for this share of the time holds the others up, as batches are uneven.
+constexpr double kSaturated = 0.7;
+/// Pinning makes copies several times as fast, so it pays long before they are the limit.
+constexpr double kWorthPinning = 0.3;
+
+double share_of_run(const LoaderStats& stats, double seconds) {
+  return stats.elapsed_seconds > 0 ? seconds / stats.elapsed_seconds : 0;
+}
+
+struct Finding {
+  std::string cause;
+  std::string remedy;
+  /// Whether the remedy is a setting that tune tries.
+  bool is_tuned = false;
+};
+constexpr bool kTuned = true;
+
+Finding finding_on_busy_workers(const BenchResult& result) {
+  const LoaderStats& stats = result.stats;
+  const std::string workers = counted(stats.workers, "worker");
+  const std::string cores = counted(result.usable_cpus, "core");
+  if (stats.workers < result.usable_cpus) {
+    return {fmt::format("Limited by {}, with {} to use", workers, cores),
+            fmt::format("raise num_workers to {}", result.usable_cpus), kTuned};
+  }
+  const double read_share = stats.read_seconds / stats.worker_seconds;
+  if (read_share > 0.5) {
+    return {fmt::format("Limited by reading, {} of the workers' time", percent_text(read_share)),
+            fmt::format("if the storage is slow, raise num_workers to {}; if the files are cached, "
+                        "only more cores help",
+                        2 * stats.workers)};
+  }
+  if (stats.decode_seconds <= 0.25 * stats.worker_seconds) {
+    return {fmt::format("Limited by the CPU, with {} busy on {}", workers, cores),
+            "use more cores, or do less per sample"};
+  }
+  const std::string cause = "Limited by decoding on " + cores;
+  if (result.options.device == "cpu") return {cause, "use more cores, or a GPU with device=cuda"};
+  if (result.options.decode == Decode::cpu) {
+    return {cause, "set decode to auto, so that the GPU helps", kTuned};
+  }
+  return {cause, "use more cores, or store baseline JPEGs, which the GPU decodes"};
+}
+
+Finding finding_on_slow_loader(const BenchResult& result) {
+  const LoaderStats& stats = result.stats;
+  const double copying = share_of_run(stats, stats.copy_seconds);
+  if (!stats.ring_is_pinned && copying > kWorthPinning) {
+    const std::string cause = fmt::format("Limited by copies from pageable memory, {} of the time",
+                                          percent_text(std::min(copying, 1.0)));
+    if (result.options.pin_memory == true) {
+      return {cause, "this system refused to pin the ring, so send a smaller dtype"};
+    }
+    return {cause, "turn pin_memory on", kTuned};
+  }
+  if (stats.workers == 0) {
+    return {"Limited by loading on the calling thread",
+            fmt::format("raise num_workers to {}", result.usable_cpus), kTuned};
+  }
+  const double working = share_of_run(stats, stats.worker_seconds) / stats.workers;
+  const double staging = share_of_run(stats, stats.device_stage_seconds);
+  const std::size_t more_batches = 2 * result.options.prefetch_batches;
+  // Stages overlap on several streams, so their share may pass 1 and cannot be ranked with these.
+  if (copying > kSaturated && copying > working) {
+    return {fmt::format("Limited by the bus, at {:.1f} GB/s",
+                        share_of_run(stats, static_cast<double>(stats.copied_bytes)) / 1e9),
+            "send fewer bytes, as with a smaller dtype"};
+  }
+  if (working > kSaturated) return finding_on_busy_workers(result);
+  if (staging > kSaturated) {
+    if (result.options.decode == Decode::gpu) {
+      return {"Limited by the GPU's decoding", "set decode to auto, so that idle cores help",
+              kTuned};
+    }
+    return {
+        "Limited by the GPU's decoding and device stages",
+        fmt::format("raise prefetch_batches to {}, so that more of them overlap", more_batches)};
+  }
+  return {fmt::format("Limited by the hand-over of batches, with workers busy {} of the time",
+                      percent_text(working)),
+          fmt::format("raise batch_size, or prefetch_batches to {}", more_batches)};
+}
+
+Finding finding_on_speed(const BenchResult& result) {
+  const std::optional<double> fed = result.fed_ratio();
+  if (!fed) return finding_on_slow_loader(result);
+  const std::string speed = percent_text(std::min(*fed, 1.0));
+  if (*fed >= kWellFed) {
+    return {"The loader keeps up", fmt::format("the step runs at {} of its full speed", speed)};
+  }
+  // Waiting explains the loss, unless the step itself has become slower by more.
+  if (result.wait_fraction() >= std::max(kNoticeableWait, (1 - *fed) / 3)) {
+    return finding_on_slow_loader(result);
+  }
+  const std::string start =
+      fmt::format("The step hardly waits, but runs at {} of its full speed, and ", speed);
+  if (result.stats.offloaded_samples > 0) {
+    const std::string cause = start + "decoding shares its GPU";
+    if (result.options.decode == Decode::gpu) {
+      return {cause, "set decode to auto, so that idle cores help", kTuned};
+    }
+    return {cause, "with more cores, num_workers can take that over"};
+  }
+  if (result.stats.workers < result.usable_cpus) {
+    return {start + "no setting is the cause", "its own speed varies, so measure for longer"};
+  }
+  return {start + "the workers share its cores", "lower num_workers", kTuned};
+}
+
+}  // namespace
+
+std::string verdict_on(const BenchResult& result, Remedies remedies) {
+  const Finding finding = finding_on_speed(result);
+  std::string verdict = finding.cause;
+  if (remedies == Remedies::all || !finding.is_tuned) verdict += ": " + finding.remedy;
+  verdict += '.';
+  if (result.gpu && !result.gpu->throttle_reasons.empty()) {
+    verdict +=
+        fmt::format(" The GPU was throttled: {}.", joined(result.gpu->throttle_reasons, ", "));
+  }
+  return verdict;
+}
+
+}  // namespace pinfeed::detail

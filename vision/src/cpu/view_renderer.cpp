@@ -1,0 +1,83 @@
+#include "cpu/view_renderer.hpp"
+
+#include <algorithm>
+
+#include "steps/orientation.hpp"
+
+namespace pinfeed::vision::detail {
+namespace {
+
+/// What the plan reads, in the upright image and perhaps past its edges.
+Rect upright_area(const ViewPlan& plan) {
+  const InputRange x = input_range(AxisPlan::horizontal(plan));
+  const InputRange y = input_range(AxisPlan::vertical(plan));
+  return {plan.crop.x + x.start, plan.crop.y + y.start, x.length, y.length};
+}
+
+/// Pillow's "L".
+void make_grey(const Raster& image) {
+  for (int y = 0; y < image.size.height; ++y) {
+    Pixel* row = image.at(0, y);
+    std::transform(row, row + image.size.width, row, [](Pixel pixel) {
+      return grey_pixel((channel_of(pixel, 0) * 19595U + channel_of(pixel, 1) * 38470U +
+                         channel_of(pixel, 2) * 7471U + 0x8000U) >>
+                        16);
+    });
+  }
+}
+
+Raster black_raster(Size size, Scratch<Pixel>& memory) {
+  const Raster black = Raster::allocate(size, memory);
+  std::fill_n(black.pixels, pixel_count(size), 0);
+  return black;
+}
+
+/// Copies `area` of the turned image, with black where it reaches past the edges.
+Raster gather_area(const Raster& source, Turn turn, Rect area, Scratch<Pixel>& memory) {
+  const Raster out = black_raster(size_of_rect(area), memory);
+  const Rect inside = overlap_of(area, whole_rect(turn.turned(source.size)));
+  const std::ptrdiff_t step = (turn.transposed ? source.stride : 1) * (turn.mirror_x ? -1 : 1);
+  for (int y = inside.y; y < inside.y + inside.height; ++y) {
+    const Rect start = turn.to_stored({inside.x, y, 1, 1}, source.size);
+    const Pixel* in = source.at(start.x, start.y);
+    Pixel* row = out.at(inside.x - area.x, y - area.y);
+    for (int x = 0; x < inside.width; ++x) row[x] = in[x * step];
+  }
+  return out;
+}
+
+bool only_crops(const ViewPlan& plan) {
+  const Size size = size_of_rect(plan.crop);
+  return !plan.flip_x && !plan.flip_y && Size(plan.resized_height, plan.resized_width) == size &&
+         plan.window.x == 0 && plan.window.y == 0 && size_of_rect(plan.window) == size;
+}
+
+}  // namespace
+
+Rect stored_area(const ViewPlan& plan, Size stored) {
+  const Rect area = Turn::from_exif(plan.orientation).to_stored(upright_area(plan), stored);
+  return overlap_of(area, whole_rect(stored));
+}
+
+Raster ViewRenderer::render(const Raster& source, const ViewPlan& plan) {
+  const Rect area = upright_area(plan);
+  if (is_empty_rect(area)) return black_raster(size_of_rect(plan.window), next_result());
+
+  const Size size = size_of_rect(area);
+  const bool in_place = plan.orientation == 1 && plan.grey != GreyStep::before_resize &&
+                        size_of_rect(overlap_of(area, whole_rect(source.size))) == size &&
+                        (plan.grey == GreyStep::never || !only_crops(plan));
+  Raster image = in_place ? Raster{source.at(area.x, area.y), source.stride, whole_rect(size), size}
+                          : gather_area(source, Turn::from_exif(plan.orientation), area,
+                                        only_crops(plan) ? next_result() : gathered_);
+  if (plan.grey == GreyStep::before_resize) make_grey(image);
+  if (!only_crops(plan)) {
+    horizontal_.compute(AxisPlan::horizontal(plan));
+    vertical_.compute(AxisPlan::vertical(plan));
+    image = resample(image, horizontal_, vertical_, memory_, next_result());
+  }
+  if (plan.grey == GreyStep::after_resize) make_grey(image);
+  return image;
+}
+
+}  // namespace pinfeed::vision::detail

@@ -1,0 +1,112 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <optional>
+#include <string_view>
+#include <utility>
+
+#include <pinfeed/detail/text.hpp>
+#include <pinfeed/vision/image_shards.hpp>
+
+#include "datasets/named_errors.hpp"
+
+namespace pinfeed::vision {
+namespace {
+
+std::string in_lower_case(std::string text) {
+  for (char& letter : text) {
+    if (letter >= 'A' && letter <= 'Z') letter += 'a' - 'A';
+  }
+  return text;
+}
+
+bool shards_have(const TarIndex& shards, const std::string& extensions) {
+  const std::string list = ";" + in_lower_case(extensions) + ";";
+  return std::ranges::any_of(shards.extensions(), [&](const std::string& extension) {
+    return list.find(";" + extension + ";") != std::string::npos;
+  });
+}
+
+void require_member(const TarIndex& shards, const std::string& extensions, std::string_view role) {
+  if (shards_have(shards, extensions)) return;
+  constexpr std::size_t kMostShown = 12;
+  const std::vector<std::string>& all = shards.extensions();
+  std::string found;
+  for (std::size_t i = 0; i < std::min(all.size(), kMostShown); ++i) {
+    found += (i == 0 ? "" : ", ") + all[i];
+  }
+  throw Error(pinfeed::detail::printable_lines(fmt::format(
+      "none of the {} samples has a member for the {}: looked for {}, and found {}{} (the first "
+      "sample is {}).\n  Name the member to read in ShardMembers::{}.",
+      shards.size(), role, extensions, found, all.size() > kMostShown ? " and more" : "",
+      shards.describe(0), role)));
+}
+
+std::optional<std::int64_t> parse_label_text(std::string_view text) {
+  constexpr std::string_view kSpace = " \t\r\n";
+  if (text.starts_with("\xef\xbb\xbf")) text.remove_prefix(3);
+  text.remove_prefix(std::min(text.find_first_not_of(kSpace), text.size()));
+  text = text.substr(0, text.find_last_not_of(kSpace) + 1);
+  std::int64_t label = 0;
+  const auto [end, failure] = std::from_chars(text.data(), text.data() + text.size(), label);
+  if (failure != std::errc() || end != text.data() + text.size()) return std::nullopt;
+  return label;
+}
+
+}  // namespace
+
+ImageShards::ImageShards(const std::string& pattern, ImagePipeline transform, ShardMembers members)
+    : ImageShards(TarIndex::scan(pattern), std::move(transform), std::move(members)) {}
+
+ImageShards::ImageShards(TarIndex shards, ImagePipeline transform, ShardMembers members)
+    : shards_(std::move(shards)), pipeline_(std::move(transform)), members_(std::move(members)) {
+  require_member(shards_, members_.image, "image");
+  if (has_labels()) require_member(shards_, members_.label, "label");
+  for (const char* usual : {"cls", "cls2", "class", "label"}) {
+    if (!has_labels() && shards_have(shards_, usual)) members_.label = usual;
+  }
+}
+
+std::int64_t ImageShards::label(std::size_t index) const {
+  if (!has_labels()) throw Error("these shards have no labels.");
+  const TarMember member = shards_.at(index, members_.label);
+  std::array<char, 64> room{};
+  const std::span text(room.data(), std::min(member.size_bytes, room.size()));
+  shards_.read(member, std::as_writable_bytes(text));
+  const std::string_view start(text.data(), text.size());
+  const std::optional<std::int64_t> label = parse_label_text(start);
+  if (label && text.size() == member.size_bytes) return *label;
+  throw SampleError(fmt::format("{} has the label \"{}\" in .{}, not a whole number.",
+                                pinfeed::detail::printable(describe(index)),
+                                pinfeed::detail::printable(start),
+                                pinfeed::detail::printable(member.extension)));
+}
+
+Schema ImageShards::schema() const {
+  Schema schema = pipeline_.schema();
+  if (has_labels()) schema.push_back({"label", DType::int64, {}});
+  return schema;
+}
+
+void ImageShards::get(std::size_t index, Sample& out) const {
+  out.begin(Phase::read);
+  if (has_labels()) out.field<std::int64_t>("label")[0] = label(index);
+  const TarMember image = shards_.at(index, members_.image);
+  const auto read = [&](std::span<std::byte> room) { shards_.read(image, room); };
+  try {
+    pipeline_.load(image.size_bytes, read, out);
+  } catch (const SampleError& error) {
+    detail::throw_with_name(error, describe(index));
+  }
+}
+
+void ImageShards::will_need(std::size_t index) const {
+  for (const std::string* extensions : {&members_.image, &members_.label}) {
+    if (extensions->empty()) continue;
+    if (const auto member = shards_.find(index, *extensions)) shards_.will_need(*member);
+  }
+}
+
+}  // namespace pinfeed::vision

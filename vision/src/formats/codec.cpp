@@ -1,0 +1,123 @@
+#include "formats/codec.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <string>
+
+#include <pinfeed/detail/text.hpp>
+#include <pinfeed/error.hpp>
+
+namespace pinfeed::vision::detail {
+namespace {
+
+/// What is often found under an image's name.
+std::string_view guess_content(FileBytes file) {
+  if (file.has_text(0, "version https://git-lfs")) return "a Git LFS pointer: run git lfs pull";
+  if (file.has_text(0, "<")) return "a web page or other markup, as a failed download leaves";
+  if (file.has_text(4, "ftyp")) return "AVIF, HEIC or a video: convert it to JPEG or PNG";
+  return {};
+}
+
+[[noreturn]] void refuse_unknown(FileBytes file) {
+  if (file.size() == 0) throw SampleError("the file is empty.");
+  std::string start;
+  for (std::size_t i = 0; i < std::min<std::size_t>(file.size(), 8); ++i) {
+    start += fmt::format(" {:02x}", file.u8(i));
+  }
+  const std::string_view guess = guess_content(file);
+  throw SampleError(fmt::format(
+      "the file is not a JPEG, PNG, WebP, BMP, GIF, PNM or TIFF image: it begins with{}.{}", start,
+      guess.empty() ? "" : fmt::format("\n  It looks like {}.", guess)));
+}
+
+/// Both in bytes where rounding would show them as equal.
+std::string past_limit(std::size_t bytes, std::size_t limit) {
+  const std::string found = pinfeed::detail::format_bytes(bytes);
+  const std::string allowed = pinfeed::detail::format_bytes(limit);
+  return found == allowed ? fmt::format("{} B, and the limit is {} B", bytes, limit)
+                          : fmt::format("{}, and the limit is {}", found, allowed);
+}
+
+}  // namespace
+
+void FileBytes::truncated() const {
+  throw SampleError(
+      fmt::format("the file is truncated: it ends after {} bytes, before its image does.", size_));
+}
+
+ImageHeader read_image_header(FileBytes file, const DecodeOptions& options) {
+  for (const Codec* codec :
+       {&kJpegCodec, &kPngCodec, &kWebpCodec, &kBmpCodec, &kGifCodec, &kPnmCodec, &kTiffCodec}) {
+    if (!codec->recognises(file)) continue;
+    ImageHeader header = codec->read_header(file, options);
+    header.codec = codec;
+    return header;
+  }
+  refuse_unknown(file);
+}
+
+void check_file_bytes(std::size_t bytes, const DecodeOptions& options) {
+  if (bytes == 0) refuse_unknown({});
+  if (bytes <= options.max_file_bytes) return;
+  throw SampleError(fmt::format("the file has {}.\n  To load it, raise max_file_bytes.",
+                                past_limit(bytes, options.max_file_bytes)));
+}
+
+void check_header_bytes(std::size_t bytes, const DecodeOptions& options) {
+  if (bytes <= options.max_header_bytes) return;
+  throw SampleError(
+      fmt::format("the file's header has at least {}.\n  To load it, raise max_header_bytes.",
+                  past_limit(bytes, options.max_header_bytes)));
+}
+
+Size checked_size(std::int64_t width, std::int64_t height, const DecodeOptions& options) {
+  if (std::min(width, height) < 1 || std::max(width, height) > kMaxSide) {
+    throw SampleError(fmt::format("the image is {} x {}, and a side must be 1 to {} pixels.", width,
+                                  height, kMaxSide));
+  }
+  const Size size(static_cast<int>(height), static_cast<int>(width));
+  if (pixel_count(size) > options.max_pixels) {
+    throw SampleError(fmt::format(
+        "the image has {} x {} = {} pixels, and the limit is {}.\n  To load it, raise max_pixels.",
+        width, height, pixel_count(size), options.max_pixels));
+  }
+  return size;
+}
+
+std::uint8_t exif_orientation_in(FileBytes exif) {
+  constexpr unsigned kOrientationTag = 0x0112;
+  constexpr unsigned kShort = 3;
+  constexpr unsigned kLong = 4;
+  constexpr std::size_t kEntryBytes = 12;
+
+  while (exif.has_text(0, {"Exif\0\0", 6})) exif = exif.from(6);
+  const bool little = exif.has_text(0, "II");
+  if (exif.size() < 8 || !(little || exif.has_text(0, "MM"))) return 1;
+  const auto u16 = [&](std::size_t at) { return little ? exif.le16(at) : exif.be16(at); };
+  const auto u32 = [&](std::size_t at) { return little ? exif.le32(at) : exif.be32(at); };
+
+  std::size_t at = u32(4);
+  if (!exif.holds(at, 2)) return 1;
+  unsigned entries = u16(at);
+  for (at += 2; entries > 0 && exif.holds(at, kEntryBytes); --entries, at += kEntryBytes) {
+    if (u16(at) != kOrientationTag) continue;
+    const unsigned type = u16(at + 2);
+    const unsigned value = type == kShort ? u16(at + 8) : type == kLong ? u32(at + 8) : 0;
+    return static_cast<std::uint8_t>(value >= 1 && value <= 8 ? value : 1);
+  }
+  return 1;
+}
+
+void refuse_damaged(std::string_view format, std::string_view cause) {
+  throw SampleError(
+      fmt::format("the {} file is damaged: {}.", format, pinfeed::detail::printable(cause)));
+}
+
+void refuse_unsupported(std::string_view format, std::string_view feature) {
+  throw SampleError(fmt::format(
+      "the {} file uses {}, which is not supported.\n  Convert it to an 8-bit JPEG or a PNG.",
+      format, pinfeed::detail::printable(feature)));
+}
+
+}  // namespace pinfeed::vision::detail

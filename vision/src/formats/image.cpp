@@ -1,0 +1,34 @@
+#include <pinfeed/vision/image.hpp>
+
+#include "cpu/view_renderer.hpp"
+#include "datasets/named_errors.hpp"
+#include "formats/codec.hpp"
+#include "input_file.hpp"
+#include "steps/view_planner.hpp"
+
+namespace pinfeed::vision {
+
+Image decode_image(std::span<const std::byte> file, const DecodeOptions& options) {
+  detail::check_file_bytes(file.size(), options);
+  const detail::FileBytes bytes(file);
+  const detail::ImageHeader header = detail::read_image_header(bytes, options);
+  detail::Scratch<detail::Pixel> memory;
+  const detail::Raster stored =
+      header.codec->decode(bytes, header, detail::whole_rect(header.size), memory);
+  detail::ViewPlanner upright({}, header.size, header.orientation, Rng());
+  return detail::to_image(detail::ViewRenderer().render(stored, upright.next_pass()), 3);
+}
+
+Image read_image(const std::filesystem::path& file, const DecodeOptions& options) {
+  try {
+    const detail::InputFile input(file.c_str());
+    detail::check_file_bytes(input.size_bytes(), options);
+    std::vector<std::byte> bytes(input.size_bytes());
+    input.read(bytes);
+    return decode_image(bytes, options);
+  } catch (const SampleError& error) {
+    detail::throw_with_name(error, file.native());
+  }
+}
+
+}  // namespace pinfeed::vision

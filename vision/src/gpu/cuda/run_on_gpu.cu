@@ -1,0 +1,106 @@
+#include <cub/block/block_scan.cuh>
+#include <string>
+
+#include <pinfeed/error.hpp>
+
+#include "gpu/kernels/all.hpp"
+#include "gpu/run.hpp"
+
+namespace pinfeed::vision::detail::offload {
+namespace {
+
+template <int Threads>
+struct GpuTeam {
+  template <class Step>
+  __device__ __forceinline__ void each(const Step& step) const {
+    step(thread());
+    __syncthreads();
+  }
+
+  template <class Step>
+  __device__ __forceinline__ bool any(const Step& step) const {
+    return __syncthreads_or(step(thread())) != 0;
+  }
+
+  template <class T, class Join>
+  __device__ __forceinline__ void scan(std::array<T, Threads + 1>& values, T identity,
+                                       const Join& join) const {
+    using Scan = cub::BlockScan<T, Threads, cub::BLOCK_SCAN_WARP_SCANS>;
+    __shared__ typename Scan::TempStorage storage;
+    T value = values[thread()];
+    T total;
+    Scan(storage).ExclusiveScan(value, value, identity, join, total);
+    values[thread()] = value;
+    if (thread() == 0) values[Threads] = total;
+    __syncthreads();
+  }
+
+  __device__ __forceinline__ static int thread() {
+    __builtin_assume(threadIdx.x < Threads);
+    return static_cast<int>(threadIdx.x);
+  }
+};
+
+/// Turing holds 1,024 threads on a multiprocessor, and no later GPU fewer than 1,536.
+template <class Step>
+constexpr int resident_blocks() {
+#if __CUDA_ARCH__ == 750
+  return smaller(Step::kBlocksPerProcessor, 1024 / Step::kThreads);
+#else
+  return Step::kBlocksPerProcessor;
+#endif
+}
+
+}  // namespace
+
+template <class Step>
+__global__ void __launch_bounds__(Step::kThreads, resident_blocks<Step>())
+    image_kernel(const __grid_constant__ Work work) {
+  extern __shared__ Words4 shared_memory[];
+  GpuTeam<Step::kThreads> team;
+  Step::run(team, *reinterpret_cast<typename Step::Shared*>(shared_memory), work, blockIdx.x);
+}
+
+namespace {
+
+void check_launch(cudaError_t status) {
+  if (status == cudaSuccess) return;
+  cudaGetLastError();
+  throw CudaError(std::string("an image kernel could not start: ") + cudaGetErrorString(status) +
+                  ". If pinfeed was built for other GPUs, add this one to "
+                  "CMAKE_CUDA_ARCHITECTURES.");
+}
+
+template <class Step>
+void launch(Work work, Stream stream) {
+  if (Step::grid(work) == 0) return;
+  const auto kernel = image_kernel<Step>;
+  // NOLINTNEXTLINE(misc-const-correctness): some steps change it
+  std::size_t shared_bytes = sizeof(typename Step::Shared);
+  if constexpr (requires { Step::shared_bytes(work); }) {
+    // More than 48 KiB must be asked for, on each device.
+    check_launch(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                      static_cast<int>(shared_bytes)));
+    shared_bytes = Step::shared_bytes(work);
+  }
+  void* arguments = &work;
+  // CUDA 12.4 cannot deduce the type.
+  check_launch(cudaLaunchKernel<void(Work)>(kernel, Step::grid(work), Step::kThreads, &arguments,
+                                            shared_bytes, stream));
+}
+
+}  // namespace
+
+void run_on_gpu(const Work& work, Stream stream) {
+  for_each_kernel([&]<class Step>() { launch<Step>(work, stream); });
+}
+
+void clear_on_gpu_and_wait(void* memory, std::size_t size_bytes, Stream stream) {
+  cudaError_t status = cudaMemsetAsync(memory, 0, size_bytes, stream);
+  if (status == cudaSuccess) status = cudaStreamSynchronize(stream);
+  if (status == cudaSuccess) return;
+  cudaGetLastError();
+  throw CudaError(std::string("device memory could not be cleared: ") + cudaGetErrorString(status));
+}
+
+}  // namespace pinfeed::vision::detail::offload

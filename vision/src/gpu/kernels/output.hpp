@@ -1,0 +1,174 @@
+#pragma once
+
+#include "gpu/kernels/work.hpp"
+
+namespace pinfeed::vision::detail::offload {
+
+/// The vertical pass of the resize, or a worker's finished pixels; then normalisation, dtype and
+/// layout. A thread owns quads, which are four pixels in a row, and a block a run of one view's.
+struct OutputKernel {
+  static constexpr int kThreads = 256;
+  static constexpr int kBlocksPerProcessor = 6;
+  /// Enough to pay for copying the levels.
+  static constexpr int kQuadsPerTile = 7 * kThreads;
+
+  struct Shared {
+    alignas(16) std::array<std::array<std::uint32_t, 256>, 3> levels;
+  };
+
+  static std::uint32_t grid(const Work& work) {
+    return work.row_count * work.view_count * work.output_tiles_per_view;
+  }
+
+  PINFEED_HD static int count_quads(int width, int height) { return divide_up(width, 4) * height; }
+
+  template <class Team>
+  PINFEED_HD static void run(Team& team, Shared& shared, const Work& work, std::uint32_t block) {
+    const std::uint32_t index = block / work.output_tiles_per_view;
+    const int first = static_cast<int>(block % work.output_tiles_per_view) * kQuadsPerTile;
+    const OutputJob& output = work.outputs[index % work.view_count];
+    const std::size_t row = work.first_row + index / work.view_count;
+    if (first >= count_quads(output.width, output.height)) return;
+
+    team.each([&](int thread) {
+      copy_together(&shared.levels, &output.levels, sizeof(shared.levels), thread, kThreads);
+    });
+    team.each([&](int thread) {
+      const Source source(work, work.views[index], output);
+      if (output.element_bytes == 1) {
+        write_tile(shared, source, Target<std::uint8_t>(output, row), first, thread);
+      } else if (output.element_bytes == 2) {
+        write_tile(shared, source, Target<std::uint16_t>(output, row), first, thread);
+      } else {
+        write_tile(shared, source, Target<std::uint32_t>(output, row), first, thread);
+      }
+    });
+  }
+
+ private:
+  /// The uint8 pixels of a view.
+  class Source {
+   public:
+    PINFEED_HD Source(const Work& work, const ViewJob& view, const OutputJob& output)
+        : finished_(view.pixels),
+          rows_(work.at<Words4>(view.rows_at)),
+          taps_(work.at<Taps>(view.down.taps_at)),
+          weights_(work.at<std::int32_t>(view.down.weights_at)),
+          first_row_(view.rows.first),
+          width_(output.width),
+          height_(output.height),
+          channels_(output.channels),
+          flip_(view.plan.flip_y),
+          grey_(view.plan.grey == GreyStep::after_resize) {}
+
+    PINFEED_HD Words4 quad(int x, int y) const {
+      return finished_ != nullptr ? read_finished(x, y) : resize(x, flip_ ? height_ - 1 - y : y);
+    }
+
+   private:
+    PINFEED_HD Words4 read_finished(int x, int y) const {
+      Words4 pixels;
+      PINFEED_UNROLL
+      for (int i = 0; i < 4; ++i) {
+        const int at = (y * width_ + smaller(x + i, width_ - 1)) * channels_;
+        pixels[i] = channels_ == 1
+                        ? finished_[at]
+                        : pack_pixel(finished_[at], finished_[at + 1], finished_[at + 2]);
+      }
+      return pixels;
+    }
+
+    PINFEED_HD Words4 resize(int x, int y) const {
+      const Taps taps = taps_[y];
+      const std::ptrdiff_t pitch = divide_up(width_, 4);
+      std::array<PixelSum, 4> sums;
+      for (int tap = 0; tap < taps.count; ++tap) {
+        const Words4 pixels = rows_[(taps.first - first_row_ + tap) * pitch + x / 4];
+        const int weight = weights_[tap * height_ + y];
+        PINFEED_UNROLL
+        for (int i = 0; i < 4; ++i) sums[i].add(pixels[i], weight);
+      }
+      Words4 pixels;
+      PINFEED_UNROLL
+      for (int i = 0; i < 4; ++i) pixels[i] = sums[i].pixel();
+      if (grey_) {
+        PINFEED_UNROLL
+        for (int i = 0; i < 4; ++i) pixels[i] = grey_pixel(pixels[i]);
+      }
+      return pixels;
+    }
+
+    const std::uint8_t* finished_;
+    const Words4* rows_;
+    const Taps* taps_;
+    const std::int32_t* weights_;
+    int first_row_;
+    int width_;
+    int height_;
+    int channels_;
+    bool flip_;
+    bool grey_;
+  };
+
+  /// One row of an output field.
+  template <class Element>
+  struct Target {
+    using Four = Vector<Element, 4>;
+
+    int width;
+    int height;
+    int channels;
+    bool interleaved;
+    Element* data;
+    bool aligned;
+
+    PINFEED_HD Target(const OutputJob& output, std::size_t row)
+        : width(output.width),
+          height(output.height),
+          channels(output.channels),
+          interleaved(output.channels_last && channels == 3),
+          data(static_cast<Element*>(output.data) + row * channels * height * width),
+          aligned(width % 4 == 0 && reinterpret_cast<std::uintptr_t>(data) % sizeof(Four) == 0) {}
+
+    PINFEED_HD void write(const Shared& shared, const Words4& pixels, int x, int y) const {
+      const auto level = [&](int i, int c) {
+        return static_cast<Element>(shared.levels[c][byte_of(pixels[i], c)]);
+      };
+      const int at = y * width + x;
+      const int count = smaller(width - x, 4);
+      if (interleaved) {
+        put(3 * at, {{level(0, 0), level(0, 1), level(0, 2), level(1, 0)}}, 3 * count);
+        put(3 * at + 4, {{level(1, 1), level(1, 2), level(2, 0), level(2, 1)}}, 3 * count - 4);
+        put(3 * at + 8, {{level(2, 2), level(3, 0), level(3, 1), level(3, 2)}}, 3 * count - 8);
+        return;
+      }
+      PINFEED_UNROLL
+      for (int c = 0; c < 3; ++c) {
+        if (c == channels) break;
+        put(c * height * width + at, {{level(0, c), level(1, c), level(2, c), level(3, c)}}, count);
+      }
+    }
+
+    PINFEED_HD void put(int at, const Four& values, int count) const {
+      if (aligned) return store(data + at, values);
+      PINFEED_UNROLL
+      for (int i = 0; i < 4; ++i) {
+        if (i < count) data[at + i] = values[i];
+      }
+    }
+  };
+
+  template <class Element>
+  PINFEED_HD static void write_tile(const Shared& shared, const Source& source,
+                                    const Target<Element>& target, int first, int thread) {
+    const int across = divide_up(target.width, 4);
+    const int end = smaller(first + kQuadsPerTile, count_quads(target.width, target.height));
+    for (int quad = first + thread; quad < end; quad += kThreads) {
+      const int x = quad % across * 4;
+      const int y = quad / across;
+      target.write(shared, source.quad(x, y), x, y);
+    }
+  }
+};
+
+}  // namespace pinfeed::vision::detail::offload

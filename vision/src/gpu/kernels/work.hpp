@@ -1,0 +1,155 @@
+#pragma once
+
+#include "gpu/kernels/flat_mcu.hpp"
+#include "gpu/kernels/huffman.hpp"
+#include "gpu/kernels/sync_points.hpp"
+#include "jpeg/jpeg_header.hpp"
+#include "ops/resize_axis.hpp"
+#include "steps/view_plan.hpp"
+
+// What the host tells the kernels, and what they leave for each other. A member that ends in _at is
+// an offset into the scratch memory.
+
+namespace pinfeed::vision::detail::offload {
+
+/// The blocks of one kernel's grid that belong to a job.
+struct GridRange {
+  std::uint32_t first = 0;
+  std::uint32_t count = 0;
+};
+
+/// One JPEG to decode.
+struct ImageJob {
+  const std::uint8_t* file = nullptr;
+  /// Names it in the SyncPointTable.
+  std::uint64_t key = 0;
+  JpegHeader header;
+  /// In the batch.
+  std::uint32_t row = 0;
+  /// The MCUs that its views read.
+  Rect mcus;
+  GridRange chunks;
+  GridRange block_tiles;
+  /// A BlockEntry for each block of those MCUs, in the order of the scan.
+  std::size_t index_at = 0;
+  /// The samples of those MCUs, by component.
+  std::array<std::size_t, 3> plane_at{};
+
+  PINFEED_HD int blocks_across(int c) const { return mcus.width * header.components[c].across; }
+  PINFEED_HD int blocks_down(int c) const { return mcus.height * header.components[c].down; }
+};
+
+/// The resize weights of one axis.
+struct AxisJob {
+  /// Taps for each output.
+  std::size_t taps_at = 0;
+  /// By tap, then by output.
+  std::size_t weights_at = 0;
+};
+
+/// One view of one row.
+struct ViewJob {
+  /// Set if a worker has finished the view. Nothing else is then used.
+  const std::uint8_t* pixels = nullptr;
+  std::uint32_t image = 0;
+  ViewPlan plan;
+  AxisJob across;
+  AxisJob down;
+  /// The rows of the crop that the window reads.
+  Taps rows{};
+  /// Those rows after the horizontal pass.
+  std::size_t rows_at = 0;
+  /// The output columns of one tile.
+  std::int32_t tile_columns = 0;
+  GridRange row_tiles;
+
+  /// In pixels: rows are read four pixels at a time.
+  PINFEED_HD int row_pitch() const { return divide_up(plan.window.width, 4) * 4; }
+};
+
+/// Where one view of all rows goes.
+struct OutputJob {
+  void* data = nullptr;
+  std::int32_t width = 0;
+  std::int32_t height = 0;
+  std::int32_t channels = 0;
+  std::int32_t element_bytes = 0;
+  bool channels_last = false;
+  /// The bits of the element that each level of each channel becomes.
+  alignas(16) std::array<std::array<std::uint32_t, 256>, 3> levels{};
+};
+
+struct alignas(16) Dequantiser {
+  struct alignas(8) Entry {
+    std::int32_t step;
+    /// In the block, row by row.
+    std::uint32_t place;
+  };
+  /// In zigzag order.
+  std::array<Entry, 64> entries;
+};
+
+struct ImageTables {
+  std::array<CodeTables, 3> codes;
+  std::array<Dequantiser, 3> dequantisers;
+  FlatMcu flat_mcu;
+  /// Set by the scan kernel if the index cannot be trusted.
+  std::uint32_t damaged;
+  std::uint32_t chunks_taken;
+};
+
+/// All that is needed to decode a block on its own.
+struct alignas(8) BlockEntry {
+  /// Of its first AC code, in bits from the image's first chunk.
+  std::uint32_t position;
+  std::int32_t dc;
+};
+
+/// What a chunk tells the next one while both are running.
+struct ChunkLink {
+  std::uint32_t state;
+  /// A Summary of the scan up to here, valid once the state is final.
+  std::array<std::uint32_t, 4> total;
+};
+
+/// The rows of a batch that share one round of launches.
+struct Work {
+  std::byte* scratch = nullptr;
+  const ImageJob* images = nullptr;
+  /// By row, then by view.
+  const ViewJob* views = nullptr;
+  const OutputJob* outputs = nullptr;
+  std::uint32_t* rejections = nullptr;
+  SyncPointTable sync_points;
+
+  std::uint32_t first_row = 0;
+  std::uint32_t row_count = 0;
+  std::uint32_t view_count = 0;
+  std::uint32_t image_count = 0;
+  std::uint32_t chunk_count = 0;
+  std::uint32_t block_tile_count = 0;
+  std::uint32_t row_tile_count = 0;
+  std::uint32_t output_tiles_per_view = 0;
+  std::int32_t max_table_count = 0;
+  /// Block b of the scan kernel works for the owner of chunk b * chunk_stride % chunk_count.
+  std::uint32_t chunk_stride = 1;
+
+  std::size_t tables_at = 0;
+  std::size_t links_at = 0;
+  /// The chunks without their byte stuffing.
+  std::size_t streams_at = 0;
+  // For each block of a grid, the number of its job.
+  std::size_t chunk_owners_at = 0;
+  std::size_t block_tile_owners_at = 0;
+  std::size_t row_tile_owners_at = 0;
+
+  template <class T>
+  PINFEED_HD T* at(std::size_t offset) const {
+    return reinterpret_cast<T*>(scratch + offset);
+  }
+  PINFEED_HD ImageTables& tables(std::uint32_t image) const {
+    return at<ImageTables>(tables_at)[image];
+  }
+};
+
+}  // namespace pinfeed::vision::detail::offload

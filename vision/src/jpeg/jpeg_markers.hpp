@@ -1,0 +1,14 @@
+#pragma once
+
+#include "formats/codec.hpp"
+
+namespace pinfeed::vision::detail {
+
+/// Reads the markers before the first scan, without libjpeg and without taking memory.
+ImageHeader read_jpeg_markers(FileBytes file, const DecodeOptions& options);
+
+/// Whether the entropy-coded `scan` runs to an end-of-image marker with none but restart markers
+/// on the way. Nothing in such a scan can make libjpeg fail, so its end need not be decoded.
+bool scan_reaches_end_marker(FileBytes scan) noexcept;
+
+}  // namespace pinfeed::vision::detail

@@ -1,0 +1,126 @@
+#pragma once
+
+#include "ops/portable.hpp"
+#include "steps/view_plan.hpp"
+
+namespace pinfeed::vision::detail::offload {
+
+/// The source pixels of one output pixel.
+struct alignas(8) Taps {
+  std::int32_t first;
+  std::int32_t count;
+
+  PINFEED_HD int end() const { return first + count; }
+};
+
+/// Pillow's resize along one axis, seen through a window. Every operation on a double is Pillow's,
+/// in its order: the weights depend on the last bit.
+class ResizeAxis {
+ public:
+  static constexpr int kWeightBits = 22;
+
+  PINFEED_HD static ResizeAxis across(const ViewPlan& plan) {
+    return {plan.kernel, plan.crop.width, plan.resized_width, plan.window.x, plan.window.width};
+  }
+  PINFEED_HD static ResizeAxis down(const ViewPlan& plan) {
+    return {plan.kernel, plan.crop.height, plan.resized_height, plan.window.y, plan.window.height};
+  }
+
+  PINFEED_HD int outputs() const { return outputs_; }
+  PINFEED_HD double scale() const { return scale_; }
+  PINFEED_HD int max_taps() const { return in_ == out_ ? 1 : static_cast<int>(2 * support_) + 2; }
+
+  /// None where the window lies outside the image. Both ends rise with `output`.
+  PINFEED_HD Taps taps(int output) const {
+    const int at = offset_ + output;
+    if (at < 0 || at >= out_) return {at < 0 ? 0 : in_, 0};
+    if (in_ == out_) return {at, 1};
+    const int first = larger(static_cast<int>(centre(output) - support_ + 0.5), 0);
+    const int end = smaller(static_cast<int>(centre(output) + support_ + 0.5), in_);
+    return {first, end - first};
+  }
+
+  /// All source pixels that the window reads.
+  PINFEED_HD Taps reach() const {
+    const int first = taps(0).first;
+    return {first, taps(outputs_ - 1).end() - first};
+  }
+
+  /// Writes the weight of tap t to weights[t * outputs()].
+  PINFEED_HD void weigh(int output, Taps span, std::int32_t* weights) const {
+    if (in_ == out_) {
+      *weights = 1 << kWeightBits;
+      return;
+    }
+    const double step = 1.0 / larger(scale_, 1.0);
+    const double middle = centre(output);
+    double total = 0;
+    for (int x = span.first; x < span.end(); ++x) total += filter((x - middle + 0.5) * step);
+    for (int x = span.first; x < span.end(); ++x, weights += outputs_) {
+      double weight = filter((x - middle + 0.5) * step);
+      if (total != 0) weight /= total;
+      *weights = static_cast<int>((weight < 0 ? -0.5 : 0.5) + weight * (1 << kWeightBits));
+    }
+  }
+
+ private:
+  PINFEED_HD ResizeAxis(Kernel kernel, int in, int out, int offset, int outputs)
+      : cubic_(kernel == Kernel::bicubic),
+        in_(in),
+        out_(out),
+        offset_(offset),
+        outputs_(outputs),
+        scale_(static_cast<double>(in) / out),
+        support_((cubic_ ? 2.0 : 1.0) * larger(scale_, 1.0)) {}
+
+  PINFEED_HD double centre(int output) const { return (offset_ + output + 0.5) * scale_; }
+
+  PINFEED_HD double filter(double x) const {
+    if (x < 0) x = -x;
+    if (!cubic_) return x < 1 ? 1 - x : 0;
+    if (x < 1) return (1.5 * x - 2.5) * x * x + 1;
+    return x < 2 ? (((x - 5) * x + 8) * x - 4) * -0.5 : 0;
+  }
+
+  bool cubic_;
+  int in_;
+  int out_;
+  int offset_;
+  int outputs_;
+  double scale_;
+  double support_;
+};
+
+/// A pixel is a word with red in its lowest byte, then green and blue.
+PINFEED_HD std::uint32_t pack_pixel(std::uint32_t red, std::uint32_t green, std::uint32_t blue) {
+  return red | green << 8 | blue << 16;
+}
+
+/// Pillow's "L", in all three channels.
+PINFEED_HD std::uint32_t grey_pixel(std::uint32_t pixel) {
+  const int sum = byte_of(pixel, 0) * 19595 + byte_of(pixel, 1) * 38470 + byte_of(pixel, 2) * 7471;
+  return static_cast<std::uint32_t>((sum + 0x8000) >> 16) * 0x010101;
+}
+
+/// The weighted sum of one pass of the resize.
+class PixelSum {
+ public:
+  PINFEED_HD void add(std::uint32_t pixel, int weight) {
+    red_ += byte_of(pixel, 0) * weight;
+    green_ += byte_of(pixel, 1) * weight;
+    blue_ += byte_of(pixel, 2) * weight;
+  }
+  PINFEED_HD std::uint32_t pixel() const {
+    constexpr int kBits = ResizeAxis::kWeightBits;
+    return pack_pixel(clamp_byte(red_ >> kBits), clamp_byte(green_ >> kBits),
+                      clamp_byte(blue_ >> kBits));
+  }
+
+ private:
+  static constexpr int kHalf = 1 << (ResizeAxis::kWeightBits - 1);
+  int red_ = kHalf;
+  int green_ = kHalf;
+  int blue_ = kHalf;
+};
+
+}  // namespace pinfeed::vision::detail::offload
