@@ -4,10 +4,10 @@
 
 #include <cstdio>
 
+#include <pinfeed/detail/input_file.hpp>
 #include <pinfeed/pinfeed.hpp>
 #include <pinfeed/vision.hpp>
 
-#include "input_file.hpp"
 #include "steps/recipe.hpp"
 
 namespace pinfeed::vision {
@@ -34,9 +34,9 @@ void run_stages(benchmark::State& state, const FileList& files, Depth depth) {
   Rng rng;
   while (state.KeepRunningBatch(static_cast<std::int64_t>(files.size()))) {
     for (std::size_t index = 0; index < files.size(); ++index) {
-      const detail::InputFile input(files.path(index).c_str());
+      const auto input = storage::InputFile::of_sample(files.path(index));
       const std::span file(memory.take(input.size_bytes()), input.size_bytes());
-      input.read(file);
+      input.read_at(0, file);
       run.plan(recipe, detail::FileBytes(file), Rng(rng()));
       if (depth == Depth::entropy)
         decode_entropy_only(detail::FileBytes(file), run.plans()[0], pixels);

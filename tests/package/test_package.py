@@ -105,7 +105,7 @@ def test_a_subproject_builds_only_the_libraries(tmp_path):
     targets = run(
         "ninja", "-C", configure(tmp_path, cmake, MAIN_JOB, "-DPINFEED_CUDA=OFF"), "-t", "commands"
     )
-    names = ["base", "allocator", "workers", "loader", "sources", "tuning", "images"]
+    names = ["base", "allocator", "workers", "storage", "loader", "sources", "tuning", "images"]
     libraries = {f"pinfeed_{name}" for name in names}
     assert set(re.findall(r"CMakeFiles/(\w+)\.dir", targets)) == {"train", *libraries}
 

@@ -3,14 +3,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cerrno>
-#include <fstream>
 #include <map>
 #include <set>
 #include <utility>
 
-#include <pinfeed/detail/text.hpp>
-#include <pinfeed/error.hpp>
+#include <pinfeed/detail/atomic_file.hpp>
 #include <pinfeed/log.hpp>
 #include <pinfeed/sample.hpp>
 
@@ -33,16 +30,15 @@ std::string track_name(int track) {
   return offset_from(Track::launcher) == 0 ? "launcher" : "consumer";
 }
 
-std::string cannot_write_trace(const std::string& path) {
-  return fmt::format("cannot write the trace {}: {}.", printable(path), errno_text(errno));
+storage::AtomicFile create_timeline(const std::string& path) {
+  return storage::AtomicFile(path,
+                             {.allow_special = true, .failure = "cannot write the trace {}: {}."});
 }
 
 }  // namespace
 
 Recorder::Recorder(std::string trace_file) : trace_file_(std::move(trace_file)) {
-  if (!trace_file_.empty() && !std::ofstream(trace_file_, std::ios::app)) {
-    throw Error(cannot_write_trace(trace_file_));
-  }
+  if (!trace_file_.empty()) create_timeline(trace_file_);
 }
 
 Recorder::~Recorder() {
@@ -101,25 +97,29 @@ void Recorder::separate_gpu_spans() {
 }
 
 void Recorder::write_timeline() const {
-  std::ofstream file(trace_file_);
-  file << fmt::format(R"({{"format":"pinfeed-timeline","version":{},"traceEvents":[)",
-                      kTimelineVersion)
-       << '\n'
-       << R"({"ph":"M","pid":1,"name":"process_name","args":{"name":"pinfeed"}})";
+  storage::AtomicFile file = create_timeline(trace_file_);
+  std::string text = fmt::format(R"({{"format":"pinfeed-timeline","version":{},"traceEvents":[)",
+                                 kTimelineVersion);
+  text +=
+      "\n"
+      R"({"ph":"M","pid":1,"name":"process_name","args":{"name":"pinfeed"}})";
   std::set<int> named;
   for (const Span& span : spans_) {
     if (named.insert(span.track).second) {
-      file << ",\n"
-           << fmt::format(
-                  R"({{"ph":"M","pid":1,"tid":{},"name":"thread_name","args":{{"name":"{}"}}}})",
-                  span.track, track_name(span.track));
+      text += fmt::format(
+          ",\n"
+          R"({{"ph":"M","pid":1,"tid":{},"name":"thread_name","args":{{"name":"{}"}}}})",
+          span.track, track_name(span.track));
     }
-    file << ",\n"
-         << fmt::format(R"({{"ph":"X","pid":1,"tid":{},"name":"{}","ts":{:.3f},"dur":{:.3f}}})",
-                        span.track, span.name, to_seconds(span.start_ns - origin_ns_) * 1e6,
-                        to_seconds(span.duration_ns) * 1e6);
+    text += fmt::format(
+        ",\n"
+        R"({{"ph":"X","pid":1,"tid":{},"name":"{}","ts":{:.3f},"dur":{:.3f}}})",
+        span.track, span.name, to_seconds(span.start_ns - origin_ns_) * 1e6,
+        to_seconds(span.duration_ns) * 1e6);
+    if (text.size() >= std::size_t{1} << 16) file.write(std::exchange(text, {}));
   }
-  if (!(file << "\n]}\n" << std::flush)) throw Error(cannot_write_trace(trace_file_));
+  file.write(text + "\n]}\n");
+  file.commit();
 }
 
 }  // namespace pinfeed::detail

@@ -4,11 +4,11 @@
 #include <algorithm>
 #include <mutex>
 
+#include <pinfeed/detail/input_file.hpp>
 #include <pinfeed/detail/parallel_scope.hpp>
 #include <pinfeed/vision/check.hpp>
 
 #include "formats/codec.hpp"
-#include "input_file.hpp"
 
 namespace pinfeed::vision {
 namespace {
@@ -28,8 +28,8 @@ class ImageChecker {
   }
 
   void check(const ImageFolder& images, std::size_t index) {
-    const detail::InputFile file(images.path(index).c_str());
-    decode(file.size_bytes(), [&](std::span<std::byte> room) { file.read(room); });
+    const auto file = storage::InputFile::of_sample(images.path(index));
+    decode(file.size_bytes(), [&](std::span<std::byte> room) { file.read_at(0, room); });
   }
 
   void check(const ImageShards& images, std::size_t index) {

@@ -1,8 +1,7 @@
 #include <utility>
 
+#include <pinfeed/detail/input_file.hpp>
 #include <pinfeed/vision/image_folder.hpp>
-
-#include "input_file.hpp"
 
 namespace pinfeed::vision {
 
@@ -24,7 +23,7 @@ void ImageFolder::get(std::size_t index, Sample& out) const {
 }
 
 void ImageFolder::will_need(std::size_t index) const {
-  detail::InputFile::read_ahead(path(index).c_str(), pipeline_.options().max_file_bytes);
+  storage::read_ahead(path(index), 0, pipeline_.options().max_file_bytes);
 }
 
 }  // namespace pinfeed::vision

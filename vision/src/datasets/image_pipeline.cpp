@@ -1,11 +1,11 @@
 #include <algorithm>
 #include <utility>
 
+#include <pinfeed/detail/input_file.hpp>
 #include <pinfeed/vision/image_pipeline.hpp>
 
 #include "datasets/named_errors.hpp"
 #include "gpu/offload.hpp"
-#include "input_file.hpp"
 #include "steps/recipe.hpp"
 
 namespace pinfeed::vision {
@@ -107,8 +107,8 @@ void ImagePipeline::load(std::span<const std::byte> file, Sample& out) const {
 void ImagePipeline::load_file(const std::string& path, Sample& out) const {
   out.begin(Phase::read);
   try {
-    const detail::InputFile file(path.c_str());
-    const auto read = [&file](std::span<std::byte> room) { file.read(room); };
+    const auto file = storage::InputFile::of_sample(path);
+    const auto read = [&file](std::span<std::byte> room) { file.read_at(0, room); };
     load(file.size_bytes(), read, out);
   } catch (const SampleError& error) {
     detail::throw_with_name(error, path);

@@ -1,9 +1,10 @@
 #include <pinfeed/vision/image.hpp>
 
+#include <pinfeed/detail/input_file.hpp>
+
 #include "cpu/view_renderer.hpp"
 #include "datasets/named_errors.hpp"
 #include "formats/codec.hpp"
-#include "input_file.hpp"
 #include "steps/view_planner.hpp"
 
 namespace pinfeed::vision {
@@ -21,10 +22,10 @@ Image decode_image(std::span<const std::byte> file, const DecodeOptions& options
 
 Image read_image(const std::filesystem::path& file, const DecodeOptions& options) {
   try {
-    const detail::InputFile input(file.c_str());
+    const auto input = storage::InputFile::of_sample(file);
     detail::check_file_bytes(input.size_bytes(), options);
     std::vector<std::byte> bytes(input.size_bytes());
-    input.read(bytes);
+    input.read_at(0, bytes);
     return decode_image(bytes, options);
   } catch (const SampleError& error) {
     detail::throw_with_name(error, file.native());

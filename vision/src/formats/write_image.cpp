@@ -2,14 +2,14 @@
 #include <png.h>
 
 #include <array>
-#include <cerrno>
 #include <cstdio>
 #include <string>
 
 // After <cstdio>, which it needs.
 #include <jpeglib.h>
 
-#include <pinfeed/detail/text.hpp>
+#include <pinfeed/detail/atomic_file.hpp>
+#include <pinfeed/detail/messages.hpp>
 #include <pinfeed/error.hpp>
 #include <pinfeed/vision/image.hpp>
 
@@ -18,18 +18,12 @@
 namespace pinfeed::vision {
 namespace {
 
-[[noreturn]] void refuse_to_write(const std::filesystem::path& file, const std::string& cause) {
-  throw Error(
-      fmt::format("{} cannot be written: {}.", pinfeed::detail::printable(file.string()), cause));
-}
+constexpr const char* kCannotWrite = "{} cannot be written: {}.";
 
 void write_encoded(const std::filesystem::path& file, const std::vector<std::uint8_t>& bytes) {
-  std::FILE* stream = std::fopen(file.c_str(), "wbe");
-  if (stream == nullptr) refuse_to_write(file, pinfeed::detail::errno_text(errno));
-  const bool written = std::fwrite(bytes.data(), 1, bytes.size(), stream) == bytes.size();
-  if (std::fclose(stream) != 0 || !written) {
-    refuse_to_write(file, pinfeed::detail::errno_text(errno));
-  }
+  storage::AtomicFile output(file, {.allow_special = true, .failure = kCannotWrite});
+  output.write({reinterpret_cast<const char*>(bytes.data()), bytes.size()});
+  output.commit();
 }
 
 /// libjpeg writing into a vector.
@@ -100,7 +94,7 @@ void write_png(const std::filesystem::path& file, const Image& image) {
   std::vector<std::uint8_t> bytes(size);
   if (png_image_write_to_memory(&png, bytes.data(), &size, 0, image.pixels.data(), 0, nullptr) ==
       0) {
-    refuse_to_write(file, png.message);
+    pinfeed::detail::fail(kCannotWrite, file, png.message);
   }
   bytes.resize(size);
   write_encoded(file, bytes);
@@ -109,7 +103,8 @@ void write_png(const std::filesystem::path& file, const Image& image) {
 void write_jpeg(const std::filesystem::path& file, const Image& image, int quality) {
   detail::check_consistent(image, "the image to write");
   if (quality < 1 || quality > 100) {
-    refuse_to_write(file, fmt::format("the quality is {}, and must be 1 to 100", quality));
+    pinfeed::detail::fail(kCannotWrite, file,
+                          fmt::format("the quality is {}, and must be 1 to 100", quality));
   }
   write_encoded(file, JpegWriter().encode(image, quality));
 }

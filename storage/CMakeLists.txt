@@ -1,0 +1,2 @@
+pinfeed_library(storage)
+target_link_libraries(pinfeed_storage PUBLIC pinfeed::base)

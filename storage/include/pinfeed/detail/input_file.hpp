@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include <pinfeed/detail/file_descriptor.hpp>
+
+namespace pinfeed::storage {
+
+/// Bytes that stay valid while `owner` lives.
+struct SharedBytes {
+  std::shared_ptr<const void> owner;
+  std::string_view bytes;
+};
+
+/// A regular file, open for reading by byte range.
+class InputFile {
+ public:
+  /// Every failure is an Error that names the file.
+  explicit InputFile(const std::string& path) : InputFile(path.c_str(), false) {}
+  /// Opens a sample's file without allocating. It keeps no path(), so its failures are SampleErrors
+  /// that give only the cause, and the caller adds the sample's name.
+  static InputFile of_sample(const std::string& path) { return {path.c_str(), true}; }
+
+  const std::string& path() const noexcept { return path_; }
+  int descriptor() const noexcept { return descriptor_.get(); }
+  std::uint64_t size_bytes() const noexcept { return size_bytes_; }
+  std::int64_t modified_ns() const noexcept { return modified_ns_; }
+
+  /// Fills all of `destination`, or throws.
+  void read_at(std::uint64_t offset, std::span<std::byte> destination) const;
+  /// `count` bytes, or as many as there are.
+  std::string read_at(std::uint64_t offset, std::size_t count) const;
+  /// The mapping holds no descriptor, and outlives this object.
+  SharedBytes map() const;
+
+ private:
+  InputFile(const char* path, bool is_sample);
+  [[noreturn]] void fail_to_read() const;
+
+  bool is_sample_;
+  std::string path_;
+  FileDescriptor descriptor_;
+  std::uint64_t size_bytes_ = 0;
+  std::int64_t modified_ns_ = 0;
+};
+
+/// Fills `head` and then `body` from `offset` on, with one read and without asking for the file's
+/// size. Returns false if the file ends first. Any other failure is a SampleError with the path.
+bool read_range(const std::string& path, std::uint64_t offset, std::span<std::byte> head,
+                std::span<std::byte> body);
+
+/// Starts reading a range into the page cache, and does not wait. Failures are left to the read.
+void read_ahead(const std::string& path, std::uint64_t offset, std::uint64_t size_bytes) noexcept;
+
+}  // namespace pinfeed::storage
