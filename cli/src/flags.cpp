@@ -9,6 +9,12 @@
 
 namespace pinfeed::cli {
 
+void refuse_to_overwrite(const std::filesystem::path& input, const std::filesystem::path& output) {
+  if (std::error_code ignored; std::filesystem::equivalent(input, output, ignored)) {
+    throw UsageError(fmt::format("the output would replace the input {}", input.native()));
+  }
+}
+
 std::size_t parse_size(std::string_view text) {
   double bytes = -1;
   const char* end = std::from_chars(text.data(), text.data() + text.size(), bytes).ptr;

@@ -2,6 +2,7 @@
 
 #include <charconv>
 #include <cstddef>
+#include <filesystem>
 #include <functional>
 #include <limits>
 #include <string>
@@ -18,6 +19,9 @@ class UsageError : public Error {
  public:
   using Error::Error;
 };
+
+/// Throws UsageError if `output` is the same file as `input`.
+void refuse_to_overwrite(const std::filesystem::path& input, const std::filesystem::path& output);
 
 /// "24GiB", "1.5 GB", "512m" or "4096", in bytes. A bare letter is binary, as for Docker.
 std::size_t parse_size(std::string_view text);

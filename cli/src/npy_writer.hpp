@@ -5,9 +5,8 @@
 #include <span>
 #include <string>
 
+#include <pinfeed/detail/atomic_file.hpp>
 #include <pinfeed/schema.hpp>
-
-#include "output_file.hpp"
 
 namespace pinfeed::cli {
 
@@ -22,7 +21,7 @@ class NpyWriter {
  private:
   std::string header() const;
 
-  OutputFile file_;
+  storage::AtomicFile file_;
   DType dtype_;
   Shape row_shape_;
   std::size_t rows_ = 0;

@@ -9,7 +9,7 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   using namespace pinfeed;
   return fuzz::accept_or_refuse(data, size, [](std::string_view bytes) {
     constexpr std::size_t kMostBytes = 1 << 20;
-    const auto array = sources::Array::open(sources::InputFile(fuzz::as_file(bytes)),
+    const auto array = sources::Array::open(storage::InputFile(fuzz::as_file(bytes)),
                                             {.max_unpacked_bytes = kMostBytes});
     static_cast<void>(array.fingerprint());
     std::size_t elements = 1;

@@ -5,7 +5,6 @@
 #include "loader_flags.hpp"
 #include "measure_json.hpp"
 #include "output.hpp"
-#include "output_file.hpp"
 #include "stand_in_step.hpp"
 
 namespace pinfeed::cli {

@@ -2,11 +2,13 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <fstream>
 #include <limits>
 #include <map>
 #include <optional>
 
 #include <pinfeed/data_loader.hpp>
+#include <pinfeed/detail/atomic_file.hpp>
 #include <pinfeed/detail/text.hpp>
 
 #include "command.hpp"
@@ -114,7 +116,7 @@ class DumpCommand final : public Command {
     protect_inputs(data, loader.schema());
 
     BatchFiles files(folder_, loader.schema());
-    std::optional<OutputFile> state_file;
+    std::optional<storage::AtomicFile> state_file;
     if (!state_to_save_.empty()) state_file.emplace(state_to_save_);
     deliver(loader, files);
     files.commit();

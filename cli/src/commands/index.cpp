@@ -4,7 +4,6 @@
 #include "data_flags.hpp"
 #include "json.hpp"
 #include "output.hpp"
-#include "output_file.hpp"
 
 namespace pinfeed::cli {
 namespace {

@@ -11,7 +11,6 @@
 #include "json.hpp"
 #include "loader_flags.hpp"
 #include "output.hpp"
-#include "output_file.hpp"
 
 namespace pinfeed::cli {
 namespace {

@@ -3,6 +3,7 @@
 #include <optional>
 
 #include <pinfeed/allocator.hpp>
+#include <pinfeed/detail/atomic_file.hpp>
 #include <pinfeed/detail/replay.hpp>
 #include <pinfeed/detail/simulated_gpu.hpp>
 #include <pinfeed/detail/text.hpp>
@@ -10,7 +11,6 @@
 #include "command.hpp"
 #include "json.hpp"
 #include "output.hpp"
-#include "output_file.hpp"
 
 namespace pinfeed::cli {
 namespace {
@@ -44,8 +44,8 @@ class ReplayCommand final : public Command {
           detail::SimulationOptions{.capacity_bytes = capacity_bytes_, .backed = false});
     }
     const detail::Trace trace = detail::read_trace(trace_path_);
-    std::optional<OutputFile> html;
-    std::optional<OutputFile> snapshot;
+    std::optional<storage::AtomicFile> html;
+    std::optional<storage::AtomicFile> snapshot;
     open(html, html_path_);
     open(snapshot, snapshot_path_);
     const Device device = choose_gpu();
@@ -90,13 +90,13 @@ class ReplayCommand final : public Command {
     set_allocator_settings(settings, device);
   }
 
-  void open(std::optional<OutputFile>& file, const std::string& path) const {
+  void open(std::optional<storage::AtomicFile>& file, const std::string& path) const {
     if (path.empty()) return;
     refuse_to_overwrite(trace_path_, path);
     file.emplace(path);
   }
 
-  static void save(OutputFile& file, std::string_view text) {
+  static void save(storage::AtomicFile& file, std::string_view text) {
     file.write(text);
     file.commit();
   }

@@ -2,12 +2,13 @@
 
 #include <optional>
 
+#include <pinfeed/detail/atomic_file.hpp>
+
 #include "command.hpp"
 #include "data_flags.hpp"
 #include "loader_flags.hpp"
 #include "measure_json.hpp"
 #include "output.hpp"
-#include "output_file.hpp"
 #include "stand_in_step.hpp"
 
 namespace pinfeed::cli {
@@ -79,7 +80,7 @@ class TuneCommand final : public Command {
     settle();
     for (const std::string& input : data_.paths) refuse_to_overwrite(input, page_);
     const AnyDataset dataset = dataset_of(data_.open());
-    std::optional<OutputFile> page;
+    std::optional<storage::AtomicFile> page;
     if (!page_.empty()) page.emplace(page_);
     const TuneResult result = measure(dataset);
     if (json_) {

@@ -8,7 +8,6 @@
 #include <cstring>
 
 #include <pinfeed/detail/fingerprint.hpp>
-#include "arrays/row_copy.hpp"
 
 namespace pinfeed::sources {
 namespace {
@@ -44,7 +43,7 @@ void widen_each(const std::byte* in, std::span<std::byte> out) {
 
 bool is_integer(DType dtype) noexcept { return dtype >= DType::uint8 && dtype <= DType::int64; }
 
-Array::Array(std::string file, ArrayHeader header, SharedBytes data, bool is_mapped)
+Array::Array(std::string file, ArrayHeader header, storage::SharedBytes data, bool is_mapped)
     : file_(std::move(file)),
       header_(std::move(header)),
       data_(std::move(data)),
@@ -61,7 +60,7 @@ void Array::copy_rows(std::size_t first, std::span<std::byte> out) const noexcep
     for (std::size_t at = 0; at < out.size(); at += row_bytes_)
       gather_fortran_row(first++, &out[at]);
   } else {
-    copy_row_bytes(data_.bytes.data() + first * row_bytes_, out);
+    std::memcpy(out.data(), data_.bytes.data() + first * row_bytes_, out.size());
   }
   if (header_.is_big_endian) swap_byte_order(header_.dtype, out);
 }

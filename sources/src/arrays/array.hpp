@@ -7,9 +7,9 @@
 #include <string>
 
 #include <pinfeed/arrays.hpp>
+#include <pinfeed/detail/input_file.hpp>
 
 #include "arrays/array_header.hpp"
-#include "io/file.hpp"
 
 namespace pinfeed::sources {
 
@@ -19,9 +19,9 @@ bool is_integer(DType dtype) noexcept;
 class Array {
  public:
   /// A .npy or IDX file, plain or gzipped. The format comes from the bytes.
-  static Array open(const InputFile& file, const ArrayOptions& options);
+  static Array open(const storage::InputFile& file, const ArrayOptions& options);
   /// A file of bare little-endian numbers, as one dimension.
-  static Array open_bare(const InputFile& file, DType dtype, std::size_t offset_bytes);
+  static Array open_bare(const storage::InputFile& file, DType dtype, std::size_t offset_bytes);
 
   const std::string& file() const noexcept { return file_; }
   DType dtype() const noexcept { return header_.dtype; }
@@ -48,13 +48,13 @@ class Array {
   std::uint64_t fingerprint() const noexcept;
 
  private:
-  Array(std::string file, ArrayHeader header, SharedBytes data, bool is_mapped);
+  Array(std::string file, ArrayHeader header, storage::SharedBytes data, bool is_mapped);
 
   void gather_fortran_row(std::size_t row, std::byte* out) const noexcept;
 
   std::string file_;
   ArrayHeader header_;
-  SharedBytes data_;
+  storage::SharedBytes data_;
   std::size_t element_bytes_;
   std::size_t row_bytes_;
   bool is_mapped_;

@@ -4,8 +4,8 @@
 
 #include <pinfeed/detail/fingerprint.hpp>
 #include "arrays/array.hpp"
-#include "io/messages.hpp"
-#include "io/names.hpp"
+#include "index/names.hpp"
+#include "messages.hpp"
 
 namespace pinfeed {
 namespace {
@@ -15,7 +15,7 @@ class ArrayRows {
   ArrayRows(const std::vector<ArrayField>& fields, const ArrayOptions& options) {
     if (fields.empty()) sources::fail("the list of arrays is empty.");
     for (const ArrayField& field : fields) {
-      columns_.push_back({field, sources::Array::open(sources::InputFile(field.file), options)});
+      columns_.push_back({field, sources::Array::open(storage::InputFile(field.file), options)});
       const sources::Array& array = columns_.back().array;
       if (array.rows() != size()) {
         sources::fail("{} has {} rows, but {} has {}.\n  Each array needs a row for each sample.",

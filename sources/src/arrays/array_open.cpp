@@ -1,9 +1,10 @@
 #include <algorithm>
 #include <limits>
 
+#include <pinfeed/detail/gzip.hpp>
+
 #include "arrays/array.hpp"
-#include "io/gzip.hpp"
-#include "io/messages.hpp"
+#include "messages.hpp"
 
 namespace pinfeed::sources {
 namespace {
@@ -19,7 +20,7 @@ template <class FirstBytes>
 ArrayHeader read_array_header(const FirstBytes& first_bytes, const std::string& file,
                               const ArrayOptions& options) {
   const std::string start = first_bytes(12);
-  if (foreign_packing(start) == "zip") {
+  if (storage::foreign_packing(start) == "zip") {
     fail("{} is a zip archive, such as .npz.\n  Unzip it, and load the .npy files in it.", file);
   }
   if (start.empty()) fail("{} is empty.", file);
@@ -62,7 +63,7 @@ std::size_t array_data_bytes(const ArrayHeader& header, const std::string& file)
 /// Unpacks a gzip file as far as it is asked to.
 class GrowingBytes {
  public:
-  explicit GrowingBytes(const InputFile& file) : reader_(file) {}
+  explicit GrowingBytes(const storage::InputFile& file) : reader_(file) {}
 
   /// Memory is taken as the data arrives, and not on the word of a header.
   std::string_view first(std::size_t count) {
@@ -82,15 +83,15 @@ class GrowingBytes {
   }
 
  private:
-  GzipReader reader_;
+  storage::GzipReader reader_;
   std::string bytes_;
 };
 
 }  // namespace
 
-Array Array::open(const InputFile& file, const ArrayOptions& options) {
+Array Array::open(const storage::InputFile& file, const ArrayOptions& options) {
   std::optional<GrowingBytes> unpacked;
-  if (is_gzip(file.read_at(0, 2))) unpacked.emplace(file);
+  if (storage::is_gzip(file.read_at(0, 2))) unpacked.emplace(file);
   const auto first_bytes = [&](std::size_t count) {
     return unpacked ? std::string(unpacked->first(count)) : file.read_at(0, count);
   };
@@ -103,7 +104,7 @@ Array Array::open(const InputFile& file, const ArrayOptions& options) {
         file.path(), detail::format_bytes(bytes), detail::format_bytes(options.max_unpacked_bytes));
   }
 
-  SharedBytes data;
+  storage::SharedBytes data;
   if (unpacked) {
     // Asking for one byte more reaches gzip's checksum.
     unpacked->first(header.data_offset + bytes + 1);
@@ -122,14 +123,15 @@ Array Array::open(const InputFile& file, const ArrayOptions& options) {
   return {file.path(), header, std::move(data), !unpacked};
 }
 
-Array Array::open_bare(const InputFile& file, DType dtype, std::size_t offset_bytes) {
-  if (file.size() < offset_bytes || (file.size() - offset_bytes) % size_of(dtype) != 0) {
+Array Array::open_bare(const storage::InputFile& file, DType dtype, std::size_t offset_bytes) {
+  if (file.size_bytes() < offset_bytes ||
+      (file.size_bytes() - offset_bytes) % size_of(dtype) != 0) {
     fail(
         "{} has {} bytes, which are not {} bytes and then whole {} values.\n"
         "  Check dtype and offset_bytes.",
-        file.path(), file.size(), offset_bytes, name_of(dtype));
+        file.path(), file.size_bytes(), offset_bytes, name_of(dtype));
   }
-  SharedBytes data = file.map();
+  storage::SharedBytes data = file.map();
   data.bytes.remove_prefix(offset_bytes);
   const auto count = static_cast<std::int64_t>(data.bytes.size() / size_of(dtype));
   return {file.path(), {.dtype = dtype, .shape = {count}}, std::move(data), true};

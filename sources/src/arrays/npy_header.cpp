@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "arrays/array_header.hpp"
-#include "io/messages.hpp"
+#include "messages.hpp"
 
 // .npy: a magic string, a version, a length, and that many bytes of a Python dictionary such as
 // {'descr': '<f4', 'fortran_order': False, 'shape': (5, 2), }.

@@ -1,16 +1,16 @@
 #include <pinfeed/arrays.hpp>
 
 #include <pinfeed/detail/fingerprint.hpp>
+#include <pinfeed/detail/gzip.hpp>
 #include "arrays/array.hpp"
-#include "io/gzip.hpp"
-#include "io/messages.hpp"
+#include "messages.hpp"
 
 namespace pinfeed {
 namespace {
 
 /// Any bytes are valid tokens, so what is known to be something else must be told by its start.
 void require_bare_tokens(const std::filesystem::path& path, std::string_view start) {
-  if (const std::string_view packing = sources::foreign_packing(start); !packing.empty()) {
+  if (const std::string_view packing = storage::foreign_packing(start); !packing.empty()) {
     sources::fail("{} is packed with {}{}.\n  Save the tokens as a .npy file, or as bare integers.",
                   path, packing, packing == "zip" ? ", as .npz and .pt files are" : "");
   }
@@ -21,7 +21,7 @@ void require_bare_tokens(const std::filesystem::path& path, std::string_view sta
 }
 
 sources::Array open_token_array(const std::filesystem::path& path, const TokenOptions& options) {
-  const sources::InputFile file(path);
+  const storage::InputFile file(path);
   const std::string start = file.read_at(0, 10);
   if (path.extension() == ".gz" && path.stem().extension() == ".bin") {
     sources::fail("{} is gzipped, and bare tokens are read in place.\n  Unpack it with gunzip.",

@@ -3,7 +3,7 @@
 #include <pinfeed/combine.hpp>
 
 #include <pinfeed/detail/fingerprint.hpp>
-#include "io/messages.hpp"
+#include "messages.hpp"
 
 namespace pinfeed {
 namespace {

@@ -7,7 +7,7 @@
 #include <pinfeed/detail/fingerprint.hpp>
 #include <pinfeed/detail/permutation.hpp>
 #include "combine/wrapper.hpp"
-#include "io/messages.hpp"
+#include "messages.hpp"
 
 namespace pinfeed {
 namespace {

@@ -8,8 +8,9 @@
 #include <cstdint>
 #include <memory>
 
-#include "io/gzip.hpp"
-#include "io/messages.hpp"
+#include <pinfeed/detail/gzip.hpp>
+
+#include "messages.hpp"
 
 namespace pinfeed::sources {
 namespace {
@@ -47,7 +48,7 @@ const char* wide_encoding(std::string_view text) {
 }  // namespace
 
 std::string narrow_text(std::string bytes, std::string_view file) {
-  if (is_gzip(bytes) || !foreign_packing(bytes).empty()) {
+  if (storage::is_gzip(bytes) || !storage::foreign_packing(bytes).empty()) {
     fail("{} is a workbook or a packed file, not text.\n  Save it as CSV, or unpack it.", file);
   }
   if (const char* encoding = wide_encoding(bytes)) {

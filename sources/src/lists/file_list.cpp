@@ -4,10 +4,10 @@
 #include <utility>
 
 #include <pinfeed/detail/fingerprint.hpp>
-#include "io/messages.hpp"
-#include "io/names.hpp"
-#include "io/saved_index.hpp"
+#include "index/names.hpp"
+#include "index/saved_index.hpp"
 #include "lists/file_table.hpp"
+#include "messages.hpp"
 
 namespace pinfeed {
 namespace {

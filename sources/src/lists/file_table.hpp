@@ -7,7 +7,7 @@
 
 #include <pinfeed/file_list.hpp>
 
-#include "io/string_pool.hpp"
+#include "index/string_pool.hpp"
 
 namespace pinfeed::detail {
 

@@ -2,10 +2,10 @@
 #include <list>
 #include <utility>
 
-#include "io/messages.hpp"
-#include "io/names.hpp"
+#include "index/names.hpp"
 #include "lists/file_table.hpp"
 #include "lists/folder_walk.hpp"
+#include "messages.hpp"
 
 namespace pinfeed::sources {
 namespace {

@@ -12,8 +12,8 @@
 
 #include <pinfeed/detail/parallel_scope.hpp>
 
-#include "io/messages.hpp"
-#include "io/names.hpp"
+#include "index/names.hpp"
+#include "messages.hpp"
 
 namespace pinfeed::sources {
 namespace {

@@ -9,7 +9,7 @@
 #include <utility>
 #include <vector>
 
-#include "io/string_pool.hpp"
+#include "index/string_pool.hpp"
 
 namespace pinfeed::sources {
 

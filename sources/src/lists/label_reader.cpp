@@ -4,9 +4,9 @@
 #include <charconv>
 #include <cmath>
 
-#include "io/messages.hpp"
 #include "lists/accents.hpp"
 #include "lists/list_layout.hpp"
+#include "messages.hpp"
 
 namespace pinfeed::sources {
 namespace {

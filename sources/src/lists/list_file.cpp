@@ -1,14 +1,15 @@
 #include <algorithm>
 #include <optional>
 
-#include "io/file.hpp"
-#include "io/messages.hpp"
-#include "io/names.hpp"
+#include <pinfeed/detail/input_file.hpp>
+
+#include "index/names.hpp"
 #include "lists/accents.hpp"
 #include "lists/encoding.hpp"
 #include "lists/file_table.hpp"
 #include "lists/label_reader.hpp"
 #include "lists/list_layout.hpp"
+#include "messages.hpp"
 
 namespace pinfeed::sources {
 namespace {
@@ -143,14 +144,14 @@ bool names_files_unconverted(const ListSource& list) {
 }  // namespace
 
 detail::FileTable read_list_file(const std::filesystem::path& file, const ListOptions& options) {
-  const InputFile input(file);
-  if (input.size() > options.max_file_bytes) {
+  const storage::InputFile input(file);
+  if (input.size_bytes() > options.max_file_bytes) {
     fail("{} has {}, and the limit for a list is {}.\n  If it is one, raise max_file_bytes.", file,
-         detail::format_bytes(input.size()), detail::format_bytes(options.max_file_bytes));
+         detail::format_bytes(input.size_bytes()), detail::format_bytes(options.max_file_bytes));
   }
   const std::string root =
       absolute_folder(options.root.empty() ? file.parent_path() : options.root);
-  const std::string text = narrow_text(input.read_at(0, input.size()), input.path());
+  const std::string text = narrow_text(input.read_at(0, input.size_bytes()), input.path());
   const std::optional<std::string> converted = from_windows_1252(text);
   ListSource list{input.path(), text, root, &options};
   if (converted && !names_files_unconverted(list)) list.text = *converted;

@@ -7,9 +7,9 @@
 #include <span>
 #include <vector>
 
-#include "io/messages.hpp"
-#include "io/names.hpp"
+#include "index/names.hpp"
 #include "lists/accents.hpp"
+#include "messages.hpp"
 
 namespace pinfeed::sources {
 namespace {

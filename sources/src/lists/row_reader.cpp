@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "io/names.hpp"
+#include "index/names.hpp"
 
 namespace pinfeed::sources {
 namespace {

@@ -8,8 +8,8 @@
 #include <memory>
 #include <optional>
 
-#include "io/messages.hpp"
-#include "io/names.hpp"
+#include "index/names.hpp"
+#include "messages.hpp"
 
 namespace pinfeed::sources {
 namespace {

@@ -8,10 +8,11 @@
 #include <cstdlib>
 #include <filesystem>
 
+#include <pinfeed/detail/atomic_file.hpp>
 #include <pinfeed/detail/fingerprint.hpp>
-#include "io/file.hpp"
-#include "io/gzip.hpp"
-#include "io/messages.hpp"
+#include <pinfeed/detail/gzip.hpp>
+#include <pinfeed/detail/input_file.hpp>
+#include "messages.hpp"
 
 namespace pinfeed::sources {
 namespace {
@@ -41,7 +42,7 @@ class UnpackLock {
   ~UnpackLock() { flock(descriptor_.get(), LOCK_UN); }
 
  private:
-  Descriptor descriptor_;
+  storage::FileDescriptor descriptor_;
 };
 
 /// Removes what killed processes left. A recent file may be in use on another machine.
@@ -49,16 +50,17 @@ void remove_abandoned_copies(const std::filesystem::path& folder) {
   const auto long_ago = std::filesystem::file_time_type::clock::now() - std::chrono::minutes(10);
   std::error_code ignored;
   for (const auto& entry : std::filesystem::directory_iterator(folder, ignored)) {
-    if (entry.path().extension() == AtomicFile::kUnfinished &&
+    if (entry.path().extension() == storage::AtomicFile::kUnfinished &&
         entry.last_write_time(ignored) < long_ago) {
       std::filesystem::remove(entry.path(), ignored);
     }
   }
 }
 
-void unpack_shard(const InputFile& shard, const std::string& destination, std::size_t limit_bytes) {
-  GzipReader reader(shard);
-  AtomicFile copy(destination);
+void unpack_shard(const storage::InputFile& shard, const std::string& destination,
+                  std::size_t limit_bytes) {
+  storage::GzipReader reader(shard);
+  storage::AtomicFile copy(destination, {.sync = true});
   std::string buffer(std::size_t{1} << 18, '\0');
   std::size_t total = 0;
   while (const std::size_t count = reader.read(buffer)) {
@@ -75,13 +77,13 @@ void unpack_shard(const InputFile& shard, const std::string& destination, std::s
 }  // namespace
 
 std::string plain_tar_of(const std::string& shard, const TarOptions& options) {
-  const InputFile file(shard);
-  if (!is_gzip(file.read_at(0, 2))) return shard;
+  const storage::InputFile file(shard);
+  if (!storage::is_gzip(file.read_at(0, 2))) return shard;
 
   std::error_code error;
   const std::uint64_t key = detail::Fingerprint()
                                 .add(std::filesystem::canonical(shard, error).native())
-                                .add(file.size())
+                                .add(file.size_bytes())
                                 .add(static_cast<std::uint64_t>(file.modified_ns()))
                                 .value();
   const auto folder =

@@ -1,17 +1,13 @@
 #include <pinfeed/tar_index.hpp>
 
-#include <fcntl.h>
-#include <sys/uio.h>
-
 #include <algorithm>
 #include <array>
-#include <cerrno>
 
 #include <pinfeed/detail/fingerprint.hpp>
-#include "io/file.hpp"
-#include "io/messages.hpp"
-#include "io/names.hpp"
-#include "io/saved_index.hpp"
+#include <pinfeed/detail/input_file.hpp>
+#include "index/names.hpp"
+#include "index/saved_index.hpp"
+#include "messages.hpp"
 #include "tar/patterns.hpp"
 #include "tar/tar_reader.hpp"
 #include "tar/tar_table.hpp"
@@ -59,25 +55,6 @@ bool is_sound_table(const detail::TarTable& table) {
         return false;
       }
     }
-  }
-  return true;
-}
-
-/// Returns false if the file ends first, or with errno set.
-bool read_parts(int descriptor, std::span<iovec> parts, std::uint64_t offset) {
-  while (!parts.empty()) {
-    errno = 0;
-    const ssize_t count = preadv(descriptor, parts.data(), static_cast<int>(parts.size()),
-                                 static_cast<off_t>(offset));
-    if (count < 0 && errno == EINTR) continue;
-    if (count <= 0) return false;
-    auto left = static_cast<std::size_t>(count);
-    offset += left;
-    for (; !parts.empty() && left >= parts[0].iov_len; parts = parts.subspan(1)) {
-      left -= parts[0].iov_len;
-    }
-    if (left > 0)
-      parts[0] = {static_cast<char*>(parts[0].iov_base) + left, parts[0].iov_len - left};
   }
   return true;
 }
@@ -196,16 +173,9 @@ void TarIndex::read(const TarMember& member, std::span<std::byte> destination) c
     sources::fail("cannot read {} bytes of a member of {}.", destination.size(), member.size_bytes);
   }
   const std::string& path = table_->plain_tars.at(member.place.shard);
-  const sources::Descriptor shard(open(path.c_str(), O_RDONLY | O_CLOEXEC));
   std::array<char, sources::kTarBlockBytes> header{};
-  std::array<iovec, 2> parts{
-      {{header.data(), header.size()}, {destination.data(), destination.size()}}};
-  const bool is_read =
-      shard.is_open() && read_parts(shard.get(), parts, member.place.offset - header.size());
-  if (!is_read && errno != 0) {
-    sources::fail<SampleError>("cannot read {}: {}.", path, detail::errno_text(errno));
-  }
-  if (!is_read ||
+  if (!storage::read_range(path, member.place.offset - header.size(),
+                           std::as_writable_bytes(std::span(header)), destination) ||
       sources::tar_header_check({header.data(), header.size()}) != member.place.header_check) {
     sources::fail<SampleError>("{} has changed since it was indexed.\n  Scan the shards again.",
                                path);
@@ -214,11 +184,9 @@ void TarIndex::read(const TarMember& member, std::span<std::byte> destination) c
 
 void TarIndex::will_need(const TarMember& member) const noexcept {
   if (member.place.shard >= table_->plain_tars.size()) return;
-  const sources::Descriptor shard(
-      open(table_->plain_tars[member.place.shard].c_str(), O_RDONLY | O_CLOEXEC));
-  posix_fadvise(shard.get(), static_cast<off_t>(member.place.offset - sources::kTarBlockBytes),
-                static_cast<off_t>(member.size_bytes + sources::kTarBlockBytes),
-                POSIX_FADV_WILLNEED);
+  storage::read_ahead(table_->plain_tars[member.place.shard],
+                      member.place.offset - sources::kTarBlockBytes,
+                      member.size_bytes + sources::kTarBlockBytes);
 }
 
 std::uint64_t TarIndex::fingerprint() const noexcept { return table_->fingerprint; }

@@ -1,6 +1,6 @@
 #include <pinfeed/tar_members.hpp>
 
-#include "io/messages.hpp"
+#include "messages.hpp"
 
 namespace pinfeed {
 namespace {

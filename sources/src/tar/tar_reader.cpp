@@ -6,8 +6,8 @@
 #include <unordered_map>
 
 #include <pinfeed/detail/fingerprint.hpp>
-#include "io/gzip.hpp"
-#include "io/messages.hpp"
+#include <pinfeed/detail/gzip.hpp>
+#include "messages.hpp"
 
 namespace pinfeed::sources {
 namespace {
@@ -104,13 +104,13 @@ std::string plain_member_name(std::string_view name) {
 
 class TarLister {
  public:
-  TarLister(const InputFile& archive, std::string_view shard, std::size_t max_header_bytes)
+  TarLister(const storage::InputFile& archive, std::string_view shard, std::size_t max_header_bytes)
       : archive_(&archive), shard_(shard), max_header_bytes_(max_header_bytes) {}
 
   std::vector<TarFile> list() {
     require_tar();
     bool has_ended = false;
-    while (offset_ + kTarBlockBytes <= archive_->size()) {
+    while (offset_ + kTarBlockBytes <= archive_->size_bytes()) {
       const TarHeader header{next_block()};
       // Archives that were joined with cat go on after their blank blocks.
       if (header.is_blank()) {
@@ -122,7 +122,7 @@ class TarLister {
         fail_at_damage();
       }
     }
-    if (!has_ended && offset_ != archive_->size()) fail_at_cut("its last block");
+    if (!has_ended && offset_ != archive_->size_bytes()) fail_at_cut("its last block");
     if (!has_ended) {
       report(LogLevel::warning, "{} has no end marker, so it may have been cut short.", shard_);
     }
@@ -139,10 +139,10 @@ class TarLister {
     const std::string start = archive_->read_at(0, kTarBlockBytes);
     const TarHeader header{start};
     if (start.size() == kTarBlockBytes && (header.is_blank() || header.is_sound())) return;
-    if (const std::string_view packing = foreign_packing(start); !packing.empty()) {
+    if (const std::string_view packing = storage::foreign_packing(start); !packing.empty()) {
       fail("{} is packed with {}.\n  Make it a plain or gzipped tar file.", shard_, packing);
     }
-    fail("{} ({}) is not a tar file.", shard_, detail::format_bytes(archive_->size()));
+    fail("{} ({}) is not a tar file.", shard_, detail::format_bytes(archive_->size_bytes()));
   }
 
   [[noreturn]] void fail_at_damage() const {
@@ -153,7 +153,7 @@ class TarLister {
 
   [[noreturn]] void fail_at_cut(std::string_view inside) const {
     fail("{} is cut short: it ends at byte {}, inside {}.\n  Download or copy it again.", shard_,
-         archive_->size(), inside);
+         archive_->size_bytes(), inside);
   }
 
   /// Valid until the next call. Small members share one read.
@@ -169,7 +169,7 @@ class TarLister {
   }
 
   void skip_data(std::uint64_t size, std::string_view name) {
-    if (size > archive_->size() - offset_) fail_at_cut(name);
+    if (size > archive_->size_bytes() - offset_) fail_at_cut(name);
     offset_ += (size + kTarBlockBytes - 1) / kTarBlockBytes * kTarBlockBytes;
   }
 
@@ -178,7 +178,7 @@ class TarLister {
       fail("{} has a header of {} at byte {}, and the limit is {}.\n  Raise max_header_bytes.",
            shard_, detail::format_bytes(size), offset_, detail::format_bytes(max_header_bytes_));
     }
-    if (size > archive_->size() - offset_) fail_at_cut("a header");
+    if (size > archive_->size_bytes() - offset_) fail_at_cut("a header");
     const std::string text = archive_->read_at(offset_, size);
     if (type == 'L') {
       overrides_.name = until_zero(text);
@@ -228,7 +228,7 @@ class TarLister {
     files_.push_back(std::move(file));
   }
 
-  const InputFile* archive_;
+  const storage::InputFile* archive_;
   std::string_view shard_;
   std::size_t max_header_bytes_;
   std::uint64_t offset_ = 0;
@@ -244,7 +244,7 @@ class TarLister {
 
 }  // namespace
 
-std::vector<TarFile> list_tar(const InputFile& archive, std::string_view shard,
+std::vector<TarFile> list_tar(const storage::InputFile& archive, std::string_view shard,
                               std::size_t max_header_bytes) {
   return TarLister(archive, shard, max_header_bytes).list();
 }

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "io/file.hpp"
+#include <pinfeed/detail/input_file.hpp>
 
 namespace pinfeed::sources {
 
@@ -23,7 +23,7 @@ struct TarFile {
 
 /// The files of a ustar, GNU, pax or V7 archive, in order. A hard link is its target under another
 /// name. `shard` is for messages.
-std::vector<TarFile> list_tar(const InputFile& archive, std::string_view shard,
+std::vector<TarFile> list_tar(const storage::InputFile& archive, std::string_view shard,
                               std::size_t max_header_bytes);
 
 /// A hash of the name and size in a header block.

@@ -6,8 +6,8 @@
 
 #include <pinfeed/detail/parallel_scope.hpp>
 
-#include "io/messages.hpp"
-#include "io/names.hpp"
+#include "index/names.hpp"
+#include "messages.hpp"
 #include "tar/shard_cache.hpp"
 #include "tar/tar_reader.hpp"
 #include "tar/tar_table.hpp"
@@ -126,8 +126,8 @@ detail::TarTable scan_shards(const std::vector<std::string>& shards, const TarOp
   std::vector<detail::TarTable> parts(shards.size());
   for_each_shard(shards.size(), [&](std::size_t i) {
     table.plain_tars[i] = plain_tar_of(std::string(table.shards[i]), options);
-    const InputFile archive(table.plain_tars[i]);
-    table.shard_bytes[i] = archive.size();
+    const storage::InputFile archive(table.plain_tars[i]);
+    table.shard_bytes[i] = archive.size_bytes();
     group_members(list_tar(archive, shards[i], options.max_header_bytes), shards[i], parts[i]);
   });
 
@@ -153,7 +153,7 @@ void reopen_shards(detail::TarTable& table, const TarOptions& options) {
            table.shards[i]);
     }
     table.plain_tars[i] = plain_tar_of(shard, options);
-    if (const std::uint64_t size = InputFile(table.plain_tars[i]).size();
+    if (const std::uint64_t size = storage::InputFile(table.plain_tars[i]).size_bytes();
         size != table.shard_bytes[i]) {
       fail("{} has {} bytes, and had {} when it was indexed.\n  Scan the shards again.", shard,
            size, table.shard_bytes[i]);

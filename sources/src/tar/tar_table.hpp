@@ -6,7 +6,7 @@
 
 #include <pinfeed/tar_index.hpp>
 
-#include "io/string_pool.hpp"
+#include "index/string_pool.hpp"
 
 namespace pinfeed::detail {
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "io/string_pool.hpp"
+#include "index/string_pool.hpp"
 
 namespace pinfeed::sources {
 

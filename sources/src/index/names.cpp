@@ -1,4 +1,4 @@
-#include "io/names.hpp"
+#include "index/names.hpp"
 
 #include <algorithm>
 #include <array>

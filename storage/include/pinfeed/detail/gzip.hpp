@@ -6,11 +6,11 @@
 #include <string>
 #include <string_view>
 
-#include "io/file.hpp"
+#include <pinfeed/detail/input_file.hpp>
 
 struct gzFile_s;
 
-namespace pinfeed::sources {
+namespace pinfeed::storage {
 
 inline bool is_gzip(std::string_view start) noexcept { return start.starts_with("\x1f\x8b"); }
 
@@ -30,4 +30,4 @@ class GzipReader {
   std::unique_ptr<gzFile_s, int (*)(gzFile_s*)> stream_;
 };
 
-}  // namespace pinfeed::sources
+}  // namespace pinfeed::storage

@@ -8,8 +8,10 @@
 #include <type_traits>
 #include <vector>
 
-#include "io/file.hpp"
-#include "io/string_pool.hpp"
+#include <pinfeed/detail/atomic_file.hpp>
+#include <pinfeed/detail/input_file.hpp>
+
+#include "index/string_pool.hpp"
 
 // A saved index is the line "pinfeed KIND VERSION", then sections that each start with their
 // length in bytes (8 bytes, little endian), then the CRC-32 of all that (4 bytes).
@@ -33,7 +35,7 @@ class IndexWriter {
  private:
   void append(std::string_view bytes);
 
-  AtomicFile file_;
+  storage::AtomicFile file_;
   std::uint32_t checksum_ = 0;
 };
 
@@ -59,7 +61,7 @@ class IndexReader {
 
  private:
   std::string path_;
-  SharedBytes mapping_;
+  storage::SharedBytes mapping_;
   std::string_view rest_;
 };
 

@@ -1,10 +1,10 @@
-#include "io/saved_index.hpp"
+#include "index/saved_index.hpp"
 
 #include <zlib.h>
 
 #include <algorithm>
 
-#include "io/messages.hpp"
+#include "messages.hpp"
 
 namespace pinfeed::sources {
 namespace {
@@ -25,7 +25,8 @@ std::string_view object_bytes(const T& value) {
 
 }  // namespace
 
-IndexWriter::IndexWriter(std::string path, std::string_view kind) : file_(std::move(path)) {
+IndexWriter::IndexWriter(std::string path, std::string_view kind)
+    : file_(std::move(path), {.sync = true}) {
   append(fmt::format("pinfeed {} {}\n", kind, kIndexVersion));
 }
 
@@ -56,7 +57,7 @@ void IndexWriter::commit() {
 }
 
 IndexReader::IndexReader(std::string path, std::string_view kind)
-    : path_(std::move(path)), mapping_(InputFile(path_).map()), rest_(mapping_.bytes) {
+    : path_(std::move(path)), mapping_(storage::InputFile(path_).map()), rest_(mapping_.bytes) {
   const std::string start = fmt::format("pinfeed {} ", kind);
   if (!rest_.starts_with(start)) {
     fail("{} is not a saved {}: it does not start with \"{}\".", path_, kind, start);

@@ -1,4 +1,4 @@
-#include "io/gzip.hpp"
+#include <pinfeed/detail/gzip.hpp>
 
 #include <fcntl.h>
 #include <unistd.h>
@@ -6,9 +6,11 @@
 
 #include <cerrno>
 
-#include "io/messages.hpp"
+#include <pinfeed/detail/messages.hpp>
 
-namespace pinfeed::sources {
+namespace pinfeed::storage {
+
+using detail::fail;
 
 std::string_view foreign_packing(std::string_view start) noexcept {
   if (start.starts_with("PK\x03\x04")) return "zip";
@@ -43,4 +45,4 @@ std::size_t GzipReader::read(std::span<char> destination) {
   return count;
 }
 
-}  // namespace pinfeed::sources
+}  // namespace pinfeed::storage
