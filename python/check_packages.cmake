@@ -6,6 +6,7 @@ function(pinfeed_check_packages)
       oneapi/tbb.h libtbb-dev
       fmt/core.h libfmt-dev
       nlohmann/json.hpp nlohmann-json3-dev
+      utf8proc.h libutf8proc-dev
       zlib.h zlib1g-dev
       jpeglib.h libjpeg-dev
       png.h libpng-dev

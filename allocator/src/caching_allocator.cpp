@@ -82,7 +82,7 @@ struct CachingAllocator::State {
   [[gnu::noinline]] void* rescue(std::size_t bytes, Stream stream) {
     if (void* const memory = ask_handlers(bytes, stream)) return memory;
     std::unique_lock guard(lock);
-    ++cache.counters().num_ooms;
+    ++cache.counters().events.num_ooms;
     cache.history().add(History::Action::oom, 0, bytes, stream, current_tag);
     const Circumstances circumstances{cache.footprint(bytes), cache.is_expandable(),
                                       !cache.settings().roundup_power2_divisions.empty()};
@@ -94,7 +94,7 @@ struct CachingAllocator::State {
 
   [[gnu::noinline]] void report_invalid_free(const void* memory) noexcept {
     std::unique_lock guard(lock);
-    ++cache.counters().num_invalid_frees;
+    ++cache.counters().events.num_invalid_frees;
     const std::string what = cache.describe_stray(address_of(memory));
     guard.unlock();
     log(LogLevel::warning, fmt::format("{}: did not free {}: {}", device.name(), memory, what));

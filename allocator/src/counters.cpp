@@ -34,23 +34,19 @@ void Gauge::reset_totals() noexcept {
 }
 
 MemoryStats Counters::read() const noexcept {
-  return {.allocation = allocation.read(),
-          .allocated_bytes = allocated_bytes.read(),
-          .requested_bytes = requested_bytes.read(),
-          .active = active.read(),
-          .active_bytes = active_bytes.read(),
-          .segment = segment.read(),
-          .reserved_bytes = reserved_bytes.read(),
-          .inactive_split = inactive_split.read(),
-          .inactive_split_bytes = inactive_split_bytes.read(),
-          .oversize_allocations = oversize_allocations.read().all,
-          .oversize_segments = oversize_segments.read().all,
-          .num_alloc_retries = num_alloc_retries,
-          .num_ooms = num_ooms,
-          .num_sync_all_streams = num_sync_all_streams,
-          .num_device_alloc = num_device_alloc,
-          .num_device_free = num_device_free,
-          .num_invalid_frees = num_invalid_frees};
+  MemoryStats stats = events;
+  stats.allocation = allocation.read();
+  stats.allocated_bytes = allocated_bytes.read();
+  stats.requested_bytes = requested_bytes.read();
+  stats.active = active.read();
+  stats.active_bytes = active_bytes.read();
+  stats.segment = segment.read();
+  stats.reserved_bytes = reserved_bytes.read();
+  stats.inactive_split = inactive_split.read();
+  stats.inactive_split_bytes = inactive_split_bytes.read();
+  stats.oversize_allocations = oversize_allocations.read().all;
+  stats.oversize_segments = oversize_segments.read().all;
+  return stats;
 }
 
 void Counters::reset_peaks() noexcept {
@@ -59,8 +55,7 @@ void Counters::reset_peaks() noexcept {
 
 void Counters::reset_totals() noexcept {
   for (const auto gauge : kGauges) (this->*gauge).reset_totals();
-  num_alloc_retries = num_ooms = num_sync_all_streams = 0;
-  num_device_alloc = num_device_free = num_invalid_frees = 0;
+  events = {};
 }
 
 }  // namespace pinfeed::detail

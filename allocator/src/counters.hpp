@@ -71,12 +71,8 @@ struct Counters {
   Gauge allocation, allocated_bytes, requested_bytes, active, active_bytes;
   Gauge inactive_split, inactive_split_bytes, segment, reserved_bytes;
   Gauge oversize_allocations, oversize_segments;
-  std::size_t num_alloc_retries = 0;
-  std::size_t num_ooms = 0;
-  std::size_t num_sync_all_streams = 0;
-  std::size_t num_device_alloc = 0;
-  std::size_t num_device_free = 0;
-  std::size_t num_invalid_frees = 0;
+  /// Only its num_ fields are kept up to date.
+  MemoryStats events;
 
   void on_allocate(Pool pool, std::size_t bytes, std::size_t requested) noexcept {
     allocation.add(pool, 1);
@@ -97,12 +93,12 @@ struct Counters {
   void on_reserve(Pool pool, std::size_t bytes) noexcept {
     segment.add(pool, 1);
     reserved_bytes.add(pool, bytes);
-    ++num_device_alloc;
+    ++events.num_device_alloc;
   }
   void on_unreserve(Pool pool, std::size_t bytes) noexcept {
     segment.subtract(pool, 1);
     reserved_bytes.subtract(pool, bytes);
-    ++num_device_free;
+    ++events.num_device_free;
   }
 
   MemoryStats read() const noexcept;

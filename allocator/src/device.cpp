@@ -2,9 +2,9 @@
 
 #include <fmt/core.h>
 
-#include <charconv>
 #include <optional>
 
+#include <pinfeed/detail/parse.hpp>
 #include <pinfeed/detail/text.hpp>
 #include <pinfeed/error.hpp>
 #include <pinfeed/log.hpp>
@@ -18,10 +18,8 @@ namespace {
 std::optional<Device> parse_gpu_name(std::string_view name) {
   if (name == "cuda") return Device::cuda();
   if (!name.starts_with("cuda:")) return std::nullopt;
-  int index = 0;
-  const char* const end = name.data() + name.size();
-  const auto [stop, error] = std::from_chars(name.data() + 5, end, index);
-  if (error != std::errc{} || stop != end || index < 0) return std::nullopt;
+  const int index = detail::parse_number<int>(name.substr(5)).value_or(-1);
+  if (index < 0) return std::nullopt;
   return Device::cuda(index);
 }
 

@@ -93,7 +93,7 @@ struct PinnedPool::State {
   }
 
   void* retry(std::size_t bytes) {
-    ++counters.num_alloc_retries;
+    ++counters.events.num_alloc_retries;
     while (pending.wait_for_one()) {
       if (void* const memory = take_or_make(bytes)) return memory;
     }
@@ -110,7 +110,7 @@ struct PinnedPool::State {
   }
 
   [[noreturn]] void fail(std::size_t bytes, std::size_t rounded_bytes) {
-    ++counters.num_ooms;
+    ++counters.events.num_ooms;
     const std::size_t used = counters.active_bytes.current();
     const bool capped =
         limit_bytes != kNoPinnedLimit && rounded_bytes > limit_bytes - std::min(used, limit_bytes);

@@ -6,11 +6,10 @@
 #include <bit>
 #include <cstdlib>
 
+#include <pinfeed/detail/parse.hpp>
 #include <pinfeed/detail/text.hpp>
 #include <pinfeed/error.hpp>
 #include <pinfeed/log.hpp>
-
-#include "words.hpp"
 
 namespace pinfeed {
 namespace detail {
@@ -36,7 +35,7 @@ struct SettingValue {
   }
   std::size_t megabytes() const { return number<std::size_t>(text, "a whole number of MiB"); }
   bool flag() const {
-    const std::string word = lower_case(text);
+    const std::string word = ascii_lower(text);
     if (word != "true" && word != "false" && word != "1" && word != "0") refuse("True or False");
     return word == "true" || word == "1";
   }

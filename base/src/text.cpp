@@ -1,6 +1,7 @@
 #include <pinfeed/detail/text.hpp>
 
 #include <fmt/core.h>
+#include <utf8proc.h>
 
 #include <system_error>
 
@@ -9,22 +10,12 @@ namespace {
 
 /// The length of the harmless UTF-8 character that `text` starts with, or 0.
 std::size_t harmless_length(std::string_view text) {
-  const auto lead = static_cast<unsigned char>(text[0]);
-  if (lead < 0x80) return lead >= 0x20 && lead != 0x7f ? 1 : 0;
-  if (lead < 0xc2 || lead > 0xf4) return 0;
-  const std::size_t length = lead >= 0xf0 ? 4 : lead >= 0xe0 ? 3 : 2;
-  if (text.size() < length) return 0;
-  char32_t code = lead & (0x7fU >> length);
-  for (std::size_t i = 1; i < length; ++i) {
-    const auto next = static_cast<unsigned char>(text[i]);
-    if ((next & 0xc0) != 0x80) return 0;
-    code = code << 6 | (next & 0x3fU);
-  }
-  // The two-byte range starts after the C1 controls.
-  const char32_t smallest = length == 2 ? 0xa0 : length == 3 ? 0x800 : 0x10000;
-  const bool surrogate = code >= 0xd800 && code <= 0xdfff;
+  utf8proc_int32_t code = 0;
+  const auto length = utf8proc_iterate(reinterpret_cast<const utf8proc_uint8_t*>(text.data()),
+                                       std::ssize(text), &code);
+  if (length < 0 || utf8proc_category(code) == UTF8PROC_CATEGORY_CC) return 0;
   const bool reorders = (code >= 0x202a && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
-  return code >= smallest && code <= 0x10ffff && !surrogate && !reorders ? length : 0;
+  return reorders ? 0 : static_cast<std::size_t>(length);
 }
 
 std::string escape_controls(std::string_view text, bool keep_lines) {

@@ -22,6 +22,7 @@ void DataFlags::declare(Flags& flags) {
   flags.text("--root", "FOLDER", root, "Where the files of a list or a saved index are");
   flags.text("--path-column", "NAME", list.path_column, "Of a list");
   flags.text("--label-column", "NAME", list.label_column, "Of a list; - reads no labels");
+  flags.text("--encoding", "NAME", list.encoding, "Of a list, such as SHIFT_JIS");
   const auto take_classes = [this](const std::string& text) {
     for (std::size_t start = 0, end = 0; end != std::string::npos; start = end + 1) {
       end = text.find(',', start);

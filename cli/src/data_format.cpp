@@ -4,17 +4,17 @@
 #include <zlib.h>
 
 #include <algorithm>
-#include <cctype>
 #include <filesystem>
 
+#include <pinfeed/detail/parse.hpp>
 #include <pinfeed/detail/text.hpp>
 #include <pinfeed/file_list.hpp>
 
 namespace pinfeed::cli {
 namespace {
 
-bool has_ending(std::string name, const std::vector<std::string>& endings) {
-  for (char& c : name) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+bool has_ending(std::string_view path, const std::vector<std::string>& endings) {
+  const std::string name = detail::ascii_lower(path);
   return std::ranges::any_of(endings, [&](const std::string& one) { return name.ends_with(one); });
 }
 

@@ -84,6 +84,7 @@ class DataOpener {
     refuse(!is_list && !is_saved && !given.root.empty(), "--root", "a list or a saved index");
     refuse(!is_list && !given.list.path_column.empty(), "--path-column", "a list");
     refuse(!is_list && !given.list.label_column.empty(), "--label-column", "a list");
+    refuse(!is_list && !given.list.encoding.empty(), "--encoding", "a list");
     refuse(!is_list && !given.list.classes.empty(), "--classes", "a list");
     refuse(!is_shards && !given.image_member.empty(), "--image-member", "shards of images");
     refuse(!is_shards && !given.label_member.empty(), "--label-member", "shards of images");

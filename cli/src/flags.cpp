@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cctype>
+#include <charconv>
 
 #include <pinfeed/detail/text.hpp>
 
@@ -18,10 +18,8 @@ void refuse_to_overwrite(const std::filesystem::path& input, const std::filesyst
 std::size_t parse_size(std::string_view text) {
   double bytes = -1;
   const char* end = std::from_chars(text.data(), text.data() + text.size(), bytes).ptr;
-  std::string unit;
-  for (const char c : text.substr(static_cast<std::size_t>(end - text.data()))) {
-    if (c != ' ') unit += static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-  }
+  std::string unit = detail::ascii_lower(std::string_view(end, text.data() + text.size()));
+  std::erase(unit, ' ');
   const std::size_t prefix =
       unit.empty() ? std::string::npos : std::string_view("kmgt").find(unit[0]);
   if (prefix != std::string::npos) {

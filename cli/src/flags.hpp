@@ -1,6 +1,5 @@
 #pragma once
 
-#include <charconv>
 #include <cstddef>
 #include <filesystem>
 #include <functional>
@@ -10,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include <pinfeed/detail/parse.hpp>
 #include <pinfeed/error.hpp>
 
 namespace pinfeed::cli {
@@ -32,12 +32,8 @@ std::string number_text(double number);
 /// The whole of `text` as a decimal number of at least `least`. Throws UsageError.
 template <class T>
 T parse_number(std::string_view text, T least = 0) {
-  T number{};
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  if (error == std::errc() && end == text.data() + text.size() && number >= least &&
-      number <= std::numeric_limits<T>::max()) {
-    return number;
-  }
+  const std::optional<T> number = detail::parse_number<T>(text);
+  if (number && *number >= least && *number <= std::numeric_limits<T>::max()) return *number;
   throw UsageError(std::string("expected a ") + (std::is_integral_v<T> ? "whole " : "") +
                    "number of at least " + number_text(static_cast<double>(least)) + ", not \"" +
                    std::string(text) + "\"");

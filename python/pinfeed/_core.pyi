@@ -60,6 +60,7 @@ class FileList:
         path_column: str = "",
         label_column: str = "",
         classes: Sequence[str] = (),
+        encoding: str = "",
     ) -> FileList: ...
     @staticmethod
     def from_paths(

@@ -26,9 +26,12 @@ FileList list_of_paths(const std::vector<Path>& paths, std::vector<std::int64_t>
 }
 
 FileList read_list_file(const Path& file, const Path& root, std::string path_column,
-                        std::string label_column, Names classes) {
-  return FileList::read_list(
-      file, {root, std::move(path_column), std::move(label_column), std::move(classes)});
+                        std::string label_column, Names classes, std::string encoding) {
+  return FileList::read_list(file, {.root = root,
+                                    .path_column = std::move(path_column),
+                                    .label_column = std::move(label_column),
+                                    .classes = std::move(classes),
+                                    .encoding = std::move(encoding)});
 }
 
 std::size_t checked_index(const FileList& files, std::size_t index) {
@@ -64,7 +67,7 @@ void bind_file_list(nb::module_& module) {
           "root"_a, "extensions"_a = nb::none(), WithoutGil())
       .def_static("read_list", &read_list_file, "file"_a, nb::kw_only(), "root"_a = "",
                   "path_column"_a = "", "label_column"_a = "", "classes"_a = nb::tuple(),
-                  WithoutGil())
+                  "encoding"_a = "", WithoutGil())
       .def_static("from_paths", &list_of_paths, "paths"_a, "labels"_a = nb::tuple(),
                   "classes"_a = nb::tuple(), "root"_a = ".", WithoutGil())
       .def_static("load", &FileList::load, "file"_a, "root"_a = "", WithoutGil())

@@ -22,6 +22,8 @@ TEST(Text, KeepsAccentsAndEscapesWhatSteersATerminal) {
   EXPECT_EQ(printable("caf\xc3\xa9/\xe7\x8c\xab.jpg"), "caf\xc3\xa9/\xe7\x8c\xab.jpg");
   EXPECT_EQ(printable("a\x1b[2J\n"), "a\\x1b[2J\\x0a");
   EXPECT_EQ(printable("\xc2\x9b \xe9 \xed\xa0\x80"), "\\xc2\\x9b \\xe9 \\xed\\xa0\\x80");
+  EXPECT_EQ(printable("\x7f\xc0\xaf\xf4\x90\x80\x80\xe7\x8c"),
+            R"(\x7f\xc0\xaf\xf4\x90\x80\x80\xe7\x8c)");
   EXPECT_EQ(printable_lines("a\n\rb"), "a\n\\x0db");
 }
 

@@ -70,6 +70,7 @@ def test_data_that_is_missing_or_empty_exits_with_1(pinfeed, tmp_path):
         "--root /",
         "--label-column y",
         "--path-column x",
+        "--encoding CP1251",
         "--image-member png",
         "--label-member y",
         "--split t10k",

@@ -53,6 +53,14 @@ def test_a_list_gives_what_its_folder_gives(pinfeed, photos, expected, tmp_path)
     assert np.array_equal(flipped["label"], 2 - expected["label"])
 
 
+def test_a_list_is_read_in_the_encoding_that_is_named(pinfeed, photos, tmp_path):
+    names = ["猫", "表", "犬"]
+    lines = [f"{file},{name}" for file, name in zip(files_in(photos), names, strict=False)]
+    (tmp_path / "list.csv").write_bytes("\n".join(lines).encode("shift_jis"))
+    flags = ["--encoding", "SHIFT_JIS", "--classes", "犬,猫,表"]
+    assert pinfeed.dump(tmp_path / "list.csv", *flags, *SMALL)["label"].tolist() == [1, 2, 0]
+
+
 def test_a_flat_folder_and_single_images_have_no_labels(pinfeed, photos, expected):
     first = {"image": expected["image"][:8], "index": np.arange(8)}
     assert_same(pinfeed.dump(photos / "ant", *SMALL), first)

@@ -92,6 +92,13 @@ def test_shards_and_lists_hold_the_folders_images(photos, tmp_path):
     assert bytes(members["cls"]).decode() == "".join(str(label) for _, label in rows)
 
 
+def test_a_list_is_read_in_the_encoding_that_is_named(tmp_path):
+    (tmp_path / "кот.jpg").touch()
+    (tmp_path / "list.csv").write_text("кот.jpg,кошки\n", encoding="cp1251")
+    files = pinfeed.FileList.read_list(tmp_path / "list.csv", encoding="cp1251")
+    assert (files.path(0).name, files.classes) == ("кот.jpg", ["кошки"])
+
+
 def test_tokens_combinators_and_samplers_reach_the_core(numbers, tmp_path):
     tokens = pinfeed.open_tokens(tmp_path / "numbers.npy", 16, targets=True)
     assert column(pinfeed.Loader(tokens), "targets") == [list(range(1, 17)), list(range(17, 33))]

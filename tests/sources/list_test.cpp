@@ -85,6 +85,32 @@ TEST_F(Lists, MatchAccentsHoweverTheyAreEncoded) {
   EXPECT_EQ(files.classes(), Texts{"café"});
 }
 
+TEST_F(Lists, FindFilesOfAnyScriptInEitherNormalForm) {
+  const Texts on_disk{"\u1112\u1161\u11ab.jpg", "Vie\u0323\u0302t.jpg", "\u30ac.jpg"};
+  for (const std::string& name : on_disk) folder.write(name, "");
+  EXPECT_EQ(names_in(read("\ud55c.jpg\nVi\u1ec7t.jpg\n\u30ab\u3099.jpg\n")), on_disk);
+}
+
+TEST_F(Lists, KeepTheOrderOfClassesWhoseAccentsAreNotEuropean) {
+  // Joined, the first name would come last.
+  const FileList files = read("a.jpg,\u30ab\u3099\nb.jpg,\u30ab\u30ad\na.jpg,s\u0326a\u0328\n");
+  EXPECT_EQ(files.classes(), (Texts{"\u0219\u0105", "\u30ab\u3099", "\u30ab\u30ad"}));
+}
+
+TEST_F(Lists, AreReadInTheEncodingThatIsAskedFor) {
+  folder.write("猫.jpg", "");
+  const FileList files = read("\x94\x4c.jpg,\x95\x5c\n", {.encoding = "SHIFT_JIS"});
+  EXPECT_EQ(names_in(files), Texts{"猫.jpg"});
+  EXPECT_EQ(files.classes(), Texts{"表"});
+  EXPECT_EQ(read("a.jpg,\xea\xee\xf2", {.encoding = "cp1251"}).classes(), Texts{"кот"});
+  // This converter holds each letter back, in case an accent follows.
+  EXPECT_EQ(read("a.jpg,cat", {.encoding = "CP1258"}).classes(), Texts{"cat"});
+  EXPECT_EQ(read("\ufeffa.jpg,é", {.encoding = "UTF-8"}).name(0), "a.jpg");
+  EXPECT_THAT(refusal("a.jpg,x\nb.jpg,\xe9\n", {.encoding = "UTF-8"}),
+              says("list.csv, line 2", "not UTF-8", "encoding"));
+  EXPECT_THAT(refusal("a.jpg,x\n", {.encoding = "runes"}), says("\"runes\"", "iconv -l"));
+}
+
 TEST_F(Lists, NumberClassNamesInOrderUnlessTheClassesAreGiven) {
   const char* text = "a.jpg sea lion\nb.jpg photo\na.jpg sea lion\n";
   EXPECT_EQ(read(text).classes(), (Texts{"photo", "sea lion"}));

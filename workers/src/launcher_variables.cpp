@@ -4,17 +4,13 @@
 #include <string_view>
 
 #include <pinfeed/detail/host_limits.hpp>
+#include <pinfeed/detail/parse.hpp>
 
 namespace pinfeed::detail {
 
 std::optional<int> integer_variable(const char* name) {
   const char* text = std::getenv(name);
-  if (text == nullptr) return std::nullopt;
-  const std::string_view digits(text);
-  int value = 0;
-  const auto [end, error] = std::from_chars(digits.begin(), digits.end(), value);
-  if (error != std::errc() || end != digits.end()) return std::nullopt;
-  return value;
+  return text == nullptr ? std::nullopt : parse_number<int>(text);
 }
 
 int ranks_on_node() {

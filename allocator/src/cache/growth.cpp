@@ -36,7 +36,7 @@ std::vector<std::pair<std::size_t, std::size_t>> idle_runs(const Segment& segmen
 Block* DeviceCache::obtain(Heap& heap, std::size_t bytes) {
   const SettleAtExit settle(supply_);
   if (Block* const block = try_obtain(heap, bytes, false)) return block;
-  ++counters_.num_alloc_retries;
+  ++counters_.events.num_alloc_retries;
   return obtain_under_pressure(heap, bytes);
 }
 
@@ -172,7 +172,7 @@ bool DeviceCache::wait_for_owner(const HeapOwner& owner, const Release& release,
   // A graph runs on any stream, and a stream that was not retired may have been destroyed.
   if (!may_wait_for_device(release)) return false;
   driver_.synchronize_device();
-  ++counters_.num_sync_all_streams;
+  ++counters_.events.num_sync_all_streams;
   return device_is_idle = true;
 }
 

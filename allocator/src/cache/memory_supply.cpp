@@ -116,7 +116,7 @@ void MemorySupply::unmap(Segment& segment, std::size_t first_page, std::size_t c
   segment.backed_end = std::min(segment.backed_end, start);
   placed_bytes_ -= bytes;
   counters_.reserved_bytes.subtract(segment.heap->pool(), bytes);
-  ++counters_.num_device_free;
+  ++counters_.events.num_device_free;
   history_.add(History::Action::segment_unmap, start, bytes, segment.heap->owner().stream);
 }
 
@@ -155,7 +155,7 @@ bool MemorySupply::map(Segment& segment, std::size_t first_page, std::size_t cou
   counters_.reserved_bytes.subtract(Pool::large, counted);
   counters_.reserved_bytes.add(segment.heap->pool(), bytes);
   placed_bytes_ += bytes;
-  ++counters_.num_device_alloc;
+  ++counters_.events.num_device_alloc;
   history_.add(History::Action::segment_map, start, bytes, segment.heap->owner().stream);
   return true;
 }

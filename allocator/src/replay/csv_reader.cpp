@@ -1,44 +1,10 @@
 #include "replay/csv_reader.hpp"
 
 #include <algorithm>
-#include <array>
 
-#include "words.hpp"
+#include <pinfeed/detail/parse.hpp>
 
 namespace pinfeed::detail {
-namespace {
-
-void append_utf8(std::string& text, char32_t code) {
-  constexpr std::array<char32_t, 4> kLeads{0, 0xc0, 0xe0, 0xf0};
-  const std::size_t tail = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
-  text += static_cast<char>(kLeads[tail] | code >> (6 * tail));
-  for (std::size_t i = tail; i-- > 0;) text += static_cast<char>(0x80 | (code >> (6 * i) & 0x3f));
-}
-
-std::string from_utf16(std::string_view bytes, std::size_t high_byte) {
-  const auto unit = [&](std::size_t at) {
-    return static_cast<char32_t>(static_cast<unsigned char>(bytes[at + high_byte]) << 8 |
-                                 static_cast<unsigned char>(bytes[at + 1 - high_byte]));
-  };
-  std::string text;
-  for (std::size_t at = 0; at + 1 < bytes.size(); at += 2) {
-    char32_t code = unit(at);
-    if (code >> 10 == 0x36 && at + 3 < bytes.size() && unit(at + 2) >> 10 == 0x37) {
-      at += 2;
-      code = 0x10000 + ((code & 0x3ff) << 10 | (unit(at) & 0x3ff));
-    }
-    append_utf8(text, code);
-  }
-  return text;
-}
-
-}  // namespace
-
-std::string to_utf8(std::string_view bytes) {
-  if (bytes.starts_with("\xff\xfe")) return from_utf16(bytes.substr(2), 1);
-  if (bytes.starts_with("\xfe\xff")) return from_utf16(bytes.substr(2), 0);
-  return std::string(bytes.substr(bytes.starts_with("\xef\xbb\xbf") ? 3 : 0));
-}
 
 bool CsvReader::read_row(std::vector<std::string>& fields) {
   if (rest_.empty()) return false;

@@ -6,9 +6,6 @@
 
 namespace pinfeed::detail {
 
-/// `bytes` without a byte order mark, and as UTF-8 if it was UTF-16.
-std::string to_utf8(std::string_view bytes);
-
 /// Reads rows of RFC 4180 fields, with any line ending. Blanks around a field are dropped.
 class CsvReader {
  public:

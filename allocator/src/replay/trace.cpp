@@ -10,11 +10,11 @@
 
 #include <sys/stat.h>
 
-#include <pinfeed/detail/text.hpp>
-#include <pinfeed/error.hpp>
+#include <pinfeed/detail/encoding.hpp>
+#include <pinfeed/detail/messages.hpp>
+#include <pinfeed/detail/parse.hpp>
 
 #include "replay/csv_reader.hpp"
-#include "words.hpp"
 
 namespace pinfeed::detail {
 namespace {
@@ -78,7 +78,7 @@ struct TraceColumns {
 
   explicit TraceColumns(const std::vector<std::string>& header) : count(header.size()) {
     for (std::size_t i = header.size(); i-- > 0;) {
-      const std::string name = lower_case(trimmed(header[i]));
+      const std::string name = ascii_lower(trimmed(header[i]));
       if (name == "op") op = i;
       if (name == "id") id = i;
       if (name == "bytes") bytes = i;
@@ -133,7 +133,7 @@ class TraceParser {
   }
 
   void read_operation() {
-    const std::string op = lower_case(field(columns_.op));
+    const std::string op = ascii_lower(field(columns_.op));
     if (op == "op") return;  // The header again, as where two files were joined.
     if (op != "a" && op != "f")
       refuse(fmt::format("op must be a (allocate) or f (free), and is \"{}\"", shown(columns_.op)));
@@ -201,10 +201,16 @@ std::string write_trace(const Trace& trace) {
 Trace parse_trace(std::string_view text, std::string_view name) {
   // Titles and notes may stand above the header, whose names also give away the separator.
   constexpr std::size_t kLastHeaderLine = 50;
-  const std::string utf8 = to_utf8(text);
+  DecodedText wide;
+  if (const std::string encoding = wide_encoding_by_mark(text); !encoding.empty()) {
+    wide = decode_text(text, encoding);
+    if (!wide.is_whole) fail("{} starts like {} text, but is not.", name, encoding);
+    text = wide.text;
+  }
+  if (text.starts_with("\ufeff")) text.remove_prefix(3);
   std::vector<std::string> row;
   for (const char separator : {',', ';', '\t', '|'}) {
-    CsvReader reader(utf8, separator);
+    CsvReader reader(text, separator);
     while (reader.line() < kLastHeaderLine && reader.read_row(row)) {
       const TraceColumns columns(row);
       if (columns.is_header()) return TraceParser(reader, columns, name).parse();
@@ -213,7 +219,7 @@ Trace parse_trace(std::string_view text, std::string_view name) {
   throw Error(fmt::format(
       "{} is no allocation trace: {}.\n"
       "  A trace is CSV with the header op,id,bytes and rows such as a,0,1024 and f,0,1024.",
-      printable(name), utf8.empty() ? "it is empty" : "the header was not found"));
+      printable(name), text.empty() ? "it is empty" : "the header was not found"));
 }
 
 Trace read_trace(const std::string& path) {

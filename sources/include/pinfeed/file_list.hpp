@@ -31,6 +31,9 @@ struct ListOptions {
   /// Empty takes whole numbers as they are, and numbers names in code-point order.
   std::vector<std::string> classes{};
   std::size_t max_file_bytes = std::size_t{4} << 30;
+  /// A name that iconv knows, such as "SHIFT_JIS". Empty reads UTF-8, UTF-16, UTF-32 and
+  /// Windows-1252.
+  std::string encoding{};
 };
 
 /// Paths with optional labels, in one flat index that never changes. Copies and forked workers

@@ -12,12 +12,6 @@ bool is_ignored_name(std::string_view name) noexcept {
   return name.starts_with('.') || std::ranges::find(kLitter, name) != kLitter.end();
 }
 
-std::string ascii_lower(std::string_view text) {
-  std::string result(text);
-  for (char& c : result) c = ascii_lower(c);
-  return result;
-}
-
 std::string absolute_folder(const std::filesystem::path& folder) {
   // ".." stays, since after a link it does not undo the part before it.
   std::filesystem::path result;

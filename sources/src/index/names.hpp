@@ -4,17 +4,16 @@
 #include <string>
 #include <string_view>
 
+#include <pinfeed/detail/parse.hpp>
+
 #include "index/string_pool.hpp"
 
 namespace pinfeed::sources {
 
+using detail::ascii_lower;
+
 /// Hidden names, and what operating systems and file servers leave in folders.
 bool is_ignored_name(std::string_view name) noexcept;
-
-inline char ascii_lower(char c) noexcept {
-  return c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
-}
-std::string ascii_lower(std::string_view text);
 
 /// `folder` as an absolute path without "." parts or a closing slash. Links are kept.
 std::string absolute_folder(const std::filesystem::path& folder);

@@ -1,73 +1,42 @@
 #include "lists/accents.hpp"
 
-#include <array>
+#include <utf8proc.h>
+
+#include <cstdlib>
+#include <memory>
 
 namespace pinfeed::sources {
 namespace {
 
-/// A mark and a joined letter take two bytes each, and a plain letter one.
-struct Accent {
-  std::string_view mark;
-  std::string_view plain;
-  std::string_view joined;
-};
-
-constexpr std::array<Accent, 14> kAccents{{
-    {"\u0300", "AEIOUaeiou", "ÀÈÌÒÙàèìòù"},
-    {"\u0301", "AEIOUYaeiouyCcLlNnRrSsZz", "ÁÉÍÓÚÝáéíóúýĆćĹĺŃńŔŕŚśŹź"},
-    {"\u0302", "AEIOUaeiouCcGgHhJjSsWwYy", "ÂÊÎÔÛâêîôûĈĉĜĝĤĥĴĵŜŝŴŵŶŷ"},
-    {"\u0303", "ANOanoIiUu", "ÃÑÕãñõĨĩŨũ"},
-    {"\u0304", "AaEeIiOoUu", "ĀāĒēĪīŌōŪū"},
-    {"\u0306", "AaEeGgIiOoUu", "ĂăĔĕĞğĬĭŎŏŬŭ"},
-    {"\u0307", "CcEeGgIZz", "ĊċĖėĠġİŻż"},
-    {"\u0308", "AEIOUaeiouyY", "ÄËÏÖÜäëïöüÿŸ"},
-    {"\u030a", "AaUu", "ÅåŮů"},
-    {"\u030b", "OoUu", "ŐőŰű"},
-    {"\u030c", "CcDdEeLlNnRrSsTtZz", "ČčĎďĚěĽľŇňŘřŠšŤťŽž"},
-    {"\u0326", "SsTt", "ȘșȚț"},
-    {"\u0327", "CcGgKkLlNnRrSsTt", "ÇçĢģĶķĻļŅņŖŗŞşŢţ"},
-    {"\u0328", "AaEeIiUu", "ĄąĘęĮįŲų"},
-}};
-
-/// `convert` gets the result so far and two bytes, and returns whether it has dealt with them.
-template <class Convert>
-std::string convert_accents(std::string_view text, const Convert& convert) {
-  std::string result;
-  while (!text.empty()) {
-    bool is_converted = false;
-    if (text.size() >= 2 && static_cast<unsigned char>(text[0]) >= 0xc0) {
-      for (const Accent& accent : kAccents) {
-        is_converted = is_converted || convert(result, text.substr(0, 2), accent);
-      }
-    }
-    if (!is_converted) result += text[0];
-    text.remove_prefix(is_converted ? 2 : 1);
-  }
-  return result;
+std::string normal_form(std::string_view text, utf8proc_option_t form) {
+  utf8proc_uint8_t* mapped = nullptr;
+  const auto size = utf8proc_map(reinterpret_cast<const utf8proc_uint8_t*>(text.data()),
+                                 std::ssize(text), &mapped, form);
+  const std::unique_ptr<void, void (*)(void*)> owner(mapped, std::free);
+  return size < 0 ? std::string(text) : std::string(mapped, mapped + size);
 }
 
 }  // namespace
 
 std::string with_joined_accents(std::string_view text) {
-  return convert_accents(text,
-                         [](std::string& result, std::string_view next, const Accent& accent) {
-                           if (next != accent.mark || result.empty()) return false;
-                           const std::size_t letter = accent.plain.find(result.back());
-                           if (letter == std::string_view::npos) return false;
-                           result.pop_back();
-                           result += accent.joined.substr(2 * letter, 2);
-                           return true;
-                         });
+  return normal_form(text, static_cast<utf8proc_option_t>(UTF8PROC_STABLE | UTF8PROC_COMPOSE));
 }
 
 std::string with_split_accents(std::string_view text) {
-  return convert_accents(text,
-                         [](std::string& result, std::string_view next, const Accent& accent) {
-                           const std::size_t at = accent.joined.find(next);
-                           if (at == std::string_view::npos) return false;
-                           (result += accent.plain[at / 2]) += accent.mark;
-                           return true;
-                         });
+  return normal_form(text, UTF8PROC_DECOMPOSE);
+}
+
+std::string class_spelling(std::string_view label) {
+  constexpr char kAccentLead = '\xcc';
+  std::string name(label);
+  for (std::size_t at = 0; (at = name.find(kAccentLead, at + 1)) != std::string::npos;) {
+    const std::string letter = with_joined_accents(name.substr(at - 1, 3));
+    // Latin-1, Latin Extended-A, and the four Romanian letters with a comma below.
+    if (letter.size() == 2 && (letter <= "ž" || (letter >= "Ș" && letter <= "ț"))) {
+      name.replace(at - 1, 3, letter);
+    }
+  }
+  return name;
 }
 
 }  // namespace pinfeed::sources

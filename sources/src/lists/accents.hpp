@@ -3,12 +3,16 @@
 #include <string>
 #include <string_view>
 
-// macOS writes "é" as "e" and a combining accent, and other systems as one character. These convert
-// the letters of European languages with a Latin alphabet, in UTF-8.
+// macOS writes "é" as "e" and a combining accent, and other systems as one character.
 
 namespace pinfeed::sources {
 
+/// Unicode's forms NFC and NFD. Text that is not UTF-8 stays as it is.
 std::string with_joined_accents(std::string_view text);
 std::string with_split_accents(std::string_view text);
+
+/// Joins only the accents of European Latin letters. Classes are numbered in the order of their
+/// names, so joining more would give some lists other labels than a model was trained with.
+std::string class_spelling(std::string_view label);
 
 }  // namespace pinfeed::sources

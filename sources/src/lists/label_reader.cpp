@@ -1,31 +1,21 @@
 #include "lists/label_reader.hpp"
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
+
+#include <pinfeed/detail/parse.hpp>
 
 #include "lists/accents.hpp"
 #include "lists/list_layout.hpp"
 #include "messages.hpp"
 
 namespace pinfeed::sources {
-namespace {
-
-template <class Number>
-std::optional<Number> parse_whole_text(std::string_view text) {
-  Number number{};
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  if (error != std::errc() || end != text.data() + text.size()) return std::nullopt;
-  return number;
-}
-
-}  // namespace
 
 LabelReader::LabelReader(std::string_view file, const std::vector<std::string>& classes)
     : file_(file), classes_(classes) {
   for (const std::string& name : classes) {
-    if (parse_whole_text<std::int64_t>(name)) has_numbers_as_names_ = true;
-    if (!numbers_.emplace(with_joined_accents(name), std::ssize(numbers_)).second) {
+    if (detail::parse_number<std::int64_t>(name)) has_numbers_as_names_ = true;
+    if (!numbers_.emplace(class_spelling(name), std::ssize(numbers_)).second) {
       fail("the class {} is given twice.", excerpt(name));
     }
   }
@@ -33,7 +23,7 @@ LabelReader::LabelReader(std::string_view file, const std::vector<std::string>& 
 
 std::optional<std::int64_t> LabelReader::as_number(std::string_view label, std::size_t line) const {
   const std::string_view digits = label.substr(label.starts_with('+') ? 1 : 0);
-  if (const auto number = parse_whole_text<std::int64_t>(digits)) return number;
+  if (const auto number = detail::parse_number<std::int64_t>(digits)) return number;
 
   // Spreadsheets and NumPy write 3 as 3.0, 3,00 or 3.0e+00. But 3.000 may be three thousand.
   const bool has_exponent =
@@ -46,7 +36,7 @@ std::optional<std::int64_t> LabelReader::as_number(std::string_view label, std::
   }
   std::string text(digits);
   std::ranges::replace(text, ',', '.');
-  const std::optional<double> value = parse_whole_text<double>(text);
+  const std::optional<double> value = detail::parse_number<double>(text);
   if (!value || *value != std::floor(*value) || std::abs(*value) > 0x1p53 ||
       (text.ends_with(".000") && *value != 0)) {
     fail(

@@ -5,10 +5,10 @@
 
 #include "index/names.hpp"
 #include "lists/accents.hpp"
-#include "lists/encoding.hpp"
 #include "lists/file_table.hpp"
 #include "lists/label_reader.hpp"
 #include "lists/list_layout.hpp"
+#include "lists/list_text.hpp"
 #include "messages.hpp"
 
 namespace pinfeed::sources {
@@ -73,7 +73,7 @@ class ListParser {
     while (path.starts_with("./")) path.erase(0, path.find_first_not_of('/', 1));
     table_.names.push_back(list_.spelling_on_disk(std::move(path)));
     if (layout_.label_column)
-      labels_.add(with_joined_accents(row.cell(*layout_.label_column)), row.line);
+      labels_.add(class_spelling(row.cell(*layout_.label_column)), row.line);
   }
 
   /// A few missing files are the loader's to report or skip. If all are, the root is wrong.
@@ -124,23 +124,6 @@ class ListParser {
   std::optional<bool> turns_backslashes_;
 };
 
-/// Whether the first path with a byte beyond ASCII names a file without being converted, as in a
-/// listing of a disk whose names are not UTF-8.
-bool names_files_unconverted(const ListSource& list) {
-  const auto beyond_ascii = [](unsigned char c) { return c >= 0x80; };
-  const auto first =
-      static_cast<std::size_t>(std::ranges::find_if(list.text, beyond_ascii) - list.text.begin());
-  const std::string_view line = list.text.substr(list.text.find_last_of("\r\n", first) + 1);
-  for (const char separator : kListSeparators) {
-    Row row;
-    RowReader(line, separator).next(row);
-    for (const std::string& cell : row.cells) {
-      if (std::ranges::any_of(cell, beyond_ascii) && list.has_file(cell)) return true;
-    }
-  }
-  return false;
-}
-
 }  // namespace
 
 detail::FileTable read_list_file(const std::filesystem::path& file, const ListOptions& options) {
@@ -151,11 +134,9 @@ detail::FileTable read_list_file(const std::filesystem::path& file, const ListOp
   }
   const std::string root =
       absolute_folder(options.root.empty() ? file.parent_path() : options.root);
-  const std::string text = narrow_text(input.read_at(0, input.size_bytes()), input.path());
-  const std::optional<std::string> converted = from_windows_1252(text);
-  ListSource list{input.path(), text, root, &options};
-  if (converted && !names_files_unconverted(list)) list.text = *converted;
-  return ListParser(list).parse();
+  const std::string text =
+      decode_list({input.path(), input.read_at(0, input.size_bytes()), root, &options});
+  return ListParser({input.path(), text, root, &options}).parse();
 }
 
 }  // namespace pinfeed::sources

@@ -3,10 +3,11 @@
 #include <glob.h>
 
 #include <algorithm>
-#include <charconv>
 #include <filesystem>
 #include <memory>
 #include <optional>
+
+#include <pinfeed/detail/parse.hpp>
 
 #include "index/names.hpp"
 #include "messages.hpp"
@@ -22,21 +23,14 @@ void check_shard_count(std::size_t count, std::string_view pattern) {
   }
 }
 
-std::optional<std::size_t> range_bound(std::string_view text) {
-  std::uint32_t number = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  if (error != std::errc() || end != text.data() + text.size()) return std::nullopt;
-  return number;
-}
-
 /// The numbers of "08..10", or none if `inside` is no range.
 std::vector<std::string> range_choices(std::string_view inside) {
   const std::size_t dots = inside.find("..");
   if (dots == std::string_view::npos) return {};
   const std::string_view from = inside.substr(0, dots);
   const std::string_view to = inside.substr(dots + 2);
-  const auto first = range_bound(from);
-  const auto last = range_bound(to);
+  const std::optional<std::size_t> first = detail::parse_number<std::uint32_t>(from);
+  const std::optional<std::size_t> last = detail::parse_number<std::uint32_t>(to);
   if (!first || !last) return {};
   const auto is_padded = [](std::string_view text) { return text.size() > 1 && text[0] == '0'; };
   const std::size_t width = is_padded(from) || is_padded(to) ? std::max(from.size(), to.size()) : 1;

@@ -1,25 +1,18 @@
 #include "tar/tar_reader.hpp"
 
 #include <algorithm>
-#include <charconv>
 #include <optional>
 #include <unordered_map>
 
 #include <pinfeed/detail/fingerprint.hpp>
 #include <pinfeed/detail/gzip.hpp>
+#include <pinfeed/detail/parse.hpp>
 #include "messages.hpp"
 
 namespace pinfeed::sources {
 namespace {
 
 std::string_view until_zero(std::string_view text) { return text.substr(0, text.find('\0')); }
-
-std::optional<std::uint64_t> tar_number(std::string_view text, int base) {
-  std::uint64_t number = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number, base);
-  if (error != std::errc() || end != text.data() + text.size()) return std::nullopt;
-  return number;
-}
 
 /// Octal between spaces or, from 8 GiB on in GNU's format, binary after a byte of 0x80.
 std::optional<std::uint64_t> header_number(std::string_view field) {
@@ -33,7 +26,8 @@ std::optional<std::uint64_t> header_number(std::string_view field) {
   }
   field = until_zero(field);
   field.remove_prefix(std::min(field.find_first_not_of(' '), field.size()));
-  return field.empty() ? 0 : tar_number(field.substr(0, field.find(' ')), 8);
+  return field.empty() ? 0
+                       : detail::parse_number<std::uint64_t>(field.substr(0, field.find(' ')), 8);
 }
 
 struct TarHeader {
@@ -80,7 +74,8 @@ struct TarOverrides {
 bool read_pax_records(std::string_view records, TarOverrides& overrides) {
   while (!records.empty() && records.front() != '\0') {
     const std::size_t space = records.find(' ');
-    const std::uint64_t length = tar_number(records.substr(0, space), 10).value_or(0);
+    const std::uint64_t length =
+        detail::parse_number<std::uint64_t>(records.substr(0, space), 10).value_or(0);
     if (space == std::string_view::npos || length < space + 2 || length > records.size()) {
       return false;
     }
@@ -89,7 +84,7 @@ bool read_pax_records(std::string_view records, TarOverrides& overrides) {
     if (record.starts_with("linkpath=")) overrides.link = record.substr(9);
     if (record.starts_with("GNU.sparse.")) overrides.is_sparse = true;
     if (record.starts_with("size=")) {
-      overrides.size = tar_number(record.substr(5), 10);
+      overrides.size = detail::parse_number<std::uint64_t>(record.substr(5), 10);
       if (!overrides.size) return false;
     }
     records.remove_prefix(length);

@@ -1,0 +1,1 @@
+pinfeed_test_suite(storage LIBRARIES pinfeed::storage)
