@@ -1,0 +1,1 @@
+pinfeed_pytest_suite(layers)
