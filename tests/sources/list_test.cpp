@@ -76,6 +76,7 @@ TEST_F(Lists, KeepBackslashesAndBytesThatTheFilesReallyHave) {
   folder.write("\xfc.jpg", "");
   EXPECT_EQ(names_in(read("p\\q.jpg,1\n")), Texts{"p\\q.jpg"});
   EXPECT_EQ(names_in(read("a.jpg,0\n\xfc.jpg,1\n")), (Texts{"a.jpg", "\xfc.jpg"}));
+  EXPECT_EQ(names_in(read("\xfc.jpg\x1a")), Texts{"\xfc.jpg"});
 }
 
 TEST_F(Lists, MatchAccentsHoweverTheyAreEncoded) {

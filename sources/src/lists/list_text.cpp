@@ -13,6 +13,11 @@ namespace {
 
 bool is_beyond_ascii(unsigned char c) { return c >= 0x80; }
 
+/// Old Windows programs end a text with Ctrl-Z, and some pad it with zero bytes.
+std::string_view without_end_marks(std::string_view text) {
+  return text.substr(0, text.find_last_not_of(std::string_view("\x1a\0", 2)) + 1);
+}
+
 /// Whether the first path with a byte beyond ASCII names a file without being converted, as in a
 /// listing of a disk whose names are not UTF-8.
 bool names_files_unconverted(const ListSource& list) {
@@ -21,7 +26,7 @@ bool names_files_unconverted(const ListSource& list) {
   const std::string_view line = list.text.substr(list.text.find_last_of("\r\n", first) + 1);
   for (const char separator : kListSeparators) {
     Row row;
-    RowReader(line, separator).next(row);
+    RowReader(without_end_marks(line), separator).next(row);
     for (const std::string& cell : row.cells) {
       if (std::ranges::any_of(cell, is_beyond_ascii) && list.has_file(cell)) return true;
     }
@@ -67,8 +72,7 @@ std::string decode_list(const ListSource& list) {
     fail("{}, line {}: this is not {} text.\n  Save it as UTF-8, or set encoding to what it is.",
          list.file, line_after(text), encoding);
   }
-  // Old Windows programs end a text with Ctrl-Z, and some pad it with zero bytes.
-  text.resize(text.find_last_not_of(std::string_view("\x1a\0", 2)) + 1);
+  text.resize(without_end_marks(text).size());
   if (const std::size_t zero = text.find('\0'); zero != std::string::npos) {
     fail("{} is not a text file: line {} holds a zero byte.", list.file,
          line_after(std::string_view(text).substr(0, zero)));
