@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import warnings
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
 from contextlib import suppress
@@ -14,12 +13,12 @@ import torch.utils.data as torch_data
 
 from pinfeed import _core
 from pinfeed._torch import order
-from pinfeed._torch.delivery import device_name
 from pinfeed._torch.generators import global_part
 from pinfeed._torch.native_pass import NativePass
 from pinfeed._torch.passes import InlineMapPass, InlineStreamPass, Pass
 from pinfeed._torch.progress import Progress, SavedState, moved_on, stream_place
 from pinfeed._torch.reading import take_snapshot
+from pinfeed._torch.resources import Resources
 from pinfeed._torch.ring_passes import RingMapPass, RingStreamPass
 from pinfeed._torch.translation import check_native_arguments, translate
 
@@ -45,10 +44,6 @@ class DataLoader(torch_data.DataLoader[_Sample]):
     current_epoch = _CurrentEpoch()
 
     _has_hinted = False
-    _has_loaded_dataset = False
-    # The ring between epochs, with the settings that it was made for.
-    _spare: tuple[object, Any] | None
-    _latest_core: _core.Workers | _core.Loader | None
     _latest_pass: Callable[[], Pass | None]
 
     def __init__(
@@ -74,7 +69,8 @@ class DataLoader(torch_data.DataLoader[_Sample]):
         device: str | int | torch.device | None = None,
         native: bool | None = None,
     ) -> None:
-        self._forget_workers()
+        self._resources = Resources(device)
+        self._latest_pass = lambda: None
         self.__progress = Progress()
         self.__loaded: SavedState | None = None
         super().__init__(
@@ -96,8 +92,6 @@ class DataLoader(torch_data.DataLoader[_Sample]):
             pin_memory_device=pin_memory_device,
             in_order=in_order,
         )
-        # Many a subclass has a `device` or `_device` of its own.
-        self.__device = device
         self.__native = native
         self._check_arguments()
         if native and not isinstance(dataset, _core.Dataset):
@@ -117,7 +111,7 @@ class DataLoader(torch_data.DataLoader[_Sample]):
             if loaded is not None:
                 order.generators_of(self).restore(self._generators_after(loaded))
             progress = self._next_epoch()
-            batches = self._pass_type()(self, progress)
+            batches = self._pass_type()(self, progress, self._resources)
             batches.begin()
         self.__progress, self.__loaded = progress, None
         self._latest_pass = weakref.ref(batches)
@@ -146,7 +140,7 @@ class DataLoader(torch_data.DataLoader[_Sample]):
         self.close()
         progress = copy.deepcopy(loaded.progress)
         if self.num_workers == 0 and progress.has_stream_states():
-            self._has_loaded_dataset = True
+            self._resources.has_loaded_dataset = True
             if not progress.is_under_way:
                 # Now, so that it does not undo a set_epoch() before the next iter().
                 self.dataset.load_state_dict(progress.streams[0]["state"])  # type: ignore[attr-defined]
@@ -156,24 +150,26 @@ class DataLoader(torch_data.DataLoader[_Sample]):
 
     def stats(self) -> dict[str, float]:
         """What the workers have done so far, such as `wait_fraction`. Empty without any."""
-        return {} if self._latest_core is None else self._latest_core.stats()
+        return {} if self._resources.core is None else self._resources.core.stats()
 
     def worker_pids(self) -> list[int]:
-        return [] if self._latest_core is None else self._latest_core.worker_pids()
+        return [] if self._resources.core is None else self._resources.core.worker_pids()
 
     def close(self) -> None:
         """Ends the workers and frees the ring. The next iter() starts new ones."""
         if (batches := self._latest_pass()) is not None:
             batches.close()
-        self._forget_workers()
+        self._resources.end_workers()
+        self._latest_pass = lambda: None
 
     def __getstate__(self) -> dict[str, Any]:
-        held = ("_spare", "_latest_core", "_latest_pass")
-        return {name: value for name, value in vars(self).items() if name not in held}
+        # A shallow copy of the loader must not share the workers either.
+        own = {"_resources": copy.copy(self._resources)}
+        return {name: value for name, value in vars(self).items() if name != "_latest_pass"} | own
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        self._forget_workers()
+        self._latest_pass = lambda: None
 
     def _epoch_number(self) -> int:
         return self.__progress.epoch
@@ -189,22 +185,11 @@ class DataLoader(torch_data.DataLoader[_Sample]):
         states = global_part(self._generators_after(loaded))
         order.restore_samplers(self, progress.samplers)
         try:
-            batches = self._pass_type()(self, progress)
+            batches = self._pass_type()(self, progress, self._resources)
             batches.begin()
         finally:
             order.generators_of(self).restore(states)
         return batches
-
-    def _forget_workers(self) -> None:
-        self._spare = self._latest_core = None
-        self._latest_pass = lambda: None
-
-    def _take_spare(self, key: object) -> Any:
-        spare, self._spare, self._latest_core = self._spare, None, None
-        return spare[1] if spare is not None and spare[0] == key else None
-
-    def _keep_spare(self, key: object, value: Any) -> None:
-        self._spare = key, value
 
     def _is_stream(self) -> bool:
         return isinstance(self.dataset, torch_data.IterableDataset)
@@ -228,18 +213,6 @@ class DataLoader(torch_data.DataLoader[_Sample]):
             samplers=order.save_samplers(self),
             streams=[] if last.is_under_way else list(last.streams),
         )
-
-    def _placement(self) -> tuple[str, bool]:
-        """The device, and whether to pin."""
-        device = device_name(self.__device)
-        if device != "cpu" and not (device.startswith("cuda") and torch.cuda.is_available()):
-            raise _core.CudaError(
-                f"the device is {device!r}, but PyTorch finds no such GPU. Use 'cpu' or 'auto', "
-                "and see what pinfeed doctor says."
-            )
-        if self.pin_memory and not torch.cuda.is_available():
-            warnings.warn("pin_memory has no effect, since there is no GPU", stacklevel=2)
-        return device, bool(self.pin_memory) and torch.cuda.is_available()
 
     def _setup(self, progress: Progress) -> dict[str, Any]:
         setup: dict[str, Any] = {"kind": "iterable" if self._is_stream() else "map-style"}

@@ -7,7 +7,9 @@ import operator
 import os
 from collections import deque
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+from torch.utils.data import DataLoader
 
 from pinfeed import _core
 from pinfeed._torch import seeding
@@ -15,17 +17,15 @@ from pinfeed._torch.delivery import TorchDelivery
 from pinfeed._torch.order import Order
 from pinfeed._torch.passes import END, Pass
 from pinfeed._torch.progress import Progress
+from pinfeed._torch.resources import Resources
 from pinfeed._torch.translation import NativeFolder, translate
-
-if TYPE_CHECKING:
-    from pinfeed._torch.data_loader import DataLoader
 
 
 class NativePass(Pass):
     """The order is the Python sampler's, read to its end when the epoch starts."""
 
-    def __init__(self, loader: DataLoader[Any], progress: Progress) -> None:
-        super().__init__(loader, progress)
+    def __init__(self, loader: DataLoader[Any], progress: Progress, resources: Resources) -> None:
+        super().__init__(loader, progress, resources)
         self._core: _core.Loader | None = None
         dataset: object = loader.dataset
         # Again for each epoch, since a training script may change its transform in between.
@@ -37,7 +37,7 @@ class NativePass(Pass):
 
     def begin(self) -> None:
         loader, source = self._loader, self._source
-        device, pins = loader._placement()
+        device, pins = self._resources.placement(loader.pin_memory)
         self._delivery = TorchDelivery(device, pins)
         settings = {
             "batch_size": self._batch_size,
@@ -50,14 +50,14 @@ class NativePass(Pass):
             "world_size": 1,
         }
         self._key = (os.getpid(), settings, source)
-        spare = loader._take_spare(self._key)
+        spare = self._resources.take_spare(self._key)
         if spare is None:
             sampler = _core.given_order()
             dataset = source.build() if isinstance(source, NativeFolder) else source
             _core.give_order(sampler, [0])
             spare = _core.Loader(dataset, settings, sampler), sampler
         self._core, self._sampler = spare
-        loader._latest_core = self._core
+        self._resources.core = self._core
         if loader.num_workers > 0:
             self._seek()
 
@@ -101,7 +101,7 @@ class NativePass(Pass):
 
     def _release(self) -> None:
         if self._core is not None:
-            self._loader._keep_spare(self._key, (self._core, self._sampler))
+            self._resources.keep_spare(self._key, (self._core, self._sampler))
             self._core = None
 
 

@@ -5,9 +5,10 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
+from torch.utils.data import DataLoader
 from torch.utils.data._utils.pin_memory import pin_memory
 
 from pinfeed import _core
@@ -16,9 +17,7 @@ from pinfeed._torch.order import Order, draw_base_seed, generators_of
 from pinfeed._torch.packing import move_tensors
 from pinfeed._torch.progress import Progress, moved_on, stream_place
 from pinfeed._torch.reading import EndOfStream, Stream, count_rows, read_samples, take_snapshot
-
-if TYPE_CHECKING:
-    from pinfeed._torch.data_loader import DataLoader
+from pinfeed._torch.resources import Resources
 
 # Stands for the end, since a StopIteration may also come out of a data set by mistake.
 END = object()
@@ -27,9 +26,10 @@ END = object()
 class Pass(Iterator[Any]):
     """As in PyTorch, it goes on with the next batch after one has raised."""
 
-    def __init__(self, loader: DataLoader[Any], progress: Progress) -> None:
+    def __init__(self, loader: DataLoader[Any], progress: Progress, resources: Resources) -> None:
         self._loader = loader
         self._progress = progress
+        self._resources = resources
         self._process = os.getpid()
         self._has_ended = False
         self._is_closed = False
@@ -110,9 +110,9 @@ def _place(batch: Any, device: str, pins: bool) -> Any:
 
 
 class InlineMapPass(Pass):
-    def __init__(self, loader: DataLoader[Any], progress: Progress) -> None:
-        super().__init__(loader, progress)
-        self._placement = loader._placement()
+    def __init__(self, loader: DataLoader[Any], progress: Progress, resources: Resources) -> None:
+        super().__init__(loader, progress, resources)
+        self._placement = self._resources.placement(loader.pin_memory)
         self._order = Order(loader, progress)
         self._generators = seeding.BorrowedGenerators()
 
@@ -133,15 +133,15 @@ class InlineMapPass(Pass):
 
 
 class InlineStreamPass(Pass):
-    def __init__(self, loader: DataLoader[Any], progress: Progress) -> None:
-        super().__init__(loader, progress)
-        self._placement = loader._placement()
+    def __init__(self, loader: DataLoader[Any], progress: Progress, resources: Resources) -> None:
+        super().__init__(loader, progress, resources)
+        self._placement = self._resources.placement(loader.pin_memory)
         self._generators = generators_of(loader)
         start = progress.streams[0] if progress.streams else stream_place()
         progress.streams = progress.streams or [moved_on(start, 0, take_snapshot(loader.dataset))]
         with self._generators.repeatable(progress.draws, "opening"):
             draw_base_seed(loader, progress)
-            self._stream = Stream(loader, start, loader._has_loaded_dataset)
+            self._stream = Stream(loader, start, resources.has_loaded_dataset)
         if self._stream.batches < start["batches"]:
             self._generators.restore(progress.draws.get("first", {}))
             self._stream.wind_to(start["batches"])

@@ -7,7 +7,9 @@ import os
 import pickle
 from collections import deque
 from functools import partial
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
+
+from torch.utils.data import DataLoader
 
 from pinfeed import _core
 from pinfeed._torch import seeding
@@ -16,10 +18,8 @@ from pinfeed._torch.order import Order, draw_base_seed, generators_of
 from pinfeed._torch.packing import Unpacker
 from pinfeed._torch.passes import END, Pass, has_all_samples
 from pinfeed._torch.progress import Progress, Snapshot, moved_on, stream_place
+from pinfeed._torch.resources import Resources
 from pinfeed._torch.worker import Answer, StreamOrder, Worker, flush_output
-
-if TYPE_CHECKING:
-    from pinfeed._torch.data_loader import DataLoader
 
 _ANY_WORKER = -1
 _BATCHES_ON_DEVICE = 2
@@ -34,8 +34,8 @@ def _slot_count(workers: int, prefetch_factor: int) -> int:
 class RingPass(Pass):
     """Each order that is in flight has a note, which tells the subclass what it asked for."""
 
-    def __init__(self, loader: DataLoader[Any], progress: Progress) -> None:
-        super().__init__(loader, progress)
+    def __init__(self, loader: DataLoader[Any], progress: Progress, resources: Resources) -> None:
+        super().__init__(loader, progress, resources)
         self._workers: _core.Workers | None = None
         self._notes: deque[Any] = deque()
         self._worker_count = loader.num_workers
@@ -43,7 +43,7 @@ class RingPass(Pass):
 
     def begin(self) -> None:
         loader = self._loader
-        device, pins = loader._placement()
+        device, pins = self._resources.placement(loader.pin_memory)
         self._delivery = TorchDelivery(device, pins)
         settings = {
             "num_workers": loader.num_workers,
@@ -58,12 +58,12 @@ class RingPass(Pass):
         worker = Worker(loader, self._progress.base_seed, device == "cpu")
         # What is buffered now would be written again by each worker.
         flush_output()
-        workers = loader._take_spare(self._key)
+        workers = self._resources.take_spare(self._key)
         if workers is None:
             workers = _core.Workers(worker, settings, slots)
         elif not loader.persistent_workers:
             workers.restart(worker)
-        self._workers = loader._latest_core = workers
+        self._workers = self._resources.core = workers
         self._ask_ahead()
 
     def _next_batch(self) -> Any:
@@ -114,13 +114,13 @@ class RingPass(Pass):
     def _release(self) -> None:
         if self._workers is not None:
             self._workers.end_pass(self._has_ended, self._loader.persistent_workers)
-            self._loader._keep_spare(self._key, self._workers)
+            self._resources.keep_spare(self._key, self._workers)
             self._workers = None
 
 
 class RingMapPass(RingPass):
-    def __init__(self, loader: DataLoader[Any], progress: Progress) -> None:
-        super().__init__(loader, progress)
+    def __init__(self, loader: DataLoader[Any], progress: Progress, resources: Resources) -> None:
+        super().__init__(loader, progress, resources)
         self._order = Order(loader, progress)
         self._number = progress.batches
         self._is_all_asked = False
@@ -149,8 +149,8 @@ class RingMapPass(RingPass):
 class RingStreamPass(RingPass):
     """Takes the workers' batches in turn, until each worker's copy of the data set has ended."""
 
-    def __init__(self, loader: DataLoader[Any], progress: Progress) -> None:
-        super().__init__(loader, progress)
+    def __init__(self, loader: DataLoader[Any], progress: Progress, resources: Resources) -> None:
+        super().__init__(loader, progress, resources)
         with generators_of(loader).repeatable(progress.draws, "opening"):
             draw_base_seed(loader, progress)
         workers = range(loader.num_workers)
