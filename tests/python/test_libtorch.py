@@ -31,6 +31,7 @@ def test_the_header_passes_its_tests_and_its_page_compiles(build, tmp_path):
     docs.write_text("".join(code_blocks("libtorch.md", "cpp")))
     output = build(ROOT / "tests/python/libtorch", f"-DDOCS_SOURCE={docs}")
     assert "[  PASSED  ]" in run(output / "torch_test")
+    run(output / "release_torch")
 
 
 def test_the_example_learns(build, tmp_path):

@@ -1,0 +1,40 @@
+"""Runs a program of programs/, and compares what it prints with what it printed on the release."""
+
+import os
+import subprocess
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+RECORDED = HERE / "recorded"
+# They would set the rank, change the allocator or record anew.
+IGNORED_VARIABLES = ("RANK", "LOCAL_RANK", "WORLD_SIZE", "SLURM_", "OMPI_", "PINFEED_")
+
+
+def run(scratch, *command):
+    env = {k: v for k, v in os.environ.items() if not k.startswith(IGNORED_VARIABLES)}
+    env["PINFEED_CACHE"] = str(scratch / "cache")
+    if "PYTHONPATH" in env:
+        env["PYTHONPATH"] = ":".join(map(os.path.abspath, env["PYTHONPATH"].split(":")))
+    done = subprocess.run(
+        list(map(str, command)),
+        cwd=HERE / "data",
+        env=env,
+        capture_output=True,
+        text=True,
+        timeout=300,
+        check=False,
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def assert_prints_as_recorded(name, printed):
+    """Later releases may print more: new flags, names and statistics."""
+    then, now = (
+        dict(line.split(": ", 1) for line in text.splitlines())
+        for text in ((RECORDED / f"{name}.txt").read_text(), printed)
+    )
+    changed = [
+        f"{key}: was {then[key]}, is {now.get(key)}" for key in then if now.get(key) != then[key]
+    ]
+    assert then and not changed, "\n".join(changed)
