@@ -17,5 +17,16 @@ target_link_libraries(pinfeed_images
   PRIVATE GIF::GIF JPEG::JPEG PNG::PNG TBB::tbb TIFF::TIFF hwy::hwy
           ${WEBP_DEMUX_LIBRARY} ${WEBP_LIBRARY})
 
+# Optional, and only a header, so those who link pinfeed do not need it.
+option(PINFEED_STB "Read TGA and PSD, if stb_image is installed" ON)
+find_path(STB_INCLUDE_DIR stb_image.h PATH_SUFFIXES stb)
+if(PINFEED_STB AND STB_INCLUDE_DIR)
+  target_include_directories(pinfeed_images SYSTEM PRIVATE ${STB_INCLUDE_DIR})
+  set_source_files_properties(src/formats/stb.cpp PROPERTIES
+    COMPILE_DEFINITIONS PINFEED_WITH_STB SKIP_UNITY_BUILD_INCLUSION ON)
+else()
+  message(STATUS "pinfeed: building without stb_image (libstb-dev), so TGA and PSD are refused")
+endif()
+
 # Highway includes this file once for each instruction set.
 set_source_files_properties(src/cpu/pixel_loops.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

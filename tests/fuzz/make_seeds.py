@@ -3,6 +3,7 @@
 import gzip
 import io
 import json
+import runpy
 import struct
 import sys
 import tarfile
@@ -112,8 +113,14 @@ def jpeg() -> Iterator[bytes]:
         yield header + one[start:scan] + b"".join(one[scan:-2] + end for end in ends)
 
 
+def image() -> Iterator[bytes]:
+    makers = runpy.run_path(str(Path(__file__).parents[1] / "vision/tga_and_psd.py"))
+    for _, content in makers["files"]():
+        yield content
+
+
 SEEDS = {"array": array, "tar": tar, "list": lists, "index": index, "state": state, "jpeg": jpeg}
-SEEDS |= {"allocator_settings": allocator_settings, "trace": trace}
+SEEDS |= {"allocator_settings": allocator_settings, "trace": trace, "image": image}
 
 
 def main(root: Path) -> None:

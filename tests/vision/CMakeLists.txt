@@ -1,3 +1,6 @@
 find_package(hwy REQUIRED)
 
 pinfeed_test_suite(vision LIBRARIES pinfeed::vision hwy::hwy PRIVATE_HEADERS vision)
+if(PINFEED_STB AND STB_INCLUDE_DIR)
+  target_compile_definitions(vision_test PRIVATE PINFEED_WITH_STB)
+endif()

@@ -20,6 +20,13 @@ std::string refusal_of(std::string_view file, const DecodeOptions& options = {})
   return error_of<SampleError>([&] { decode_text(file, options); });
 }
 
+Paths make_every_format(const TempFolder& folder) {
+#ifdef PINFEED_WITH_STB
+  make_images("tga_and_psd", folder);
+#endif
+  return make_images("formats", folder);
+}
+
 /// A JPEG whose frame header has `bytes` at `offset` from its marker.
 std::string jpeg_with_frame_bytes(std::size_t offset, std::string_view bytes) {
   const TempFolder folder;
@@ -30,7 +37,7 @@ std::string jpeg_with_frame_bytes(std::size_t offset, std::string_view bytes) {
 
 TEST(Codecs, GivePillowsPixelsForEveryFormatAndMode) {
   const TempFolder folder;
-  const Paths files = make_images("formats", folder);
+  const Paths files = make_every_format(folder);
   const std::vector<Outcome> pillow = decode_with_pillow(files);
   ASSERT_GT(files.size(), 60U);
   for (std::size_t i = 0; i < files.size(); ++i) expect_pillows_pixels(files[i], pillow[i]);
@@ -83,7 +90,7 @@ TEST(Codecs, TurnImagesUprightOnlyWhenAsked) {
 
 TEST(Codecs, RefuseEveryFormatCutInHalfAsTruncated) {
   const TempFolder folder;
-  for (const std::string& file : make_images("formats", folder)) {
+  for (const std::string& file : make_every_format(folder)) {
     if (file.find("animated") != std::string::npos) continue;  // its first frame is whole
     const std::string bytes = read_file(file);
     EXPECT_THAT(refusal_of(bytes.substr(0, bytes.size() / 2)), says("truncated")) << file;
@@ -94,7 +101,7 @@ TEST(Codecs, DecodeOrRefuseRandomlyDamagedFilesOfEveryFormat) {
   const TempFolder folder;
   Rng rng(3);
   int refused = 0;
-  for (const std::string& file : make_images("formats", folder)) {
+  for (const std::string& file : make_every_format(folder)) {
     const std::string sound = read_file(file);
     for (int round = 0; round < 150; ++round) {
       std::string bytes = sound;
@@ -135,7 +142,7 @@ TEST(Codecs, RefuseWhatIsNoFileWithoutWaitingForIt) {
 
 TEST(Limits, HoldForEveryFormatAndCanBeRaised) {
   const TempFolder folder;
-  for (const std::string& file : make_images("formats", folder)) {
+  for (const std::string& file : make_every_format(folder)) {
     SCOPED_TRACE(file);
     const std::string bytes = read_file(file);
     const std::size_t pixels = decode_text(bytes).pixels.size() / 3;

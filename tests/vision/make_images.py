@@ -1,4 +1,4 @@
-"""Writes small images of many kinds: make_images.py formats|orientations|jpegs|odd_jpegs FOLDER"""
+"""Writes small images of many kinds: make_images.py KIND FOLDER. The kinds are at the end."""
 
 import struct
 import sys
@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 from odd_jpegs import odd_jpegs
 from PIL import Image
+from tga_and_psd import tga_and_psd
 
 RANDOM = np.random.default_rng(1)
 
@@ -143,5 +144,7 @@ def orientations(folder):
 
 
 if __name__ == "__main__":
-    makers = {make.__name__: make for make in (formats, orientations, jpegs, odd_jpegs)}
+    makers = {
+        make.__name__: make for make in (formats, orientations, jpegs, odd_jpegs, tga_and_psd)
+    }
     makers[sys.argv[1]](Path(sys.argv[2]))

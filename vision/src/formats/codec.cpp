@@ -26,9 +26,10 @@ std::string_view guess_content(FileBytes file) {
     start += fmt::format(" {:02x}", file.u8(i));
   }
   const std::string_view guess = guess_content(file);
-  throw SampleError(fmt::format(
-      "the file is not a JPEG, PNG, WebP, BMP, GIF, PNM or TIFF image: it begins with{}.{}", start,
-      guess.empty() ? "" : fmt::format("\n  It looks like {}.", guess)));
+  throw SampleError(
+      fmt::format("the file is not a JPEG, PNG, WebP, BMP, GIF, PNM, TIFF, PSD or TGA image: it "
+                  "begins with{}.{}",
+                  start, guess.empty() ? "" : fmt::format("\n  It looks like {}.", guess)));
 }
 
 /// Both in bytes where rounding would show them as equal.
@@ -47,8 +48,9 @@ void FileBytes::truncated() const {
 }
 
 ImageHeader read_image_header(FileBytes file, const DecodeOptions& options) {
-  for (const Codec* codec :
-       {&kJpegCodec, &kPngCodec, &kWebpCodec, &kBmpCodec, &kGifCodec, &kPnmCodec, &kTiffCodec}) {
+  // TGA is last, since it has no signature.
+  for (const Codec* codec : {&kJpegCodec, &kPngCodec, &kWebpCodec, &kBmpCodec, &kGifCodec,
+                             &kPnmCodec, &kTiffCodec, &kPsdCodec, &kTgaCodec}) {
     if (!codec->recognises(file)) continue;
     ImageHeader header = codec->read_header(file, options);
     header.codec = codec;

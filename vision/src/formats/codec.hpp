@@ -69,7 +69,8 @@ struct Codec {
   Raster (*decode)(FileBytes file, const ImageHeader& header, Rect wanted, Scratch<Pixel>& memory);
 };
 
-extern const Codec kJpegCodec, kPngCodec, kWebpCodec, kBmpCodec, kGifCodec, kPnmCodec, kTiffCodec;
+extern const Codec kJpegCodec, kPngCodec, kWebpCodec, kBmpCodec, kGifCodec, kPnmCodec, kTiffCodec,
+    kPsdCodec, kTgaCodec;
 
 /// Chooses the codec by the bytes.
 ImageHeader read_image_header(FileBytes file, const DecodeOptions& options);

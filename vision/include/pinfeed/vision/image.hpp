@@ -32,7 +32,7 @@ struct DecodeOptions {
 };
 
 /// The pixels of Pillow's Image.open(file).convert("RGB"). The bytes tell the format: JPEG, PNG,
-/// WebP, BMP, GIF, PNM or TIFF. Throws SampleError.
+/// WebP, BMP, GIF, PNM, TIFF, PSD or TGA. Throws SampleError.
 Image decode_image(std::span<const std::byte> file, const DecodeOptions& options = {});
 Image read_image(const std::filesystem::path& file, const DecodeOptions& options = {});
 
