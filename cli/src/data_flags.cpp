@@ -1,6 +1,21 @@
 #include "data_flags.hpp"
 
+#include <algorithm>
+#include <iterator>
+
 namespace pinfeed::cli {
+namespace {
+
+std::vector<std::string> split_at_commas(const std::string& text) {
+  std::vector<std::string> parts;
+  for (std::size_t start = 0, end = 0; end != std::string::npos; start = end + 1) {
+    end = text.find(',', start);
+    parts.push_back(text.substr(start, end - start));
+  }
+  return parts;
+}
+
+}  // namespace
 
 void DataFlags::declare(Flags& flags) {
   flags.arguments("DATA", paths,
@@ -19,15 +34,17 @@ void DataFlags::declare(Flags& flags) {
                {"mnist", Format::mnist}},
               "What DATA is")
       .placeholder = "FORMAT";
+  const auto take_extensions = [this](const std::string& text) {
+    scan.extensions = split_at_commas(text);
+  };
+  flags.custom("--extensions", "A,B,...", take_extensions,
+               "The files to list in a folder, such as jpg,tga,psd");
   flags.text("--root", "FOLDER", root, "Where the files of a list or a saved index are");
   flags.text("--path-column", "NAME", list.path_column, "Of a list");
   flags.text("--label-column", "NAME", list.label_column, "Of a list; - reads no labels");
   flags.text("--encoding", "NAME", list.encoding, "Of a list, such as SHIFT_JIS");
   const auto take_classes = [this](const std::string& text) {
-    for (std::size_t start = 0, end = 0; end != std::string::npos; start = end + 1) {
-      end = text.find(',', start);
-      list.classes.push_back(text.substr(start, end - start));
-    }
+    std::ranges::copy(split_at_commas(text), std::back_inserter(list.classes));
   };
   flags.custom("--classes", "A,B,...", take_classes, "A list's class names, in order");
   flags.text("--image-member", "EXTENSION", image_member, "Of shards, such as left.png");

@@ -34,6 +34,7 @@ struct DataFlags {
   std::vector<std::string> paths;
   Format format = Format::automatic;
   std::string root;
+  ScanOptions scan;
   ListOptions list;
   std::string mnist_split;
   TarOptions tar;

@@ -106,6 +106,8 @@ Format format_of_file(const std::string& path) {
       is_shard_name(path)) {
     return Format::shards;
   }
+  // Before IDX, whose first bytes a TGA file may share.
+  if (has_ending(path, {".tga", ".psd"})) return Format::images;
   if (has_ending(path, {".bin", ".tokens"})) return Format::tokens;
   const bool is_idx =
       start.size() > 3 && start[0] == 0 && start[1] == 0 && start[2] >= 8 && start[2] <= 14;

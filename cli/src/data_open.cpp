@@ -50,11 +50,11 @@ class DataOpener {
   /// Class folders come first, since archives and labels often lie beside what they held.
   Data open_folder() const {
     const FolderContents contents(first_);
-    const Format format = contents.format();
+    const Format format = has_own_extensions() ? Format::flat : contents.format();
     if (format == Format::automatic) return open_as(Format::classes);
     std::optional<FileList> classes;
     try {
-      if (contents.has_subfolders) classes = FileList::scan_classes(first_);
+      if (contents.has_subfolders) classes = FileList::scan_classes(first_, flags_->scan);
     } catch (const Error&) {
       // The subfolders hold no images, so the files beside them are the data.
       classes.reset();
@@ -63,11 +63,14 @@ class DataOpener {
       refuse_flags_of_other_data(Format::classes);
       return images(*classes);
     }
+    Data data = open_as(format);
     if (format == Format::flat) {
       tell(fmt::format("{} has images but no class folders, so there are no labels.", first_));
     }
-    return open_as(format);
+    return data;
   }
+
+  bool has_own_extensions() const { return flags_->scan.extensions != ScanOptions().extensions; }
 
   /// Ignoring one would give other data than was asked for.
   void refuse_flags_of_other_data(Format format) const {
@@ -82,6 +85,9 @@ class DataOpener {
     const bool is_saved = format == Format::saved_list || format == Format::saved_shards ||
                           ((is_shards || format == Format::members) && is_saved_shards());
     refuse(!is_list && !is_saved && !given.root.empty(), "--root", "a list or a saved index");
+    const bool is_scanned =
+        (format == Format::classes || format == Format::flat) && is_folder(first_);
+    refuse(!is_scanned && has_own_extensions(), "--extensions", "a folder of images");
     refuse(!is_list && !given.list.path_column.empty(), "--path-column", "a list");
     refuse(!is_list && !given.list.label_column.empty(), "--label-column", "a list");
     refuse(!is_list && !given.list.encoding.empty(), "--encoding", "a list");
@@ -117,9 +123,9 @@ class DataOpener {
       throw UsageError("only shards, arrays, token files and images can be given several at once");
     }
     if (format == Format::mnist) return mnist();
-    if (format == Format::flat) return images(FileList::scan_flat(first_));
+    if (format == Format::flat) return images(FileList::scan_flat(first_, flags_->scan));
     if (format == Format::saved_list) return images(FileList::load(first_, flags_->root));
-    if (format == Format::classes) return images(FileList::scan_classes(first_));
+    if (format == Format::classes) return images(FileList::scan_classes(first_, flags_->scan));
     ListOptions options = flags_->list;
     options.root = flags_->root;
     return images(FileList::read_list(first_, options));

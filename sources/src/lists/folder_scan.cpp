@@ -10,6 +10,9 @@
 namespace pinfeed::sources {
 namespace {
 
+constexpr std::string_view kAskForOptionalImages =
+    "To load them, name .tga and .psd among the extensions to list.";
+
 std::string_view top_folder(const Folder& folder) {
   return std::string_view(folder.name).substr(0, folder.name.find('/'));
 }
@@ -38,18 +41,23 @@ void move_names(Folder& folder, StringPool& names) {
 [[noreturn]] void fail_without_files(const std::string& root, const std::list<Folder>& folders,
                                      const ScanOptions& options) {
   std::size_t others = 0;
+  std::size_t optional = 0;
   std::vector<std::string> examples;
   for (const Folder& folder : folders) {
     others += folder.others.count;
+    optional += folder.optional_images.count;
     if (folder.others.count > 0 && examples.size() < 3) examples.push_back(folder.others.example);
   }
   const bool images = options.extensions == ScanOptions().extensions;
   fail(
       "there are no {} in {}.\n  Looked for: {}, except hidden ones.\n"
-      "  Found: {} subfolder(s) and {} other file(s){}.",
+      "  Found: {} subfolder(s) and {} other file(s){}.{}",
       images ? "images" : "files to load", root,
       options.extensions.empty() ? "any file" : "names that end in " + listed(options.extensions),
-      folders.size() - 1, others, others > 0 ? ", such as " + listed(examples) : "");
+      folders.size() - 1, others, others > 0 ? ", such as " + listed(examples) : "",
+      images && optional > 0
+          ? fmt::format(" {} are TGA or PSD. {}", optional, kAskForOptionalImages)
+          : "");
 }
 
 void warn_of_empty_classes(const detail::FileTable& table) {
@@ -64,21 +72,22 @@ void warn_of_empty_classes(const detail::FileTable& table) {
          table.root, listed(empty));
 }
 
-void warn_of_foreign_images(const std::string& root, const std::list<Folder>& folders,
-                            const ScanOptions& options) {
+void warn_of_unlisted_images(const std::string& root, const std::list<Folder>& folders,
+                             const ScanOptions& options) {
   if (options.extensions != ScanOptions().extensions) return;
-  std::size_t count = 0;
-  std::string example;
-  for (const Folder& folder : folders) {
-    if (count == 0)
-      example = path_below(path_below(root, folder.name), folder.foreign_images.example);
-    count += folder.foreign_images.count;
-  }
-  if (count == 0) return;
-  report(LogLevel::warning,
-         "{} image(s), such as {}, are in a format that cannot be read: left out. Convert them to "
-         "JPEG or PNG.",
-         count, example);
+  const auto warn = [&](FileTally Folder::*kind, std::string_view why, std::string_view remedy) {
+    std::size_t count = 0;
+    std::string example;
+    for (const Folder& folder : folders) {
+      if (count == 0) example = path_below(path_below(root, folder.name), (folder.*kind).example);
+      count += (folder.*kind).count;
+    }
+    if (count == 0) return;
+    report(LogLevel::warning, "{} image(s), such as {}, are {}: left out. {}", count, example, why,
+           remedy);
+  };
+  warn(&Folder::foreign_images, "in a format that cannot be read", "Convert them to JPEG or PNG.");
+  warn(&Folder::optional_images, "TGA or PSD", kAskForOptionalImages);
 }
 
 /// "train" alone is a class in several well-known data sets.
@@ -136,7 +145,7 @@ detail::FileTable scan_class_folders(const std::filesystem::path& root,
   }
   warn_of_empty_classes(table);
   warn_of_splits_as_classes(table);
-  warn_of_foreign_images(table.root, folders, options);
+  warn_of_unlisted_images(table.root, folders, options);
   return table;
 }
 
@@ -148,7 +157,7 @@ detail::FileTable scan_flat_folder(const std::filesystem::path& root, const Scan
   reserve_names(table.names, folders);
   for (Folder& folder : folders) move_names(folder, table.names);
   if (table.names.size() == 0) fail_without_files(table.root, folders, options);
-  warn_of_foreign_images(table.root, folders, options);
+  warn_of_unlisted_images(table.root, folders, options);
   return table;
 }
 

@@ -42,6 +42,11 @@ bool is_foreign_image(std::string_view name) {
   return std::ranges::any_of(kEndings, [&](auto one) { return has_lower_ending(name, one); });
 }
 
+/// Listing these by default would move the samples of a folder that a saved run depends on.
+bool is_optional_image(std::string_view name) {
+  return has_lower_ending(name, ".tga") || has_lower_ending(name, ".psd");
+}
+
 bool lies_in_itself(const Folder& folder) {
   for (const Folder* above = folder.parent; above != nullptr; above = above->parent) {
     if (above->identity == folder.identity) return true;
@@ -146,6 +151,7 @@ class FolderWalk {
       } else {
         folder.others.add(name);
         if (is_foreign_image(name)) folder.foreign_images.add(name);
+        if (is_optional_image(name)) folder.optional_images.add(name);
       }
     }
     if (errno != 0) fail_to_read(folder);

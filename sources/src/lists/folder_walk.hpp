@@ -30,9 +30,11 @@ struct Folder {
   std::pair<dev_t, ino_t> identity{};
   /// The files that were looked for, in byte order.
   StringPool files{};
-  /// For messages: the others, and those of them that are images of a format that cannot be read.
+  /// For messages: the others, and those of them that are images: of a format that cannot be
+  /// read, and of one that is listed only on request.
   FileTally others{};
   FileTally foreign_images{};
+  FileTally optional_images{};
 };
 
 /// `root`, then every folder below it in no fixed order, read in parallel. Links are followed,
