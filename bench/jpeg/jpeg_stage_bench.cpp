@@ -16,7 +16,7 @@
 namespace pinfeed::bench_jpeg {
 namespace {
 
-namespace offload = vision::detail::offload;
+namespace gpu = vision::detail::gpu;
 using vision::detail::ViewPlan;
 
 constexpr std::size_t kRows = 256;
@@ -58,8 +58,8 @@ ViewPlan eval_plan(int width, int height) {
           .window = {(w - kSide) / 2, (h - kSide) / 2, kSide, kSide}};
 }
 
-std::optional<offload::JpegHeader> header_of(const std::string& file) {
-  return offload::read_covered_header(std::as_bytes(std::span(file)));
+std::optional<gpu::JpegHeader> header_of(const std::string& file) {
+  return gpu::read_covered_header(std::as_bytes(std::span(file)));
 }
 
 /// One batch in flight, with its own copy of the files.
@@ -80,16 +80,16 @@ class Lane {
     check(cudaMemcpy(files_.get(), bytes.data(), bytes.size(), cudaMemcpyHostToDevice));
     check(cudaMemset(rejections_.get(), 0, kRows * sizeof(std::uint32_t)));
     if (sync_point_slots != 0) {
-      remembered_ = device_memory(sync_point_slots * sizeof(offload::SyncPoints));
-      check(cudaMemset(remembered_.get(), 0, sync_point_slots * sizeof(offload::SyncPoints)));
-      sync_points_ = {reinterpret_cast<offload::SyncPoints*>(remembered_.get()), sync_point_slots};
+      remembered_ = device_memory(sync_point_slots * sizeof(gpu::SyncPoints));
+      check(cudaMemset(remembered_.get(), 0, sync_point_slots * sizeof(gpu::SyncPoints)));
+      sync_points_ = {reinterpret_cast<gpu::SyncPoints*>(remembered_.get()), sync_point_slots};
     }
     check(cudaDeviceSynchronize());
     output_.data = images_.get();
 
     std::minstd_rand random(first_photo + 1);
     for (std::size_t i = 0; i < kCropSets * kRows; ++i) {
-      const offload::JpegHeader& header = headers_[i % kRows];
+      const gpu::JpegHeader& header = headers_[i % kRows];
       plans_.push_back(transform == Transform::train
                            ? train_plan(header.width, header.height, random)
                            : eval_plan(header.width, header.height));
@@ -104,15 +104,15 @@ class Lane {
   }
 
   void submit() {
-    const offload::BatchPlan plan = next_plan();
+    const gpu::BatchPlan plan = next_plan();
     const std::vector<std::byte> jobs = plan.jobs();
     std::memcpy(host_jobs_.get(), jobs.data(), jobs.size());
     check(cudaMemcpyAsync(jobs_.get(), host_jobs_.get(), jobs.size(), cudaMemcpyHostToDevice,
                           stream_.get()));
     auto* rejections = reinterpret_cast<std::uint32_t*>(rejections_.get());
-    for (const offload::Work& work :
+    for (const gpu::KernelArgs& args :
          plan.rounds(jobs_.get(), scratch_.get(), rejections, sync_points_)) {
-      offload::run_on_gpu(work, stream_.get());
+      gpu::run_on_gpu(args, stream_.get());
     }
   }
 
@@ -129,8 +129,8 @@ class Lane {
   std::size_t scratch_bytes() const { return scratch_bytes_; }
 
  private:
-  offload::BatchPlan next_plan() {
-    offload::BatchPlan plan({output_}, kRows);
+  gpu::BatchPlan next_plan() {
+    gpu::BatchPlan plan({output_}, kRows);
     const std::size_t first = turn_++ % kCropSets * kRows;
     for (std::size_t row = 0; row < kRows; ++row) {
       plan.add_jpeg(files_.get() + offsets_[row], headers_[row], {&plans_[first + row], 1}, row);
@@ -138,15 +138,15 @@ class Lane {
     return plan;
   }
 
-  offload::OutputJob output_ = offload::describe_output({"image",
-                                                         kSide,
-                                                         kSide,
-                                                         3,
-                                                         false,
-                                                         DType::bfloat16,
-                                                         {.485F, .456F, .406F},
-                                                         {.229F, .224F, .225F}});
-  std::vector<offload::JpegHeader> headers_;
+  gpu::OutputJob output_ = gpu::describe_output({"image",
+                                                 kSide,
+                                                 kSide,
+                                                 3,
+                                                 false,
+                                                 DType::bfloat16,
+                                                 {.485F, .456F, .406F},
+                                                 {.229F, .224F, .225F}});
+  std::vector<gpu::JpegHeader> headers_;
   std::vector<std::size_t> offsets_;
   std::vector<ViewPlan> plans_;
   std::size_t turn_ = 0;
@@ -156,7 +156,7 @@ class Lane {
   std::shared_ptr<std::byte> rejections_ = device_memory(kRows * sizeof(std::uint32_t));
   std::shared_ptr<std::byte> files_;
   std::shared_ptr<std::byte> remembered_;
-  offload::SyncPointTable sync_points_;
+  gpu::SyncPointTable sync_points_;
   std::shared_ptr<std::byte> scratch_;
   std::shared_ptr<std::byte> host_jobs_;
   std::shared_ptr<std::byte> jobs_;

@@ -4,17 +4,17 @@
 
 #include <pinfeed/error.hpp>
 
-#include "python_task.hpp"
+#include "python_request.hpp"
 
 namespace pinfeed::python {
 namespace {
 
 constexpr int kKeptHeapBytes = 512 << 20;
 
-/// What Python sees of a task. It is of no use once the task is over.
+/// What Python sees of a request. It is of no use once the request is over.
 class Slot {
  public:
-  explicit Slot(TaskAnswer* answer) : answer_(answer) {}
+  explicit Slot(RequestAnswer* answer) : answer_(answer) {}
   void expire() noexcept { answer_ = nullptr; }
 
   nb::bytes order() const {
@@ -65,14 +65,14 @@ class Slot {
   }
 
  private:
-  TaskAnswer& answer() const {
+  RequestAnswer& answer() const {
     if (answer_ == nullptr) throw Error("this batch has been delivered.");
     return *answer_;
   }
 
   [[noreturn]] static void give_up() { throw WorkerError("the batch is no longer wanted."); }
 
-  TaskAnswer* answer_;
+  RequestAnswer* answer_;
   nb::object key_ = nb::none();
 };
 
@@ -96,7 +96,7 @@ void PythonJob::start(int worker) {
 }
 
 void PythonJob::run(detail::Run& run) {
-  TaskAnswer answer(run);
+  RequestAnswer answer(run);
   const nb::gil_scoped_acquire gil;
   const nb::object slot = nb::cast(Slot(&answer));
   try {

@@ -5,7 +5,7 @@
 #include "engine/engine.hpp"
 #include "guarded.hpp"
 #include "python_job.hpp"
-#include "python_task.hpp"
+#include "python_request.hpp"
 
 namespace pinfeed::python {
 namespace {

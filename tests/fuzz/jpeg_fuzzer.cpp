@@ -34,12 +34,12 @@ images::Rect draw_crop(pinfeed::vision::Size size, std::size_t seed) {
 
 /// Empty if the kernels reject the file.
 std::vector<std::uint8_t> run_kernels(std::span<const std::byte> file,
-                                      const images::offload::JpegHeader& header,
+                                      const images::gpu::JpegHeader& header,
                                       const images::Rect& crop) {
   std::vector<std::byte> padded((file.size() + 15) / 16 * 16);
   std::ranges::copy(file, padded.begin());
   std::vector<std::uint8_t> pixels(std::size_t{3} * crop.width * crop.height);
-  auto output = images::offload::describe_output(
+  auto output = images::gpu::describe_output(
       {"image", crop.width, crop.height, 3, true, pinfeed::DType::uint8});
   output.data = pixels.data();
   const images::ViewPlan view{.crop = crop,
@@ -47,12 +47,12 @@ std::vector<std::uint8_t> run_kernels(std::span<const std::byte> file,
                               .resized_height = crop.height,
                               .window = {0, 0, crop.width, crop.height}};
 
-  images::offload::BatchPlan plan({output}, 1);
+  images::gpu::BatchPlan plan({output}, 1);
   plan.add_jpeg(padded.data(), header, {&view, 1});
   const std::vector<std::byte> jobs = plan.jobs();
   std::vector<std::byte> scratch(plan.scratch_bytes(), std::byte{0xA5});
   std::uint32_t rejected = 0;
-  images::offload::run_on_host(plan.rounds(jobs.data(), scratch.data(), &rejected).front());
+  images::gpu::run_on_host(plan.rounds(jobs.data(), scratch.data(), &rejected).front());
   if (rejected != 0) pixels.clear();
   return pixels;
 }
@@ -88,7 +88,7 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   const std::size_t seed =
       std::hash<std::string_view>{}({reinterpret_cast<const char*>(data), size});
   compare_entropy_decoders(images::FileBytes(file), seed);
-  const auto header = images::offload::read_covered_header(file);
+  const auto header = images::gpu::read_covered_header(file);
   if (!header || std::int64_t{header->width} * header->height > kMaxFuzzedPixels) return 0;
   const images::Rect crop = draw_crop({header->height, header->width}, seed);
   const std::vector<std::uint8_t> pixels = run_kernels(file, *header, crop);

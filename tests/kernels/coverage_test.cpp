@@ -56,10 +56,10 @@ TEST(KernelCoverage, TakesNoMemoryForASizeThatTheScanCannotFill) {
 
 TEST(KernelCoverage, LeavesPlansThatItWouldRoundDifferentlyOrCannotTileToTheCpu) {
   const auto covers = [](int width, int height) {
-    return vision::detail::offload::covers({.crop = {0, 0, width, height},
-                                            .resized_width = 8,
-                                            .resized_height = 8,
-                                            .window = {0, 0, 8, 8}});
+    return vision::detail::gpu::covers({.crop = {0, 0, width, height},
+                                        .resized_width = 8,
+                                        .resized_height = 8,
+                                        .window = {0, 0, 8, 8}});
   };
   EXPECT_TRUE(covers(10, 1000));
   EXPECT_FALSE(covers(10, 1001));

@@ -13,7 +13,7 @@
 namespace pinfeed::test {
 namespace {
 
-namespace offload = vision::detail::offload;
+namespace gpu = vision::detail::gpu;
 
 /// Buffers where the kernels run.
 class Arena {
@@ -56,7 +56,7 @@ void add_row(BatchPlan& plan, Arena& arena, const KernelRow& row) {
     }
     return plan.add_pixels(views);
   }
-  for (const ViewPlan& view : row.plans) EXPECT_TRUE(offload::covers(view));
+  for (const ViewPlan& view : row.plans) EXPECT_TRUE(gpu::covers(view));
   std::string padded = row.file;
   padded.resize((padded.size() + 15) / 16 * 16, '\xFF');
   plan.add_jpeg(arena.copy(padded.data(), padded.size()), header_of(row.file).value(), row.plans);
@@ -64,7 +64,7 @@ void add_row(BatchPlan& plan, Arena& arena, const KernelRow& row) {
 
 std::string plan_line(const ViewPlan& p) {
   return fmt::format("{} {} {} {:d} {:d} {} {} {} {} {} {} {} {} {} {}", p.orientation,
-                     static_cast<int>(p.kernel), static_cast<int>(p.grey), p.flip_x, p.flip_y,
+                     static_cast<int>(p.filter), static_cast<int>(p.grey), p.flip_x, p.flip_y,
                      p.crop.x, p.crop.y, p.crop.width, p.crop.height, p.resized_width,
                      p.resized_height, p.window.x, p.window.y, p.window.width, p.window.height);
 }
@@ -72,7 +72,7 @@ std::string plan_line(const ViewPlan& p) {
 }  // namespace
 
 std::optional<JpegHeader> header_of(const std::string& file) {
-  return offload::read_covered_header(std::as_bytes(std::span(file)));
+  return gpu::read_covered_header(std::as_bytes(std::span(file)));
 }
 
 ViewPlan crop_plan(const Rect& crop) {
@@ -131,9 +131,9 @@ KernelResult Kernels::run(const std::vector<KernelRow>& rows,
                           const std::vector<ViewFormat>& formats, std::size_t scratch_budget_bytes,
                           std::span<SyncPoints> remembered) {
   Arena arena(GetParam());
-  std::vector<offload::OutputJob> outputs;
+  std::vector<gpu::OutputJob> outputs;
   for (const ViewFormat& format : formats) {
-    outputs.push_back(offload::describe_output(format));
+    outputs.push_back(gpu::describe_output(format));
     outputs.back().data = arena.filled(rows.size() * row_bytes(format), kPoison);
   }
   BatchPlan plan(outputs, rows.size(), scratch_budget_bytes);
@@ -143,16 +143,16 @@ KernelResult Kernels::run(const std::vector<KernelRow>& rows,
                       std::vector<std::uint32_t>(rows.size())};
   const std::size_t rejection_bytes = rows.size() * sizeof(std::uint32_t);
   auto* rejections = reinterpret_cast<std::uint32_t*>(arena.filled(rejection_bytes, 0));
-  offload::SyncPointTable table{nullptr, static_cast<std::uint32_t>(remembered.size())};
+  gpu::SyncPointTable table{nullptr, static_cast<std::uint32_t>(remembered.size())};
   if (!remembered.empty()) {
     table.slots =
         reinterpret_cast<SyncPoints*>(arena.copy(remembered.data(), remembered.size_bytes()));
   }
   const std::vector<std::byte> jobs = plan.jobs();
-  for (const offload::Work& work :
+  for (const gpu::KernelArgs& args :
        plan.rounds(arena.copy(jobs.data(), jobs.size()),
                    arena.filled(plan.scratch_bytes(), kPoison), rejections, table)) {
-    GetParam() == Processor::gpu ? offload::run_on_gpu(work, nullptr) : offload::run_on_host(work);
+    GetParam() == Processor::gpu ? gpu::run_on_gpu(args, nullptr) : gpu::run_on_host(args);
     ++result.rounds;
   }
 

@@ -15,9 +15,9 @@ namespace pinfeed::test {
 using vision::detail::Rect;
 using vision::detail::ViewFormat;
 using vision::detail::ViewPlan;
-using vision::detail::offload::BatchPlan;
-using vision::detail::offload::JpegHeader;
-using vision::detail::offload::SyncPoints;
+using vision::detail::gpu::BatchPlan;
+using vision::detail::gpu::JpegHeader;
+using vision::detail::gpu::SyncPoints;
 using Pixels = std::vector<std::uint8_t>;
 
 /// A file with a plan for each view, or else each view's finished pixels.

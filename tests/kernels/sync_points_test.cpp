@@ -23,7 +23,7 @@ std::size_t count_taken(const std::vector<SyncPoints>& table) {
 }
 
 std::size_t chunks_in(const std::string& file) {
-  return vision::detail::offload::count_chunks(header_of(file).value());
+  return vision::detail::gpu::count_chunks(header_of(file).value());
 }
 
 bool same_tables(const std::vector<SyncPoints>& a, const std::vector<SyncPoints>& b) {

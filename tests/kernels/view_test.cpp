@@ -8,8 +8,8 @@
 namespace pinfeed::test {
 namespace {
 
+using vision::Interpolation;
 using vision::detail::GreyStep;
-using vision::detail::Kernel;
 
 class PlanDraws {
  public:
@@ -32,7 +32,7 @@ class PlanDraws {
     const int side = std::max(header.width, header.height);
     ViewPlan plan;
     plan.orientation = static_cast<std::uint8_t>(std::max(between(-3, 8), 1));
-    plan.kernel = static_cast<Kernel>(between(0, 1));
+    plan.filter = static_cast<Interpolation>(between(0, 1));
     plan.grey = static_cast<GreyStep>(std::max(between(-2, 2), 0));
     plan.flip_x = between(0, 1) == 1;
     plan.flip_y = between(0, 1) == 1;
@@ -98,10 +98,10 @@ TEST_P(Kernels, ShrinkAndEnlargeByLargeFactorsAsPillowDoes) {
   const std::string tall = make_jpeg({1, 2000, {3, 2, 2}});
   const Rect window{0, 0, 28, 28};
   std::vector<KernelRow> rows;
-  for (const Kernel kernel : {Kernel::bilinear, Kernel::bicubic}) {
+  for (const Interpolation filter : {Interpolation::bilinear, Interpolation::bicubic}) {
     const auto add = [&](const std::string& file, Rect crop, int width, int height, Rect part) {
       rows.push_back(
-          {file, {{1, kernel, GreyStep::never, false, false, crop, width, height, part}}});
+          {file, {{1, filter, GreyStep::never, false, false, crop, width, height, part}}});
     };
     add(wide, {0, 0, 4000, 300}, 28, 28, window);
     add(wide, {1999, 150, 2, 1}, 28, 28, window);

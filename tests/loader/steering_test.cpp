@@ -10,19 +10,16 @@ namespace {
 struct ModelRun {
   double step_seconds;
   /// Of all workers together, for one batch.
-  double offloaded_seconds;
-  double decoded_seconds;
+  double work_seconds;
   LoaderStats stats{};
 
   /// Returns the share of the time that was spent waiting.
   double run(detail::Governor& governor, int batches) {
     const LoaderStats before = stats;
     for (int batch = 0; batch < batches; ++batch) {
-      const double share = governor.offload_share();
-      const double work = share * offloaded_seconds + (1 - share) * decoded_seconds;
-      const double time = std::max(step_seconds, work / governor.active_workers());
+      const double time = std::max(step_seconds, work_seconds / governor.active_workers());
       ++stats.batches;
-      stats.worker_seconds += work;
+      stats.worker_seconds += work_seconds;
       stats.elapsed_seconds += time;
       stats.wait_seconds += time - step_seconds;
       governor.observe(stats);
@@ -32,39 +29,9 @@ struct ModelRun {
   }
 };
 
-TEST(Governor, GivesIdleCoresAllTheDecodingThatTheyCanDoWithoutAWait) {
-  detail::Governor governor({16, 16, false, true}, 1);
-  ModelRun slow_model{0.2, 0.01, 0.5};
-  EXPECT_EQ(slow_model.run(governor, 200), 0);
-  EXPECT_EQ(governor.offload_share(), 0);
-
-  slow_model.step_seconds = 0.02;
-  slow_model.run(governor, 100);
-  EXPECT_EQ(slow_model.run(governor, 1000), 0);
-  EXPECT_NEAR(governor.offload_share(), 0.84, 0.02) << "4.5 cores' worth";
-}
-
-TEST(Governor, TakesDecodingBackFromCoresThatTheStepNeeds) {
-  detail::Governor governor({16, 16, false, true}, 1);
-  ModelRun model{0.2, 0.01, 0.5};
-  for (int batch = 0; batch < 400; ++batch) {
-    model.step_seconds = governor.offload_share() < 0.8 ? 0.24 : 0.2;
-    model.run(governor, 1);
-  }
-  EXPECT_LT(model.stats.elapsed_seconds, 400 * 0.2 * 1.02);
-  EXPECT_LT(governor.offload_share(), 1);
-}
-
-TEST(Governor, LeavesAllToTheGpuWhileTheConsumerWaits) {
-  detail::Governor governor({2, 2, true, true}, 1);
-  ModelRun{0.001, 0.01, 0.5}.run(governor, 500);
-  EXPECT_EQ(governor.offload_share(), 1);
-  EXPECT_EQ(governor.active_workers(), 2);
-}
-
 TEST(Governor, RestsTheWorkersThatAreNotNeededAndWakesThemAtTheFirstWait) {
-  detail::Governor governor({16, 16, true, false}, 0);
-  ModelRun model{0.1, 0, 0.2};
+  detail::Governor governor(16);
+  ModelRun model{0.1, 0.2};
   EXPECT_EQ(model.run(governor, 200), 0);
   EXPECT_EQ(governor.active_workers(), 5);
   model.step_seconds = 0.01;

@@ -81,10 +81,6 @@ Finding finding_on_slow_loader(const BenchResult& result) {
   }
   if (working > kSaturated) return finding_on_busy_workers(result);
   if (staging > kSaturated) {
-    if (result.options.decode == Decode::gpu) {
-      return {"Limited by the GPU's decoding", "set decode to auto, so that idle cores help",
-              kTuned};
-    }
     return {
         "Limited by the GPU's decoding and device stages",
         fmt::format("raise prefetch_batches to {}, so that more of them overlap", more_batches)};
@@ -108,11 +104,7 @@ Finding finding_on_speed(const BenchResult& result) {
   const std::string start =
       fmt::format("The step hardly waits, but runs at {} of its full speed, and ", speed);
   if (result.stats.offloaded_samples > 0) {
-    const std::string cause = start + "decoding shares its GPU";
-    if (result.options.decode == Decode::gpu) {
-      return {cause, "set decode to auto, so that idle cores help", kTuned};
-    }
-    return {cause, "with more cores, num_workers can take that over"};
+    return {start + "decoding shares its GPU", "if cores are idle, set decode to cpu", kTuned};
   }
   if (result.stats.workers < result.usable_cpus) {
     return {start + "no setting is the cause", "its own speed varies, so measure for longer"};

@@ -8,7 +8,7 @@
 
 namespace pinfeed::detail {
 
-/// Chooses arena sizes from what recent tasks used. Growing and shrinking cost a mapping and a
+/// Chooses arena sizes from what recent requests used. Growing and shrinking cost a mapping and a
 /// registration, so the band between the two is wide, and a steady epoch does neither.
 class ArenaSizer {
  public:
@@ -30,7 +30,7 @@ class ArenaSizer {
     return std::max(smallest_bytes_, usual + usual / 2);
   }
 
-  /// The size of the next extent, for a block of `block_bytes` in a task that looks like needing
+  /// The size of the next extent, for a block of `block_bytes` in a request that looks like needing
   /// `expected_bytes` in all. That guess rests on few samples at first, hence the ceiling.
   static std::size_t growth(std::size_t capacity_bytes, std::size_t block_bytes,
                             std::size_t expected_bytes) {

@@ -17,7 +17,7 @@ struct SlotSegments {
   SharedSegment fixed;
   std::vector<SharedSegment> arena;
   std::exception_ptr error;
-  /// Whether the arena's fill says something about what tasks need.
+  /// Whether the arena's fill says something about what requests need.
   bool has_result = false;
 
   std::size_t arena_bytes() const {

@@ -105,9 +105,10 @@ bool Worker::claim() {
   while (const std::optional<Offer> offer = oldest_offer()) {
     std::atomic<std::uint32_t>& word = control_.slots[offer->slot].runs[offer->run];
     std::uint32_t seen = word;
-    // Tasks for one worker are done in order, and a scan misses one that is opened behind it.
+    // Requests for one worker are done in order, and a scan misses one that is opened behind it.
     if (!is_for_us(seen) || (seen != run_word::kOpen && oldest_offer() != offer)) continue;
-    // The slot may hold a later task by now. That is as good: the task is read after the claim.
+    // The slot may hold a later request by now. That is as good: the request is read after the
+    // claim.
     if (!word.compare_exchange_strong(seen, run_word::claimed_by(id_))) continue;
     slot_ = offer->slot;
     run_ = offer->run;
@@ -128,7 +129,7 @@ std::span<std::byte> Worker::fixed() const noexcept {
   return {slot().fixed.parent_address, slot().fixed.size_bytes};
 }
 
-ArenaBlock Worker::allocate(std::size_t size_bytes, std::size_t blocks_in_task) {
+ArenaBlock Worker::allocate(std::size_t size_bytes, std::size_t blocks_in_request) {
   SlotControl& shared = slot();
   const std::size_t blocks = ++shared.arena_blocks;
   raise_to<std::uint64_t>(shared.largest_block_bytes, size_bytes);
@@ -143,7 +144,7 @@ ArenaBlock Worker::allocate(std::size_t size_bytes, std::size_t blocks_in_task) 
     // Without the largest, since one huge sample says nothing about those to come.
     const std::size_t usual = (so_far - std::min<std::size_t>(so_far, shared.largest_block_bytes)) /
                               std::max<std::size_t>(blocks - 1, 1);
-    const std::size_t blocks_to_come = blocks_in_task - std::min(blocks, blocks_in_task);
+    const std::size_t blocks_to_come = blocks_in_request - std::min(blocks, blocks_in_request);
     ask_for_room(extents_known, size_bytes, so_far + usual * blocks_to_come);
     control_.header->room.wait(room_seen);
   }

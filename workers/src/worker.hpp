@@ -36,7 +36,7 @@ class Worker final : private Run {
   int worker() const noexcept override { return id_; }
   std::size_t number() const noexcept override { return run_; }
   std::span<std::byte> fixed() const noexcept override;
-  ArenaBlock allocate(std::size_t size_bytes, std::size_t blocks_in_task) override;
+  ArenaBlock allocate(std::size_t size_bytes, std::size_t blocks_in_request) override;
   std::span<std::byte> at(std::uint64_t offset, std::size_t size_bytes) override;
   void set_item(std::int64_t item) noexcept override;
   bool is_abandoned() const noexcept override;

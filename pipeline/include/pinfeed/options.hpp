@@ -38,6 +38,7 @@ class OrAutomatic {
 enum class WorkerMode { process, thread };
 
 /// Where a data set that can do either decodes its samples. It never changes a byte.
+/// Automatic is the GPU if the batches go to one.
 enum class Decode { automatic, cpu, gpu };
 
 /// What happens to the samples that are left when the ranks have equal shares.

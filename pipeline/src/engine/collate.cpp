@@ -9,7 +9,7 @@
 namespace pinfeed::detail {
 namespace {
 
-Part allocate_part(std::string name, DType dtype, Shape shape, HostMemory& memory) {
+DenseField allocate_part(std::string name, DType dtype, Shape shape, HostMemory& memory) {
   std::size_t size_bytes = size_of(dtype);
   for (const std::int64_t size : shape) size_bytes *= static_cast<std::size_t>(size);
   auto [data, storage] = memory.allocate(size_bytes);
@@ -59,13 +59,13 @@ void fill_padding(std::span<std::byte> bytes, DType dtype, double value) {
 
 }  // namespace
 
-std::array<Part, 2> collate(const RaggedPart& ragged, HostMemory& memory) {
+std::array<DenseField, 2> collate(const RaggedField& ragged, HostMemory& memory) {
   const Field& field = ragged.field;
   const bool pads = field.collate == Collate::pad;
   const std::vector<std::int64_t>& lengths = ragged.lengths;
 
-  Part extents = allocate_part(extent_field_name(field), DType::int64,
-                               prepend(lengths.size() + (pads ? 0 : 1), {}), memory);
+  DenseField extents = allocate_part(extent_field_name(field), DType::int64,
+                                     prepend(lengths.size() + (pads ? 0 : 1), {}), memory);
   auto* numbers = reinterpret_cast<std::int64_t*>(extents.bytes.data());
   Shape shape = field.shape;
   if (pads) {
@@ -78,7 +78,7 @@ std::array<Part, 2> collate(const RaggedPart& ragged, HostMemory& memory) {
     shape[0] = numbers[lengths.size()];
   }
 
-  Part values = allocate_part(field.name, field.dtype, shape, memory);
+  DenseField values = allocate_part(field.name, field.dtype, shape, memory);
   std::byte* next = values.bytes.data();
   for (const ArenaBlock& row : ragged.rows) {
     next = std::copy(row.bytes.begin(), row.bytes.end(), next);

@@ -8,6 +8,6 @@
 namespace pinfeed::detail {
 
 /// Pads or packs the rows of a variable-length field. Returns it, and its lengths or offsets.
-std::array<Part, 2> collate(const RaggedPart& ragged, HostMemory& memory);
+std::array<DenseField, 2> collate(const RaggedField& ragged, HostMemory& memory);
 
 }  // namespace pinfeed::detail

@@ -12,8 +12,8 @@
 #include <pinfeed/memory_tag.hpp>
 #include <pinfeed/out_of_memory_error.hpp>
 
+#include "engine/device_batch_builder.hpp"
 #include "engine/feed.hpp"
-#include "engine/launch.hpp"
 #include "engine/prefetch_depth.hpp"
 #include "engine/starvation_meter.hpp"
 
@@ -28,9 +28,9 @@ constexpr std::size_t kFreeBacklogBytes = std::size_t{32} << 20;
 constexpr std::chrono::microseconds kBacklogCheck{500};
 
 /// A request from its submission to its delivery.
-struct Flight {
+struct PendingBatch {
   /// Held until the GPU has no more use for the slot.
-  std::shared_ptr<Task> task;
+  std::shared_ptr<SlotLease> lease;
   bool launched = false;
   bool complete = false;
   bool cancelled = false;
@@ -38,9 +38,9 @@ struct Flight {
   std::exception_ptr error;
 };
 
-struct RunningLaunch {
-  std::shared_ptr<Flight> flight;
-  std::unique_ptr<Launch> launch;
+struct RunningBatch {
+  std::shared_ptr<PendingBatch> pending;
+  std::unique_ptr<DeviceBatchBuilder> builder;
   std::optional<Batch> held_back;
 };
 
@@ -76,22 +76,22 @@ class DeviceFeed final : public Feed {
   }
 
   void submit(std::shared_ptr<Request> request) override {
-    auto flight = std::make_shared<Flight>();
-    flight->task = parts_.slots->submit(std::move(request));
+    auto pending = std::make_shared<PendingBatch>();
+    pending->lease = parts_.slots->submit(std::move(request));
     const std::lock_guard lock(mutex_);
-    flights_.push_back(std::move(flight));
+    pending_.push_back(std::move(pending));
     ring_.announce_change();
   }
 
   std::optional<Batch> try_take(Stream consumer) override {
     std::unique_lock lock(mutex_);
     if (thread_error_) std::rethrow_exception(thread_error_);
-    const std::shared_ptr<Flight> flight = flights_.front();
-    const bool complete = flight->complete;
-    std::optional<Batch> batch = std::exchange(flight->batch, std::nullopt);
-    const std::exception_ptr error = flight->error;
+    const std::shared_ptr<PendingBatch> pending = pending_.front();
+    const bool complete = pending->complete;
+    std::optional<Batch> batch = std::exchange(pending->batch, std::nullopt);
+    const std::exception_ptr error = pending->error;
     const bool waits = !batch && !error;
-    if (!waits) flights_.pop_front();
+    if (!waits) pending_.pop_front();
     if (std::exchange(consumer_waits_, waits) != waits || !waits) ring_.announce_change();
     lock.unlock();
 
@@ -109,25 +109,25 @@ class DeviceFeed final : public Feed {
     meter_.forget();
     const std::lock_guard lock(mutex_);
     consumer_waits_ = false;
-    // Newest first, so that a slot that comes free is not given to a task about to go.
-    for (; !flights_.empty(); flights_.pop_back()) flights_.back()->cancelled = true;
+    // Newest first, so that a slot that comes free is not given to a request about to go.
+    for (; !pending_.empty(); pending_.pop_back()) pending_.back()->cancelled = true;
   }
 
   std::size_t capacity() const noexcept override { return ring_.slot_count() + options_.depth; }
 
   std::optional<std::size_t> oldest_slot() const override {
     const std::lock_guard lock(mutex_);
-    const auto& task = flights_.front()->task;
-    return task ? parts_.slots->slot_of(*task) : std::nullopt;
+    const auto& lease = pending_.front()->lease;
+    return lease ? parts_.slots->slot_of(*lease) : std::nullopt;
   }
 
   std::optional<double> starved_seconds() override { return meter_.seconds(); }
 
  private:
   /// The launcher's next batch.
-  struct Turn {
-    std::shared_ptr<Flight> flight;
-    std::shared_ptr<Task> task;
+  struct NextBatch {
+    std::shared_ptr<PendingBatch> pending;
+    std::shared_ptr<SlotLease> lease;
     /// The other batches that hold memory: those before it, and the backlog.
     std::size_t others = 0;
     /// Nothing more will be freed by waiting.
@@ -164,77 +164,77 @@ class DeviceFeed final : public Feed {
     const MemoryTag tag("pinfeed loader");
     for (;;) {
       const std::uint32_t seen = ring_.changes();
-      std::optional<Turn> turn = next_turn();
-      if (!turn) return;
-      if (turn->flight && try_launch(*turn)) continue;
-      const bool polls = turn->awaits_backlog;
-      turn.reset();
+      std::optional<NextBatch> next = next_batch();
+      if (!next) return;
+      if (next->pending && try_launch(*next)) continue;
+      const bool polls = next->awaits_backlog;
+      next.reset();
       ring_.wait_for_change(seen, polls ? std::optional(kBacklogCheck) : std::nullopt);
     }
   }
 
-  std::optional<Turn> next_turn() {
+  std::optional<NextBatch> next_batch() {
     const std::lock_guard lock(mutex_);
     // Under the lock, so that it includes what a consumer released before it began to wait.
     const Backlog backlog = ledger_->backlog();
     if (stopping_) return std::nullopt;
-    const auto next = std::find_if(flights_.begin(), flights_.end(),
-                                   [](const auto& flight) { return !flight->launched; });
-    if (next == flights_.end()) return Turn{};
+    const auto found = std::find_if(pending_.begin(), pending_.end(),
+                                    [](const auto& pending) { return !pending->launched; });
+    if (found == pending_.end()) return NextBatch{};
 
-    const auto ahead = static_cast<std::size_t>(next - flights_.begin());
+    const auto ahead = static_cast<std::size_t>(found - pending_.begin());
     const std::size_t depth = depth_.get();
     const bool backlog_fits = ahead + backlog.batches <= depth ||
                               (backlog.bytes <= kFreeBacklogBytes && !depth_.is_lowered());
     const bool is_wanted = ahead == 0 && consumer_waits_;
     const bool is_last_chance = is_wanted && backlog.batches == 0 && running_.empty();
     if (is_last_chance || (ahead < depth && backlog_fits)) {
-      return Turn{*next, (*next)->task, ahead + backlog.batches, is_last_chance};
+      return NextBatch{*found, (*found)->lease, ahead + backlog.batches, is_last_chance};
     }
-    Turn none;
+    NextBatch none;
     none.awaits_backlog = backlog.batches > 0 && (is_wanted || ahead < depth);
     return none;
   }
 
   /// False if the slot is not filled yet.
-  bool try_launch(const Turn& turn) {
+  bool try_launch(const NextBatch& next) {
     try {
-      if (!parts_.slots->poll(*turn.task)) return false;
-      launch(turn);
+      if (!parts_.slots->poll(*next.lease)) return false;
+      launch(next);
       depth_.note_launch();
     } catch (const OutOfMemoryError&) {
-      if (turn.is_last_chance) {
-        fail(*turn.flight);
+      if (next.is_last_chance) {
+        fail(*next.pending);
       } else {
-        lower_depth(turn.others);
+        lower_depth(next.others);
       }
     } catch (...) {
-      fail(*turn.flight);
+      fail(*next.pending);
     }
     return true;
   }
 
-  void launch(const Turn& turn) {
+  void launch(const NextBatch& next) {
     const NvtxRange range("pinfeed: launch");
     const std::int64_t start_ns = now_ns();
-    LaunchStreams streams{copy_stream_.get(), copy_stream_.get()};
+    SideStreams streams{copy_stream_.get(), copy_stream_.get()};
     if (!stage_streams_.empty()) {
       const std::size_t number = launch_count_ % stage_streams_.size();
       streams = {copy_stream_.get(), stage_streams_[number].get(), static_cast<int>(number)};
     }
-    SlotContents contents = turn.task->request().collect(turn.task->memory());
+    SlotContents contents = next.lease->request().collect(next.lease->memory());
     parts_.recorder->add_runs(contents.times);
-    auto launch = std::make_unique<Launch>(turn.task, std::move(contents), parts_.stages,
-                                           host_memory_, ledger_, streams);
-    std::optional<Batch> batch = launch->queue();
+    auto builder = std::make_unique<DeviceBatchBuilder>(
+        next.lease, std::move(contents), parts_.stages, host_memory_, ledger_, streams);
+    std::optional<Batch> batch = builder->queue();
     const bool is_first = launch_count_++ == 0;
     const std::vector<std::size_t> spare =
-        is_first ? spare_sizes(*launch) : std::vector<std::size_t>();
+        is_first ? spare_sizes(*builder) : std::vector<std::size_t>();
     {
       const std::lock_guard lock(mutex_);
-      turn.flight->launched = true;
-      if (!launch->may_reject()) turn.flight->batch.swap(batch);
-      running_.push_back({turn.flight, std::move(launch), std::move(batch)});
+      next.pending->launched = true;
+      if (!builder->may_reject()) next.pending->batch.swap(batch);
+      running_.push_back({next.pending, std::move(builder), std::move(batch)});
     }
     launched_.notify_one();
     ring_.announce_change();
@@ -243,7 +243,7 @@ class DeviceFeed final : public Feed {
   }
 
   /// The blocks that a full pipeline takes besides those of `first`.
-  std::vector<std::size_t> spare_sizes(const Launch& first) const {
+  std::vector<std::size_t> spare_sizes(const DeviceBatchBuilder& first) const {
     std::vector<std::size_t> sizes;
     // One more in the backlog, and two in the consumer's hands.
     for (std::size_t batch = 0; batch < options_.depth + 2; ++batch) {
@@ -278,11 +278,11 @@ class DeviceFeed final : public Feed {
   }
 
   /// With the exception that is being handled.
-  void fail(Flight& flight) {
+  void fail(PendingBatch& pending) {
     const std::lock_guard lock(mutex_);
-    flight.launched = true;
-    flight.error = std::current_exception();
-    flight.task.reset();
+    pending.launched = true;
+    pending.error = std::current_exception();
+    pending.lease.reset();
     ring_.announce_change();
   }
 
@@ -292,7 +292,7 @@ class DeviceFeed final : public Feed {
       launched_.wait(lock, [&] { return stopping_ || !running_.empty(); });
       if (running_.empty()) return;
       // It stays in the queue meanwhile, as a sign that its memory is still to come back.
-      RunningLaunch running = std::move(running_.front());
+      RunningBatch running = std::move(running_.front());
       lock.unlock();
       finish(std::move(running));
       lock.lock();
@@ -301,25 +301,25 @@ class DeviceFeed final : public Feed {
     }
   }
 
-  void finish(RunningLaunch running) {
-    Flight& flight = *running.flight;
-    std::shared_ptr<Task> task;
+  void finish(RunningBatch running) {
+    PendingBatch& pending = *running.pending;
+    std::shared_ptr<SlotLease> lease;
     try {
-      const std::vector<std::size_t> rejected = running.launch->wait(*parts_.recorder);
-      running.launch.reset();
+      const std::vector<std::size_t> rejected = running.builder->wait(*parts_.recorder);
+      running.builder.reset();
       const std::lock_guard lock(mutex_);
-      if (!rejected.empty() && !flight.cancelled) {
-        parts_.slots->redo(*flight.task,
-                           flight.task->request().reject(flight.task->memory(), rejected));
-        flight.launched = false;
+      if (!rejected.empty() && !pending.cancelled) {
+        parts_.slots->redo(*pending.lease,
+                           pending.lease->request().reject(pending.lease->memory(), rejected));
+        pending.launched = false;
         return;
       }
-      if (running.held_back) flight.batch.swap(running.held_back);
-      flight.complete = true;
-      task = std::move(flight.task);
+      if (running.held_back) pending.batch.swap(running.held_back);
+      pending.complete = true;
+      lease = std::move(pending.lease);
       ring_.announce_change();
     } catch (...) {
-      fail(flight);
+      fail(pending);
     }
   }
 
@@ -337,8 +337,8 @@ class DeviceFeed final : public Feed {
 
   mutable std::mutex mutex_;
   std::condition_variable launched_;
-  std::deque<std::shared_ptr<Flight>> flights_;
-  std::deque<RunningLaunch> running_;
+  std::deque<std::shared_ptr<PendingBatch>> pending_;
+  std::deque<RunningBatch> running_;
   bool consumer_waits_ = false;
   bool stopping_ = false;
   std::exception_ptr thread_error_;

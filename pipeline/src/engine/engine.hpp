@@ -21,9 +21,9 @@ class RingPinner;
 struct RingShape {
   std::size_t slots = 1;
   std::size_t fixed_bytes = 0;
-  /// Whether tasks put their data in the arena, and not only the text of errors.
+  /// Whether requests put their data in the arena, and not only the text of errors.
   bool uses_arena = false;
-  /// False where tasks take a few large blocks, which mostly have the same size each time.
+  /// False where requests take a few large blocks, which mostly have the same size each time.
   bool has_headroom = true;
   /// What workers get for the sample in hand when they are stopped, unless the consumer has just
   /// given up waiting for them.

@@ -4,7 +4,7 @@
 
 #include <pinfeed/error.hpp>
 
-#include "engine/assembly.hpp"
+#include "engine/batch_builder.hpp"
 #include "engine/copy_guard.hpp"
 #include "engine/feed.hpp"
 #include "engine/slot_lender.hpp"
@@ -15,13 +15,13 @@ namespace {
 /// A field up to this size is copied out, so that keeping the labels does not keep a slot.
 constexpr std::size_t kLargestCopiedBytes = std::size_t{64} << 10;
 
-class HostAssembly final : public Assembly {
+class HostBatchBuilder final : public BatchBuilder {
  public:
-  HostAssembly(const std::shared_ptr<Task>& task, SlotContents contents,
-               std::span<const DeviceStage> stages, HostMemory& host_memory,
-               const SlotLender& lender, CopyGuard* guard)
-      : Assembly(std::move(contents), stages, host_memory),
-        task_(task),
+  HostBatchBuilder(const std::shared_ptr<SlotLease>& lease, SlotContents contents,
+                   std::span<const DeviceStage> stages, HostMemory& host_memory,
+                   const SlotLender& lender, CopyGuard* guard)
+      : BatchBuilder(std::move(contents), stages, host_memory),
+        lease_(lease),
         lender_(lender),
         guard_(guard) {}
 
@@ -37,10 +37,10 @@ class HostAssembly final : public Assembly {
   }
 
  private:
-  Memory place(const Part& part) override {
+  Memory place(const DenseField& part) override {
     if (part.storage) return {part.bytes.data(), guarded(part.storage)};
     if (part.bytes.size() > kLargestCopiedBytes) {
-      if (!loan_) loan_ = guarded(lender_.lend(task_));
+      if (!loan_) loan_ = guarded(lender_.lend(lease_));
       if (loan_) return {part.bytes.data(), loan_};
     }
     Memory copy = allocate(part.bytes.size());
@@ -75,7 +75,7 @@ class HostAssembly final : public Assembly {
     return rejections_.data();
   }
 
-  const std::shared_ptr<Task>& task_;
+  const std::shared_ptr<SlotLease>& lease_;
   const SlotLender& lender_;
   /// Null without pinning.
   CopyGuard* guard_;
@@ -95,35 +95,35 @@ class HostFeed final : public Feed {
   ~HostFeed() override { cancel(); }
 
   void submit(std::shared_ptr<Request> request) override {
-    tasks_.push_back(parts_.slots->submit(std::move(request)));
+    leases_.push_back(parts_.slots->submit(std::move(request)));
   }
 
   std::optional<Batch> try_take(Stream consumer) override {
     if (guard_) guard_->collect();
-    std::shared_ptr<Task> task = std::move(tasks_.front());
-    tasks_.pop_front();
-    if (!parts_.slots->poll(*task)) {
-      tasks_.push_front(std::move(task));
+    std::shared_ptr<SlotLease> lease = std::move(leases_.front());
+    leases_.pop_front();
+    if (!parts_.slots->poll(*lease)) {
+      leases_.push_front(std::move(lease));
       return std::nullopt;
     }
-    SlotContents contents = task->request().collect(task->memory());
+    SlotContents contents = lease->request().collect(lease->memory());
     parts_.recorder->add_runs(contents.times);
-    Batch batch =
-        HostAssembly(task, std::move(contents), parts_.stages, host_memory_, lender_, guard_.get())
-            .build();
+    Batch batch = HostBatchBuilder(lease, std::move(contents), parts_.stages, host_memory_, lender_,
+                                   guard_.get())
+                      .build();
     batch.record_stream(consumer);
     return batch;
   }
 
   void cancel() override {
-    // Newest first, so that a slot that comes free is not given to a task about to go.
-    while (!tasks_.empty()) tasks_.pop_back();
+    // Newest first, so that a slot that comes free is not given to a request about to go.
+    while (!leases_.empty()) leases_.pop_back();
   }
 
   std::size_t capacity() const noexcept override { return parts_.slots->ring().slot_count(); }
 
   std::optional<std::size_t> oldest_slot() const override {
-    return parts_.slots->slot_of(*tasks_.front());
+    return parts_.slots->slot_of(*leases_.front());
   }
 
  private:
@@ -131,7 +131,7 @@ class HostFeed final : public Feed {
   HostMemory host_memory_;
   SlotLender lender_;
   std::shared_ptr<CopyGuard> guard_;
-  std::deque<std::shared_ptr<Task>> tasks_;
+  std::deque<std::shared_ptr<SlotLease>> leases_;
 };
 
 }  // namespace

@@ -17,7 +17,7 @@
 namespace pinfeed::detail {
 
 /// A dense array in host memory, on its way into a batch.
-struct Part {
+struct DenseField {
   std::string name;
   DType dtype = DType::uint8;
   /// With the rows first.
@@ -28,7 +28,7 @@ struct Part {
 };
 
 /// A variable-length field, still scattered over the slot's arena.
-struct RaggedPart {
+struct RaggedField {
   Field field;
   std::vector<ArenaBlock> rows;
   std::vector<std::int64_t> lengths;
@@ -47,8 +47,8 @@ struct RunTime {
 
 /// What the workers have left in a slot.
 struct SlotContents {
-  std::vector<Part> dense;
-  std::vector<RaggedPart> ragged;
+  std::vector<DenseField> dense;
+  std::vector<RaggedField> ragged;
   std::vector<std::int64_t> indices;
   std::vector<std::size_t> skipped_rows;
   std::vector<RunTime> times;
@@ -57,7 +57,7 @@ struct SlotContents {
   std::function<Rng(std::size_t row)> stage_rng;
 };
 
-struct TaskShape {
+struct RunOffer {
   std::size_t runs = 1;
   /// -1 lets every worker take part.
   int only_worker = -1;
@@ -69,8 +69,8 @@ class Request {
  public:
   virtual ~Request() = default;
 
-  /// Writes the task into an empty slot.
-  virtual TaskShape write(Ring& ring, std::size_t slot) = 0;
+  /// Writes the request into an empty slot.
+  virtual RunOffer write(Ring& ring, std::size_t slot) = 0;
   /// Looks at a filled slot. Throws the batch's error, or returns the runs to do again.
   virtual std::vector<std::size_t> review(const SlotMemory& memory) = 0;
   /// Returns the runs to do again for the rows that a device stage has sent back.

@@ -17,18 +17,18 @@ class SlotLender {
       : limit_(std::min(slot_count - 1, std::max<std::size_t>(2, slot_count / 2))) {}
 
   /// Null if too many are out.
-  std::shared_ptr<Storage> lend(std::shared_ptr<Task> task) const {
+  std::shared_ptr<Storage> lend(std::shared_ptr<SlotLease> lease) const {
     if (static_cast<std::size_t>(ticket_.use_count()) > limit_) return nullptr;
     auto loan = std::make_shared<Loan>();
     loan->ticket = ticket_;
-    loan->task = std::move(task);
+    loan->lease = std::move(lease);
     return loan;
   }
 
  private:
   struct Loan final : Storage {
     std::shared_ptr<const void> ticket;
-    std::shared_ptr<Task> task;
+    std::shared_ptr<SlotLease> lease;
   };
 
   std::size_t limit_;

@@ -15,7 +15,7 @@ std::vector<std::size_t> Request::reject(const SlotMemory& /*memory*/,
       "rows for which Sample::should_offload() was true.");
 }
 
-Task::~Task() {
+SlotLease::~SlotLease() {
   if (const auto queue = queue_.lock()) queue->release(*this);
 }
 
@@ -24,40 +24,40 @@ SlotQueue::SlotQueue(std::shared_ptr<Ring> ring)
   std::iota(released_.begin(), released_.end(), 0);
 }
 
-std::shared_ptr<Task> SlotQueue::submit(std::shared_ptr<Request> request) {
-  auto task = make_process_owned<Task>(weak_from_this(), std::move(request));
+std::shared_ptr<SlotLease> SlotQueue::submit(std::shared_ptr<Request> request) {
+  auto lease = make_process_owned<SlotLease>(weak_from_this(), std::move(request));
   const std::lock_guard lock(mutex_);
-  waiting_.push_back(task.get());
-  start_waiting_tasks();
-  return task;
+  waiting_.push_back(lease.get());
+  grant_slots();
+  return lease;
 }
 
-bool SlotQueue::poll(Task& task) {
+bool SlotQueue::poll(SlotLease& lease) {
   {
     const std::lock_guard lock(mutex_);
-    start_waiting_tasks();
-    if (task.error_) std::rethrow_exception(task.error_);
+    grant_slots();
+    if (lease.error_) std::rethrow_exception(lease.error_);
   }
-  const auto slot = slot_of(task);
+  const auto slot = slot_of(lease);
   if (!slot) return false;
   // In this order: a slot that fails sets its error before it falls idle.
   const bool idle = ring_->is_idle(*slot);
   if (const auto error = ring_->error(*slot)) std::rethrow_exception(error);
   if (!idle) return false;
 
-  task.memory_ = ring_->memory(*slot);
-  const std::vector<std::size_t> runs = task.request_->review(task.memory_);
+  lease.memory_ = ring_->memory(*slot);
+  const std::vector<std::size_t> runs = lease.request_->review(lease.memory_);
   if (!runs.empty()) ring_->reopen(*slot, runs);
   return runs.empty();
 }
 
-void SlotQueue::redo(const Task& task, std::span<const std::size_t> runs) {
-  if (const auto slot = slot_of(task)) ring_->reopen(*slot, runs);
+void SlotQueue::redo(const SlotLease& lease, std::span<const std::size_t> runs) {
+  if (const auto slot = slot_of(lease)) ring_->reopen(*slot, runs);
 }
 
-std::optional<std::size_t> SlotQueue::slot_of(const Task& task) const {
+std::optional<std::size_t> SlotQueue::slot_of(const SlotLease& lease) const {
   const std::lock_guard lock(mutex_);
-  return task.slot_;
+  return lease.slot_;
 }
 
 std::string SlotQueue::describe(std::size_t slot, std::int64_t item) const {
@@ -69,35 +69,35 @@ std::string SlotQueue::describe(std::size_t slot, std::int64_t item) const {
   return request->describe(item);
 }
 
-void SlotQueue::release(Task& task) noexcept {
-  task.memory_ = {};
+void SlotQueue::release(SlotLease& lease) noexcept {
+  lease.memory_ = {};
   const std::lock_guard lock(mutex_);
-  if (!task.slot_) {
-    std::erase(waiting_, &task);
+  if (!lease.slot_) {
+    std::erase(waiting_, &lease);
     return;
   }
-  if (!ring_->is_idle(*task.slot_)) ring_->abandon(*task.slot_);
-  released_.push_back(*task.slot_);
-  start_waiting_tasks();
+  if (!ring_->is_idle(*lease.slot_)) ring_->abandon(*lease.slot_);
+  released_.push_back(*lease.slot_);
+  grant_slots();
 }
 
-void SlotQueue::start_waiting_tasks() noexcept {
+void SlotQueue::grant_slots() noexcept {
   while (!waiting_.empty()) {
     const auto idle = std::find_if(released_.begin(), released_.end(),
                                    [&](std::size_t slot) { return ring_->is_idle(slot); });
     if (idle == released_.end()) return;
     const std::size_t slot = *idle;
-    Task& task = *waiting_.front();
+    SlotLease& lease = *waiting_.front();
     waiting_.pop_front();
     try {
       ring_->recycle(slot);
-      const TaskShape shape = task.request_->write(*ring_, slot);
-      requests_[slot] = task.request_;
+      const RunOffer shape = lease.request_->write(*ring_, slot);
+      requests_[slot] = lease.request_;
       released_.erase(idle);
-      task.slot_ = slot;
+      lease.slot_ = slot;
       ring_->open(slot, shape.runs, shape.only_worker);
     } catch (...) {
-      task.error_ = std::current_exception();
+      lease.error_ = std::current_exception();
     }
     // For a consumer that is its own worker, and for one that waits for that error.
     ring_->announce_change();

@@ -16,13 +16,13 @@ class SlotQueue;
 
 /// A request's place in the queue, and then its hold on a slot. Destroying it withdraws the request
 /// or hands the slot on. Its memory stays valid if it outlives the queue.
-class Task {
+class SlotLease {
  public:
-  Task(std::weak_ptr<SlotQueue> queue, std::shared_ptr<Request> request)
+  SlotLease(std::weak_ptr<SlotQueue> queue, std::shared_ptr<Request> request)
       : queue_(std::move(queue)), request_(std::move(request)) {}
-  Task(const Task&) = delete;
-  Task& operator=(const Task&) = delete;
-  ~Task();
+  SlotLease(const SlotLease&) = delete;
+  SlotLease& operator=(const SlotLease&) = delete;
+  ~SlotLease();
 
   Request& request() const noexcept { return *request_; }
   /// Once SlotQueue::poll has returned true.
@@ -43,24 +43,24 @@ class SlotQueue : public std::enable_shared_from_this<SlotQueue> {
  public:
   explicit SlotQueue(std::shared_ptr<Ring> ring);
 
-  std::shared_ptr<Task> submit(std::shared_ptr<Request> request);
-  /// Whether the task's slot holds its finished batch. Throws the batch's error.
-  bool poll(Task& task);
-  void redo(const Task& task, std::span<const std::size_t> runs);
+  std::shared_ptr<SlotLease> submit(std::shared_ptr<Request> request);
+  /// Whether the request's slot holds its finished batch. Throws the batch's error.
+  bool poll(SlotLease& lease);
+  void redo(const SlotLease& lease, std::span<const std::size_t> runs);
 
-  std::optional<std::size_t> slot_of(const Task& task) const;
+  std::optional<std::size_t> slot_of(const SlotLease& lease) const;
   std::string describe(std::size_t slot, std::int64_t item) const;
   Ring& ring() const noexcept { return *ring_; }
 
  private:
-  friend class Task;
-  void release(Task& task) noexcept;
-  void start_waiting_tasks() noexcept;
+  friend class SlotLease;
+  void release(SlotLease& lease) noexcept;
+  void grant_slots() noexcept;
 
   std::shared_ptr<Ring> ring_;
   mutable std::mutex mutex_;
-  std::deque<Task*> waiting_;
-  /// Slots that no task holds. Workers may still be in one that was abandoned.
+  std::deque<SlotLease*> waiting_;
+  /// Slots that no request holds. Workers may still be in one that was abandoned.
   std::vector<std::size_t> released_;
   /// By slot: the request that it last served.
   std::vector<std::shared_ptr<Request>> requests_;

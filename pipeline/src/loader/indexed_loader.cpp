@@ -43,7 +43,9 @@ class IndexedLoader final : public Loader {
         shard_{static_cast<std::size_t>(options_.rank.value_or(0)),
                static_cast<std::size_t>(options_.world_size.value_or(1)), options_.batch_size,
                options_.uneven, options_.drop_last},
-        sampler_(choose_sampler(options_)) {
+        sampler_(choose_sampler(options_)),
+        governor_(options_.num_workers.value_or(0)),
+        steers_(given.num_workers.is_automatic()) {
     dataset.prepare({device_, options_.decode, options_.batch_size});
     if (dataset.size() == 0)
       throw Error("the data set is empty. A loader needs at least 1 sample.");
@@ -57,15 +59,7 @@ class IndexedLoader final : public Loader {
               .sampler = printable(sampler_->name()),
               .seed = options_.seed};
 
-    const bool can_offload = device_.is_cuda() && !stages.empty() && options_.decode != Decode::cpu;
-    const int workers = options_.num_workers.value_or(0);
-    const bool adjusts_offload = can_offload && options_.decode == Decode::automatic && workers > 0;
-    governor_.emplace(
-        Governor::Freedom{workers, adjusts_offload ? automatic_worker_count() : workers,
-                          given.num_workers.is_automatic(), adjusts_offload},
-        can_offload ? 1 : 0);
-    steers_ = adjusts_offload || given.num_workers.is_automatic();
-
+    offloads_ = device_.is_cuda() && !stages.empty() && options_.decode != Decode::cpu;
     job_ = std::make_shared<IndexedJob>(std::move(dataset),
                                         SlotLayout(written, options_.batch_size), options_);
     // An order that does not fit the data set shows now, and not at the first batch.
@@ -191,8 +185,8 @@ class IndexedLoader final : public Loader {
 
   void request_one() {
     const RowRange range{requested_.position + shard_.rank, shard_.world_size,
-                         shard_.rows(requested_.remaining()), governor_->active_workers(),
-                         governor_->offload_share()};
+                         shard_.rows(requested_.remaining()), governor_.active_workers(),
+                         offloads_};
     engine_->submit(std::make_shared<IndexedRequest>(job_, requested_.plan, range));
     advance(requested_);
   }
@@ -233,8 +227,10 @@ class IndexedLoader final : public Loader {
   }
 
   void report(const IndexedRequest& request) {
-    engine_->recorder().update(
-        [&](LoaderStats& stats) { stats.offloaded_samples += request.offloaded_rows(); });
+    if (offloads_) {
+      engine_->recorder().update(
+          [&](LoaderStats& stats) { stats.offloaded_samples += request.range().rows; });
+    }
     for (const std::string& reason : request.skip_reasons()) {
       if (++skips_ > kMostLoggedSkips) return;
       log(LogLevel::warning, "skipped " + reason +
@@ -247,8 +243,8 @@ class IndexedLoader final : public Loader {
 
   void steer() {
     if (!steers_) return;
-    governor_->observe(engine_->stats());
-    engine_->set_active_workers(governor_->active_workers());
+    governor_.observe(engine_->stats());
+    engine_->set_active_workers(governor_.active_workers());
   }
 
   void warn_of_no_batches() const {
@@ -261,8 +257,9 @@ class IndexedLoader final : public Loader {
   Shard shard_;
   std::shared_ptr<Sampler> sampler_;
   std::shared_ptr<IndexedJob> job_;
-  std::optional<Governor> governor_;
-  bool steers_ = false;
+  Governor governor_;
+  bool steers_;
+  bool offloads_ = false;
 
   /// What state() stores.
   IndexedState place_;

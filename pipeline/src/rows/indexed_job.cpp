@@ -69,7 +69,7 @@ void IndexedJob::run(Run& run) {
 }
 
 void IndexedJob::look_up_indices(WorkerState& worker, const RowWriter& writer) const {
-  const TaskHeader& header = writer.records().header;
+  const RequestHeader& header = writer.records().header;
   // A run that is done again has its indices, and some may be substitutes by now.
   bool& is_done = writer.records().runs[writer.first_row() / header.rows_per_run].has_indices;
   if (is_done) return;

@@ -42,18 +42,6 @@ std::size_t IndexedRequest::run_count() const noexcept {
   return (range_.rows + rows_per_run_ - 1) / rows_per_run_;
 }
 
-/// Spreads the share evenly, so that every run gets its part of the heavy rows.
-bool IndexedRequest::offloads(std::size_t row) const noexcept {
-  const auto among_first = [&](std::size_t rows) {
-    return static_cast<std::size_t>(static_cast<double>(rows) * range_.offload_share);
-  };
-  return among_first(row + 1) > among_first(row);
-}
-
-std::size_t IndexedRequest::offloaded_rows() const noexcept {
-  return static_cast<std::size_t>(static_cast<double>(range_.rows) * range_.offload_share);
-}
-
 std::vector<std::string> IndexedRequest::skip_reasons() const {
   std::vector<std::string> reasons;
   reasons.reserve(skips_.size());
@@ -61,7 +49,7 @@ std::vector<std::string> IndexedRequest::skip_reasons() const {
   return reasons;
 }
 
-TaskShape IndexedRequest::write(Ring& ring, std::size_t slot) {
+RunOffer IndexedRequest::write(Ring& ring, std::size_t slot) {
   if (sampler_error_) std::rethrow_exception(sampler_error_);
   const SlotRecords records = job_->layout().records(ring.memory(slot).fixed);
   records.header = {.rows = range_.rows,
@@ -74,10 +62,7 @@ TaskShape IndexedRequest::write(Ring& ring, std::size_t slot) {
   std::fill_n(records.runs.begin(), run_count(), RunRecord{});
   std::fill_n(records.states.begin(), range_.rows, RowState::wanted);
   std::fill_n(records.valid.begin(), range_.rows, true);
-  std::fill_n(records.offloads.begin(), range_.rows, false);
-  for (std::size_t row = 0; range_.offload_share > 0 && row < range_.rows; ++row) {
-    records.offloads[row] = offloads(row);
-  }
+  std::fill_n(records.offloads.begin(), range_.rows, range_.offloads);
   std::copy(indices_.begin(), indices_.end(), records.indices.begin());
   return {run_count()};
 }

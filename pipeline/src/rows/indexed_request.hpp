@@ -20,8 +20,8 @@ struct RowRange {
   std::size_t rows = 0;
   /// Zero when the calling thread does the work.
   int workers = 0;
-  /// The share of the rows that may leave their heavy work to the device stage.
-  double offload_share = 0;
+  /// Whether the rows may leave their heavy work to the device stage.
+  bool offloads = false;
 };
 
 /// A batch of an indexed data set. It decides what becomes of rows that fail or are rejected.
@@ -32,11 +32,10 @@ class IndexedRequest final : public Request {
 
   const std::shared_ptr<const EpochPlan>& plan() const noexcept { return plan_; }
   const RowRange& range() const noexcept { return range_; }
-  std::size_t offloaded_rows() const noexcept;
   /// Once delivered: why the skipped rows' own samples were left out, in their order.
   std::vector<std::string> skip_reasons() const;
 
-  TaskShape write(Ring& ring, std::size_t slot) override;
+  RunOffer write(Ring& ring, std::size_t slot) override;
   std::vector<std::size_t> review(const SlotMemory& memory) override;
   std::vector<std::size_t> reject(const SlotMemory& memory,
                                   std::span<const std::size_t> rows) override;
@@ -51,7 +50,6 @@ class IndexedRequest final : public Request {
   };
 
   std::size_t run_count() const noexcept;
-  bool offloads(std::size_t row) const noexcept;
   void substitute(const SlotRecords& slot, std::size_t row, const std::string& cause);
   void want_again(const SlotRecords& slot, std::size_t row, std::vector<std::size_t>& runs) const;
   std::string explain(std::size_t row, const std::string& cause) const;

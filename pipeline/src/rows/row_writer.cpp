@@ -64,7 +64,7 @@ std::int64_t RowWriter::nanoseconds_in(Phase phase) const noexcept {
 Sample RowWriter::begin_row(std::size_t row) {
   dropped_.clear();
   ++rows_begun_;
-  const TaskHeader& header = records_.header;
+  const RequestHeader& header = records_.header;
   return make_sample(row, header.first_position + row * header.position_step);
 }
 

@@ -52,7 +52,7 @@ bool SlotLayout::has_variable_fields() const noexcept {
 }
 
 SlotRecords SlotLayout::records(std::span<std::byte> fixed) const noexcept {
-  return {array_at<TaskHeader>(fixed, 0, 1)[0],
+  return {array_at<RequestHeader>(fixed, 0, 1)[0],
           array_at<RunRecord>(fixed, runs_, Ring::kMaxRuns),
           array_at<RowState>(fixed, states_, batch_size_),
           array_at<bool>(fixed, offloads_, batch_size_),
@@ -78,8 +78,8 @@ SlotContents SlotLayout::contents(const SlotMemory& memory, std::size_t runs,
                                 memory.fixed.subspan(column.offset, rows * column.unit_bytes)});
       continue;
     }
-    RaggedPart& ragged =
-        contents.ragged.emplace_back(RaggedPart{field, {}, {}, contents.dense.size()});
+    RaggedField& ragged =
+        contents.ragged.emplace_back(RaggedField{field, {}, {}, contents.dense.size()});
     ragged.rows.reserve(rows);
     ragged.lengths.reserve(rows);
     for (const ArenaRef& ref : refs(memory.fixed, column).first(rows)) {
@@ -101,7 +101,7 @@ SlotContents SlotLayout::contents(const SlotMemory& memory, std::size_t runs,
   for (RunRecord& run : slot.runs.first(runs)) {
     if (run.time.busy_ns > 0) contents.times.push_back(std::exchange(run.time, {}));
   }
-  const TaskHeader& header = slot.header;
+  const RequestHeader& header = slot.header;
   contents.epoch = header.epoch;
   contents.stage_rng =
       [rng = epoch_rng(header.seed, header.epoch, Draws::stage), first = header.first_position,

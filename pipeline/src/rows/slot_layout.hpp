@@ -52,7 +52,7 @@ struct StreamCursor {
   ArenaRef saved_after;
 };
 
-struct TaskHeader {
+struct RequestHeader {
   std::uint64_t rows = 0;
   std::uint64_t rows_per_run = 0;
   std::int64_t epoch = 0;
@@ -74,7 +74,7 @@ inline Rng epoch_rng(std::uint64_t seed, std::int64_t epoch, Draws draws) {
 
 /// The typed arrays of one slot, each with an entry for every row that a batch can have.
 struct SlotRecords {
-  TaskHeader& header;
+  RequestHeader& header;
   std::span<RunRecord> runs;
   std::span<RowState> states;
   std::span<bool> offloads;
@@ -109,7 +109,7 @@ class SlotLayout {
   std::size_t take(std::size_t count, std::size_t each_bytes);
 
   std::size_t batch_size_;
-  std::size_t fixed_bytes_ = sizeof(TaskHeader);
+  std::size_t fixed_bytes_ = sizeof(RequestHeader);
   std::size_t runs_;
   std::size_t states_;
   std::size_t offloads_;

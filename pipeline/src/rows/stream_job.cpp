@@ -20,7 +20,7 @@ StreamJob::StreamJob(StreamDataset stream, std::size_t batch_size, int workers)
 
 void StreamJob::run(Run& run) {
   RowWriter writer(layout_, run);
-  TaskHeader& header = writer.records().header;
+  RequestHeader& header = writer.records().header;
   OpenPart& part = open_[static_cast<std::size_t>(run.worker())][header.stream.part];
   std::size_t row = 0;
   try {
@@ -45,7 +45,7 @@ void StreamJob::run(Run& run) {
 void StreamJob::stop(int worker) noexcept { open_[static_cast<std::size_t>(worker)].clear(); }
 
 void StreamJob::find_place(OpenPart& part, RowWriter& writer, Run& run) const {
-  const TaskHeader& header = writer.records().header;
+  const RequestHeader& header = writer.records().header;
   const StreamCursor& cursor = header.stream;
   const bool is_same_pass = part.reader && part.seed == header.seed && part.epoch == header.epoch &&
                             part.part_count == cursor.part_count;
@@ -70,7 +70,7 @@ void StreamJob::find_place(OpenPart& part, RowWriter& writer, Run& run) const {
   }
 }
 
-TaskShape StreamRequest::write(Ring& ring, std::size_t slot) {
+RunOffer StreamRequest::write(Ring& ring, std::size_t slot) {
   const std::size_t rows = job_->layout().batch_size();
   const ArenaBlock saved = ring.allocate(slot, place_.saved.size());
   std::copy_n(reinterpret_cast<const std::byte*>(place_.saved.data()), saved.bytes.size(),

@@ -17,7 +17,7 @@ namespace pinfeed::detail {
 
 class RowWriter;
 
-/// The workers' side of a stream. A reader that is not where a task wants it, after a crash, a
+/// The workers' side of a stream. A reader that is not where a request wants it, after a crash, a
 /// cancelled prefetch or a resume, is opened anew and wound forward.
 class StreamJob final : public Job {
  public:
@@ -69,7 +69,7 @@ class StreamRequest final : public Request {
   /// Once delivered: what the reader saved after this batch.
   const std::string& saved_after() const noexcept { return saved_after_; }
 
-  TaskShape write(Ring& ring, std::size_t slot) override;
+  RunOffer write(Ring& ring, std::size_t slot) override;
   std::vector<std::size_t> review(const SlotMemory& memory) override;
   SlotContents collect(const SlotMemory& memory) override;
   std::string describe(std::int64_t item) const override;

@@ -42,31 +42,21 @@ void write_interleaved(const Raster& image, int channels, std::uint8_t* out) {
   }
 }
 
-FieldWriter::FieldWriter(ViewFormat format) : format_(std::move(format)) {
-  for (int channel = 0; channel < 3; ++channel) {
-    for (int level = 0; level < 256; ++level) {
-      const float value =
-          (static_cast<float>(level) / 255.0F - format_.mean[channel]) / format_.std[channel];
-      floats_[channel][level] = value;
-      halves_[channel][level] =
-          format_.dtype == DType::float16 ? float16(value).bits : bfloat16(value).bits;
-    }
-  }
-}
+FieldWriter::FieldWriter(ViewFormat format)
+    : format_(std::move(format)), levels_(levels_of(format_)) {}
 
 void FieldWriter::write(const Raster& image, std::byte* out) const {
   const int channels = format_.channels;
   const bool channels_last = format_.channels_last && channels > 1;
+  const auto look_up = [this](int channel, std::uint8_t level) { return levels_[channel][level]; };
   if (format_.dtype == DType::uint8) {
     auto* bytes = reinterpret_cast<std::uint8_t*>(out);
     if (channels_last) return write_interleaved(image, channels, bytes);
     write_converted(image, channels, false, bytes, kKeepLevel);
   } else if (format_.dtype != DType::float32) {
-    write_converted(image, channels, channels_last, reinterpret_cast<std::uint16_t*>(out),
-                    [this](int channel, std::uint8_t level) { return halves_[channel][level]; });
+    write_converted(image, channels, channels_last, reinterpret_cast<std::uint16_t*>(out), look_up);
   } else if (channels_last) {
-    write_converted(image, channels, true, reinterpret_cast<float*>(out),
-                    [this](int channel, std::uint8_t level) { return floats_[channel][level]; });
+    write_converted(image, channels, true, reinterpret_cast<std::uint32_t*>(out), look_up);
   } else {
     for (int channel = 0; channel < channels; ++channel) {
       normalise_plane(image, channel, format_.mean[channel], format_.std[channel],

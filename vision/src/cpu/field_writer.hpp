@@ -1,10 +1,10 @@
 #pragma once
 
-#include <array>
 #include <cstddef>
 #include <cstdint>
 
 #include "cpu/raster.hpp"
+#include "ops/levels.hpp"
 
 namespace pinfeed::vision::detail {
 
@@ -19,13 +19,8 @@ class FieldWriter {
   void write(const Raster& image, std::byte* out) const;
 
  private:
-  /// What each level of each channel becomes.
-  template <class T>
-  using Levels = std::array<std::array<T, 256>, 3>;
-
   ViewFormat format_;
-  Levels<float> floats_{};
-  Levels<std::uint16_t> halves_{};
+  Levels levels_;
 };
 
 }  // namespace pinfeed::vision::detail

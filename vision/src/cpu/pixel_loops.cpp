@@ -66,8 +66,8 @@ HWY_INLINE void transpose(const Pixel* in, std::ptrdiff_t in_stride, int rows, i
 
 HWY_INLINE hn::Vec<PixelLanes> round_to_byte(hn::Vec<PixelLanes> sum) {
   const SumLanes d;
-  const auto rounded = hn::ShiftRight<AxisFilter::kFractionBits>(
-      hn::Add(hn::BitCast(d, sum), hn::Set(d, 1 << (AxisFilter::kFractionBits - 1))));
+  const auto rounded = hn::ShiftRight<ResizeAxis::kWeightBits>(
+      hn::Add(hn::BitCast(d, sum), hn::Set(d, 1 << (ResizeAxis::kWeightBits - 1))));
   return hn::BitCast(PixelLanes(), hn::Min(hn::Max(rounded, hn::Zero(d)), hn::Set(d, 255)));
 }
 

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <algorithm>
-#include <bit>
 #include <cstddef>
 #include <cstdint>
 
@@ -9,24 +8,13 @@
 #include <pinfeed/vision/transform.hpp>
 
 #include "cpu/scratch.hpp"
-#include "steps/view_plan.hpp"
+#include "ops/pixel.hpp"
+#include "ops/view_plan.hpp"
 
 namespace pinfeed::vision::detail {
 
-/// Red, green, blue and a byte that means nothing, in memory order. Grey repeats its value.
-using Pixel = std::uint32_t;
-static_assert(std::endian::native == std::endian::little);
-
 /// Of a file, and of a size in a transform. It keeps all sums of coordinates within 32 bits.
 inline constexpr int kMaxSide = 1 << 20;
-
-constexpr Pixel rgb_pixel(unsigned red, unsigned green, unsigned blue) noexcept {
-  return red | green << 8 | blue << 16;
-}
-constexpr Pixel grey_pixel(unsigned value) noexcept { return value * 0x010101U; }
-constexpr std::uint8_t channel_of(Pixel pixel, int channel) noexcept {
-  return static_cast<std::uint8_t>(pixel >> (8 * channel));
-}
 
 /// Pillow's conversion, from values in which 255 means no ink.
 constexpr Pixel inverted_cmyk_pixel(Pixel cmyk) noexcept {

@@ -2,27 +2,22 @@
 
 #include <algorithm>
 
-#include "steps/orientation.hpp"
+#include "ops/orientation.hpp"
 
 namespace pinfeed::vision::detail {
 namespace {
 
 /// What the plan reads, in the upright image and perhaps past its edges.
 Rect upright_area(const ViewPlan& plan) {
-  const InputRange x = input_range(AxisPlan::horizontal(plan));
-  const InputRange y = input_range(AxisPlan::vertical(plan));
-  return {plan.crop.x + x.start, plan.crop.y + y.start, x.length, y.length};
+  const Taps x = ResizeAxis::across(plan).reach();
+  const Taps y = ResizeAxis::down(plan).reach();
+  return {plan.crop.x + x.first, plan.crop.y + y.first, x.count, y.count};
 }
 
-/// Pillow's "L".
 void make_grey(const Raster& image) {
   for (int y = 0; y < image.size.height; ++y) {
     Pixel* row = image.at(0, y);
-    std::transform(row, row + image.size.width, row, [](Pixel pixel) {
-      return grey_pixel((channel_of(pixel, 0) * 19595U + channel_of(pixel, 1) * 38470U +
-                         channel_of(pixel, 2) * 7471U + 0x8000U) >>
-                        16);
-    });
+    std::transform(row, row + image.size.width, row, to_grey);
   }
 }
 
@@ -33,7 +28,7 @@ Raster black_raster(Size size, Scratch<Pixel>& memory) {
 }
 
 /// Copies `area` of the turned image, with black where it reaches past the edges.
-Raster gather_area(const Raster& source, Turn turn, Rect area, Scratch<Pixel>& memory) {
+Raster gather_area(const Raster& source, Orientation turn, Rect area, Scratch<Pixel>& memory) {
   const Raster out = black_raster(size_of_rect(area), memory);
   const Rect inside = overlap_of(area, whole_rect(turn.turned(source.size)));
   const std::ptrdiff_t step = (turn.transposed ? source.stride : 1) * (turn.mirror_x ? -1 : 1);
@@ -55,7 +50,7 @@ bool only_crops(const ViewPlan& plan) {
 }  // namespace
 
 Rect stored_area(const ViewPlan& plan, Size stored) {
-  const Rect area = Turn::from_exif(plan.orientation).to_stored(upright_area(plan), stored);
+  const Rect area = Orientation::from_exif(plan.orientation).to_stored(upright_area(plan), stored);
   return overlap_of(area, whole_rect(stored));
 }
 
@@ -68,12 +63,12 @@ Raster ViewRenderer::render(const Raster& source, const ViewPlan& plan) {
                         size_of_rect(overlap_of(area, whole_rect(source.size))) == size &&
                         (plan.grey == GreyStep::never || !only_crops(plan));
   Raster image = in_place ? Raster{source.at(area.x, area.y), source.stride, whole_rect(size), size}
-                          : gather_area(source, Turn::from_exif(plan.orientation), area,
+                          : gather_area(source, Orientation::from_exif(plan.orientation), area,
                                         only_crops(plan) ? next_result() : gathered_);
   if (plan.grey == GreyStep::before_resize) make_grey(image);
   if (!only_crops(plan)) {
-    horizontal_.compute(AxisPlan::horizontal(plan));
-    vertical_.compute(AxisPlan::vertical(plan));
+    horizontal_.compute(ResizeAxis::across(plan), plan.flip_x);
+    vertical_.compute(ResizeAxis::down(plan), plan.flip_y);
     image = resample(image, horizontal_, vertical_, memory_, next_result());
   }
   if (plan.grey == GreyStep::after_resize) make_grey(image);

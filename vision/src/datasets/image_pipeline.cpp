@@ -75,11 +75,7 @@ Schema ImagePipeline::schema() const {
   if (on_gpu_) {
     schema = detail::offload_fields(recipe_->formats);
   } else {
-    for (const detail::ViewFormat& view : recipe_->formats) {
-      schema.push_back({view.field, view.dtype,
-                        view.channels_last ? Shape{view.height, view.width, view.channels}
-                                           : Shape{view.channels, view.height, view.width}});
-    }
+    for (const detail::ViewFormat& view : recipe_->formats) schema.push_back(view.as_field());
   }
   for (const detail::Recipe::View& view : recipe_->views) {
     if (view.crop_field.empty()) continue;

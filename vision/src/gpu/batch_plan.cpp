@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <bit>
 #include <climits>
 #include <numeric>
 #include <utility>
@@ -15,7 +14,7 @@
 #include "gpu/kernels/output.hpp"
 #include "gpu/kernels/rows.hpp"
 
-namespace pinfeed::vision::detail::offload {
+namespace pinfeed::vision::detail::gpu {
 namespace {
 
 /// Keeps the kernels' sums of coordinates, and their indexes into weights, within an int.
@@ -25,24 +24,6 @@ constexpr std::int64_t kMaxOutputPixels = std::int64_t{1} << 28;
 bool is_sane(const Rect& rect) {
   return std::min(rect.x, rect.y) >= -kMaxCoordinate && std::min(rect.width, rect.height) >= 1 &&
          std::max({rect.x, rect.y, rect.width, rect.height}) <= kMaxCoordinate;
-}
-
-std::uint32_t level_bits(const ViewFormat& format, int channel, int level) {
-  const float value =
-      (static_cast<float>(level) / 255.0F - format.mean[channel]) / format.std[channel];
-  switch (format.dtype) {
-    case DType::uint8:
-      return level;
-    case DType::float16:
-      return float16(value).bits;
-    case DType::bfloat16:
-      return bfloat16(value).bits;
-    case DType::float32:
-      return std::bit_cast<std::uint32_t>(value);
-    default:
-      throw Error(fmt::format("an image cannot be {}. Use uint8, float32, float16 or bfloat16.",
-                              name_of(format.dtype)));
-  }
 }
 
 /// The bounds of the stored pixels that an image's views read.
@@ -99,12 +80,12 @@ void place_chunks(std::span<ImageJob> images) {
 
 /// The chunks of one image finish one after the other. Large photos therefore take turns, so that
 /// the GPU is not filled with blocks that wait in the same line.
-std::uint32_t choose_chunk_stride(const Work& work) {
+std::uint32_t choose_chunk_stride(const KernelArgs& args) {
   constexpr std::uint32_t kLongScanChunks = 16;
   constexpr double kGoldenSection = 0.618;
-  if (work.chunk_count <= kLongScanChunks * work.image_count) return 1;
-  auto stride = static_cast<std::uint32_t>(work.chunk_count * kGoldenSection);
-  while (std::gcd(stride, work.chunk_count) != 1) ++stride;
+  if (args.chunk_count <= kLongScanChunks * args.image_count) return 1;
+  auto stride = static_cast<std::uint32_t>(args.chunk_count * kGoldenSection);
+  while (std::gcd(stride, args.chunk_count) != 1) ++stride;
   return stride;
 }
 
@@ -136,17 +117,12 @@ OutputJob describe_output(const ViewFormat& format) {
     throw Error(fmt::format("an output of {} x {} pixels is over the limit of {}. Make it smaller.",
                             format.width, format.height, kMaxOutputPixels));
   }
-  OutputJob output{.width = format.width,
-                   .height = format.height,
-                   .channels = format.channels,
-                   .element_bytes = static_cast<std::int32_t>(size_of(format.dtype)),
-                   .channels_last = format.channels_last};
-  for (int channel = 0; channel < format.channels; ++channel) {
-    for (int level = 0; level < 256; ++level) {
-      output.levels.at(channel)[level] = level_bits(format, channel, level);
-    }
-  }
-  return output;
+  return {.width = format.width,
+          .height = format.height,
+          .channels = format.channels,
+          .element_bytes = static_cast<std::int32_t>(size_of(format.dtype)),
+          .channels_last = format.channels_last,
+          .levels = levels_of(format)};
 }
 
 std::size_t BatchPlan::Round::reserve(std::size_t bytes) {
@@ -157,13 +133,13 @@ std::size_t BatchPlan::Round::reserve(std::size_t bytes) {
 
 BatchPlan::Round BatchPlan::Round::completed() const {
   Round round = *this;
-  if (work.image_count == 0) return round;
-  round.work.tables_at = round.reserve(sizeof(ImageTables) * work.image_count);
-  round.work.links_at = round.reserve(sizeof(ChunkLink) * work.chunk_count);
-  round.work.streams_at = round.reserve(std::size_t{kStreamBytes} * work.chunk_count);
-  round.work.chunk_owners_at = round.reserve(sizeof(std::uint32_t) * work.chunk_count);
-  round.work.block_tile_owners_at = round.reserve(sizeof(std::uint32_t) * work.block_tile_count);
-  round.work.row_tile_owners_at = round.reserve(sizeof(std::uint32_t) * work.row_tile_count);
+  if (args.image_count == 0) return round;
+  round.args.tables_at = round.reserve(sizeof(ImageTables) * args.image_count);
+  round.args.links_at = round.reserve(sizeof(ChunkLink) * args.chunk_count);
+  round.args.streams_at = round.reserve(std::size_t{kStreamBytes} * args.chunk_count);
+  round.args.chunk_owners_at = round.reserve(sizeof(std::uint32_t) * args.chunk_count);
+  round.args.block_tile_owners_at = round.reserve(sizeof(std::uint32_t) * args.block_tile_count);
+  round.args.row_tile_owners_at = round.reserve(sizeof(std::uint32_t) * args.row_tile_count);
   return round;
 }
 
@@ -178,16 +154,16 @@ BatchPlan::Round& BatchPlan::start_row() {
   if (rounds_.empty() || rounds_.back().completed().used_bytes >= scratch_budget_bytes_) {
     Round& round = rounds_.emplace_back();
     round.first_image = images_.size();
-    round.work.first_row = rows_;
-    round.work.view_count = static_cast<std::uint32_t>(outputs_.size());
+    round.args.first_row = rows_;
+    round.args.view_count = static_cast<std::uint32_t>(outputs_.size());
     for (const OutputJob& output : outputs_) {
       const std::uint32_t tiles = divide_up(OutputKernel::count_quads(output.width, output.height),
                                             OutputKernel::kQuadsPerTile);
-      round.work.output_tiles_per_view = std::max(round.work.output_tiles_per_view, tiles);
+      round.args.output_tiles_per_view = std::max(round.args.output_tiles_per_view, tiles);
     }
   }
   ++rows_;
-  ++rounds_.back().work.row_count;
+  ++rounds_.back().args.row_count;
   return rounds_.back();
 }
 
@@ -200,7 +176,7 @@ ViewJob BatchPlan::plan_view(Round& round, const ViewPlan& plan) {
   const ResizeAxis across = ResizeAxis::across(plan);
   const ResizeAxis down = ResizeAxis::down(plan);
   ViewJob view;
-  view.image = round.work.image_count;
+  view.image = round.args.image_count;
   view.plan = plan;
   view.across = plan_axis(round, across);
   view.down = plan_axis(round, down);
@@ -210,7 +186,7 @@ ViewJob BatchPlan::plan_view(Round& round, const ViewPlan& plan) {
   view.rows_at =
       round.reserve(sizeof(std::uint32_t) * view.row_pitch() * tiles_down * RowsKernel::kTileRows);
   view.tile_columns = divide_up(plan.window.width, tiles_across);
-  view.row_tiles = extend_grid(round.work.row_tile_count,
+  view.row_tiles = extend_grid(round.args.row_tile_count,
                                tiles_down * divide_up(plan.window.width, view.tile_columns));
   return view;
 }
@@ -225,11 +201,11 @@ void BatchPlan::plan_image(Round& round, ImageJob& image) {
     tiles += BlocksKernel::count_tiles(image, c);
   }
   image.index_at = round.reserve(sizeof(BlockEntry) * blocks);
-  image.block_tiles = extend_grid(round.work.block_tile_count, tiles);
+  image.block_tiles = extend_grid(round.args.block_tile_count, tiles);
   image.chunks.count = count_chunks(image.header);
-  round.work.chunk_count += image.chunks.count;
-  round.work.max_table_count = std::max(round.work.max_table_count, image.header.table_count);
-  ++round.work.image_count;
+  round.args.chunk_count += image.chunks.count;
+  round.args.max_table_count = std::max(round.args.max_table_count, image.header.table_count);
+  ++round.args.image_count;
 }
 
 void BatchPlan::add_jpeg(const std::byte* file, const JpegHeader& header,
@@ -263,7 +239,7 @@ std::size_t BatchPlan::scratch_bytes() const {
 std::vector<std::byte> BatchPlan::jobs() const {
   std::vector<ImageJob> images = images_;
   for (const Round& round : rounds_) {
-    place_chunks(std::span(images).subspan(round.first_image, round.work.image_count));
+    place_chunks(std::span(images).subspan(round.first_image, round.args.image_count));
   }
   std::vector<std::byte> bytes(bytes_of(outputs_) + bytes_of(views_) + bytes_of(images_));
   auto to = bytes.begin();
@@ -274,23 +250,24 @@ std::vector<std::byte> BatchPlan::jobs() const {
   return bytes;
 }
 
-std::vector<Work> BatchPlan::rounds(const void* jobs, void* scratch, std::uint32_t* rejections,
-                                    SyncPointTable sync_points) const {
+std::vector<KernelArgs> BatchPlan::rounds(const void* jobs, void* scratch,
+                                          std::uint32_t* rejections,
+                                          SyncPointTable sync_points) const {
   const auto* outputs = static_cast<const OutputJob*>(jobs);
   const auto* views = reinterpret_cast<const ViewJob*>(outputs + outputs_.size());
   const auto* images = reinterpret_cast<const ImageJob*>(views + views_.size());
-  std::vector<Work> all;
+  std::vector<KernelArgs> all;
   for (const Round& round : rounds_) {
-    Work& work = all.emplace_back(round.completed().work);
-    work.scratch = static_cast<std::byte*>(scratch);
-    work.outputs = outputs;
-    work.views = views + work.first_row * outputs_.size();
-    work.images = images + round.first_image;
-    work.rejections = rejections;
-    work.sync_points = sync_points;
-    work.chunk_stride = choose_chunk_stride(work);
+    KernelArgs& args = all.emplace_back(round.completed().args);
+    args.scratch = static_cast<std::byte*>(scratch);
+    args.outputs = outputs;
+    args.views = views + args.first_row * outputs_.size();
+    args.images = images + round.first_image;
+    args.rejections = rejections;
+    args.sync_points = sync_points;
+    args.chunk_stride = choose_chunk_stride(args);
   }
   return all;
 }
 
-}  // namespace pinfeed::vision::detail::offload
+}  // namespace pinfeed::vision::detail::gpu

@@ -5,11 +5,11 @@
 #include <span>
 #include <vector>
 
-#include "gpu/kernels/work.hpp"
+#include "gpu/kernels/jobs.hpp"
 #include "jpeg/jpeg_header.hpp"
-#include "steps/view_plan.hpp"
+#include "ops/view_plan.hpp"
 
-namespace pinfeed::vision::detail::offload {
+namespace pinfeed::vision::detail::gpu {
 
 /// Whether the kernels give Pillow's pixels for this plan.
 bool covers(const ViewPlan& plan);
@@ -41,12 +41,12 @@ class BatchPlan {
   /// To be copied to where the kernels can read it, aligned to 16 bytes.
   std::vector<std::byte> jobs() const;
   /// The launches, in order. `rejections` has a zero for each row, and may be null without JPEGs.
-  std::vector<Work> rounds(const void* jobs, void* scratch, std::uint32_t* rejections,
-                           SyncPointTable sync_points = {}) const;
+  std::vector<KernelArgs> rounds(const void* jobs, void* scratch, std::uint32_t* rejections,
+                                 SyncPointTable sync_points = {}) const;
 
  private:
   struct Round {
-    Work work;
+    KernelArgs args;
     std::size_t first_image = 0;
     std::size_t used_bytes = 0;
 
@@ -68,4 +68,4 @@ class BatchPlan {
   std::uint32_t rows_ = 0;
 };
 
-}  // namespace pinfeed::vision::detail::offload
+}  // namespace pinfeed::vision::detail::gpu

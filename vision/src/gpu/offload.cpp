@@ -14,7 +14,7 @@
 #include "gpu/sync_point_memory.hpp"
 
 namespace pinfeed::vision::detail {
-namespace offload {
+namespace gpu {
 namespace {
 
 constexpr std::string_view kFileField = "_file";
@@ -45,7 +45,7 @@ class ImageStage {
     }
   }
 
-  std::vector<Work> plan(StageBatch& batch, SyncPointTable sync_points) const {
+  std::vector<KernelArgs> plan(StageBatch& batch, SyncPointTable sync_points) const {
     std::vector<OutputJob> outputs = outputs_;
     for (std::size_t view = 0; view < views_.size(); ++view) {
       outputs[view].data = batch.output(views_[view].field).raw_data();
@@ -107,14 +107,14 @@ class ImageStage {
 };
 
 }  // namespace
-}  // namespace offload
+}  // namespace gpu
 
 Schema offload_fields(std::span<const ViewFormat> views) {
-  const auto job_bytes = static_cast<std::int64_t>(offload::job_bytes(views.size()));
-  Schema fields{{std::string(offload::kFileField), DType::uint8, {variable}},
-                {std::string(offload::kJobField), DType::uint8, {job_bytes}}};
+  const auto job_bytes = static_cast<std::int64_t>(gpu::job_bytes(views.size()));
+  Schema fields{{std::string(gpu::kFileField), DType::uint8, {variable}},
+                {std::string(gpu::kJobField), DType::uint8, {job_bytes}}};
   for (const ViewFormat& view : views) {
-    fields.push_back({offload::pixel_field(view), DType::uint8, {variable}});
+    fields.push_back({gpu::pixel_field(view), DType::uint8, {variable}});
   }
   return fields;
 }
@@ -123,38 +123,35 @@ DeviceStage offload_stage(std::span<const ViewFormat> views, std::size_t sync_po
   DeviceStage stage{.name = "images"};
   for (const Field& field : offload_fields(views)) stage.consumes.push_back(field.name);
   for (const ViewFormat& view : views) {
-    stage.name += " (" + offload::spell_out(view) + ")";
-    stage.outputs.push_back({view.field, view.dtype,
-                             view.channels_last ? Shape{view.height, view.width, view.channels}
-                                                : Shape{view.channels, view.height, view.width}});
+    stage.name += " (" + gpu::spell_out(view) + ")";
+    stage.outputs.push_back(view.as_field());
   }
-  const auto images = std::make_shared<const offload::ImageStage>(views);
-  const auto memory =
-      pinfeed::detail::make_process_owned<offload::SyncPointMemory>(sync_points_bytes);
+  const auto images = std::make_shared<const gpu::ImageStage>(views);
+  const auto memory = pinfeed::detail::make_process_owned<gpu::SyncPointMemory>(sync_points_bytes);
   stage.run = [images, memory](StageBatch& batch) {
-    const offload::SyncPointTable points = memory->on_gpu(batch.device(), batch.stream());
-    for (const offload::Work& work : images->plan(batch, points)) {
-      offload::run_on_gpu(work, batch.stream());
+    const gpu::SyncPointTable points = memory->on_gpu(batch.device(), batch.stream());
+    for (const gpu::KernelArgs& args : images->plan(batch, points)) {
+      gpu::run_on_gpu(args, batch.stream());
     }
   };
   stage.run_on_cpu = [images, memory](StageBatch& batch) {
-    for (const offload::Work& work : images->plan(batch, memory->on_host())) {
-      offload::run_on_host(work);
+    for (const gpu::KernelArgs& args : images->plan(batch, memory->on_host())) {
+      gpu::run_on_host(args);
     }
   };
   return stage;
 }
 
 std::span<std::byte> file_buffer(Sample& out, std::size_t size_bytes) {
-  return out.bytes(offload::kFileField, size_bytes);
+  return out.bytes(gpu::kFileField, size_bytes);
 }
 
 bool offload_jpeg(Sample& out, std::span<const std::byte> file, std::span<const ViewPlan> plans) {
-  if (!std::ranges::all_of(plans, offload::covers)) return false;
-  const std::optional<offload::JpegHeader> header = offload::read_covered_header(file);
+  if (!std::ranges::all_of(plans, gpu::covers)) return false;
+  const std::optional<gpu::JpegHeader> header = gpu::read_covered_header(file);
   if (!header) return false;
-  const std::span<std::byte> job = out.bytes(offload::kJobField);
-  if (job.size() != offload::job_bytes(plans.size())) return false;
+  const std::span<std::byte> job = out.bytes(gpu::kJobField);
+  if (job.size() != gpu::job_bytes(plans.size())) return false;
   std::memcpy(job.data(), &*header, sizeof(*header));
   std::memcpy(job.data() + sizeof(*header), plans.data(), plans.size_bytes());
   return true;
@@ -163,7 +160,7 @@ bool offload_jpeg(Sample& out, std::span<const std::byte> file, std::span<const 
 std::span<std::uint8_t> pixel_buffer(Sample& out, std::span<const ViewFormat> views,
                                      std::size_t view) {
   const std::span<std::byte> bytes =
-      out.bytes(offload::pixel_field(views[view]), offload::pixel_bytes(views[view]));
+      out.bytes(gpu::pixel_field(views[view]), gpu::pixel_bytes(views[view]));
   return {reinterpret_cast<std::uint8_t*>(bytes.data()), bytes.size()};
 }
 

@@ -7,7 +7,7 @@
 #include <pinfeed/device_stage.hpp>
 #include <pinfeed/sample.hpp>
 
-#include "steps/view_plan.hpp"
+#include "ops/view_plan.hpp"
 
 // How an image reaches a GPU. For each sample the worker either calls file_buffer() and has
 // offload_jpeg() accept it, or fills pixel_buffer() for every view.

@@ -2,17 +2,14 @@
 
 #include <pinfeed/device.hpp>
 
-#include "gpu/kernels/work.hpp"
+#include "gpu/kernels/jobs.hpp"
 
-namespace pinfeed::vision::detail::offload {
+namespace pinfeed::vision::detail::gpu {
 
 /// Queues the kernels on a stream of the current device. Throws CudaError.
-void run_on_gpu(const Work& work, Stream stream);
-
-/// Throws CudaError.
-void clear_on_gpu_and_wait(void* memory, std::size_t size_bytes, Stream stream);
+void run_on_gpu(const KernelArgs& args, Stream stream);
 
 /// Runs the same kernels here, thread after thread, on host memory.
-void run_on_host(const Work& work);
+void run_on_host(const KernelArgs& args);
 
-}  // namespace pinfeed::vision::detail::offload
+}  // namespace pinfeed::vision::detail::gpu

@@ -4,7 +4,7 @@
 #include "gpu/kernels/all.hpp"
 #include "gpu/run.hpp"
 
-namespace pinfeed::vision::detail::offload {
+namespace pinfeed::vision::detail::gpu {
 namespace {
 
 template <int Threads>
@@ -30,14 +30,14 @@ struct HostTeam {
 
 }  // namespace
 
-void run_on_host(const Work& work) {
+void run_on_host(const KernelArgs& args) {
   for_each_kernel([&]<class Step>() {
     HostTeam<Step::kThreads> team;
     const auto shared = std::make_unique<typename Step::Shared>();
-    for (std::uint32_t block = 0; block < Step::grid(work); ++block) {
-      Step::run(team, *shared, work, block);
+    for (std::uint32_t block = 0; block < Step::grid(args); ++block) {
+      Step::run(team, *shared, args, block);
     }
   });
 }
 
-}  // namespace pinfeed::vision::detail::offload
+}  // namespace pinfeed::vision::detail::gpu

@@ -6,13 +6,12 @@
 #include <limits>
 #include <utility>
 
+#include <pinfeed/detail/gpu.hpp>
 #include <pinfeed/detail/text.hpp>
 #include <pinfeed/memory_tag.hpp>
 #include <pinfeed/out_of_memory_error.hpp>
 
-#include "gpu/run.hpp"
-
-namespace pinfeed::vision::detail::offload {
+namespace pinfeed::vision::detail::gpu {
 namespace {
 
 DeviceBuffer allocate_sync_points(std::size_t size_bytes, Device device, Stream stream) {
@@ -39,7 +38,9 @@ SyncPointTable SyncPointMemory::on_gpu(Device device, Stream stream) {
   DeviceBuffer& kept = on_gpus_[device.index()];
   if (kept.data() == nullptr) {
     DeviceBuffer buffer = allocate_sync_points(slot_count_ * sizeof(SyncPoints), device, stream);
-    clear_on_gpu_and_wait(buffer.data(), buffer.size_bytes(), stream);
+    pinfeed::detail::Driver& driver = pinfeed::detail::gpu(device)->driver();
+    driver.fill_zero(buffer.data(), buffer.size_bytes(), stream);
+    driver.synchronize(stream);
     kept = std::move(buffer);
   }
   return {static_cast<SyncPoints*>(kept.data()), slot_count_};
@@ -51,4 +52,4 @@ SyncPointTable SyncPointMemory::on_host() {
   return {on_host_.data(), slot_count_};
 }
 
-}  // namespace pinfeed::vision::detail::offload
+}  // namespace pinfeed::vision::detail::gpu

@@ -9,7 +9,7 @@
 
 #include "gpu/kernels/sync_points.hpp"
 
-namespace pinfeed::vision::detail::offload {
+namespace pinfeed::vision::detail::gpu {
 
 /// Owns a stage's table of synchronisation points, and makes it when the first batch needs it.
 /// Loaders on several GPUs may share one stage.
@@ -28,4 +28,4 @@ class SyncPointMemory {
   std::vector<SyncPoints> on_host_;
 };
 
-}  // namespace pinfeed::vision::detail::offload
+}  // namespace pinfeed::vision::detail::gpu

@@ -18,11 +18,9 @@ JpegCodes::JpegCodes(std::span<const std::uint8_t, 16> counts, const std::uint8_
 
 JpegCode JpegCodes::code_of(int length, int rank) const {
   const int symbol = symbols_[first_symbol_[length] + rank];
-  const int zeros = symbol >> 4;
-  const int size = symbol & 15;
-  const bool ends = size == 0 && zeros != 15;
+  const int size = value_bits_of(symbol);
   return {static_cast<std::uint8_t>(length + size),
-          static_cast<std::uint8_t>(ends ? JpegCode::kEndOfBlock : zeros + 1),
+          static_cast<std::uint8_t>(advance_of(symbol, CodeClass::ac)),
           static_cast<std::uint16_t>((1 << size) - 1)};
 }
 
@@ -42,8 +40,7 @@ JpegPairs::JpegPairs(const JpegCodes& codes) {
     const int bits = first.bits + second.bits;
     const int advance = first.advance + second.advance;
     pairs_[index] = {first, first.advance};
-    if (advance >= JpegCode::kEndOfBlock || bits - std::countr_one(second.mask) > kLookUpBits)
-      continue;
+    if (advance >= kEndOfBlock || bits - std::countr_one(second.mask) > kLookUpBits) continue;
     pairs_[index] = {
         {static_cast<std::uint8_t>(bits), static_cast<std::uint8_t>(advance), second.mask},
         first.advance,
@@ -56,13 +53,13 @@ JpegLeaps::JpegLeaps(const JpegCodes& codes) {
     codes.for_each(width, [&](JpegCode code, int length, int bits) {
       Leap* const first = &leaps_[(1 << width) + (bits << (width - length))];
       const Leap alone{code.bits, code.advance, 0};
-      if (code.bits >= width || code.advance == JpegCode::kEndOfBlock) {
+      if (code.bits >= width || code.advance == kEndOfBlock) {
         std::fill_n(first, 1 << (width - length), alone);
         return;
       }
       const int rest = 1 << (width - code.bits);
       std::transform(&leaps_[rest], &leaps_[rest] + rest, first, [&](Leap next) {
-        if (next.lead + code.advance >= JpegCode::kEndOfBlock) return alone;
+        if (next.lead + code.advance >= kEndOfBlock) return alone;
         return Leap{static_cast<std::uint8_t>(code.bits + next.bits),
                     static_cast<std::uint8_t>(code.advance + next.advance),
                     static_cast<std::uint16_t>(code.advance + next.lead)};

@@ -5,11 +5,12 @@
 #include <cstdint>
 #include <span>
 
+#include "jpeg/jpeg_rules.hpp"
+
 namespace pinfeed::vision::detail {
 
 /// A Huffman code and the value behind it.
 struct alignas(4) JpegCode {
-  static constexpr std::uint8_t kEndOfBlock = 64;
   /// The advance of what a table has no answer for.
   static constexpr std::uint8_t kUnknown = 128;
 

@@ -15,14 +15,7 @@ constexpr unsigned kLastCoefficient = 63;
 /// The place in the block of each coefficient in zigzag order.
 constexpr std::array<std::uint8_t, 64> kZigzagPlaces = [] {
   std::array<std::uint8_t, 64> places{};
-  std::size_t next = 0;
-  for (int diagonal = 0; diagonal < 15; ++diagonal) {
-    for (int step = 0; step <= diagonal; ++step) {
-      const int x = diagonal % 2 == 0 ? step : diagonal - step;
-      const int y = diagonal - x;
-      if (x < 8 && y < 8) places[next++] = static_cast<std::uint8_t>(8 * y + x);
-    }
-  }
+  for (std::uint8_t place = 0; place < 64; ++place) places[zigzag_index(place)] = place;
   return places;
 }();
 

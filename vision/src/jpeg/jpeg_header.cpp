@@ -5,7 +5,7 @@
 #include <numeric>
 #include <string_view>
 
-namespace pinfeed::vision::detail::offload {
+namespace pinfeed::vision::detail::gpu {
 namespace {
 
 using Bytes = std::span<const std::uint8_t>;
@@ -259,4 +259,4 @@ std::optional<JpegHeader> read_covered_header(std::span<const std::byte> file) {
   return reader.header();
 }
 
-}  // namespace pinfeed::vision::detail::offload
+}  // namespace pinfeed::vision::detail::gpu

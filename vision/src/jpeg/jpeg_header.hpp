@@ -6,7 +6,7 @@
 #include <optional>
 #include <span>
 
-namespace pinfeed::vision::detail::offload {
+namespace pinfeed::vision::detail::gpu {
 
 /// Keeps every bit position within 32 bits.
 inline constexpr std::size_t kMaxFileBytes = std::size_t{256} << 20;
@@ -53,4 +53,4 @@ struct JpegHeader {
 /// Nothing for a file that the kernels do not cover, or that libjpeg or Pillow might refuse.
 std::optional<JpegHeader> read_covered_header(std::span<const std::byte> file);
 
-}  // namespace pinfeed::vision::detail::offload
+}  // namespace pinfeed::vision::detail::gpu

@@ -6,10 +6,10 @@
 #include <cstdint>
 #include <cstring>
 
-// The kernels in this folder compile for the GPU and for the host, and this file holds all that
-// differs between the two.
+// The arithmetic in this folder and the kernels compile for the GPU and for the host, and this
+// file holds all that differs between the two.
 //
-// A kernel is a struct with kThreads, the Shared memory of one block, and run(team, shared, work,
+// A kernel is a struct with kThreads, the Shared memory of one block, and run(team, shared, args,
 // block). The `team` stands for the block's threads, and each of its calls ends with a barrier:
 //   team.each(f)                      calls f(thread) for every thread
 //   team.any(f)                       the same, and tells whether any call returned true
@@ -30,7 +30,7 @@
 #define PINFEED_NO_UNROLL
 #endif
 
-namespace pinfeed::vision::detail::offload {
+namespace pinfeed::vision::detail {
 
 /// Values that move in one memory access.
 template <class T, int Size>
@@ -148,4 +148,4 @@ PINFEED_HD void copy_together(void* to, const void* from, int bytes, int thread,
   }
 }
 
-}  // namespace pinfeed::vision::detail::offload
+}  // namespace pinfeed::vision::detail

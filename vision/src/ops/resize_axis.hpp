@@ -1,9 +1,9 @@
 #pragma once
 
-#include "ops/portable.hpp"
-#include "steps/view_plan.hpp"
+#include "ops/pixel.hpp"
+#include "ops/view_plan.hpp"
 
-namespace pinfeed::vision::detail::offload {
+namespace pinfeed::vision::detail {
 
 /// The source pixels of one output pixel.
 struct alignas(8) Taps {
@@ -20,10 +20,10 @@ class ResizeAxis {
   static constexpr int kWeightBits = 22;
 
   PINFEED_HD static ResizeAxis across(const ViewPlan& plan) {
-    return {plan.kernel, plan.crop.width, plan.resized_width, plan.window.x, plan.window.width};
+    return {plan.filter, plan.crop.width, plan.resized_width, plan.window.x, plan.window.width};
   }
   PINFEED_HD static ResizeAxis down(const ViewPlan& plan) {
-    return {plan.kernel, plan.crop.height, plan.resized_height, plan.window.y, plan.window.height};
+    return {plan.filter, plan.crop.height, plan.resized_height, plan.window.y, plan.window.height};
   }
 
   PINFEED_HD int outputs() const { return outputs_; }
@@ -46,8 +46,8 @@ class ResizeAxis {
     return {first, taps(outputs_ - 1).end() - first};
   }
 
-  /// Writes the weight of tap t to weights[t * outputs()].
-  PINFEED_HD void weigh(int output, Taps span, std::int32_t* weights) const {
+  /// Writes the weight of tap t to weights[t * stride].
+  PINFEED_HD void weigh(int output, Taps span, std::int32_t* weights, int stride) const {
     if (in_ == out_) {
       *weights = 1 << kWeightBits;
       return;
@@ -55,17 +55,17 @@ class ResizeAxis {
     const double step = 1.0 / larger(scale_, 1.0);
     const double middle = centre(output);
     double total = 0;
-    for (int x = span.first; x < span.end(); ++x) total += filter((x - middle + 0.5) * step);
-    for (int x = span.first; x < span.end(); ++x, weights += outputs_) {
-      double weight = filter((x - middle + 0.5) * step);
+    for (int x = span.first; x < span.end(); ++x) total += shape((x - middle + 0.5) * step);
+    for (int x = span.first; x < span.end(); ++x, weights += stride) {
+      double weight = shape((x - middle + 0.5) * step);
       if (total != 0) weight /= total;
       *weights = static_cast<int>((weight < 0 ? -0.5 : 0.5) + weight * (1 << kWeightBits));
     }
   }
 
  private:
-  PINFEED_HD ResizeAxis(Kernel kernel, int in, int out, int offset, int outputs)
-      : cubic_(kernel == Kernel::bicubic),
+  PINFEED_HD ResizeAxis(Interpolation filter, int in, int out, int offset, int outputs)
+      : cubic_(filter == Interpolation::bicubic),
         in_(in),
         out_(out),
         offset_(offset),
@@ -75,7 +75,7 @@ class ResizeAxis {
 
   PINFEED_HD double centre(int output) const { return (offset_ + output + 0.5) * scale_; }
 
-  PINFEED_HD double filter(double x) const {
+  PINFEED_HD double shape(double x) const {
     if (x < 0) x = -x;
     if (!cubic_) return x < 1 ? 1 - x : 0;
     if (x < 1) return (1.5 * x - 2.5) * x * x + 1;
@@ -91,17 +91,6 @@ class ResizeAxis {
   double support_;
 };
 
-/// A pixel is a word with red in its lowest byte, then green and blue.
-PINFEED_HD std::uint32_t pack_pixel(std::uint32_t red, std::uint32_t green, std::uint32_t blue) {
-  return red | green << 8 | blue << 16;
-}
-
-/// Pillow's "L", in all three channels.
-PINFEED_HD std::uint32_t grey_pixel(std::uint32_t pixel) {
-  const int sum = byte_of(pixel, 0) * 19595 + byte_of(pixel, 1) * 38470 + byte_of(pixel, 2) * 7471;
-  return static_cast<std::uint32_t>((sum + 0x8000) >> 16) * 0x010101;
-}
-
 /// The weighted sum of one pass of the resize.
 class PixelSum {
  public:
@@ -112,8 +101,8 @@ class PixelSum {
   }
   PINFEED_HD std::uint32_t pixel() const {
     constexpr int kBits = ResizeAxis::kWeightBits;
-    return pack_pixel(clamp_byte(red_ >> kBits), clamp_byte(green_ >> kBits),
-                      clamp_byte(blue_ >> kBits));
+    return rgb_pixel(clamp_byte(red_ >> kBits), clamp_byte(green_ >> kBits),
+                     clamp_byte(blue_ >> kBits));
   }
 
  private:
@@ -123,4 +112,4 @@ class PixelSum {
   int blue_ = kHalf;
 };
 
-}  // namespace pinfeed::vision::detail::offload
+}  // namespace pinfeed::vision::detail

@@ -3,7 +3,7 @@
 #include <pinfeed/rng.hpp>
 #include <pinfeed/vision/transform.hpp>
 
-#include "steps/view_plan.hpp"
+#include "ops/view_plan.hpp"
 
 // torchvision's arithmetic for sizes and crops. The order of the draws is part of what a seed
 // means, so it must stay as it is.

@@ -2,7 +2,7 @@
 
 #include <pinfeed/vision/transform.hpp>
 
-#include "steps/view_plan.hpp"
+#include "ops/view_plan.hpp"
 
 namespace pinfeed::vision::detail {
 

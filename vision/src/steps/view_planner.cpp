@@ -3,14 +3,14 @@
 #include <utility>
 
 #include "cpu/raster.hpp"
-#include "steps/orientation.hpp"
+#include "ops/orientation.hpp"
 #include "steps/step_geometry.hpp"
 
 namespace pinfeed::vision::detail {
 namespace {
 
 Rect mirrored_rect(Rect rect, Size image, bool horizontally, bool vertically) {
-  return Turn{false, horizontally, vertically}.to_stored(rect, image);
+  return Orientation{false, horizontally, vertically}.to_stored(rect, image);
 }
 
 /// Whether `inner`, counted from the start of `outer`, would bring back pixels of an axis of
@@ -27,7 +27,7 @@ ViewPlanner::ViewPlanner(std::span<const Step> steps, Size stored, std::uint8_t 
     : steps_(steps),
       rng_(rng),
       orientation_(orientation),
-      size_(Turn::from_exif(orientation).turned(stored)) {
+      size_(Orientation::from_exif(orientation).turned(stored)) {
   geometry_.width = size_.width;
   geometry_.height = size_.height;
 }
@@ -117,7 +117,7 @@ bool ViewPlanner::merge_resize(PendingResize resize) {
   if (resized_) return false;
 
   // Rounded weights are not quite symmetric, so an earlier flip must stay before the resize.
-  Turn turn = Turn::from_exif(plan_.orientation);
+  Orientation turn = Orientation::from_exif(plan_.orientation);
   turn.mirror_x = turn.mirror_x != plan_.flip_x;
   turn.mirror_y = turn.mirror_y != plan_.flip_y;
   plan_.orientation = turn.exif();
@@ -133,8 +133,7 @@ bool ViewPlanner::merge_resize(PendingResize resize) {
   const bool vertical_first = is_tall && rows_lost > 0;
   size_ = vertical_first ? Size(resize.size.height, size_.width) : resize.size;
   resized_ = true;
-  plan_.kernel =
-      resize.interpolation == Interpolation::bicubic ? Kernel::bicubic : Kernel::bilinear;
+  plan_.filter = resize.interpolation;
   plan_.resized_width = size_.width;
   plan_.resized_height = size_.height;
   plan_.window = whole_rect(size_);

@@ -7,7 +7,7 @@
 #include <pinfeed/rng.hpp>
 #include <pinfeed/vision/transform.hpp>
 
-#include "steps/view_plan.hpp"
+#include "ops/view_plan.hpp"
 
 namespace pinfeed::vision::detail {
 

@@ -6,7 +6,7 @@
 #include "gpu/kernels/all.hpp"
 #include "gpu/run.hpp"
 
-namespace pinfeed::vision::detail::offload {
+namespace pinfeed::vision::detail::gpu {
 namespace {
 
 template <int Threads>
@@ -55,10 +55,10 @@ constexpr int resident_blocks() {
 
 template <class Step>
 __global__ void __launch_bounds__(Step::kThreads, resident_blocks<Step>())
-    image_kernel(const __grid_constant__ Work work) {
+    image_kernel(const __grid_constant__ KernelArgs args) {
   extern __shared__ Words4 shared_memory[];
   GpuTeam<Step::kThreads> team;
-  Step::run(team, *reinterpret_cast<typename Step::Shared*>(shared_memory), work, blockIdx.x);
+  Step::run(team, *reinterpret_cast<typename Step::Shared*>(shared_memory), args, blockIdx.x);
 }
 
 namespace {
@@ -72,35 +72,27 @@ void check_launch(cudaError_t status) {
 }
 
 template <class Step>
-void launch(Work work, Stream stream) {
-  if (Step::grid(work) == 0) return;
+void launch(KernelArgs args, Stream stream) {
+  if (Step::grid(args) == 0) return;
   const auto kernel = image_kernel<Step>;
   // NOLINTNEXTLINE(misc-const-correctness): some steps change it
   std::size_t shared_bytes = sizeof(typename Step::Shared);
-  if constexpr (requires { Step::shared_bytes(work); }) {
+  if constexpr (requires { Step::shared_bytes(args); }) {
     // More than 48 KiB must be asked for, on each device.
     check_launch(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
                                       static_cast<int>(shared_bytes)));
-    shared_bytes = Step::shared_bytes(work);
+    shared_bytes = Step::shared_bytes(args);
   }
-  void* arguments = &work;
+  void* arguments = &args;
   // CUDA 12.4 cannot deduce the type.
-  check_launch(cudaLaunchKernel<void(Work)>(kernel, Step::grid(work), Step::kThreads, &arguments,
-                                            shared_bytes, stream));
+  check_launch(cudaLaunchKernel<void(KernelArgs)>(kernel, Step::grid(args), Step::kThreads,
+                                                  &arguments, shared_bytes, stream));
 }
 
 }  // namespace
 
-void run_on_gpu(const Work& work, Stream stream) {
-  for_each_kernel([&]<class Step>() { launch<Step>(work, stream); });
+void run_on_gpu(const KernelArgs& args, Stream stream) {
+  for_each_kernel([&]<class Step>() { launch<Step>(args, stream); });
 }
 
-void clear_on_gpu_and_wait(void* memory, std::size_t size_bytes, Stream stream) {
-  cudaError_t status = cudaMemsetAsync(memory, 0, size_bytes, stream);
-  if (status == cudaSuccess) status = cudaStreamSynchronize(stream);
-  if (status == cudaSuccess) return;
-  cudaGetLastError();
-  throw CudaError(std::string("device memory could not be cleared: ") + cudaGetErrorString(status));
-}
-
-}  // namespace pinfeed::vision::detail::offload
+}  // namespace pinfeed::vision::detail::gpu

@@ -6,7 +6,7 @@
 #include "gpu/kernels/rows.hpp"
 #include "gpu/kernels/scan.hpp"
 
-namespace pinfeed::vision::detail::offload {
+namespace pinfeed::vision::detail::gpu {
 
 /// Calls launch.template operator()<Kernel>() for each kernel in turn.
 template <class Launch>
@@ -18,4 +18,4 @@ void for_each_kernel(const Launch& launch) {
   launch.template operator()<OutputKernel>();
 }
 
-}  // namespace pinfeed::vision::detail::offload
+}  // namespace pinfeed::vision::detail::gpu

@@ -2,7 +2,7 @@
 
 #include "gpu/kernels/walk.hpp"
 
-namespace pinfeed::vision::detail::offload {
+namespace pinfeed::vision::detail::gpu {
 
 /// Visits a walk that knows where it is. Enters the wanted blocks in the image's index, and checks
 /// the restart markers and the scan's end.
@@ -78,4 +78,4 @@ class BlockIndexer {
   bool misplaced_marker_ = false;
 };
 
-}  // namespace pinfeed::vision::detail::offload
+}  // namespace pinfeed::vision::detail::gpu

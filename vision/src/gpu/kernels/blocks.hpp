@@ -3,7 +3,7 @@
 #include "gpu/kernels/chunk.hpp"
 #include "gpu/kernels/idct.hpp"
 
-namespace pinfeed::vision::detail::offload {
+namespace pinfeed::vision::detail::gpu {
 
 /// Turns the indexed 8 x 8 blocks into samples. A thread owns one of them, from its bits to its
 /// samples, so coefficients never reach device memory. A block of threads owns a tile: a run of
@@ -19,17 +19,18 @@ struct BlocksKernel {
     alignas(16) std::array<std::int16_t, std::size_t{64} * kThreads> coefficients;
   };
 
-  static std::uint32_t grid(const Work& work) { return work.block_tile_count; }
+  static std::uint32_t grid(const KernelArgs& args) { return args.block_tile_count; }
 
   PINFEED_HD static int count_tiles(const ImageJob& image, int component) {
     return divide_up(image.blocks_across(component) * image.blocks_down(component), kThreads);
   }
 
   template <class Team>
-  PINFEED_HD static void run(Team& team, Shared& shared, const Work& work, std::uint32_t block) {
-    const std::uint32_t image_index = work.at<std::uint32_t>(work.block_tile_owners_at)[block];
-    const ImageJob& image = work.images[image_index];
-    const ImageTables& tables = work.tables(image_index);
+  PINFEED_HD static void run(Team& team, Shared& shared, const KernelArgs& args,
+                             std::uint32_t block) {
+    const std::uint32_t image_index = args.at<std::uint32_t>(args.block_tile_owners_at)[block];
+    const ImageJob& image = args.images[image_index];
+    const ImageTables& tables = args.tables(image_index);
     if (tables.damaged != 0) return;
     int tile = static_cast<int>(block - image.block_tiles.first);
     int c = 0;
@@ -49,8 +50,8 @@ struct BlocksKernel {
       const int number = tile * kThreads + thread;
       const int x = number % image.blocks_across(c);
       const int y = number / image.blocks_across(c);
-      if (y < image.blocks_down(c) && !decode(shared, work, image, c, x, y, thread)) {
-        set_bits(work.rejections[image.row], 1);
+      if (y < image.blocks_down(c) && !decode(shared, args, image, c, x, y, thread)) {
+        set_bits(args.rejections[image.row], 1);
       }
     });
   }
@@ -70,13 +71,13 @@ struct BlocksKernel {
     return mcu * header.blocks_per_mcu() + first + ((y & tall) << wide) + (x & wide);
   }
 
-  PINFEED_HD static bool decode(Shared& shared, const Work& work, const ImageJob& image, int c,
-                                int x, int y, int thread) {
-    const BlockEntry entry = work.at<BlockEntry>(image.index_at)[entry_of(image, c, x, y)];
+  PINFEED_HD static bool decode(Shared& shared, const KernelArgs& args, const ImageJob& image,
+                                int c, int x, int y, int thread) {
+    const BlockEntry entry = args.at<BlockEntry>(image.index_at)[entry_of(image, c, x, y)];
     const auto* stream =
-        work.at<std::uint32_t>(work.streams_at + std::size_t{image.chunks.first} * kStreamBytes);
+        args.at<std::uint32_t>(args.streams_at + std::size_t{image.chunks.first} * kStreamBytes);
     const std::size_t pitch = std::size_t{8} * image.blocks_across(c);
-    std::uint8_t* samples = work.at<std::uint8_t>(image.plane_at[c]) + 8 * (y * pitch + x);
+    std::uint8_t* samples = args.at<std::uint8_t>(image.plane_at[c]) + 8 * (y * pitch + x);
 
     std::int16_t* column = &shared.coefficients[column_of(thread)];
     const bool valid = read_coefficients(shared, stream, entry, column);
@@ -119,4 +120,4 @@ struct BlocksKernel {
   }
 };
 
-}  // namespace pinfeed::vision::detail::offload
+}  // namespace pinfeed::vision::detail::gpu

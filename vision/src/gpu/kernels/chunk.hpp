@@ -1,11 +1,11 @@
 #pragma once
 
-#include "gpu/kernels/work.hpp"
+#include "gpu/kernels/jobs.hpp"
 
 // A scan is cut into chunks. One block of threads takes the byte stuffing out of a chunk and keeps
 // the result in shared memory.
 
-namespace pinfeed::vision::detail::offload {
+namespace pinfeed::vision::detail::gpu {
 
 inline constexpr int kChunkThreads = 128;
 /// Of 16 bytes. With this many, four chunks and their tables fit in a Hopper multiprocessor.
@@ -191,4 +191,4 @@ class Unstuffer {
   int vectors_ = 0;
 };
 
-}  // namespace pinfeed::vision::detail::offload
+}  // namespace pinfeed::vision::detail::gpu

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "gpu/kernels/work.hpp"
+#include "gpu/kernels/jobs.hpp"
 
-namespace pinfeed::vision::detail::offload {
+namespace pinfeed::vision::detail::gpu {
 
 struct Point {
   int x;
@@ -27,10 +27,10 @@ PINFEED_HD Point stored_point(Point point, Point size, int orientation) {
 /// its fixed-point colour conversion.
 class PixelReader {
  public:
-  PINFEED_HD PixelReader(const Work& work, const ImageJob& image)
-      : luma_(work.at<std::uint8_t>(image.plane_at[0])),
-        blue_(work.at<std::uint8_t>(image.plane_at[1])),
-        red_(work.at<std::uint8_t>(image.plane_at[2])),
+  PINFEED_HD PixelReader(const KernelArgs& args, const ImageJob& image)
+      : luma_(args.at<std::uint8_t>(image.plane_at[0])),
+        blue_(args.at<std::uint8_t>(image.plane_at[1])),
+        red_(args.at<std::uint8_t>(image.plane_at[2])),
         origin_{image.mcus.x * image.header.mcu_width(), image.mcus.y * image.header.mcu_height()},
         luma_pitch_(8 * image.blocks_across(0)),
         chroma_pitch_(8 * image.blocks_across(1)),
@@ -73,9 +73,9 @@ class PixelReader {
 
   PINFEED_HD static std::uint32_t to_rgb(int luma, int blue, int red) {
     const int base = (luma << 16) + 0x8000;
-    return pack_pixel(clamp_byte((base + 91881 * red) >> 16),
-                      clamp_byte((base - 22554 * blue - 46802 * red) >> 16),
-                      clamp_byte((base + 116130 * blue) >> 16));
+    return rgb_pixel(clamp_byte((base + 91881 * red) >> 16),
+                     clamp_byte((base - 22554 * blue - 46802 * red) >> 16),
+                     clamp_byte((base + 116130 * blue) >> 16));
   }
 
   PINFEED_HD static Four four(const std::uint8_t* samples) {
@@ -151,4 +151,4 @@ class PixelReader {
   Point last_chroma_;
 };
 
-}  // namespace pinfeed::vision::detail::offload
+}  // namespace pinfeed::vision::detail::gpu

@@ -3,7 +3,7 @@
 #include "gpu/kernels/huffman.hpp"
 #include "jpeg/jpeg_header.hpp"
 
-namespace pinfeed::vision::detail::offload {
+namespace pinfeed::vision::detail::gpu {
 
 /// The bits of an MCU that only repeats its neighbour's colour. A blank page or a black bar is a
 /// long run of them, in which a decoder that is out of step stays so for ever.
@@ -68,4 +68,4 @@ class FlatMcu {
   std::uint32_t bits_ = 0;
 };
 
-}  // namespace pinfeed::vision::detail::offload
+}  // namespace pinfeed::vision::detail::gpu

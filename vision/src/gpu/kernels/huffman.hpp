@@ -1,16 +1,13 @@
 #pragma once
 
-#include "ops/portable.hpp"
+#include "jpeg/jpeg_rules.hpp"
 
-namespace pinfeed::vision::detail::offload {
+namespace pinfeed::vision::detail::gpu {
 
 /// What a Huffman code means, packed so that one look-up moves a decoder on.
 struct Symbol {
   /// Zero where a table holds no answer.
   std::uint32_t packed = 0;
-
-  /// Moves past the end of any block.
-  static constexpr int kEndOfBlock = 64;
 
   PINFEED_HD static Symbol make(int code_bits, int value_bits, int advance) {
     return {static_cast<std::uint32_t>(advance << 9 | value_bits << 5 | (code_bits + value_bits))};
@@ -29,8 +26,6 @@ struct Symbol {
   }
 };
 
-enum class CodeClass { dc, ac };
-
 /// Finds the code that the 16 bits of `prefix` begin with, in a table as the file has it: 16 counts
 /// and then the symbols. Zero if there is none.
 PINFEED_HD Symbol search_code(const std::uint8_t* table, CodeClass kind, std::uint32_t prefix) {
@@ -42,10 +37,7 @@ PINFEED_HD Symbol search_code(const std::uint8_t* table, CodeClass kind, std::ui
     const int rank = static_cast<int>(prefix >> (16 - length)) - first_code;
     if (rank < count) {
       const int symbol = table[first_symbol + rank];
-      const int zeros = symbol >> 4;
-      const int size = symbol & 15;
-      const bool ends = kind == CodeClass::ac && size == 0 && zeros != 15;
-      return Symbol::make(length, size, ends ? Symbol::kEndOfBlock : zeros + 1);
+      return Symbol::make(length, value_bits_of(symbol), advance_of(symbol, kind));
     }
     first_code = (first_code + count) * 2;
     first_symbol += count;
@@ -88,7 +80,7 @@ struct alignas(16) CodeTable {
     const Symbol symbol = search_code(in_file, Kind, window >> 16);
     if (symbol.packed != 0) return symbol;
     damaged = true;
-    return Symbol::make(16, 0, Symbol::kEndOfBlock);
+    return Symbol::make(16, 0, kEndOfBlock);
   }
 
   PINFEED_HD Symbol decode(std::uint32_t window, bool& damaged) const {
@@ -138,4 +130,4 @@ class BitWindow {
   std::uint32_t used_bits_ = 0;
 };
 
-}  // namespace pinfeed::vision::detail::offload
+}  // namespace pinfeed::vision::detail::gpu

@@ -5,7 +5,7 @@
 // The inverse DCT of Loeffler, Ligtenberg and Moschytz, with the 13-bit constants and the roundings
 // of libjpeg's "islow".
 
-namespace pinfeed::vision::detail::offload {
+namespace pinfeed::vision::detail::gpu {
 
 /// Signed values, held unsigned because sums may wrap on the way to a result that fits.
 using BlockValues = std::array<std::uint32_t, 64>;
@@ -64,4 +64,4 @@ PINFEED_HD bool inverse_dct(BlockValues& block, std::uint8_t* samples, std::size
   return all_bits < 1024;
 }
 
-}  // namespace pinfeed::vision::detail::offload
+}  // namespace pinfeed::vision::detail::gpu

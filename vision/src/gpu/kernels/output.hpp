@@ -1,8 +1,8 @@
 #pragma once
 
-#include "gpu/kernels/work.hpp"
+#include "gpu/kernels/jobs.hpp"
 
-namespace pinfeed::vision::detail::offload {
+namespace pinfeed::vision::detail::gpu {
 
 /// The vertical pass of the resize, or a worker's finished pixels; then normalisation, dtype and
 /// layout. A thread owns quads, which are four pixels in a row, and a block a run of one view's.
@@ -13,28 +13,29 @@ struct OutputKernel {
   static constexpr int kQuadsPerTile = 7 * kThreads;
 
   struct Shared {
-    alignas(16) std::array<std::array<std::uint32_t, 256>, 3> levels;
+    alignas(16) Levels levels;
   };
 
-  static std::uint32_t grid(const Work& work) {
-    return work.row_count * work.view_count * work.output_tiles_per_view;
+  static std::uint32_t grid(const KernelArgs& args) {
+    return args.row_count * args.view_count * args.output_tiles_per_view;
   }
 
   PINFEED_HD static int count_quads(int width, int height) { return divide_up(width, 4) * height; }
 
   template <class Team>
-  PINFEED_HD static void run(Team& team, Shared& shared, const Work& work, std::uint32_t block) {
-    const std::uint32_t index = block / work.output_tiles_per_view;
-    const int first = static_cast<int>(block % work.output_tiles_per_view) * kQuadsPerTile;
-    const OutputJob& output = work.outputs[index % work.view_count];
-    const std::size_t row = work.first_row + index / work.view_count;
+  PINFEED_HD static void run(Team& team, Shared& shared, const KernelArgs& args,
+                             std::uint32_t block) {
+    const std::uint32_t index = block / args.output_tiles_per_view;
+    const int first = static_cast<int>(block % args.output_tiles_per_view) * kQuadsPerTile;
+    const OutputJob& output = args.outputs[index % args.view_count];
+    const std::size_t row = args.first_row + index / args.view_count;
     if (first >= count_quads(output.width, output.height)) return;
 
     team.each([&](int thread) {
       copy_together(&shared.levels, &output.levels, sizeof(shared.levels), thread, kThreads);
     });
     team.each([&](int thread) {
-      const Source source(work, work.views[index], output);
+      const Source source(args, args.views[index], output);
       if (output.element_bytes == 1) {
         write_tile(shared, source, Target<std::uint8_t>(output, row), first, thread);
       } else if (output.element_bytes == 2) {
@@ -49,11 +50,11 @@ struct OutputKernel {
   /// The uint8 pixels of a view.
   class Source {
    public:
-    PINFEED_HD Source(const Work& work, const ViewJob& view, const OutputJob& output)
+    PINFEED_HD Source(const KernelArgs& args, const ViewJob& view, const OutputJob& output)
         : finished_(view.pixels),
-          rows_(work.at<Words4>(view.rows_at)),
-          taps_(work.at<Taps>(view.down.taps_at)),
-          weights_(work.at<std::int32_t>(view.down.weights_at)),
+          rows_(args.at<Words4>(view.rows_at)),
+          taps_(args.at<Taps>(view.down.taps_at)),
+          weights_(args.at<std::int32_t>(view.down.weights_at)),
           first_row_(view.rows.first),
           width_(output.width),
           height_(output.height),
@@ -71,9 +72,8 @@ struct OutputKernel {
       PINFEED_UNROLL
       for (int i = 0; i < 4; ++i) {
         const int at = (y * width_ + smaller(x + i, width_ - 1)) * channels_;
-        pixels[i] = channels_ == 1
-                        ? finished_[at]
-                        : pack_pixel(finished_[at], finished_[at + 1], finished_[at + 2]);
+        pixels[i] = channels_ == 1 ? finished_[at]
+                                   : rgb_pixel(finished_[at], finished_[at + 1], finished_[at + 2]);
       }
       return pixels;
     }
@@ -93,7 +93,7 @@ struct OutputKernel {
       for (int i = 0; i < 4; ++i) pixels[i] = sums[i].pixel();
       if (grey_) {
         PINFEED_UNROLL
-        for (int i = 0; i < 4; ++i) pixels[i] = grey_pixel(pixels[i]);
+        for (int i = 0; i < 4; ++i) pixels[i] = to_grey(pixels[i]);
       }
       return pixels;
     }
@@ -171,4 +171,4 @@ struct OutputKernel {
   }
 };
 
-}  // namespace pinfeed::vision::detail::offload
+}  // namespace pinfeed::vision::detail::gpu

@@ -1,8 +1,9 @@
 #pragma once
 
-#include "gpu/kernels/work.hpp"
+#include "gpu/kernels/jobs.hpp"
+#include "jpeg/jpeg_rules.hpp"
 
-namespace pinfeed::vision::detail::offload {
+namespace pinfeed::vision::detail::gpu {
 
 /// Builds every table that the other kernels read, so that the host builds none.
 /// A block owns one image, or one view of one row. A thread owns table entries.
@@ -11,18 +12,18 @@ struct PrepareKernel {
   static constexpr int kBlocksPerProcessor = 4;
   struct Shared {};
 
-  static std::uint32_t grid(const Work& work) {
-    return work.image_count == 0 ? 0 : work.image_count + work.row_count * work.view_count;
+  static std::uint32_t grid(const KernelArgs& args) {
+    return args.image_count == 0 ? 0 : args.image_count + args.row_count * args.view_count;
   }
 
   template <class Team>
-  PINFEED_HD static void run(Team& team, Shared& /*shared*/, const Work& work,
+  PINFEED_HD static void run(Team& team, Shared& /*shared*/, const KernelArgs& args,
                              std::uint32_t block) {
     team.each([&](int thread) {
-      if (block < work.image_count) {
-        prepare_image(work, block, thread);
+      if (block < args.image_count) {
+        prepare_image(args, block, thread);
       } else {
-        prepare_view(work, block - work.image_count, thread);
+        prepare_view(args, block - args.image_count, thread);
       }
     });
   }
@@ -33,9 +34,9 @@ struct PrepareKernel {
     for (std::uint32_t i = thread; i < range.count; i += kThreads) owners[range.first + i] = job;
   }
 
-  PINFEED_HD static void prepare_image(const Work& work, std::uint32_t index, int thread) {
-    const ImageJob& image = work.images[index];
-    ImageTables& tables = work.tables(index);
+  PINFEED_HD static void prepare_image(const KernelArgs& args, std::uint32_t index, int thread) {
+    const ImageJob& image = args.images[index];
+    ImageTables& tables = args.tables(index);
     for (int c = 0; c < image.header.table_count; ++c) {
       const JpegComponent& component = image.header.components[c];
       tables.codes[c].dc.fill(image.file + component.dc_at, thread, kThreads);
@@ -44,30 +45,18 @@ struct PrepareKernel {
     if (const int c = thread / 64; c < image.header.component_count) {
       const std::uint8_t* table = image.file + image.header.components[c].quantisation_at;
       const int place = thread % 64;
-      const int k = zigzag_index(place % 8, place / 8);
+      const int k = zigzag_index(place);
       tables.dequantisers[c].entries[k] = {quantisation_step(table, k),
                                            static_cast<std::uint32_t>(place)};
     }
 
-    claim(work.at<std::uint32_t>(work.chunk_owners_at), image.chunks, index, thread);
-    claim(work.at<std::uint32_t>(work.block_tile_owners_at), image.block_tiles, index, thread);
+    claim(args.at<std::uint32_t>(args.chunk_owners_at), image.chunks, index, thread);
+    claim(args.at<std::uint32_t>(args.block_tile_owners_at), image.block_tiles, index, thread);
     for (std::uint32_t i = thread; i < image.chunks.count; i += kThreads) {
-      work.at<ChunkLink>(work.links_at)[image.chunks.first + i].state = 0;
+      args.at<ChunkLink>(args.links_at)[image.chunks.first + i].state = 0;
     }
     if (thread == 0) tables.damaged = tables.chunks_taken = 0;
     if (thread == kThreads - 1) tables.flat_mcu = FlatMcu::of(image.header, image.file);
-  }
-
-  /// The zigzag runs along the diagonals, up and down in turn, and is symmetric about its middle.
-  PINFEED_HD static int zigzag_index(int x, int y) {
-    const bool second_half = x + y > 7;
-    if (second_half) {
-      x = 7 - x;
-      y = 7 - y;
-    }
-    const int diagonal = x + y;
-    const int index = diagonal * (diagonal + 1) / 2 + (diagonal % 2 == 0 ? x : y);
-    return second_half ? 63 - index : index;
   }
 
   PINFEED_HD static int quantisation_step(const std::uint8_t* table, int k) {
@@ -75,22 +64,22 @@ struct PrepareKernel {
     return wide ? table[1 + 2 * k] << 8 | table[2 + 2 * k] : table[1 + k];
   }
 
-  PINFEED_HD static void prepare_view(const Work& work, std::uint32_t index, int thread) {
-    const ViewJob& view = work.views[index];
+  PINFEED_HD static void prepare_view(const KernelArgs& args, std::uint32_t index, int thread) {
+    const ViewJob& view = args.views[index];
     if (view.pixels != nullptr) return;
-    claim(work.at<std::uint32_t>(work.row_tile_owners_at), view.row_tiles, index, thread);
-    prepare_axis(work, ResizeAxis::across(view.plan), view.across, thread);
-    prepare_axis(work, ResizeAxis::down(view.plan), view.down, thread);
+    claim(args.at<std::uint32_t>(args.row_tile_owners_at), view.row_tiles, index, thread);
+    prepare_axis(args, ResizeAxis::across(view.plan), view.across, thread);
+    prepare_axis(args, ResizeAxis::down(view.plan), view.down, thread);
   }
 
-  PINFEED_HD static void prepare_axis(const Work& work, const ResizeAxis& axis, AxisJob job,
+  PINFEED_HD static void prepare_axis(const KernelArgs& args, const ResizeAxis& axis, AxisJob job,
                                       int thread) {
     for (int output = thread; output < axis.outputs(); output += kThreads) {
       const Taps taps = axis.taps(output);
-      work.at<Taps>(job.taps_at)[output] = taps;
-      axis.weigh(output, taps, work.at<std::int32_t>(job.weights_at) + output);
+      args.at<Taps>(job.taps_at)[output] = taps;
+      axis.weigh(output, taps, args.at<std::int32_t>(job.weights_at) + output, axis.outputs());
     }
   }
 };
 
-}  // namespace pinfeed::vision::detail::offload
+}  // namespace pinfeed::vision::detail::gpu

@@ -2,7 +2,7 @@
 
 #include "gpu/kernels/colour.hpp"
 
-namespace pinfeed::vision::detail::offload {
+namespace pinfeed::vision::detail::gpu {
 
 /// Upsampling, colour conversion, orientation, crop and the horizontal pass of the resize. A block
 /// owns a tile: a few rows of a view's crop, and a run of output columns. It converts the tile's
@@ -20,7 +20,7 @@ struct RowsKernel {
     alignas(16) std::array<std::array<std::uint32_t, kTileWidth>, kTileRows> pixels;
   };
 
-  static std::uint32_t grid(const Work& work) { return work.row_tile_count; }
+  static std::uint32_t grid(const KernelArgs& args) { return args.row_tile_count; }
 
   /// The most output columns whose source fits in a tile.
   static int max_columns(const ResizeAxis& axis) {
@@ -29,17 +29,18 @@ struct RowsKernel {
   }
 
   template <class Team>
-  PINFEED_HD static void run(Team& team, Shared& shared, const Work& work, std::uint32_t block) {
-    const ViewJob& view = work.views[work.at<std::uint32_t>(work.row_tile_owners_at)[block]];
-    const Tile tile = locate(work, view, static_cast<int>(block - view.row_tiles.first));
+  PINFEED_HD static void run(Team& team, Shared& shared, const KernelArgs& args,
+                             std::uint32_t block) {
+    const ViewJob& view = args.views[args.at<std::uint32_t>(args.row_tile_owners_at)[block]];
+    const Tile tile = locate(args, view, static_cast<int>(block - view.row_tiles.first));
     team.each([&](int thread) {
       if (view.plan.orientation == 1) {
-        convert<true>(shared, work, view, tile, thread);
+        convert<true>(shared, args, view, tile, thread);
       } else {
-        convert<false>(shared, work, view, tile, thread);
+        convert<false>(shared, args, view, tile, thread);
       }
     });
-    team.each([&](int thread) { resize(shared, work, view, tile, thread); });
+    team.each([&](int thread) { resize(shared, args, view, tile, thread); });
   }
 
  private:
@@ -56,7 +57,7 @@ struct RowsKernel {
     int right;
   };
 
-  PINFEED_HD static Tile locate(const Work& work, const ViewJob& view, int number) {
+  PINFEED_HD static Tile locate(const KernelArgs& args, const ViewJob& view, int number) {
     const int width = view.plan.window.width;
     const int tiles_across = divide_up(width, view.tile_columns);
     Tile tile{};
@@ -64,18 +65,18 @@ struct RowsKernel {
     tile.rows = smaller(view.rows.count - tile.first_row, kTileRows);
     tile.first_column = number % tiles_across * view.tile_columns;
     tile.columns = smaller(width - tile.first_column, view.tile_columns);
-    const Taps* taps = work.at<Taps>(view.across.taps_at) + tile.first_column;
+    const Taps* taps = args.at<Taps>(view.across.taps_at) + tile.first_column;
     tile.left = view.plan.crop.x + taps[0].first;
     tile.right = view.plan.crop.x + taps[tile.columns - 1].end();
     return tile;
   }
 
   template <bool Upright>
-  PINFEED_HD static void convert(Shared& shared, const Work& work, const ViewJob& view,
+  PINFEED_HD static void convert(Shared& shared, const KernelArgs& args, const ViewJob& view,
                                  const Tile& tile, int thread) {
     constexpr int kThreadsPerRow = kThreads / kTileRows;
-    const ImageJob& image = work.images[view.image];
-    const PixelReader reader(work, image);
+    const ImageJob& image = args.images[view.image];
+    const PixelReader reader(args, image);
     const int orientation = view.plan.orientation;
     const bool grey = view.plan.grey == GreyStep::before_resize;
     const Point size = oriented_size(image.header, orientation);
@@ -94,7 +95,7 @@ struct RowsKernel {
       }
       if (grey) {
         PINFEED_UNROLL
-        for (int i = 0; i < 4; ++i) pixels[i] = grey_pixel(pixels[i]);
+        for (int i = 0; i < 4; ++i) pixels[i] = to_grey(pixels[i]);
       }
       store(&shared.pixels[row][x - origin], pixels);
     }
@@ -125,7 +126,7 @@ struct RowsKernel {
     return pixels;
   }
 
-  PINFEED_HD static void resize(const Shared& shared, const Work& work, const ViewJob& view,
+  PINFEED_HD static void resize(const Shared& shared, const KernelArgs& args, const ViewJob& view,
                                 const Tile& tile, int thread) {
     constexpr int kThreadsPerGroup = kThreads / (kTileRows / kRowsPerThread);
     const int first_row = thread / kThreadsPerGroup * kRowsPerThread;
@@ -133,11 +134,11 @@ struct RowsKernel {
     const int width = view.plan.window.width;
     const bool flip = view.plan.flip_x;
     const std::size_t pitch = view.row_pitch();
-    const Taps* all_taps = work.at<Taps>(view.across.taps_at);
-    const std::int32_t* weights = work.at<std::int32_t>(view.across.weights_at);
+    const Taps* all_taps = args.at<Taps>(view.across.taps_at);
+    const std::int32_t* weights = args.at<std::int32_t>(view.across.weights_at);
     const int crop_start = view.plan.crop.x - (tile.left & ~3);
     std::uint32_t* out =
-        work.at<std::uint32_t>(view.rows_at) + (tile.first_row + first_row) * pitch;
+        args.at<std::uint32_t>(view.rows_at) + (tile.first_row + first_row) * pitch;
 
     for (int column = tile.first_column + thread % kThreadsPerGroup;
          column < tile.first_column + tile.columns; column += kThreadsPerGroup) {
@@ -160,4 +161,4 @@ struct RowsKernel {
   }
 };
 
-}  // namespace pinfeed::vision::detail::offload
+}  // namespace pinfeed::vision::detail::gpu

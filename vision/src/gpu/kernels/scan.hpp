@@ -2,7 +2,7 @@
 
 #include "gpu/kernels/block_indexer.hpp"
 
-namespace pinfeed::vision::detail::offload {
+namespace pinfeed::vision::detail::gpu {
 
 /// Finds where each wanted block begins, and its DC value. A block of threads owns a chunk of one
 /// image's scan, and a thread owns a piece of that.
@@ -47,22 +47,23 @@ class ScanKernel {
     std::array<CodeTables, 3> tables;
   };
 
-  static std::uint32_t grid(const Work& work) { return work.chunk_count; }
-  static std::size_t shared_bytes(const Work& work) {
-    return sizeof(Shared) - sizeof(CodeTables) * (3 - work.max_table_count);
+  static std::uint32_t grid(const KernelArgs& args) { return args.chunk_count; }
+  static std::size_t shared_bytes(const KernelArgs& args) {
+    return sizeof(Shared) - sizeof(CodeTables) * (3 - args.max_table_count);
   }
 
   template <class Team>
-  PINFEED_HD static void run(Team& team, Shared& shared, const Work& work, std::uint32_t block) {
-    const std::uint64_t place = std::uint64_t{block} * work.chunk_stride % work.chunk_count;
-    const std::uint32_t image_index = work.at<std::uint32_t>(work.chunk_owners_at)[place];
+  PINFEED_HD static void run(Team& team, Shared& shared, const KernelArgs& args,
+                             std::uint32_t block) {
+    const std::uint64_t place = std::uint64_t{block} * args.chunk_stride % args.chunk_count;
+    const std::uint32_t image_index = args.at<std::uint32_t>(args.chunk_owners_at)[place];
     // An image's chunks go out in order, so the one that a block waits for is running or done.
     team.each([&](int thread) {
       if (thread != 0) return;
-      shared.chunk = take_next(work.tables(image_index).chunks_taken);
-      shared.remembered = work.sync_points.find(work.images[image_index].key, shared.chunk);
+      shared.chunk = take_next(args.tables(image_index).chunks_taken);
+      shared.remembered = args.sync_points.find(args.images[image_index].key, shared.chunk);
     });
-    ScanKernel kernel(shared, work, image_index);
+    ScanKernel kernel(shared, args, image_index);
     kernel.load(team);
     kernel.synchronise(team);
     kernel.sum_up(team);
@@ -80,17 +81,17 @@ class ScanKernel {
   static constexpr std::uint32_t kKnown = 1;
   static constexpr std::uint32_t kFinal = 2;
 
-  PINFEED_HD ScanKernel(Shared& shared, const Work& work, std::uint32_t image_index)
+  PINFEED_HD ScanKernel(Shared& shared, const KernelArgs& args, std::uint32_t image_index)
       : shared_(shared),
-        work_(work),
+        args_(args),
         image_index_(image_index),
-        image_(work.images[image_index_]),
+        image_(args.images[image_index_]),
         chunk_(shared.chunk),
-        layout_(image_.header, work.tables(image_index).flat_mcu) {}
+        layout_(image_.header, args.tables(image_index).flat_mcu) {}
 
   /// Among the chunks of all images.
   PINFEED_HD std::size_t number() const { return image_.chunks.first + chunk_; }
-  PINFEED_HD ChunkLink* link() const { return work_.at<ChunkLink>(work_.links_at) + number(); }
+  PINFEED_HD ChunkLink* link() const { return args_.at<ChunkLink>(args_.links_at) + number(); }
   PINFEED_HD int piece_count() const {
     return static_cast<int>(larger(divide_up(shared_.stream.own_bits, kPieceBits), 1U));
   }
@@ -103,15 +104,15 @@ class ScanKernel {
   }
 
   PINFEED_HD void reject() const {
-    set_bits(work_.tables(image_index_).damaged, 1);
-    set_bits(work_.rejections[image_.row], 1);
+    set_bits(args_.tables(image_index_).damaged, 1);
+    set_bits(args_.rejections[image_.row], 1);
   }
 
   template <class Team>
   PINFEED_HD void load(Team& team) {
     const bool clean = Unstuffer(image_, chunk_).run(team, shared_.unstuffer, shared_.stream);
     team.each([&](int thread) {
-      copy_together(shared_.tables.data(), work_.tables(image_index_).codes.data(),
+      copy_together(shared_.tables.data(), args_.tables(image_index_).codes.data(),
                     image_.header.table_count * static_cast<int>(sizeof(CodeTables)), thread,
                     kThreads);
       guess(thread);
@@ -232,7 +233,7 @@ class ScanKernel {
     const bool wanted = team.any([&](int thread) { return queue_if_needed(thread); });
     team.each([&](int thread) {
       if (wanted) {
-        copy_together(work_.at<std::byte>(work_.streams_at) + number() * kStreamBytes,
+        copy_together(args_.at<std::byte>(args_.streams_at) + number() * kStreamBytes,
                       shared_.stream.words.data(),
                       static_cast<int>(shared_.stream.all_bits / 8) + BitWindow::kReadAheadBytes,
                       thread, kThreads);
@@ -245,7 +246,7 @@ class ScanKernel {
     return join(shared_.before, shared_.pieces.summaries[piece]);
   }
   PINFEED_HD BlockIndexer indexer(const Summary& from) const {
-    return {image_, work_.at<BlockEntry>(image_.index_at), chunk_, from};
+    return {image_, args_.at<BlockEntry>(image_.index_at), chunk_, from};
   }
 
   /// Returns whether the piece holds wanted blocks.
@@ -278,11 +279,11 @@ class ScanKernel {
   }
 
   Shared& shared_;
-  const Work& work_;
+  const KernelArgs& args_;
   std::uint32_t image_index_;
   const ImageJob& image_;
   std::uint32_t chunk_;
   ScanLayout layout_;
 };
 
-}  // namespace pinfeed::vision::detail::offload
+}  // namespace pinfeed::vision::detail::gpu

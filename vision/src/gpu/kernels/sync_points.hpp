@@ -2,7 +2,7 @@
 
 #include "ops/portable.hpp"
 
-namespace pinfeed::vision::detail::offload {
+namespace pinfeed::vision::detail::gpu {
 
 /// Where the pieces of one chunk began when it was last decoded. The scan kernel takes these for
 /// guesses like any other, so stale or half-written ones cost time and never change a pixel.
@@ -36,4 +36,4 @@ struct SyncPointTable {
   }
 };
 
-}  // namespace pinfeed::vision::detail::offload
+}  // namespace pinfeed::vision::detail::gpu

@@ -4,7 +4,7 @@
 
 // One thread's walk over a piece of a chunk. A piece owns the blocks that begin in it.
 
-namespace pinfeed::vision::detail::offload {
+namespace pinfeed::vision::detail::gpu {
 
 /// An odd number of words, so that the threads of a warp start in different banks.
 inline constexpr std::uint32_t kPieceBits = 8 * (16 * kVectorsPerThread + 4);
@@ -204,4 +204,4 @@ struct NoVisitor {
   PINFEED_HD static bool end_block(const Walker& /*walker*/) { return true; }
 };
 
-}  // namespace pinfeed::vision::detail::offload
+}  // namespace pinfeed::vision::detail::gpu

@@ -12,17 +12,17 @@ namespace pinfeed::detail {
 /// data set's own handlers let it through.
 struct RunAbandoned {};
 
-/// A worker's claim on one run of a slot's task.
+/// A worker's claim on one run of a slot's request.
 class Run {
  public:
   virtual int worker() const noexcept = 0;
-  /// Which of the task's runs this is.
+  /// Which of the request's runs this is.
   virtual std::size_t number() const noexcept = 0;
   virtual std::span<std::byte> fixed() const noexcept = 0;
 
-  /// Takes arena space, and waits if the arena must grow first. `blocks_in_task` is about how many
-  /// the whole task will take, so that the arena reaches its size in few steps.
-  virtual ArenaBlock allocate(std::size_t size_bytes, std::size_t blocks_in_task) = 0;
+  /// Takes arena space, and waits if the arena must grow first. `blocks_in_request` is about how
+  /// many the whole request will take, so that the arena reaches its size in few steps.
+  virtual ArenaBlock allocate(std::size_t size_bytes, std::size_t blocks_in_request) = 0;
   /// A block that the parent allocated.
   virtual std::span<std::byte> at(std::uint64_t offset, std::size_t size_bytes) = 0;
 

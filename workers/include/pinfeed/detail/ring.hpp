@@ -30,7 +30,7 @@ struct RingOptions {
   std::size_t arena_bytes = 0;
   /// Whether the arena is expected to outgrow that, for the advice on /dev/shm.
   bool grows = false;
-  /// Whether arenas are rebuilt with room to spare, for tasks whose size varies.
+  /// Whether arenas are rebuilt with room to spare, for requests whose size varies.
   bool has_headroom = true;
   int workers = 1;
   Backing backing = Backing::memfd;
@@ -58,8 +58,9 @@ struct SlotMemory {
   std::span<std::byte> at(std::uint64_t offset, std::size_t size_bytes) const;
 };
 
-/// Slots of shared memory, each holding one task that workers share in runs. This is the parent's
-/// side, and thread-safe. A slot goes: recycle, write the task, open, is_idle, read the result.
+/// Slots of shared memory, each holding one request that workers share in runs. This is the
+/// parent's side, and thread-safe. A slot goes: recycle, write the request, open, is_idle, read the
+/// result.
 class Ring {
  public:
   static constexpr std::size_t kMaxRuns = 256;
@@ -74,15 +75,15 @@ class Ring {
   std::size_t slot_count() const noexcept;
   std::size_t reserved_bytes() const noexcept;
 
-  /// Empties an idle slot, and fits its arena to what recent tasks used.
+  /// Empties an idle slot, and fits its arena to what recent requests used.
   void recycle(std::size_t slot);
   SlotMemory memory(std::size_t slot) const;
-  /// Arena space for the task's description, before open().
+  /// Arena space for the request's description, before open().
   ArenaBlock allocate(std::size_t slot, std::size_t size_bytes);
 
   /// Offers `run_count` runs to every worker, or to `only_worker` if that is not -1.
   void open(std::size_t slot, std::size_t run_count, int only_worker);
-  /// Offers some runs of an idle slot again, ahead of the tasks opened since.
+  /// Offers some runs of an idle slot again, ahead of the requests opened since.
   void reopen(std::size_t slot, std::span<const std::size_t> runs);
   /// Withdraws the runs that nobody has claimed, and asks the others to stop.
   void abandon(std::size_t slot);

@@ -23,11 +23,11 @@ struct PoolOptions {
   PoolKind kind = PoolKind::processes;
   /// The CPUs that workers keep to. Empty leaves their affinity alone.
   std::vector<int> cpus{};
-  /// Names an item of a slot's task in a report, as "sample 7 (a/b.jpg)".
+  /// Names an item of a slot's request in a report, as "sample 7 (a/b.jpg)".
   std::function<std::string(std::size_t slot, std::int64_t item)> describe = nullptr;
 };
 
-/// Runs a Job on the tasks of a Ring, with as many workers as the ring was made for.
+/// Runs a Job on the requests of a Ring, with as many workers as the ring was made for.
 class WorkerPool {
  public:
   static std::unique_ptr<WorkerPool> start(std::shared_ptr<Ring> ring, std::shared_ptr<Job> job,
@@ -44,7 +44,8 @@ class WorkerPool {
 
   /// Throws the error that has ended the pool, if there is one.
   void check() const;
-  /// What the workers are doing instead of finishing the task in `slot`, or any if that is empty.
+  /// What the workers are doing instead of finishing the request in `slot`, or any if that is
+  /// empty.
   std::string describe_stall(std::optional<std::size_t> slot) const;
 
  protected:

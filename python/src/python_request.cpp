@@ -1,4 +1,4 @@
-#include "python_task.hpp"
+#include "python_request.hpp"
 
 #include <algorithm>
 #include <cstring>
@@ -13,8 +13,8 @@ namespace {
 /// What blocks leave of the fixed part, for the message.
 constexpr std::size_t kMessageRoomBytes = std::size_t{64} << 10;
 
-TaskRecord& record_in(std::span<std::byte> fixed) {
-  return *reinterpret_cast<TaskRecord*>(fixed.data());
+RequestRecord& record_in(std::span<std::byte> fixed) {
+  return *reinterpret_cast<RequestRecord*>(fixed.data());
 }
 
 std::span<std::byte> find_region(const detail::SlotMemory& memory, const SlotRegion& region) {
@@ -29,16 +29,16 @@ std::span<std::byte> find_region(const detail::SlotMemory& memory, const SlotReg
 
 }  // namespace
 
-detail::TaskShape PythonRequest::write(detail::Ring& ring, std::size_t slot) {
+detail::RunOffer PythonRequest::write(detail::Ring& ring, std::size_t slot) {
   const detail::ArenaBlock block = ring.allocate(slot, order_.size());
   std::memcpy(block.bytes.data(), order_.data(), order_.size());
-  TaskRecord& record = record_in(ring.memory(slot).fixed) = {};
+  RequestRecord& record = record_in(ring.memory(slot).fixed) = {};
   record.order = {block.offset, order_.size(), true};
   return {1, worker_};
 }
 
 detail::SlotContents PythonRequest::collect(const detail::SlotMemory& memory) {
-  const TaskRecord record = record_in(memory.fixed);
+  const RequestRecord record = record_in(memory.fixed);
   const std::span<std::byte> message = find_region(memory, record.message);
   message_.assign(reinterpret_cast<const char*>(message.data()), message.size());
 
@@ -59,25 +59,25 @@ std::string PythonRequest::describe(std::int64_t item) const {
   return item == kWholeBatch ? batch : "sample " + std::to_string(item) + " (in " + batch + ")";
 }
 
-TaskAnswer::TaskAnswer(detail::Run& run)
+RequestAnswer::RequestAnswer(detail::Run& run)
     : run_(run), record_(record_in(run.fixed())), start_ns_(detail::now_ns()) {
   run.set_item(kWholeBatch);
 }
 
-std::span<const std::byte> TaskAnswer::order() const { return at(record_.order); }
+std::span<const std::byte> RequestAnswer::order() const { return at(record_.order); }
 
-std::span<std::byte> TaskAnswer::add_block(std::size_t size_bytes) {
+std::span<std::byte> RequestAnswer::add_block(std::size_t size_bytes) {
   return at(blocks_.emplace_back(take(size_bytes, kFixedBytes - kMessageRoomBytes)));
 }
 
-void TaskAnswer::finish(std::span<const std::byte> message, std::size_t rows) {
+void RequestAnswer::finish(std::span<const std::byte> message, std::size_t rows) {
   record_.blocks = store(std::as_bytes(std::span(blocks_)));
   record_.message = store(message);
   record_.rows = rows;
   record_.time = {run_.worker(), start_ns_, detail::now_ns() - start_ns_, {}};
 }
 
-SlotRegion TaskAnswer::take(std::size_t size_bytes, std::size_t fixed_limit_bytes) {
+SlotRegion RequestAnswer::take(std::size_t size_bytes, std::size_t fixed_limit_bytes) {
   constexpr std::size_t kMask = detail::Ring::kArenaAlignment - 1;
   const std::size_t offset = (fixed_used_bytes_ + kMask) & ~kMask;
   if (offset + size_bytes > fixed_limit_bytes) {
@@ -87,13 +87,13 @@ SlotRegion TaskAnswer::take(std::size_t size_bytes, std::size_t fixed_limit_byte
   return {offset, size_bytes, false};
 }
 
-SlotRegion TaskAnswer::store(std::span<const std::byte> bytes) {
+SlotRegion RequestAnswer::store(std::span<const std::byte> bytes) {
   const SlotRegion region = take(bytes.size(), kFixedBytes);
   std::copy(bytes.begin(), bytes.end(), at(region).begin());
   return region;
 }
 
-std::span<std::byte> TaskAnswer::at(const SlotRegion& region) const {
+std::span<std::byte> RequestAnswer::at(const SlotRegion& region) const {
   return region.in_arena ? run_.at(region.offset, region.size_bytes)
                          : run_.fixed().subspan(region.offset, region.size_bytes);
 }

@@ -28,7 +28,7 @@ struct SlotRegion {
 };
 
 /// At the start of the fixed part.
-struct TaskRecord {
+struct RequestRecord {
   SlotRegion order;
   SlotRegion message;
   /// An array of SlotRegion.
@@ -47,7 +47,7 @@ class PythonRequest final : public detail::Request {
   /// Once delivered.
   std::string& message() noexcept { return message_; }
 
-  detail::TaskShape write(detail::Ring& ring, std::size_t slot) override;
+  detail::RunOffer write(detail::Ring& ring, std::size_t slot) override;
   std::vector<std::size_t> review(const detail::SlotMemory& /*memory*/) override { return {}; }
   detail::SlotContents collect(const detail::SlotMemory& memory) override;
   std::string describe(std::int64_t item) const override;
@@ -60,9 +60,9 @@ class PythonRequest final : public detail::Request {
 };
 
 /// The worker's side.
-class TaskAnswer {
+class RequestAnswer {
  public:
-  explicit TaskAnswer(detail::Run& run);
+  explicit RequestAnswer(detail::Run& run);
 
   detail::Run& run() const noexcept { return run_; }
   std::span<const std::byte> order() const;
@@ -76,9 +76,9 @@ class TaskAnswer {
   std::span<std::byte> at(const SlotRegion& region) const;
 
   detail::Run& run_;
-  TaskRecord& record_;
+  RequestRecord& record_;
   std::int64_t start_ns_;
-  std::size_t fixed_used_bytes_ = sizeof(TaskRecord);
+  std::size_t fixed_used_bytes_ = sizeof(RequestRecord);
   std::vector<SlotRegion> blocks_;
 };
 

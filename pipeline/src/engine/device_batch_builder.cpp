@@ -1,4 +1,4 @@
-#include "engine/launch.hpp"
+#include "engine/device_batch_builder.hpp"
 
 #include <algorithm>
 #include <utility>
@@ -8,11 +8,11 @@
 
 namespace pinfeed::detail {
 
-Launch::Launch(std::shared_ptr<Task> task, SlotContents contents,
-               std::span<const DeviceStage> stages, HostMemory& host_memory,
-               std::shared_ptr<DeviceLedger> ledger, LaunchStreams streams)
-    : Assembly(std::move(contents), stages, host_memory),
-      task_(std::move(task)),
+DeviceBatchBuilder::DeviceBatchBuilder(std::shared_ptr<SlotLease> lease, SlotContents contents,
+                                       std::span<const DeviceStage> stages, HostMemory& host_memory,
+                                       std::shared_ptr<DeviceLedger> ledger, SideStreams streams)
+    : BatchBuilder(std::move(contents), stages, host_memory),
+      lease_(std::move(lease)),
       ledger_(std::move(ledger)),
       driver_(ledger_->gpu()->driver()),
       streams_(streams),
@@ -21,7 +21,7 @@ Launch::Launch(std::shared_ptr<Task> task, SlotContents contents,
       handoff_(ledger_->gpu(), false),
       done_(std::make_shared<Event>(ledger_->gpu(), true)) {}
 
-Launch::~Launch() {
+DeviceBatchBuilder::~DeviceBatchBuilder() {
   if (waited_) return;
   try {
     driver_.synchronize(streams_.copy);
@@ -30,12 +30,12 @@ Launch::~Launch() {
   }
 }
 
-Batch Launch::queue() {
+Batch DeviceBatchBuilder::queue() {
   driver_.record(started_.get(), streams_.copy);
   place_fields();
   if (has_scattered_rows()) {
-    arena_ = allocate_for_copy(task_->memory().arena_used_bytes()).data;
-    for (const ArenaBlock& part : task_->memory().arena) copy_in(arena_ + part.offset, part.bytes);
+    arena_ = allocate_for_copy(lease_->memory().arena_used_bytes()).data;
+    for (const ArenaBlock& part : lease_->memory().arena) copy_in(arena_ + part.offset, part.bytes);
   }
   driver_.record(copied_.get(), streams_.copy);
   if (streams_.stage != streams_.copy) driver_.wait(streams_.stage, copied_.get());
@@ -53,7 +53,7 @@ Batch Launch::queue() {
 }
 
 /// Leaves the batch as the only owner of its memory, so that it is the consumer who releases it.
-void Launch::hand_over_storage(const Batch& batch) {
+void DeviceBatchBuilder::hand_over_storage(const Batch& batch) {
   DeviceStorage* largest = nullptr;
   std::erase_if(storages_, [&](const std::shared_ptr<DeviceStorage>& storage) {
     const DeviceBuffer& buffer = storage->buffer();
@@ -72,7 +72,7 @@ void Launch::hand_over_storage(const Batch& batch) {
   if (largest != nullptr) largest->track_release();
 }
 
-std::vector<std::size_t> Launch::wait(Recorder& recorder) {
+std::vector<std::size_t> DeviceBatchBuilder::wait(Recorder& recorder) {
   driver_.synchronize(done_->get());
   waited_ = true;
   const std::int64_t end_ns = now_ns();
@@ -102,39 +102,41 @@ std::vector<std::size_t> Launch::wait(Recorder& recorder) {
   return rejected;
 }
 
-std::vector<std::size_t> Launch::scratch_sizes() const {
+std::vector<std::size_t> DeviceBatchBuilder::scratch_sizes() const {
   std::vector<std::size_t> sizes;
   sizes.reserve(storages_.size());
   for (const auto& storage : storages_) sizes.push_back(storage->buffer().size_bytes());
   return sizes;
 }
 
-Memory Launch::place(const Part& part) {
+Memory DeviceBatchBuilder::place(const DenseField& part) {
   Memory memory = allocate_for_copy(part.bytes.size());
   copy_in(memory.data, part.bytes);
   return memory;
 }
 
-Memory Launch::allocate(std::size_t size_bytes) {
+Memory DeviceBatchBuilder::allocate(std::size_t size_bytes) {
   Memory memory = allocate_for_copy(size_bytes);
   order_stage_after_copies();
   return memory;
 }
 
-Memory Launch::allocate_for_copy(std::size_t size_bytes) {
+Memory DeviceBatchBuilder::allocate_for_copy(std::size_t size_bytes) {
   auto storage = make_process_owned<DeviceStorage>(ledger_, size_bytes, streams_.copy, done_);
   storages_.push_back(storage);
   return {static_cast<std::byte*>(storage->buffer().data()), std::move(storage)};
 }
 
-void Launch::order_stage_after_copies() {
+void DeviceBatchBuilder::order_stage_after_copies() {
   driver_.record(handoff_.get(), streams_.copy);
   driver_.wait(streams_.stage, handoff_.get());
 }
 
-std::byte* Launch::device_address(const ArenaBlock& block) const { return arena_ + block.offset; }
+std::byte* DeviceBatchBuilder::device_address(const ArenaBlock& block) const {
+  return arena_ + block.offset;
+}
 
-void* Launch::upload(std::span<const std::byte> bytes) {
+void* DeviceBatchBuilder::upload(std::span<const std::byte> bytes) {
   if (bytes.empty()) return nullptr;
   std::byte* staged = uploads_.emplace_back(host_memory_.allocate(bytes.size())).data;
   std::copy(bytes.begin(), bytes.end(), staged);
@@ -145,7 +147,7 @@ void* Launch::upload(std::span<const std::byte> bytes) {
   return to;
 }
 
-std::uint32_t* Launch::rejections() {
+std::uint32_t* DeviceBatchBuilder::rejections() {
   if (rejections_ == nullptr) {
     const std::size_t size_bytes = size() * sizeof(std::uint32_t);
     rejections_ = static_cast<std::uint32_t*>(scratch(size_bytes));
@@ -154,7 +156,7 @@ std::uint32_t* Launch::rejections() {
   return rejections_;
 }
 
-void Launch::copy_in(std::byte* to, std::span<const std::byte> from) {
+void DeviceBatchBuilder::copy_in(std::byte* to, std::span<const std::byte> from) {
   if (from.empty()) return;
   driver_.copy_to_device(to, from.data(), from.size(), streams_.copy);
   copied_bytes_ += from.size();

@@ -1,4 +1,4 @@
-#include "engine/assembly.hpp"
+#include "engine/batch_builder.hpp"
 
 #include <fmt/core.h>
 
@@ -22,34 +22,35 @@ const auto& find_named(const Items& items, std::string_view name, NameOf name_of
 }
 
 const std::string& tensor_name(const Tensor& tensor) { return tensor.name(); }
-const std::string& part_name(const Part& part) { return part.name; }
-const std::string& ragged_name(const RaggedPart& part) { return part.field.name; }
+const std::string& part_name(const DenseField& part) { return part.name; }
+const std::string& ragged_name(const RaggedField& part) { return part.field.name; }
 
 }  // namespace
 
-Assembly::Assembly(SlotContents contents, std::span<const DeviceStage> stages,
-                   HostMemory& host_memory)
+BatchBuilder::BatchBuilder(SlotContents contents, std::span<const DeviceStage> stages,
+                           HostMemory& host_memory)
     : stages_(stages), host_memory_(host_memory), contents_(std::move(contents)) {}
 
-void Assembly::place_fields() {
+void BatchBuilder::place_fields() {
   for (auto ragged = contents_.ragged.rbegin(); ragged != contents_.ragged.rend(); ++ragged) {
     if (is_consumed(ragged->field.name, stages_)) continue;
     const auto parts = collate(*ragged, host_memory_);
     contents_.dense.insert(contents_.dense.begin() + static_cast<std::ptrdiff_t>(ragged->position),
                            parts.begin(), parts.end());
   }
-  for (const Part& part : contents_.dense) {
+  for (const DenseField& part : contents_.dense) {
     auto [data, storage] = place(part);
     fields_.emplace_back(part.name, part.dtype, part.shape, data, std::move(storage));
   }
 }
 
-bool Assembly::has_scattered_rows() const {
-  return std::any_of(contents_.ragged.begin(), contents_.ragged.end(),
-                     [&](const RaggedPart& part) { return is_consumed(part.field.name, stages_); });
+bool BatchBuilder::has_scattered_rows() const {
+  return std::any_of(
+      contents_.ragged.begin(), contents_.ragged.end(),
+      [&](const RaggedField& part) { return is_consumed(part.field.name, stages_); });
 }
 
-Batch Assembly::finish() {
+Batch BatchBuilder::finish() {
   // The last batch of a stream's part may be empty, and a kernel cannot be launched for that.
   for (; stage_number_ < stages_.size() && size() > 0; ++stage_number_) {
     run_stage(stages_[stage_number_]);
@@ -57,7 +58,7 @@ Batch Assembly::finish() {
   return BatchAccess::make(std::move(fields_), contents_.indices, contents_.skipped_rows);
 }
 
-void Assembly::run_stage(const DeviceStage& stage) {
+void BatchBuilder::run_stage(const DeviceStage& stage) {
   for (const Field& field : stage.outputs) {
     auto [data, storage] = allocate(size() * unit_bytes(field));
     outputs_.emplace_back(field.name, field.dtype, prepend(size(), field.shape), data,
@@ -74,19 +75,19 @@ void Assembly::run_stage(const DeviceStage& stage) {
   outputs_.clear();
 }
 
-const Tensor& Assembly::input(std::string_view name) const {
+const Tensor& BatchBuilder::input(std::string_view name) const {
   return find_named(fields_, name, tensor_name);
 }
 
-const Tensor& Assembly::output(std::string_view name) const {
+const Tensor& BatchBuilder::output(std::string_view name) const {
   return find_named(outputs_, name, tensor_name);
 }
 
-std::span<const std::byte> Assembly::host_input(std::string_view name) const {
+std::span<const std::byte> BatchBuilder::host_input(std::string_view name) const {
   return find_named(contents_.dense, name, part_name).bytes;
 }
 
-StagedRow Assembly::row(std::string_view name, std::size_t row) const {
+StagedRow BatchBuilder::row(std::string_view name, std::size_t row) const {
   const ArenaBlock& block = find_named(contents_.ragged, name, ragged_name).rows.at(row);
   if (!is_consumed(name, stages_)) {
     throw FieldError(fmt::format(
@@ -96,7 +97,7 @@ StagedRow Assembly::row(std::string_view name, std::size_t row) const {
   return {block.bytes, block.bytes.empty() ? nullptr : device_address(block)};
 }
 
-Rng Assembly::rng(std::size_t row) const {
+Rng BatchBuilder::rng(std::size_t row) const {
   // Counted from the last stage, so that a data set's stage that exists only on a GPU does not
   // change the draws of those after it.
   return contents_.stage_rng(row).fork(stages_.size() - stage_number_);

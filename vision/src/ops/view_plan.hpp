@@ -4,7 +4,8 @@
 #include <cstdint>
 #include <string>
 
-#include <pinfeed/dtype.hpp>
+#include <pinfeed/schema.hpp>
+#include <pinfeed/vision/transform.hpp>
 
 namespace pinfeed::vision::detail {
 
@@ -16,8 +17,6 @@ struct Rect {
   std::int32_t height = 0;
 };
 
-enum class Kernel : std::uint8_t { bilinear, bicubic };
-
 /// When RGB becomes Pillow's "L", which is then repeated in every output channel.
 enum class GreyStep : std::uint8_t { never, before_resize, after_resize };
 
@@ -26,7 +25,7 @@ enum class GreyStep : std::uint8_t { never, before_resize, after_resize };
 struct ViewPlan {
   /// As EXIF counts, 1 to 8.
   std::uint8_t orientation = 1;
-  Kernel kernel = Kernel::bilinear;
+  Interpolation filter = Interpolation::bilinear;
   GreyStep grey = GreyStep::never;
   bool flip_x = false;
   bool flip_y = false;
@@ -51,6 +50,11 @@ struct ViewFormat {
   DType dtype = DType::float32;
   std::array<float, 3> mean{0, 0, 0};
   std::array<float, 3> std{1, 1, 1};
+
+  Field as_field() const {
+    return {field, dtype,
+            channels_last ? Shape{height, width, channels} : Shape{channels, height, width}};
+  }
 };
 
 }  // namespace pinfeed::vision::detail

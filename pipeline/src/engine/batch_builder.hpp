@@ -13,14 +13,14 @@ namespace pinfeed::detail {
 
 /// Turns a slot's contents into a Batch: gathers variable-length fields, brings each field to the
 /// device and runs the stages. A subclass says what the device's memory is.
-class Assembly : public StageBatch {
+class BatchBuilder : public StageBatch {
  public:
-  Assembly(const Assembly&) = delete;
-  Assembly& operator=(const Assembly&) = delete;
+  BatchBuilder(const BatchBuilder&) = delete;
+  BatchBuilder& operator=(const BatchBuilder&) = delete;
 
  protected:
-  Assembly(SlotContents contents, std::span<const DeviceStage> stages, HostMemory& host_memory);
-  ~Assembly() = default;
+  BatchBuilder(SlotContents contents, std::span<const DeviceStage> stages, HostMemory& host_memory);
+  ~BatchBuilder() = default;
 
   /// Brings the fields to the device, but for the variable-length ones that a stage consumes.
   void place_fields();
@@ -28,7 +28,7 @@ class Assembly : public StageBatch {
   /// Runs the stages and hands over the fields that are left.
   Batch finish();
 
-  virtual Memory place(const Part& part) = 0;
+  virtual Memory place(const DenseField& part) = 0;
   virtual Memory allocate(std::size_t size_bytes) = 0;
   virtual std::byte* device_address(const ArenaBlock& block) const = 0;
 

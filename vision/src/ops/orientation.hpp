@@ -7,12 +7,12 @@
 namespace pinfeed::vision::detail {
 
 /// An EXIF orientation as what is done to the stored image: transpose it, then mirror it.
-struct Turn {
+struct Orientation {
   bool transposed = false;
   bool mirror_x = false;
   bool mirror_y = false;
 
-  static constexpr Turn from_exif(int tag) noexcept {
+  static constexpr Orientation from_exif(int tag) noexcept {
     const int mirrors = (tag - 1) % 4;
     return {tag > 4, mirrors == 1 || mirrors == 2, mirrors >= 2};
   }

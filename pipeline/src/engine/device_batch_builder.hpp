@@ -4,14 +4,14 @@
 #include <optional>
 #include <vector>
 
-#include "engine/assembly.hpp"
+#include "engine/batch_builder.hpp"
 #include "engine/device_memory.hpp"
 #include "engine/recorder.hpp"
 #include "engine/slot_queue.hpp"
 
 namespace pinfeed::detail {
 
-struct LaunchStreams {
+struct SideStreams {
   /// All device memory is allocated for this one, so that every batch can reuse all of it.
   Stream copy = nullptr;
   Stream stage = nullptr;
@@ -19,12 +19,13 @@ struct LaunchStreams {
 };
 
 /// One batch's copies and kernels on the side streams, and all that must live until they end.
-class Launch final : public Assembly {
+class DeviceBatchBuilder final : public BatchBuilder {
  public:
-  Launch(std::shared_ptr<Task> task, SlotContents contents, std::span<const DeviceStage> stages,
-         HostMemory& host_memory, std::shared_ptr<DeviceLedger> ledger, LaunchStreams streams);
+  DeviceBatchBuilder(std::shared_ptr<SlotLease> lease, SlotContents contents,
+                     std::span<const DeviceStage> stages, HostMemory& host_memory,
+                     std::shared_ptr<DeviceLedger> ledger, SideStreams streams);
   /// Waits for what was queued, if wait() has not.
-  ~Launch();
+  ~DeviceBatchBuilder();
 
   /// Queues the work. The batch is valid for a stream once it has been recorded on it.
   Batch queue();
@@ -38,7 +39,7 @@ class Launch final : public Assembly {
   std::vector<std::size_t> scratch_sizes() const;
 
  private:
-  Memory place(const Part& part) override;
+  Memory place(const DenseField& part) override;
   Memory allocate(std::size_t size_bytes) override;
   std::byte* device_address(const ArenaBlock& block) const override;
   Device device() const override { return ledger_->device(); }
@@ -53,10 +54,10 @@ class Launch final : public Assembly {
   void copy_in(std::byte* to, std::span<const std::byte> from);
   void hand_over_storage(const Batch& batch);
 
-  std::shared_ptr<Task> task_;
+  std::shared_ptr<SlotLease> lease_;
   std::shared_ptr<DeviceLedger> ledger_;
   Driver& driver_;
-  LaunchStreams streams_;
+  SideStreams streams_;
   Event started_;
   Event copied_;
   Event handoff_;

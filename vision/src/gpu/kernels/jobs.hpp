@@ -4,13 +4,13 @@
 #include "gpu/kernels/huffman.hpp"
 #include "gpu/kernels/sync_points.hpp"
 #include "jpeg/jpeg_header.hpp"
+#include "ops/levels.hpp"
 #include "ops/resize_axis.hpp"
-#include "steps/view_plan.hpp"
 
 // What the host tells the kernels, and what they leave for each other. A member that ends in _at is
 // an offset into the scratch memory.
 
-namespace pinfeed::vision::detail::offload {
+namespace pinfeed::vision::detail::gpu {
 
 /// The blocks of one kernel's grid that belong to a job.
 struct GridRange {
@@ -75,8 +75,7 @@ struct OutputJob {
   std::int32_t channels = 0;
   std::int32_t element_bytes = 0;
   bool channels_last = false;
-  /// The bits of the element that each level of each channel becomes.
-  alignas(16) std::array<std::array<std::uint32_t, 256>, 3> levels{};
+  alignas(16) Levels levels{};
 };
 
 struct alignas(16) Dequantiser {
@@ -113,7 +112,7 @@ struct ChunkLink {
 };
 
 /// The rows of a batch that share one round of launches.
-struct Work {
+struct KernelArgs {
   std::byte* scratch = nullptr;
   const ImageJob* images = nullptr;
   /// By row, then by view.
@@ -152,4 +151,4 @@ struct Work {
   }
 };
 
-}  // namespace pinfeed::vision::detail::offload
+}  // namespace pinfeed::vision::detail::gpu
