@@ -2,7 +2,9 @@
 
 #include <pinfeed/torch.hpp>
 
-#include "check.hpp"
+#include <torch/torch.h>
+
+#include <cstdio>
 
 namespace {
 
@@ -16,8 +18,11 @@ struct Squares : torch::data::Dataset<Squares> {
 
 }  // namespace
 
-int main() {
+int main() try {
   pinfeed::DataLoader loader(pinfeed::from_torch(Squares{}), {3});
   const std::optional<pinfeed::Batch> batch = loader.epoch(0).next();
-  CHECK(batch && pinfeed::to_torch((*batch)["target"]).sum().item<int>() == 5);
+  return batch && pinfeed::to_torch((*batch)["target"]).sum().item<int>() == 5 ? 0 : 1;
+} catch (const std::exception& error) {
+  std::puts(error.what());
+  return 1;
 }

@@ -7,7 +7,7 @@
 
 namespace pf = pinfeed;
 
-int main() {
+int main() try {
   pf::ThrustAllocator<float> floats(pf::Device::cuda());
   const pf::ThrustAllocator<float>::rebind<int>::other integers(floats);
   CHECK(integers == pf::ThrustAllocator<int>() && !(floats != floats));
@@ -26,4 +26,7 @@ int main() {
   get_property(resource, cuda::mr::device_accessible{});
   CHECK(resource == pf::MemoryResource() && !(resource != resource));
   CHECK(pf::memory_allocated() == 0);
+} catch (const std::exception& error) {
+  std::puts(error.what());
+  return 1;
 }
