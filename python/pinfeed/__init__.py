@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from pinfeed import _log as _log
 from pinfeed import vision
 from pinfeed._arguments import bucketed_sampler, subset, weighted_sampler
 from pinfeed._core import (

@@ -22,6 +22,7 @@ namespace nb = nanobind;
 using nb::literals::operator""_a;  // NOLINT(misc-unused-using-decls)
 using WithoutGil = nb::call_guard<ReleasedGil>;
 
+void bind_log(nb::module_& module);
 void bind_tensor(nb::module_& module);
 void bind_datasets(nb::module_& module);
 void bind_vision(nb::module_& module);

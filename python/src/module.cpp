@@ -1,7 +1,6 @@
 #include <algorithm>
 
 #include <pinfeed/error.hpp>
-#include <pinfeed/log.hpp>
 #include <pinfeed/out_of_memory_error.hpp>
 
 #include "bindings.hpp"
@@ -31,6 +30,17 @@ template <class Exception>
 nb::handle bind_error(nb::module_& module, const char* name, nb::handle base) {
   nb::exception<Exception> type(module, name, base);
   type.attr("__module__") = "pinfeed";
+  // The translator that is registered last is asked first.
+  nb::register_exception_translator(
+      [](const std::exception_ptr& thrown, void* python_type) {
+        try {
+          std::rethrow_exception(thrown);
+        } catch (const Exception& error) {
+          PyErr_Format(static_cast<PyObject*>(python_type), "%s",
+                       in_python_words(error.what()).c_str());
+        }
+      },
+      type.ptr());
   return type;
 }
 
@@ -51,8 +61,7 @@ NB_MODULE(_core, module) {
   // A loader in a global variable is no leak.
   nanobind::set_leak_warnings(false);
   module.attr("version") = PINFEED_VERSION;
-  module.def("log",
-             [](const std::string& line) { pinfeed::detail::log(pinfeed::LogLevel::info, line); });
+  py::bind_log(module);
   py::bind_errors(module);
   py::bind_tensor(module);
   py::bind_datasets(module);

@@ -32,10 +32,11 @@ class SettingsReader {
   nb::dict settings_;
 };
 
-void raise_pending_signals() {
+void attend_to_python() {
   // Python runs handlers on its main thread alone, and another may outlive the interpreter.
-  if (gettid() != getpid()) return;
+  if (gettid() != getpid() && !has_waiting_log_lines()) return;
   const nb::gil_scoped_acquire gil;
+  pass_on_log_lines();
   if (PyErr_CheckSignals() != 0) throw nb::python_error();
 }
 
@@ -65,7 +66,7 @@ LoaderOptions to_options(const nb::dict& settings) {
   reader.read("stream_priority", options.stream_priority);
   reader.read("device_memory_limit_bytes", options.device_memory_limit_bytes);
   reader.read("trace_file", options.trace_file);
-  options.on_wait = raise_pending_signals;
+  options.on_wait = attend_to_python;
   return options;
 }
 

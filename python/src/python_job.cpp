@@ -124,6 +124,11 @@ void PythonJob::before_fork() noexcept {
 void PythonJob::after_fork(bool in_child) noexcept {
   if (in_child) {
     PyOS_AfterFork_Child();
+    try {
+      worker_.attr("forked")();
+    } catch (nb::python_error& error) {
+      error.discard_as_unraisable("the start of a worker");
+    }
   } else {
     PyOS_AfterFork_Parent();
   }

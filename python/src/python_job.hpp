@@ -6,8 +6,9 @@
 
 namespace pinfeed::python {
 
-/// Runs a Python object's start(id), run(slot) and stop() in worker processes. It holds no
-/// reference, so that it can be destroyed without the GIL: the object must live until the fork.
+/// Runs a Python object's start(id), run(slot) and stop() in worker processes, and its forked()
+/// in those and in the fork server. It holds no reference, so that it can be destroyed without the
+/// GIL: the object must live until the fork.
 class PythonJob final : public detail::Job {
  public:
   explicit PythonJob(nb::handle worker) : worker_(worker) {}

@@ -3,6 +3,8 @@
 #include <Python.h>
 #include <unistd.h>
 
+#include "messages.hpp"
+
 namespace pinfeed::python {
 
 /// Releases the GIL while it lives. During its shutdown, Python before 3.14 unwinds a daemon thread
@@ -18,6 +20,7 @@ class ReleasedGil {
     } catch (...) {
       for (;;) pause();
     }
+    pass_on_log_lines();
   }
 
  private:

@@ -70,6 +70,8 @@ void end_pass(Workers& self, bool is_complete, bool keeps_workers) {
 
 void bind_workers(nb::module_& module) {
   bind_slot(module);
+  module.def("empty_stats", [] { return to_dict({}); });
+  module.def("automatic_worker_count", &detail::automatic_worker_count);
   nb::class_<Workers>(module, "Workers")
       .def("__init__", &make_workers)
       .def("restart", &restart_workers)

@@ -307,7 +307,7 @@ def test_a_sampler_that_does_not_repeat_itself_is_refused():
     [
         (lambda s: s["setup"].update(size=15), "its size was 15, and this one's is 14"),
         (lambda s: s["setup"].update(batch_size=2), "batch_size was 2"),
-        (lambda s: s.update(version=2), "version 2"),
+        (lambda s: s.update(version=3), "version 3"),
         (lambda s: s["progress"].update(batches=-1), "damaged"),
         (lambda s: s.pop("progress"), "damaged"),
         (lambda s: s.clear(), "not a state_dict"),

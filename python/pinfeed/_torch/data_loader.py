@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import copy
-import weakref
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any, TypeVar
 
@@ -12,14 +11,7 @@ import torch
 import torch.utils.data as torch_data
 
 from pinfeed import _core
-from pinfeed._torch import order
-from pinfeed._torch.generators import global_part
-from pinfeed._torch.native_pass import NativePass
-from pinfeed._torch.passes import InlineMapPass, InlineStreamPass, Pass
-from pinfeed._torch.progress import Progress, SavedState, moved_on, stream_place
-from pinfeed._torch.reading import take_snapshot
-from pinfeed._torch.resources import Resources
-from pinfeed._torch.ring_passes import RingMapPass, RingStreamPass
+from pinfeed._torch.epochs import Epochs
 from pinfeed._torch.translation import check_native_arguments, translate
 
 _Sample = TypeVar("_Sample", covariant=True)
@@ -30,7 +22,7 @@ class _CurrentEpoch:
 
     # No property, which would keep a subclass from having an attribute of this name.
     def __get__(self, loader: DataLoader[Any] | None, owner: type | None = None) -> int:
-        return self if loader is None else loader._epoch_number()  # type: ignore[return-value]
+        return self if loader is None else loader._pinfeed.progress.epoch  # type: ignore[return-value]
 
 
 class DataLoader(torch_data.DataLoader[_Sample]):
@@ -44,7 +36,6 @@ class DataLoader(torch_data.DataLoader[_Sample]):
     current_epoch = _CurrentEpoch()
 
     _has_hinted = False
-    _latest_pass: Callable[[], Pass | None]
 
     def __init__(
         self,
@@ -69,10 +60,8 @@ class DataLoader(torch_data.DataLoader[_Sample]):
         device: str | int | torch.device | None = None,
         native: bool | None = None,
     ) -> None:
-        self._resources = Resources(device)
-        self._latest_pass = lambda: None
-        self.__progress = Progress()
-        self.__loaded: SavedState | None = None
+        # Under one name, since subclasses have private attributes of their own.
+        self._pinfeed = Epochs(device, native)
         super().__init__(
             dataset,  # type: ignore[arg-type]
             batch_size,
@@ -92,7 +81,6 @@ class DataLoader(torch_data.DataLoader[_Sample]):
             pin_memory_device=pin_memory_device,
             in_order=in_order,
         )
-        self.__native = native
         self._check_arguments()
         if native and not isinstance(dataset, _core.Dataset):
             translate(self)
@@ -101,131 +89,30 @@ class DataLoader(torch_data.DataLoader[_Sample]):
 
     def __iter__(self) -> Iterator[Any]:  # type: ignore[override]
         self._check_arguments()
-        if self.persistent_workers and (previous := self._latest_pass()) is not None:
-            previous.close()
-        loaded = self.__loaded
-        if loaded is not None and loaded.progress.is_under_way:
-            progress = copy.deepcopy(loaded.progress)
-            batches = self._resume(loaded, progress)
-        else:
-            if loaded is not None:
-                order.generators_of(self).restore(self._generators_after(loaded))
-            progress = self._next_epoch()
-            batches = self._pass_type()(self, progress, self._resources)
-            batches.begin()
-        self.__progress, self.__loaded = progress, None
-        self._latest_pass = weakref.ref(batches)
-        return batches
+        return self._pinfeed.start(self)
 
     def state_dict(self) -> dict[str, Any]:
         """The place after the last batch delivered, for torch.save or JSON."""
-        if self.__loaded is not None:
-            return self.__loaded.to_dict()
-        progress = copy.copy(self.__progress)
-        if not progress.is_under_way:
-            progress.samplers = order.save_samplers(self)
-            if self._pass_type() is InlineStreamPass:
-                progress.streams = [moved_on(stream_place(), 0, take_snapshot(self.dataset))]
-        names, states = progress.drawn_from(), order.generators_of(self).save()
-        drawn = {name: state for name, state in states.items() if name in names}
-        return SavedState(progress, self._setup(progress), drawn, order.rank_of(self)).to_dict()
+        return self._pinfeed.save(self)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Makes the next iter() go on from there. Raises pinfeed.Error for another's state."""
-        loaded = SavedState.from_dict(state)
-        loaded.check_setup(self._setup(loaded.progress))
-        if not all(map(order.generators_of(self).knows, loaded.progress.drawn_from())):
-            raise _core.Error("this state is from a loader with a generator. Give this one too.")
-        order.restore_samplers(self, loaded.progress.samplers)
-        self.close()
-        progress = copy.deepcopy(loaded.progress)
-        if self.num_workers == 0 and progress.has_stream_states():
-            self._resources.has_loaded_dataset = True
-            if not progress.is_under_way:
-                # Now, so that it does not undo a set_epoch() before the next iter().
-                self.dataset.load_state_dict(progress.streams[0]["state"])  # type: ignore[attr-defined]
-        if not progress.is_under_way and not (self.num_workers and progress.has_stream_states()):
-            progress.streams = []
-        self.__progress, self.__loaded = progress, loaded
+        self._pinfeed.load(self, state)
 
     def stats(self) -> dict[str, float]:
-        """What the workers have done so far, such as `wait_fraction`. Empty without any."""
-        return {} if self._resources.core is None else self._resources.core.stats()
+        """What the loader has done so far, such as `wait_fraction` and `fetch_seconds`."""
+        return self._pinfeed.resources.stats()
 
     def worker_pids(self) -> list[int]:
-        return [] if self._resources.core is None else self._resources.core.worker_pids()
+        core = self._pinfeed.resources.core
+        return [] if core is None else core.worker_pids()
 
     def close(self) -> None:
         """Ends the workers and frees the ring. The next iter() starts new ones."""
-        if (batches := self._latest_pass()) is not None:
-            batches.close()
-        self._resources.end_workers()
-        self._latest_pass = lambda: None
+        self._pinfeed.close()
 
     def __getstate__(self) -> dict[str, Any]:
-        # A shallow copy of the loader must not share the workers either.
-        own = {"_resources": copy.copy(self._resources)}
-        return {name: value for name, value in vars(self).items() if name != "_latest_pass"} | own
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        self._latest_pass = lambda: None
-
-    def _epoch_number(self) -> int:
-        return self.__progress.epoch
-
-    def _generators_after(self, loaded: SavedState) -> dict[str, str]:
-        """Another rank's global generators would give every rank the same dropout."""
-        if loaded.rank == order.rank_of(self):
-            return loaded.generators
-        return loaded.generators | global_part(order.generators_of(self).save())
-
-    def _resume(self, loaded: SavedState, progress: Progress) -> Pass:
-        # The other generators are where replaying the epoch's start leaves them.
-        states = global_part(self._generators_after(loaded))
-        order.restore_samplers(self, progress.samplers)
-        try:
-            batches = self._pass_type()(self, progress, self._resources)
-            batches.begin()
-        finally:
-            order.generators_of(self).restore(states)
-        return batches
-
-    def _is_stream(self) -> bool:
-        return isinstance(self.dataset, torch_data.IterableDataset)
-
-    def _pass_type(self) -> type[Pass]:
-        if self.__native or isinstance(self.dataset, _core.Dataset):
-            return NativePass
-        if self.num_workers == 0:
-            return InlineStreamPass if self._is_stream() else InlineMapPass
-        return RingStreamPass if self._is_stream() else RingMapPass
-
-    def _next_epoch(self) -> Progress:
-        last = self.__progress
-        draws_seed = not self.persistent_workers or last.base_seed < 0
-        return Progress(
-            epoch=last.epoch + (1 if last.is_under_way else 0),
-            is_under_way=True,
-            base_seed=last.base_seed,
-            draws_seed=draws_seed,
-            openings=2 if draws_seed and self.num_workers > 0 else 1,
-            samplers=order.save_samplers(self),
-            streams=[] if last.is_under_way else list(last.streams),
-        )
-
-    def _setup(self, progress: Progress) -> dict[str, Any]:
-        setup: dict[str, Any] = {"kind": "iterable" if self._is_stream() else "map-style"}
-        if not self._is_stream():
-            setup["size"] = len(self.dataset) if isinstance(self.dataset, Sized) else None
-            setup["sampler"] = type(order.samplers_of(self)["sampler"]).__name__
-        if progress.is_under_way and order.distributed_sampler(self) is None:
-            setup["batch_size"] = self.batch_size
-        if self._is_stream() and (progress.is_under_way or progress.has_stream_states()):
-            setup["num_workers"] = self.num_workers
-        if (sampler := order.distributed_sampler(self)) is not None:
-            setup["sampler's seed"] = sampler.seed if sampler.shuffle else None
-        return setup
+        return vars(self) | {"_pinfeed": copy.copy(self._pinfeed), "_iterator": None}
 
     def _check_arguments(self) -> None:
         context = self.multiprocessing_context

@@ -19,6 +19,33 @@ def global_part(states: Mapping[str, str]) -> dict[str, str]:
     return {name: state for name, state in states.items() if name in GLOBAL_NAMES}
 
 
+class _Captured(Mapping[str, str]):
+    """Makes the texts only when they are asked for."""
+
+    def __init__(self, raw: dict[str, Any]) -> None:
+        self.raw = raw
+
+    def __getitem__(self, name: str) -> str:
+        if name in ("numpy", "python"):
+            return json.dumps(self.raw[name], default=np.ndarray.tolist)
+        return base64.b64encode(self.raw[name].tobytes()).decode()
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.raw)
+
+    def __len__(self) -> int:
+        return len(self.raw)
+
+
+def _parse(name: str, text: str) -> Any:
+    if name == "numpy":
+        return json.loads(text)
+    if name == "python":
+        version, words, gauss = json.loads(text)
+        return version, tuple(words), gauss
+    return np.frombuffer(base64.b64decode(text), np.uint8)
+
+
 class Generators:
     def __init__(self, owners: Mapping[str, object]) -> None:
         """`owners` may each have a torch.Generator in the attribute `generator`."""
@@ -28,28 +55,32 @@ class Generators:
             if isinstance(generator, torch.Generator) and generator not in self._torch.values():
                 self._torch[name] = generator
 
-    def save(self) -> dict[str, str]:
-        states = {
-            name: base64.b64encode(generator.get_state().numpy().tobytes()).decode()
-            for name, generator in self._torch.items()
+    def capture(self) -> Mapping[str, str]:
+        """As save(), but quick enough for every batch."""
+        states: dict[str, Any] = {
+            name: each.get_state().numpy() for name, each in self._torch.items()
         }
-        states["numpy"] = json.dumps(np.random.get_state(legacy=False), default=np.ndarray.tolist)
-        states["python"] = json.dumps(random.getstate())
-        return states
+        return _Captured(
+            states | {"numpy": np.random.get_state(legacy=False), "python": random.getstate()}
+        )
+
+    def save(self) -> dict[str, str]:
+        return dict(self.capture())
 
     def knows(self, name: str) -> bool:
         return name in self._torch or name in GLOBAL_NAMES
 
     def restore(self, states: Mapping[str, str]) -> None:
-        for name, text in states.items():
+        for name in states:
+            state = (
+                states.raw[name] if isinstance(states, _Captured) else _parse(name, states[name])
+            )
             if name == "numpy":
-                np.random.set_state(json.loads(text))
+                np.random.set_state(state)
             elif name == "python":
-                version, words, gauss = json.loads(text)
-                random.setstate((version, tuple(words), gauss))
+                random.setstate(state)
             else:
-                raw = bytearray(base64.b64decode(text))
-                self._torch[name].set_state(torch.frombuffer(raw, dtype=torch.uint8))
+                self._torch[name].set_state(torch.from_numpy(state.copy()))
 
     @contextmanager
     def repeatable(self, records: dict[str, Any], name: str) -> Iterator[None]:
@@ -64,3 +95,6 @@ class Generators:
         finally:
             after = self.save()
             records[name] = {key: state for key, state in before.items() if state != after[key]}
+
+
+GLOBAL_GENERATORS = Generators({})

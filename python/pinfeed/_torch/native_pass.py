@@ -31,9 +31,12 @@ class NativePass(Pass):
         # Again for each epoch, since a training script may change its transform in between.
         self._source = dataset if isinstance(dataset, _core.Dataset) else translate(loader)
         self._batch_size = loader.batch_size or 1
-        self._order = Order(loader, progress)
+        self._order = Order(loader, progress, resources.has_loaded_sampler)
         self._batches: deque[Any] | None = None
         self._ticket: int | None = None
+
+    def skip_keys(self, batches: int) -> None:
+        self._order.skip(batches)
 
     def begin(self) -> None:
         loader, source = self._loader, self._source

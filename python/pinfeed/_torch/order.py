@@ -5,7 +5,8 @@ from __future__ import annotations
 import copy
 import os
 import zlib
-from collections.abc import Iterator, Mapping, Sized
+from collections.abc import Iterator, Mapping
+from itertools import islice
 from typing import Any
 
 import torch
@@ -13,39 +14,49 @@ from torch.utils.data import BatchSampler, DataLoader, DistributedSampler
 
 from pinfeed import _core
 from pinfeed._torch.generators import Generators
+from pinfeed._torch.own_state import has_state
 from pinfeed._torch.progress import Progress
 from pinfeed._torch.seeding import plain_key
 
 
 def samplers_of(loader: DataLoader[Any]) -> dict[str, Any]:
     batches = loader.batch_sampler
-    return {"sampler": getattr(batches, "sampler", loader.sampler), "batch_sampler": batches}
+    sampler = getattr(batches, "sampler", loader.sampler)
+    # Lightning wraps a sampler in order to share it among ranks.
+    inner = getattr(getattr(sampler, "dataset", None), "_sampler", None)
+    return {"sampler": sampler, "batch_sampler": batches, "inner sampler": inner}
 
 
 def generators_of(loader: DataLoader[Any]) -> Generators:
     return Generators({"loader": loader, **samplers_of(loader)})
 
 
-def has_state(owner: object) -> bool:
-    return all(callable(getattr(owner, name, None)) for name in ("state_dict", "load_state_dict"))
+def epoch_of(owner: Any) -> int | None:
+    """What its set_epoch() was last given."""
+    epoch = getattr(owner, "epoch", None) if hasattr(owner, "set_epoch") else None
+    return epoch if isinstance(epoch, int) else None
 
 
 def save_samplers(loader: DataLoader[Any]) -> dict[str, Any]:
+    """Also the data set's epoch, by which a stream shuffles."""
     saved: dict[str, Any] = {}
-    for name, sampler in samplers_of(loader).items():
-        if has_state(sampler):
-            saved[name] = {"state": copy.deepcopy(sampler.state_dict())}
-        elif hasattr(sampler, "set_epoch") and isinstance(getattr(sampler, "epoch", None), int):
-            saved[name] = {"epoch": sampler.epoch}
+    for name, owner in (samplers_of(loader) | {"dataset": loader.dataset}).items():
+        if (epoch := epoch_of(owner)) is not None:
+            saved[name] = {"epoch": epoch}
+        # torchdata's samplers count what they have yielded, which we know ourselves.
+        counts = type(owner).__module__.startswith("torchdata.")
+        if name != "dataset" and has_state(owner) and not counts:
+            saved.setdefault(name, {})["state"] = copy.deepcopy(owner.state_dict())
     return saved
 
 
 def restore_samplers(loader: DataLoader[Any], saved: Mapping[str, Any]) -> None:
-    for name, sampler in samplers_of(loader).items():
-        if "state" in saved.get(name, {}):
-            sampler.load_state_dict(copy.deepcopy(saved[name]["state"]))
-        elif name in saved:
-            sampler.set_epoch(saved[name]["epoch"])
+    for name, owner in (samplers_of(loader) | {"dataset": loader.dataset}).items():
+        own = saved.get(name, {})
+        if "epoch" in own and hasattr(owner, "set_epoch") and epoch_of(owner) != own["epoch"]:
+            owner.set_epoch(own["epoch"])
+        if "state" in own:
+            owner.load_state_dict(copy.deepcopy(own["state"]))
 
 
 def distributed_sampler(loader: DataLoader[Any]) -> DistributedSampler[int] | None:
@@ -75,7 +86,8 @@ def draw_base_seed(loader: DataLoader[Any], progress: Progress) -> None:
 class Order(Iterator[Any]):
     """The keys of the batches that `progress` has not had yet."""
 
-    def __init__(self, loader: DataLoader[Any], progress: Progress) -> None:
+    def __init__(self, loader: DataLoader[Any], progress: Progress, was_loaded: bool) -> None:
+        self._was_loaded = was_loaded
         self._progress = progress
         self._generators = generators_of(loader)
         self._is_batched = loader.batch_sampler is not None
@@ -83,6 +95,7 @@ class Order(Iterator[Any]):
         self._has_drawn = False
         self._batches_before = 0
         source: Any = loader.batch_sampler if self._is_batched else loader.sampler
+        self._source = source
         with self._generators.repeatable(progress.draws, "opening"):
             self._keys: Iterator[Any] = iter(source)
             draw_base_seed(loader, progress)
@@ -93,7 +106,7 @@ class Order(Iterator[Any]):
             self._keys, self._batches_before = iter(source), progress.batches
         elif progress.batches > 0:
             self._wind_forward()
-        self._source: Sized = source
+        self._source = source
 
     def __next__(self) -> Any:
         if self._has_drawn:
@@ -102,6 +115,10 @@ class Order(Iterator[Any]):
         # A sampler that is a generator function shuffles only now.
         with self._generators.repeatable(self._progress.draws, "first"):
             keys = next(self._keys, self)
+            if keys is self and self._was_loaded:
+                # The sampler's state was that of the last epoch's end.
+                self._keys = iter(self._source)
+                keys = next(self._keys, self)
         if keys is self:
             raise StopIteration
         return keys
@@ -114,6 +131,10 @@ class Order(Iterator[Any]):
         else:
             rows = len(keys) if self._is_batched else 1
             progress.position += rows * self._distributed.num_replicas
+
+    def skip(self, batches: int) -> None:
+        for keys in islice(self, batches):
+            self.note_delivered(keys)
 
     def is_all_delivered(self) -> bool:
         """Raises for a sampler without a length."""

@@ -3,21 +3,31 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator
-from contextlib import suppress
-from typing import Any
+import sys
+import time
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
+from typing import Any, TypeVar
 
 import torch
 from torch.utils.data import DataLoader
 from torch.utils.data._utils.pin_memory import pin_memory
 
 from pinfeed import _core
+from pinfeed._log import logger
 from pinfeed._torch import seeding
-from pinfeed._torch.order import Order, draw_base_seed, generators_of
+from pinfeed._torch.generators import GLOBAL_GENERATORS, global_part
+from pinfeed._torch.order import Order, draw_base_seed, generators_of, rank_of
 from pinfeed._torch.packing import move_tensors
-from pinfeed._torch.progress import Progress, moved_on, stream_place
-from pinfeed._torch.reading import EndOfStream, Stream, count_rows, read_samples, take_snapshot
+from pinfeed._torch.place import Place, Report
+from pinfeed._torch.progress import Progress
+from pinfeed._torch.reading import count_rows, read_samples
 from pinfeed._torch.resources import Resources
+from pinfeed._torch.stream import EndOfStream, Stream
+
+_Item = TypeVar("_Item")
 
 # Stands for the end, since a StopIteration may also come out of a data set by mistake.
 END = object()
@@ -36,6 +46,10 @@ class Pass(Iterator[Any]):
         # Records the batch in hand as delivered. One that has failed counts only once the caller
         # goes on, so that a state saved after the exception has it again.
         self._note_batch: Callable[[], None] | None = None
+        self._batch_draws: Mapping[str, str] | None = None
+
+    def skip_keys(self, batches: int) -> None:
+        """Passes over the first batches of a map-style data set, without reading them."""
 
     def begin(self) -> None:
         """Starts work on the first batches."""
@@ -52,6 +66,8 @@ class Pass(Iterator[Any]):
                 "workers to another.\n  Use one loader for each pass that runs at the same time."
             )
         self._settle()
+        history = self._resources.history
+        before = self._progress.copy() if history.maxlen else None
         try:
             batch = self._next_batch()
         except StopIteration as error:
@@ -61,6 +77,8 @@ class Pass(Iterator[Any]):
             self.close()
             raise StopIteration
         self._settle()
+        if before is not None:
+            history.append((before, self._batch_draws))
         return batch
 
     def close(self) -> None:
@@ -72,13 +90,19 @@ class Pass(Iterator[Any]):
                     self._finish()
             self._release()
 
-    def __del__(self) -> None:
-        self.close()
+    def __del__(self, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
+        # At exit the modules may be gone. The workers end with the core in any case.
+        if not is_finalizing():
+            self.close()
+
+    def _reset(self, loader: DataLoader[Any]) -> None:
+        """PyTorch's __iter__ calls this on the iterator that it keeps for persistent workers."""
+        loader._iterator = loader._get_iterator()
 
     def _finish(self) -> None:
         self._has_ended = True
         # Other workers start each epoch from a new copy of the data set.
-        self._progress.finish(keeps_streams=self._loader.persistent_workers)
+        self._progress.finish(keeps_workers=self._loader.persistent_workers)
 
     def _settle(self) -> None:
         note, self._note_batch = self._note_batch, None
@@ -98,74 +122,136 @@ class Pass(Iterator[Any]):
 
 def has_all_samples(loader: DataLoader[Any], progress: Progress) -> bool:
     """Of an iterable data set, whose len() does not count each worker's short last batch."""
+    size = len(loader.dataset)  # type: ignore[arg-type]
     if loader.drop_last:
-        return progress.batches == len(loader)
-    return progress.position == len(loader.dataset)  # type: ignore[arg-type]
+        return progress.batches == size // (loader.batch_size or 1)
+    return progress.position == size
 
 
-def _place(batch: Any, device: str, pins: bool) -> Any:
-    if device != "cpu":
-        return move_tensors(batch, torch.device(device))
-    return pin_memory(batch) if pins else batch
+def stream_seed(
+    loader: DataLoader[Any], progress: Progress, resources: Resources, worker: int
+) -> bytes:
+    """For a stream that would otherwise seed itself from the clock."""
+    rank = 0 if resources.is_stream_shared else rank_of(loader)
+    return seeding.derive("stream", progress.base_seed, progress.seed_epoch(), rank, worker)
 
 
-class InlineMapPass(Pass):
+def note_stream_batch(
+    loader: DataLoader[Any], progress: Progress, worker: int, report: Report | None
+) -> None:
+    progress.streams = replaced(
+        progress.streams, worker, progress.streams[worker].after_batch(report)
+    )
+    progress.turn = (worker + 1) % len(progress.streams)
+    progress.batches += 1
+    before = progress.position
+    progress.position += 0 if report is None else report.rows
+    length = loader._IterableDataset_len_called
+    if length is not None and before <= length < progress.position:
+        warnings.warn(
+            f"Length of IterableDataset {loader.dataset} was reported to be {length} (when "
+            f"accessing len(dataloader)), but {progress.position} samples have been fetched. If "
+            "every worker yields all samples, split them by torch.utils.data.get_worker_info().",
+            stacklevel=4,
+        )
+
+
+def replaced(items: list[_Item], index: int, item: _Item) -> list[_Item]:
+    return [*items[:index], item, *items[index + 1 :]]
+
+
+class InlinePass(Pass):
+    """Makes each batch when it is asked for, so the caller waits for all the work."""
+
     def __init__(self, loader: DataLoader[Any], progress: Progress, resources: Resources) -> None:
         super().__init__(loader, progress, resources)
-        self._placement = self._resources.placement(loader.pin_memory)
-        self._order = Order(loader, progress)
-        self._generators = seeding.BorrowedGenerators()
+        self._device, self._pins = resources.placement(loader.pin_memory)
+        if resources.core is not None:
+            resources.end_workers()
+        self._counted_until = time.perf_counter()
 
     def _next_batch(self) -> Any:
-        order, progress = self._order, self._progress
+        start = time.perf_counter()
+        batch, rows = self._make_batch()
+        if batch is not END and self._device != "cpu":
+            batch = move_tensors(batch, torch.device(self._device))
+        elif batch is not END and self._pins:
+            batch = pin_memory(batch)
+        stats, end = self._resources.inline_stats, time.perf_counter()
+        stats["batches"] += batch is not END
+        stats["samples"] += rows
+        stats["wait_seconds"] += end - start
+        stats["elapsed_seconds"] += end - self._counted_until
+        self._counted_until = end
+        return batch
+
+    def _make_batch(self) -> tuple[Any, int]:
+        """A batch or END, and the number of its samples."""
+        raise NotImplementedError
+
+
+class InlineMapPass(InlinePass):
+    def __init__(self, loader: DataLoader[Any], progress: Progress, resources: Resources) -> None:
+        super().__init__(loader, progress, resources)
+        self._order = Order(loader, progress, resources.has_loaded_sampler)
+        self._generators = seeding.BorrowedGenerators()
+
+    def skip_keys(self, batches: int) -> None:
+        self._order.skip(batches)
+
+    def _make_batch(self) -> tuple[Any, int]:
+        order, progress, watch = self._order, self._progress, self._resources.watch
         keys = next(order, END)
         if keys is END:
-            return END
+            return END, 0
         self._note_batch = lambda: order.note_delivered(keys)
         seed = seeding.batch_seed(progress.base_seed, progress.seed_epoch(), progress.batches, keys)
         with self._generators:
             seeding.seed_generators(seed)
-            batch = self._loader.collate_fn(read_samples(self._loader, keys))
-        return _place(batch, *self._placement)
+            samples = watch.fetch(read_samples, self._loader, keys)
+            rows = count_rows(self._loader, samples)
+            return watch.collate(self._loader.collate_fn, samples), rows
 
     def _has_delivered_all(self) -> bool:
         return self._order.is_all_delivered()
 
 
-class InlineStreamPass(Pass):
+class InlineStreamPass(InlinePass):
     def __init__(self, loader: DataLoader[Any], progress: Progress, resources: Resources) -> None:
         super().__init__(loader, progress, resources)
-        self._placement = self._resources.placement(loader.pin_memory)
         self._generators = generators_of(loader)
-        start = progress.streams[0] if progress.streams else stream_place()
-        progress.streams = progress.streams or [moved_on(start, 0, take_snapshot(loader.dataset))]
+        place = progress.streams[0] if progress.streams else Place()
         with self._generators.repeatable(progress.draws, "opening"):
             draw_base_seed(loader, progress)
-            self._stream = Stream(loader, start, resources.has_loaded_dataset)
-        if self._stream.batches < start["batches"]:
-            self._generators.restore(progress.draws.get("first", {}))
-            self._stream.wind_to(start["batches"])
+            seed = stream_seed(loader, progress, resources, 0)
+            self._stream = Stream(loader, resources.states, seed, logger.warning)
+            self._stream.start_at(place, global_part(progress.draws.get("first", {})))
+        if place.batches == 0:
+            origin = self._stream.origin
+            progress.streams = [Place(origin=origin.state(), failure=origin.failure)]
 
-    def _next_batch(self) -> Any:
-        stream, progress = self._stream, self._progress
-        rows = 0
-
-        def note_batch() -> None:
-            progress.batches += 1
-            progress.position += rows
-            progress.streams = [moved_on(progress.streams[0], 1, stream.snapshot())]
-
-        self._note_batch = note_batch
+    def _make_batch(self) -> tuple[Any, int]:
+        self._note_batch = partial(note_stream_batch, self._loader, self._progress, 0, None)
         try:
-            if stream.batches > 0:
-                samples = stream.read()
-            else:
-                with self._generators.repeatable(progress.draws, "first"):
-                    samples = stream.read()
+            with self._draws():
+                batch, report = self._stream.make(self._loader.collate_fn, self._resources.watch)
         except EndOfStream:
-            return END
-        rows = count_rows(self._loader, samples)
-        return _place(self._loader.collate_fn(samples), *self._placement)
+            return END, 0
+        self._note_batch = partial(note_stream_batch, self._loader, self._progress, 0, report)
+        self._batch_draws = report.generators
+        return batch, report.rows
+
+    @contextmanager
+    def _draws(self) -> Iterator[None]:
+        progress = self._progress
+        with ExitStack() as stack:
+            if progress.upcoming_draws:
+                stack.callback(GLOBAL_GENERATORS.restore, GLOBAL_GENERATORS.capture())
+                GLOBAL_GENERATORS.restore(progress.upcoming_draws[0])
+                progress.upcoming_draws = progress.upcoming_draws[1:]
+            if self._stream.batches == 0:
+                stack.enter_context(self._generators.repeatable(progress.draws, "first"))
+            yield
 
     def _has_delivered_all(self) -> bool:
         return has_all_samples(self._loader, self._progress)

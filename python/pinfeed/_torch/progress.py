@@ -3,42 +3,25 @@
 from __future__ import annotations
 
 import copy
-import dataclasses
-import pickle
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 from pinfeed import _core
+from pinfeed._torch.own_state import OwnState
+from pinfeed._torch.place import Place
 
 _FORMAT = "pinfeed.DataLoader"
-_VERSION = 1
+_VERSION = 2
+_NEW_IN_VERSION_2 = ("dataset", "workers", "upcoming_draws")
 
 
-class Snapshot(NamedTuple):
-    """An iterable data set's pickled state_dict(), or why there is none."""
-
-    pickled: bytes | None = None
-    has_ended: bool = False
-    failure: str | None = None
-
-
-def stream_place(state: Any = None, batches: int = 0, has_ended: bool = False) -> dict[str, Any]:
-    """Where one copy of an iterable data set is. `state` may be from before the last batches."""
-    return {"batches": batches, "state": state, "state_batches": batches, "has_ended": has_ended}
-
-
-def moved_on(place: dict[str, Any], batches: int, snapshot: Snapshot | None) -> dict[str, Any]:
-    """The place `batches` further on. Without a snapshot, a resume reads them again."""
-    batches += place["batches"]
-    if snapshot is None:
-        return place | {"batches": batches}
-    if snapshot.pickled is None:
-        return place | {"batches": batches, "failure": snapshot.failure}
-    state = pickle.loads(snapshot.pickled)
-    if state is None:
-        return place | {"batches": batches}
-    return stream_place(state, batches, snapshot.has_ended)
+def refuse_failed_snapshot(failure: str | None) -> None:
+    if failure is not None:
+        raise _core.Error(
+            f"the data set's state could not be taken: {failure}\n  Mend its state_dict(), or "
+            "remove it to have a resume read up to the place again."
+        )
 
 
 @dataclass
@@ -60,9 +43,19 @@ class Progress:
     # The generators' states before each step that drew from them, and the samplers' own.
     draws: dict[str, dict[str, str]] = field(default_factory=dict)
     samplers: dict[str, Any] = field(default_factory=dict)
-    # Of an iterable data set, for each worker: its stream_place.
-    streams: list[dict[str, Any]] = field(default_factory=list)
+    # Of an iterable data set: each worker's place, and whose batch is next.
+    streams: list[Place] = field(default_factory=list)
     turn: int = 0
+    # The own state of the caller's copy of the data set, and of each worker's map-style one.
+    dataset: OwnState | None = None
+    workers: list[OwnState | None] = field(default_factory=list)
+    # Of a stream without workers: the global generators before each batch that a trainer had
+    # read ahead.
+    upcoming_draws: list[dict[str, str]] = field(default_factory=list)
+
+    def copy(self) -> Progress:
+        """Enough to keep it, since the lists are replaced and never changed."""
+        return Progress(**vars(self))
 
     def drawn_from(self) -> set[str]:
         return {name for states in self.draws.values() for name in states}
@@ -71,14 +64,12 @@ class Progress:
         """What tells this epoch's draws from the others'. A base seed of its own does so alone."""
         return 0 if self.draws_seed else self.epoch
 
-    def has_stream_states(self) -> bool:
-        return any(place["state"] is not None for place in self.streams)
-
-    def finish(self, keeps_streams: bool) -> None:
+    def finish(self, keeps_workers: bool) -> None:
         """Moves to the start of the next epoch."""
         fresh = Progress(self.epoch + 1, base_seed=self.base_seed, draws=self.draws)
-        if keeps_streams:
-            fresh.streams = [place | stream_place(place["state"]) for place in self.streams]
+        if keeps_workers:
+            fresh.streams = [place.next_pass() for place in self.streams]
+            fresh.workers = self.workers
         vars(self).update(vars(fresh))
 
 
@@ -91,40 +82,43 @@ class SavedState:
     generators: dict[str, str]
     # The rank that saved it, which is the one whose global generators those are.
     rank: int
+    version: int = _VERSION
 
     def to_dict(self) -> dict[str, Any]:
         for place in self.progress.streams:
-            if "failure" in place:
-                raise _core.Error(
-                    f"the data set's state could not be taken: {place['failure']}\n  Mend its "
-                    "state_dict(), or remove it to have a resume read up to the place again."
-                )
-        return {"format": _FORMAT, "version": _VERSION, **dataclasses.asdict(self)}
+            refuse_failed_snapshot(place.failure)
+        streams = [place.to_dict() for place in self.progress.streams]
+        progress = vars(self.progress) | {"streams": streams}
+        own = vars(self) | {"progress": progress, "version": _VERSION}
+        return copy.deepcopy({"format": _FORMAT, **own})
 
     @staticmethod
     def from_dict(state: Mapping[str, Any]) -> SavedState:
         if not isinstance(state, Mapping) or state.get("format") != _FORMAT:
             raise _core.Error("this is not a state_dict() of a pinfeed.DataLoader.")
-        if state.get("version") != _VERSION:
+        if (version := state.get("version")) not in (1, _VERSION):
             raise _core.Error(
-                f"this state has the version {state.get('version')!r}, and this pinfeed reads "
+                f"this state has the version {version!r}, and this pinfeed reads up to "
                 f"{_VERSION}. Upgrade pinfeed."
             )
+        defaults = vars(Progress())
         try:
-            state = copy.deepcopy(dict(state))
-            values = {name: state["progress"][name] for name in vars(Progress())}
-            values["streams"] = [
-                {name: place[name] for name in stream_place()} for place in values["streams"]
-            ]
+            saved = copy.deepcopy(dict(state["progress"]))
+            if version == 1:
+                saved |= {name: defaults[name] for name in _NEW_IN_VERSION_2}
+            values = {name: saved[name] for name in defaults}
+            read_place = Place.from_version_1 if version == 1 else Place.from_dict
+            values["streams"] = [read_place(place) for place in values["streams"]]
             setup, generators = dict(state["setup"]), dict(state["generators"])
-            saved = SavedState(Progress(**values), setup, generators, int(state["rank"]))
+            rank = int(state["rank"])
         except (KeyError, TypeError, ValueError) as error:
             raise _core.Error(f"this state is damaged: {error!r}.") from None
-        for name, default in vars(Progress()).items():
-            value = values[name]
-            if type(value) is not type(default) or (type(value) is int and value < min(0, default)):
+        for name, value in values.items():
+            default = defaults[name]
+            is_alike = type(value) is type(default) or (default is None and type(value) is dict)
+            if not is_alike or (type(value) is int and value < min(0, default)):
                 raise _core.Error(f"this state is damaged: {name} is {value!r}.")
-        return saved
+        return SavedState(Progress(**values), setup, generators, rank, int(state["version"]))
 
     def check_setup(self, setup: Mapping[str, Any]) -> None:
         for name, value in setup.items():

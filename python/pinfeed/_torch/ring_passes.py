@@ -12,12 +12,22 @@ from typing import Any, cast
 from torch.utils.data import DataLoader
 
 from pinfeed import _core
+from pinfeed._log import logger
 from pinfeed._torch import seeding
 from pinfeed._torch.delivery import TorchDelivery
+from pinfeed._torch.keys import pickle_keys
 from pinfeed._torch.order import Order, draw_base_seed, generators_of
 from pinfeed._torch.packing import Unpacker
-from pinfeed._torch.passes import END, Pass, has_all_samples
-from pinfeed._torch.progress import Progress, Snapshot, moved_on, stream_place
+from pinfeed._torch.passes import (
+    END,
+    Pass,
+    has_all_samples,
+    note_stream_batch,
+    replaced,
+    stream_seed,
+)
+from pinfeed._torch.place import Place
+from pinfeed._torch.progress import Progress
 from pinfeed._torch.resources import Resources
 from pinfeed._torch.worker import Answer, StreamOrder, Worker, flush_output
 
@@ -39,6 +49,8 @@ class RingPass(Pass):
         self._workers: _core.Workers | None = None
         self._notes: deque[Any] = deque()
         self._worker_count = loader.num_workers
+        self._pass_number = next(_pass_numbers)
+        self._warnings: set[str] = set()
         self._most_in_flight = (loader.prefetch_factor or 1) * loader.num_workers
 
     def begin(self) -> None:
@@ -55,7 +67,13 @@ class RingPass(Pass):
         }
         slots = _slot_count(loader.num_workers, loader.prefetch_factor or 1)
         self._key = (os.getpid(), settings, slots)
-        worker = Worker(loader, self._progress.base_seed, device == "cpu")
+        worker = Worker(
+            loader,
+            self._progress.copy(),
+            self._pass_number,
+            self._resources.states,
+            device == "cpu",
+        )
         # What is buffered now would be written again by each worker.
         flush_output()
         workers = self._resources.take_spare(self._key)
@@ -93,11 +111,16 @@ class RingPass(Pass):
             answer = cast(Answer, Unpacker(message, blocks, self._delivery).unpack())
         finally:
             self._note_answer(note, answer)
+        self._resources.watch.add(*answer.seconds)
+        for text in answer.warnings:
+            if text not in self._warnings:
+                self._warnings.add(text)
+                logger.warning(text)
         return answer
 
-    def _submit(self, order: object, batch_number: int, worker: int, note: object) -> None:
+    def _submit(self, order: bytes, batch_number: int, worker: int, note: object) -> None:
         assert self._workers is not None
-        self._workers.submit(pickle.dumps(order, pickle.HIGHEST_PROTOCOL), batch_number, worker)
+        self._workers.submit(order, batch_number, worker)
         self._notes.append(note)
 
     def _ask_ahead(self) -> None:
@@ -113,7 +136,7 @@ class RingPass(Pass):
 
     def _release(self) -> None:
         if self._workers is not None:
-            self._workers.end_pass(self._has_ended, self._loader.persistent_workers)
+            self._workers.end_pass(self._has_ended, bool(self._loader.persistent_workers))
             self._resources.keep_spare(self._key, self._workers)
             self._workers = None
 
@@ -121,9 +144,13 @@ class RingPass(Pass):
 class RingMapPass(RingPass):
     def __init__(self, loader: DataLoader[Any], progress: Progress, resources: Resources) -> None:
         super().__init__(loader, progress, resources)
-        self._order = Order(loader, progress)
+        self._order = Order(loader, progress, resources.has_loaded_sampler)
         self._number = progress.batches
         self._is_all_asked = False
+
+    def skip_keys(self, batches: int) -> None:
+        self._order.skip(batches)
+        self._number = self._progress.batches
 
     def _ask(self) -> bool:
         keys = END if self._is_all_asked else next(self._order, END)
@@ -135,12 +162,18 @@ class RingMapPass(RingPass):
         # In turn, as in PyTorch, so that what a worker remembers is the same in every run.
         worker = number % self._worker_count if self._loader.in_order else _ANY_WORKER
         # A copy, since a sampler may fill the same list again.
-        self._submit((seed, keys), number, worker, keys[:] if isinstance(keys, list) else keys)
+        self._submit(
+            pickle_keys(seed, keys), number, worker, keys[:] if isinstance(keys, list) else keys
+        )
         self._number += 1
         return True
 
     def _note_answer(self, note: Any, answer: Answer) -> None:
         self._note_batch = partial(self._order.note_delivered, note)
+        if answer.report is not None:
+            progress = self._progress
+            states = progress.workers or [None] * self._worker_count
+            progress.workers = replaced(states, answer.worker, answer.report.snapshot.state())
 
     def _has_delivered_all(self) -> bool:
         return self._order.is_all_delivered()
@@ -154,12 +187,12 @@ class RingStreamPass(RingPass):
         with generators_of(loader).repeatable(progress.draws, "opening"):
             draw_base_seed(loader, progress)
         workers = range(loader.num_workers)
-        progress.streams = progress.streams or [stream_place() for _ in workers]
+        progress.streams = progress.streams or [Place() for _ in workers]
         self._starts = list(progress.streams)
-        self._asked = [start["batches"] for start in self._starts]
+        self._asked = [start.batches for start in self._starts]
         self._turns = deque(workers)
         self._turns.rotate(-progress.turn)
-        self._pass_number = next(_pass_numbers)
+        self._stream_seeds = [stream_seed(loader, progress, resources, n) for n in workers]
 
     def _ask(self) -> bool:
         if not self._turns:
@@ -168,30 +201,31 @@ class RingStreamPass(RingPass):
         seed = None
         if not progress.draws_seed:
             seed = seeding.derive(progress.base_seed, progress.epoch, worker)
-        order = StreamOrder(self._pass_number, seed, self._starts[worker], self._asked[worker])
-        self._submit(order, self._asked[worker], worker, worker)
+        start = self._starts[worker]
+        order = StreamOrder(
+            self._pass_number,
+            seed,
+            self._stream_seeds[worker],
+            start.origin if start.batches == 0 else None,
+            self._asked[worker],
+            progress.streams[worker].first_digest,
+        )
+        self._submit(pickle.dumps(order), self._asked[worker], worker, worker)
         self._asked[worker] += 1
         self._turns.rotate(-1)
         return True
 
     def _note_answer(self, note: Any, answer: Answer) -> None:
-        streams = self._progress.streams
+        progress = self._progress
         if not answer.has_ended:
             self._note_batch = partial(
-                _note_stream_batch, self._progress, note, answer.rows, answer.snapshot
+                note_stream_batch, self._loader, progress, note, answer.report
             )
         elif note in self._turns:
             self._turns.remove(note)
-            streams[note] = moved_on(streams[note], 0, answer.snapshot)
+            if answer.report is not None:
+                place = progress.streams[note].with_report(answer.report)
+                progress.streams = replaced(progress.streams, note, place)
 
     def _has_delivered_all(self) -> bool:
         return has_all_samples(self._loader, self._progress)
-
-
-def _note_stream_batch(
-    progress: Progress, worker: int, rows: int, snapshot: Snapshot | None
-) -> None:
-    progress.streams[worker] = moved_on(progress.streams[worker], 1, snapshot)
-    progress.turn = (worker + 1) % len(progress.streams)
-    progress.batches += 1
-    progress.position += rows

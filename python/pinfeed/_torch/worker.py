@@ -5,6 +5,7 @@ from __future__ import annotations
 import gc
 import multiprocessing.util
 import pickle
+import signal
 import sys
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -16,9 +17,22 @@ from torch.utils.data._utils import worker as torch_worker
 from pinfeed import _core
 from pinfeed._torch import seeding
 from pinfeed._torch.failure import Failure
+from pinfeed._torch.own_state import OwnState, StateLoader, has_state, take_snapshot
 from pinfeed._torch.packing import Packer
-from pinfeed._torch.progress import Snapshot, stream_place
-from pinfeed._torch.reading import EndOfStream, Stream, count_rows, read_samples
+from pinfeed._torch.place import Place, Report
+from pinfeed._torch.progress import Progress
+from pinfeed._torch.reading import Stopwatch, count_rows, read_samples
+from pinfeed._torch.stream import EndOfStream, Stream
+
+# Sent to a whole job, so a handler that saves or requeues would run once for each worker.
+_JOB_SIGNALS = {
+    signal.SIGINT,
+    signal.SIGTERM,
+    signal.SIGHUP,
+    signal.SIGQUIT,
+    signal.SIGUSR1,
+    signal.SIGUSR2,
+}
 
 
 class StreamOrder(NamedTuple):
@@ -27,8 +41,11 @@ class StreamOrder(NamedTuple):
     pass_number: int
     # For a persistent worker's later passes, which must not depend on its earlier ones.
     seed: bytes | None
-    start: dict[str, Any]
+    stream_seed: bytes
+    # What a worker needs that replaces a dead one.
+    origin: OwnState | None
     batches_before: int
+    first_digest: int | None
 
 
 class Answer(NamedTuple):
@@ -36,8 +53,25 @@ class Answer(NamedTuple):
     failure: Failure | None = None
     has_ended: bool = False
     rows: int = 0
-    # Of an iterable data set, after the batch or the end.
-    snapshot: Snapshot | None = None
+    worker: int = 0
+    # Of a stream, or of a map-style data set with a state.
+    report: Report | None = None
+    # The fields of a Stopwatch.
+    seconds: tuple[float, float, float] = (0, 0, 0)
+    # For the consumer's thread to log.
+    warnings: tuple[str, ...] = ()
+
+
+def _inherited_handlers() -> dict[int, Any]:
+    handlers = {
+        number: signal.getsignal(number) for number in signal.valid_signals() - _JOB_SIGNALS
+    }
+    return {
+        number: handler
+        for number, handler in handlers.items()
+        # Lightning can be told to requeue on any signal.
+        if callable(handler) and "lightning." not in str(getattr(handler, "__module__", ""))
+    }
 
 
 def flush_output() -> None:
@@ -56,18 +90,38 @@ def _keep_storage_private() -> None:
 
 
 class Worker:
-    def __init__(self, loader: DataLoader[Any], base_seed: int, stays_on_host: bool) -> None:
+    def __init__(
+        self,
+        loader: DataLoader[Any],
+        progress: Progress,
+        pass_number: int,
+        states: StateLoader,
+        stays_on_host: bool,
+    ) -> None:
+        """`progress` is that of the pass for which the workers are forked."""
         self._loader = loader
-        self._base_seed = base_seed
+        self._progress = progress
+        self._first_pass_number = pass_number
+        self._states = states
+        self._base_seed = progress.base_seed
         self._stays_on_host = stays_on_host
+        self._handlers = _inherited_handlers()
         self._id = 0
         self._start_failure: Failure | None = None
         self._stream: Stream | None = None
         self._pass_number = -1
-        self._was_loaded = False
+        self._warnings: list[str] = []
+
+    def forked(self) -> None:
+        """The fork server has no handlers, and must outlive a signal to the process group."""
+        signal.set_wakeup_fd(-1)
+        for number in self._handlers.keys() - {signal.SIGCHLD}:
+            signal.signal(number, signal.SIG_IGN)
 
     def start(self, worker: int) -> None:
         self._id = worker
+        for number, handler in self._handlers.items():
+            signal.signal(number, handler)
         # A collection would write to, and so copy, every page of the parent's objects.
         gc.freeze()
         # Managers, queues and locks that the data set holds need connections of their own.
@@ -94,8 +148,9 @@ class Worker:
             answer = self._answer(slot, packer)
             message, rows = packer.pack(answer), answer.rows
         except EndOfStream:
-            snapshot = None if self._stream is None else self._stream.snapshot()
-            message, rows = pickle.dumps(Answer(has_ended=True, snapshot=snapshot)), 0
+            report = None if self._stream is None else self._stream.report_end()
+            answer = Answer(has_ended=True, report=report, warnings=self._take_warnings())
+            message, rows = pickle.dumps(answer), 0
         except BaseException as error:
             key = slot.failed_key()
             sample = "" if key is None else f", loading sample {key!r:.200}"
@@ -111,32 +166,52 @@ class Worker:
         flush_output()
 
     def _answer(self, slot: _core.Slot, packer: Packer) -> Answer:
-        loader = self._loader
+        loader, watch = self._loader, Stopwatch()
         if self._start_failure is not None:
             return Answer(failure=self._start_failure)
         order = pickle.loads(slot.order())
-        snapshot = None
+        collate = packer.collate if loader.collate_fn is default_collate else loader.collate_fn
+        report = None
         if isinstance(loader.dataset, IterableDataset):
-            stream = self._find_stream(order, slot)
-            samples, snapshot = stream.read(slot), stream.snapshot()
+            batch, report = self._find_stream(order, slot).make(collate, watch)
+            rows = report.rows
         else:
             seed, keys = order
+            if self._progress.workers:
+                self._states.load_between_passes(loader.dataset, self._progress.workers[self._id])
+                self._progress.workers = []
             seeding.seed_generators(seed)
-            samples = read_samples(loader, keys, slot)
-        collate = packer.collate if loader.collate_fn is default_collate else loader.collate_fn
-        return Answer(collate(samples), rows=count_rows(loader, samples), snapshot=snapshot)
+            samples = watch.fetch(read_samples, loader, keys, slot)
+            rows, batch = count_rows(loader, samples), watch.collate(collate, samples)
+            if has_state(loader.dataset):
+                report = Report(take_snapshot(loader.dataset), has_ended=False)
+        seconds = watch.fetch_seconds, watch.read_seconds, watch.collate_seconds
+        return Answer(batch, None, False, rows, self._id, report, seconds, self._take_warnings())
+
+    def _take_warnings(self) -> tuple[str, ...]:
+        warnings = tuple(self._warnings)
+        self._warnings.clear()
+        return warnings
 
     def _find_stream(self, order: StreamOrder, slot: _core.Slot) -> Stream:
         """A worker that has replaced a dead one, or resumes, first catches up."""
         if self._pass_number != order.pass_number:
-            # After a pass of its own, a worker's data set is where it should be.
-            start = order.start if self._pass_number < 0 else stream_place()
-            self._was_loaded |= start["state"] is not None
+            if order.pass_number == self._first_pass_number:
+                start = self._progress.streams[self._id]
+            else:
+                # After a pass of its own, a worker's data set is where it should be.
+                start = Place(origin=order.origin if self._pass_number < 0 else None)
             self._pass_number, self._stream = order.pass_number, None
             if order.seed is not None:
                 seeding.seed_generators(order.seed)
-            self._stream = Stream(self._loader, start, self._was_loaded)
+            stream = Stream(
+                self._loader, self._states, order.stream_seed, self._warnings.append, slot
+            )
+            stream.start_at(start)
+            self._stream = stream
         if self._stream is None:
             raise EndOfStream
-        self._stream.wind_to(order.batches_before, slot)
+        self._stream.slot = slot
+        if self._stream.batches < order.batches_before:
+            self._stream.catch_up(order.batches_before, order.first_digest)
         return self._stream
