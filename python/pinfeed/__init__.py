@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING
 
 from pinfeed import _log as _log
 from pinfeed import vision
-from pinfeed._arguments import bucketed_sampler, subset, weighted_sampler
 from pinfeed._core import (
     CudaError,
     Dataset,
@@ -17,19 +16,24 @@ from pinfeed._core import (
     SharedMemoryError,
     Tensor,
     WorkerError,
-    concatenate,
     cuda_device_count,
     empty_cache,
     memory_stats,
     memory_summary,
+)
+from pinfeed._core import version as _version
+from pinfeed._datasets import (
+    bucketed_sampler,
+    concatenate,
     open_array,
     open_arrays,
     open_mnist,
     open_tokens,
     random_split,
+    subset,
     tar_members,
+    weighted_sampler,
 )
-from pinfeed._core import version as _version
 from pinfeed._loader import Loader
 
 __version__ = _version
@@ -67,6 +71,7 @@ __all__ = [
 if TYPE_CHECKING:
     from torch.utils.data import get_worker_info as get_worker_info
 
+    from pinfeed import accelerate as accelerate
     from pinfeed._torch.allocator import use_as_torch_allocator as use_as_torch_allocator
     from pinfeed._torch.data_loader import DataLoader as DataLoader
 else:
@@ -77,6 +82,8 @@ else:
     }
 
     def __getattr__(name: str) -> object:
+        if name == "accelerate":
+            return import_module("pinfeed.accelerate")
         if name not in _MODULES_THAT_NEED_TORCH:
             raise AttributeError(f"module 'pinfeed' has no attribute '{name}'")
         try:

@@ -10,7 +10,8 @@ from typing import Any, Literal, Protocol
 
 import numpy as np
 
-from pinfeed import _core
+from pinfeed import _core, _lightning, _ranks
+from pinfeed._log import logger
 
 Output = Literal["auto", "torch", "numpy", "dlpack"]
 
@@ -40,9 +41,14 @@ class _Epoch(Iterator[dict[str, Any]]):
         self._core = core
         self._delivery = delivery
         self._ticket = core.begin(number)
+        self.is_used = False
+
+    def __len__(self) -> int:
+        return self._core.size()
 
     def __next__(self) -> dict[str, Any]:
         fields = self._core.next(self._ticket, self._delivery.stream())
+        self.is_used = True
         if fields is None:
             raise StopIteration
         return {field.name: self._delivery.convert(field) for field in fields}
@@ -61,7 +67,7 @@ class Loader:
         batch_size: int = 1,
         *,
         shuffle: bool = False,
-        num_workers: int | None = None,
+        num_workers: int | Literal["auto"] | None = None,
         pin_memory: bool | None = None,
         drop_last: bool = False,
         prefetch_batches: int = 3,
@@ -82,19 +88,19 @@ class Loader:
         output: Output = "auto",
     ) -> None:
         _check_arguments(dataset, sampler, output)
-        device = f"cuda:{device}" if isinstance(device, int) else device or "cpu"
+        device = f"cuda:{device}" if isinstance(device, int | np.integer) else device or "cpu"
         if output == "auto" and find_spec("torch") is not None:
             output = "torch"
         if output == "torch":
-            from pinfeed._torch.delivery import TorchDelivery, device_name
+            from pinfeed._torch.delivery import device_name
 
             device = device_name(device)
-        settings = {
+        self._settings: dict[str, Any] = {
             "batch_size": batch_size,
-            "shuffle": shuffle,
+            "shuffle": bool(shuffle),
             "num_workers": num_workers,
-            "pin_memory": pin_memory,
-            "drop_last": drop_last,
+            "pin_memory": pin_memory if isinstance(pin_memory, str | None) else bool(pin_memory),
+            "drop_last": bool(drop_last),
             "prefetch_batches": prefetch_batches,
             "seed": seed,
             "device": str(device),
@@ -111,29 +117,36 @@ class Loader:
             "trace_file": os.fspath(trace_file),
         }
         self.dataset = dataset
-        self._core = _core.Loader(dataset, settings, sampler)
-        self.device = self._core.device()
+        self._sampler = sampler
+        self._output = output
         self._upcoming_epoch = 0
-        if output == "numpy" and self.device != "cpu":
-            raise ValueError(f"NumPy cannot hold batches on {self.device}. Use output='dlpack'.")
-        self._delivery: _Delivery = (
-            TorchDelivery(self.device, self._core.pins())
-            if output == "torch"
-            else _PlainDelivery(as_numpy=output != "dlpack" and self.device == "cpu")
-        )
+        self._latest: _Epoch | None = None
+        self._loaded: Mapping[str, Any] | None = None
+        self._follows_group = world_size != 1 and None in (rank, world_size)
+        self._make_core(self._shard_of_group())
 
     def epoch(self, number: int) -> Iterator[dict[str, Any]]:
         """Starts that epoch from its beginning or, first after a load, from the saved place."""
-        batches = _Epoch(self._core, number, self._delivery)
-        self._upcoming_epoch = number + 1
-        return batches
+        self._follow_group()
+        self._latest = _Epoch(self._core, number, self._delivery)
+        self._upcoming_epoch, self._loaded = number + 1, None
+        return self._latest
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         """Starts the epoch after the last one started, or goes on from a loaded state."""
+        if (opening := _lightning.opening(self, self._loaded)) is not None:
+            if opening.state is not None:
+                self.load_state_dict(opening.state)
+            if opening.is_empty:
+                return iter(())
+            # Lightning may make a new loader for each epoch, and open it twice.
+            if self._loaded is None and (self._latest is None or not self._latest.is_used):
+                return self.epoch(opening.epoch)
         return self.epoch(self._upcoming_epoch)
 
     def __len__(self) -> int:
         """This rank's batches in a whole epoch."""
+        self._follow_group()
         return self._core.size()
 
     @property
@@ -143,12 +156,20 @@ class Loader:
 
     def state_dict(self) -> dict[str, Any]:
         """The place after the last batch delivered. Any rank's serves every rank."""
-        state: dict[str, Any] = json.loads(self._core.state())
-        return state
+        return _lightning.save(self, self._state, is_for_each_rank=False)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        self._core.load_state(json.dumps(dict(state)))
-        self._upcoming_epoch = self.current_epoch
+        self._core.load_state(json.dumps(dict(_lightning.own_part(state))))
+        self._upcoming_epoch, self._loaded = self.current_epoch, state
+
+    def __getstate__(self) -> dict[str, Any]:
+        held = {"_core": self._core.state(), "_delivery": None, "_latest": None}
+        return vars(self) | held
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._make_core(self._shard_of_group())
+        self._carry_over(state["_core"])
 
     def stats(self) -> dict[str, float]:
         """What the loader has done so far, such as `wait_fraction`."""
@@ -166,6 +187,85 @@ class Loader:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    def _make_core(self, shard: tuple[int, int] | None) -> None:
+        chosen = {} if shard is None else {"rank": shard[0], "world_size": shard[1]}
+        if (
+            shard is None
+            and self._settings["rank"] is None
+            and self._follows_group
+            and _lightning.will_start_group()
+        ):
+            chosen = {"world_size": 1}
+        self._core = _core.Loader(self.dataset, self._settings | chosen, self._sampler)
+        self.device = self._core.device()
+        if self._output == "numpy" and self.device != "cpu":
+            raise ValueError(f"NumPy cannot hold batches on {self.device}. Use output='dlpack'.")
+        self._delivery: _Delivery = _PlainDelivery(
+            self._output != "dlpack" and self.device == "cpu"
+        )
+        if self._output == "torch":
+            from pinfeed._torch.delivery import TorchDelivery
+
+            self._delivery = TorchDelivery(self.device, self._core.pins())
+        if (
+            shard is not None
+            and shard[0] == 0
+            and shard[1] > 1
+            and self._settings["world_size"] is None
+        ):
+            logger.info(
+                "sharing the data among %d ranks, as torch.distributed says. To read all of it, "
+                "set world_size to 1.",
+                shard[1],
+            )
+
+    def _shard_of_group(self) -> tuple[int, int] | None:
+        """The options that were given come first, and the launcher's variables last."""
+        if not self._follows_group or (group := _ranks.of_process_group()) is None:
+            return None
+        rank, world_size = self._settings["rank"], self._settings["world_size"]
+        return group[0] if rank is None else rank, group[1] if world_size is None else world_size
+
+    def _follow_group(self) -> None:
+        """A trainer starts the process group after it has been given the loader."""
+        if (shard := self._shard_of_group()) is not None:
+            self._move_to(shard)
+
+    def _choose_shard(self, rank: int, world_size: int) -> None:
+        if self._settings["rank"] is None and self._settings["world_size"] is None:
+            self._follows_group = False
+            self._move_to((rank, world_size))
+
+    def _move_to(self, shard: tuple[int, int]) -> None:
+        if shard != self._core.shard():
+            state = self._core.state()
+            self._core.close()
+            self._make_core(shard)
+            self._carry_over(state)
+
+    def _carry_over(self, state: str) -> None:
+        if self._loaded is not None:
+            self._core.load_state(state)
+
+    def _state(self, held_back: int = 0, ends_epoch: bool = False) -> dict[str, Any]:
+        state: dict[str, Any] = json.loads(self._core.state())
+        if self._loaded is not None:
+            return state
+        if ends_epoch:
+            return self._state_at(self._upcoming_epoch, 0)
+        if held_back and state["position"] == 0:
+            return self._state_at(self._upcoming_epoch - 1, len(self) - held_back)
+        state["position"] -= held_back * self._global_batch_size()
+        return state
+
+    def _state_at(self, epoch: int, batches: int) -> dict[str, Any]:
+        size = self._global_batch_size() if batches else 0
+        place = {"epoch": epoch, "position": batches * size, "global_batch_size": size}
+        return dict(json.loads(self._core.state()) | place)
+
+    def _global_batch_size(self) -> int:
+        return int(self._settings["batch_size"]) * self._core.shard()[1]
 
 
 def _check_arguments(dataset: object, sampler: object, output: str) -> None:

@@ -13,6 +13,7 @@
 #include <pinfeed/dtype.hpp>
 #include <pinfeed/options.hpp>
 #include <pinfeed/stats.hpp>
+#include <pinfeed/tar_index.hpp>
 
 #include "released_gil.hpp"
 
@@ -42,6 +43,10 @@ Enum choose(std::string_view setting, const std::string& value,
 }
 
 DType dtype_named(const std::string& name);
+
+/// Scans the shards of these patterns, or loads the one saved index that they name.
+TarIndex open_shards(const std::vector<std::filesystem::path>& patterns,
+                     const std::filesystem::path& root);
 
 inline Stream stream_at(std::uintptr_t address) {
   return reinterpret_cast<Stream>(address);  // NOLINT(performance-no-int-to-ptr)

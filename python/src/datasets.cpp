@@ -1,6 +1,7 @@
 #include <nanobind/stl/filesystem.h>
 
 #include <algorithm>
+#include <fstream>
 
 #include <pinfeed/arrays.hpp>
 #include <pinfeed/combine.hpp>
@@ -111,17 +112,44 @@ AnyDataset token_windows(const Path& file, std::size_t window, std::size_t strid
   return open_tokens(file, options);
 }
 
-AnyDataset members_of_shards(const Path& pattern, const Names& members) {
+AnyDataset members_of_shards(const std::vector<Path>& patterns, const Names& members,
+                             const Path& root) {
   std::vector<MemberField> fields;
   for (const std::string& name : members) fields.push_back({name});
-  return tar_members(TarIndex::scan(pattern), std::move(fields));
+  return tar_members(open_shards(patterns, root), std::move(fields));
+}
+
+bool is_saved_shard_index(const Path& file) {
+  constexpr std::string_view kStart = "pinfeed tar index ";
+  std::string start(kStart.size(), '\0');
+  std::error_code error;
+  if (std::filesystem::is_regular_file(file, error)) {
+    std::ifstream(file).read(start.data(), std::ssize(start));
+  }
+  return start == kStart;
+}
+
+[[noreturn]] void refuse_indexing(const AnyDataset& /*self*/, nb::handle /*key*/) {
+  throw nb::type_error(
+      "a native data set is read only by pinfeed's loaders. If Accelerate has rebuilt the loader "
+      "as PyTorch's, use pinfeed.accelerate.prepare(accelerator, loader).");
 }
 
 }  // namespace
 
+TarIndex open_shards(const std::vector<std::filesystem::path>& patterns,
+                     const std::filesystem::path& root) {
+  if (patterns.size() == 1 && is_saved_shard_index(patterns.front())) {
+    return TarIndex::load(patterns.front(), root);
+  }
+  if (!root.empty()) throw nb::value_error("root goes only with a saved index. Leave it out.");
+  return TarIndex::scan_all({patterns.begin(), patterns.end()});
+}
+
 void bind_datasets(nb::module_& module) {
   nb::class_<AnyDataset>(module, "Dataset", "A data set that is read without Python.")
       .def(nb::init<const AnyDataset&>())
+      .def("__getitem__", &refuse_indexing)
       .def("__len__", &AnyDataset::size);
   bind_file_list(module);
 
@@ -137,8 +165,7 @@ void bind_datasets(nb::module_& module) {
   module.def("open_tokens", &token_windows, "file"_a, "window"_a = 1024, nb::kw_only(),
              "stride"_a = 0, "targets"_a = false, "dtype"_a = nb::none(), "offset_bytes"_a = 0,
              WithoutGil(), "Windows of a file of tokens, as the int64 field 'tokens'.");
-  module.def("tar_members", &members_of_shards, "pattern"_a, "members"_a = nb::tuple(),
-             WithoutGil(), "The bytes of each sample's members in WebDataset shards.");
+  module.def("tar_members", &members_of_shards, WithoutGil());
 
   module.def("subset", &subset, "dataset"_a, "indices"_a, "The samples at `indices`.");
   module.def("concatenate", &concatenate, "datasets"_a, "One data set after the other.");

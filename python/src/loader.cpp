@@ -3,6 +3,7 @@
 
 #include "bindings.hpp"
 #include "guarded.hpp"
+#include "rows/slot_layout.hpp"
 
 namespace pinfeed::python {
 namespace {
@@ -73,9 +74,20 @@ auto ask(NativeLoader& self) {
   return self.inspect([](NativeState& state) { return (state.loader.*Member)(); });
 }
 
+/// The order that a Loader with this seed would have.
+std::vector<std::size_t> order_of(const SamplerHandle& handle, std::size_t size,
+                                  std::size_t batch_size, std::uint64_t seed, std::int64_t epoch) {
+  const Order order = handle.sampler->order(
+      {size, epoch, detail::epoch_rng(seed, epoch, detail::Draws::order), batch_size});
+  std::vector<std::size_t> indices(order.size);
+  for (std::size_t at = 0; at < order.size; ++at) indices[at] = order.index_at(at);
+  return indices;
+}
+
 void bind_samplers(nb::module_& module) {
-  // NOLINTNEXTLINE(bugprone-unused-raii): making it registers the class
-  nb::class_<SamplerHandle>(module, "Sampler", "An order for a Loader, in place of shuffle.");
+  nb::class_<SamplerHandle>(module, "Sampler", "An order for a loader, in place of shuffle.")
+      .def(nb::init<const SamplerHandle&>());
+  module.def("order_of", &order_of, WithoutGil());
   module.def(
       "weighted_sampler",
       [](std::vector<double> weights, std::size_t count, bool replacement) {
@@ -112,6 +124,11 @@ void bind_loader(nb::module_& module) {
       .def("worker_pids", &ask<&DataLoader::worker_pids>)
       .def("stats", [](NativeLoader& self) { return to_dict(ask<&DataLoader::stats>(self)); })
       .def("device", [](NativeLoader& self) { return ask<&DataLoader::device>(self).name(); })
+      .def("shard",
+           [](NativeLoader& self) {
+             const LoaderOptions options = ask<&DataLoader::options>(self);
+             return nb::make_tuple(options.rank.value_or(0), options.world_size.value_or(1));
+           })
       .def("pins",
            [](NativeLoader& self) {
              return ask<&DataLoader::options>(self).pin_memory.value_or(false);

@@ -100,9 +100,6 @@ void pass_on_log_lines() noexcept {
   }
 }
 
-void bind_log(nb::module_& module) {
-  module.def("log_to", &log_to, "logger"_a.none());
-  module.def("log", [](const std::string& line) { detail::log(LogLevel::info, line); });
-}
+void bind_log(nb::module_& module) { module.def("log_to", &log_to, "logger"_a.none()); }
 
 }  // namespace pinfeed::python

@@ -11,16 +11,17 @@ class SettingsReader {
 
   /// A key that is missing or None leaves `target` alone.
   template <class T>
-  bool read(const char* key, T& target) const {
+  bool read(const char* key, T& target, const char* advice = "") const {
     if (!settings_.contains(key) || settings_[key].is_none()) return false;
     if (nb::try_cast(settings_[key], target)) return true;
-    throw nb::value_error(
-        (std::string(key) + " cannot be " + nb::repr(settings_[key]).c_str() + ".").c_str());
+    const std::string value = nb::repr(settings_[key]).c_str();
+    throw nb::value_error((std::string(key) + " cannot be " + value + "." + advice).c_str());
   }
 
   template <class T>
   void read(const char* key, OrAutomatic<T>& target) const {
-    if (T value{}; read(key, value)) target = value;
+    if (settings_.contains(key) && nb::str("auto").equal(nb::str(settings_[key]))) return;
+    if (T value{}; read(key, value, " None or 'auto' makes it automatic.")) target = value;
   }
 
   template <class Enum>

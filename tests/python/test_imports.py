@@ -26,5 +26,5 @@ def test_no_modules_import_each_other_in_a_circle():
         module: {name if name in files else parent for name, parent in imported_names(file)}
         for module, file in files.items()
     }
-    assert "pinfeed._torch.passes" in graph["pinfeed._torch.data_loader"]
+    assert {"pinfeed._core", "pinfeed._loader"} <= graph["pinfeed"]
     graphlib.TopologicalSorter(graph).prepare()

@@ -3,15 +3,25 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Iterable, Iterator, Mapping
+import sys
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
 from contextlib import suppress
-from typing import Any, TypeVar
+from functools import partial
+from itertools import islice
+from typing import Any, Literal, TypeVar, cast
 
 import torch
 import torch.utils.data as torch_data
+from torch.utils.data.dataloader import _BaseDataLoaderIter
 
-from pinfeed import _core
+from pinfeed import _core, _lightning
+from pinfeed._log import logger
+from pinfeed._torch import order
 from pinfeed._torch.epochs import Epochs
+from pinfeed._torch.generators import GLOBAL_GENERATORS
+from pinfeed._torch.native_pass import as_given
+from pinfeed._torch.samplers import NativeSampler
 from pinfeed._torch.translation import check_native_arguments, translate
 
 _Sample = TypeVar("_Sample", covariant=True)
@@ -25,6 +35,10 @@ class _CurrentEpoch:
         return self if loader is None else loader._pinfeed.progress.epoch  # type: ignore[return-value]
 
 
+def _restore_options(loader: DataLoader[Any], device: object, native: bool | None) -> None:
+    loader._pinfeed.resources.device, loader._pinfeed.native = device, native
+
+
 class DataLoader(torch_data.DataLoader[_Sample]):
     """torch.utils.data.DataLoader, on pinfeed's workers and ring.
 
@@ -36,15 +50,18 @@ class DataLoader(torch_data.DataLoader[_Sample]):
     current_epoch = _CurrentEpoch()
 
     _has_hinted = False
+    # What load_state_dict() was given, until the next iter().
+    __given_state: Mapping[str, Any] | None = None
+    __has_warned = False
 
     def __init__(
         self,
         dataset: torch_data.Dataset[_Sample] | _core.Dataset,
         batch_size: int | None = 1,
         shuffle: bool | None = None,
-        sampler: Iterable[Any] | None = None,
+        sampler: Iterable[Any] | _core.Sampler | None = None,
         batch_sampler: Iterable[list[Any]] | None = None,
-        num_workers: int = 0,
+        num_workers: int | Literal["auto"] = 0,
         collate_fn: Callable[[Any], Any] | None = None,
         pin_memory: bool = False,
         drop_last: bool = False,
@@ -62,6 +79,12 @@ class DataLoader(torch_data.DataLoader[_Sample]):
     ) -> None:
         # Under one name, since subclasses have private attributes of their own.
         self._pinfeed = Epochs(device, native)
+        if num_workers == "auto":
+            num_workers = _core.automatic_worker_count()
+        elif isinstance(num_workers, str | None):
+            raise ValueError(f"num_workers is {num_workers!r}. Use a number, or 'auto'.")
+        if isinstance(sampler, _core.Sampler):
+            sampler = NativeSampler(sampler, len(cast(Sized, dataset)), batch_size or 1, generator)
         super().__init__(
             dataset,  # type: ignore[arg-type]
             batch_size,
@@ -81,23 +104,24 @@ class DataLoader(torch_data.DataLoader[_Sample]):
             pin_memory_device=pin_memory_device,
             in_order=in_order,
         )
+        self._show_options(device, native)
         self._check_arguments()
         if native and not isinstance(dataset, _core.Dataset):
-            translate(self)
+            translate(as_given(self))
         elif native is None:
             self._hint_at_native_path()
 
     def __iter__(self) -> Iterator[Any]:  # type: ignore[override]
-        self._check_arguments()
-        return self._pinfeed.start(self)
+        return cast(Iterator[Any], self._get_iterator())
 
     def state_dict(self) -> dict[str, Any]:
         """The place after the last batch delivered, for torch.save or JSON."""
-        return self._pinfeed.save(self)
+        return _lightning.save(self, partial(self._pinfeed.save, self), is_for_each_rank=True)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Makes the next iter() go on from there. Raises pinfeed.Error for another's state."""
-        self._pinfeed.load(self, state)
+        self._pinfeed.load(self, _lightning.own_part(state))
+        self.__given_state = state
 
     def stats(self) -> dict[str, float]:
         """What the loader has done so far, such as `wait_fraction` and `fetch_seconds`."""
@@ -113,6 +137,81 @@ class DataLoader(torch_data.DataLoader[_Sample]):
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_pinfeed": copy.copy(self._pinfeed), "_iterator": None}
+
+    def _get_iterator(self) -> Any:
+        """PyTorch's own __iter__ comes here too, if a subclass calls that."""
+        self._check_arguments()
+        given, self.__given_state = self.__given_state, None
+        if (opening := _lightning.opening(self, given)) is not None:
+            self._follow_lightning(opening)
+            if opening.is_empty:
+                return iter(())
+            if opening.is_first and self._pinfeed.loaded is not None:
+                batches = self._pinfeed.start(self)
+                return self._undisturbed(batches, GLOBAL_GENERATORS.capture())
+        return self._pinfeed.start(self)
+
+    def _follow_lightning(self, opening: _lightning.Opening) -> None:
+        epochs = self._pinfeed
+        epochs.resources.history = deque(maxlen=_lightning.MOST_HELD_BACK)
+        if opening.state is not None:
+            epochs.load(self, _lightning.own_part(opening.state))
+        if opening.is_first:
+            for sampler in order.samplers_of(self).values():
+                if hasattr(sampler, "set_epoch"):
+                    sampler.set_epoch(opening.epoch)
+        if opening.dataset_epoch is not None:
+            self.dataset.set_epoch(opening.dataset_epoch)  # type: ignore[attr-defined]
+
+    def _undisturbed(self, batches: Iterator[Any], states: Mapping[str, str]) -> Iterator[Any]:
+        """A resuming Lightning opens its validation loaders once more, which draws seeds."""
+        while _lightning.is_setting_up(self) and (prefetched := list(islice(batches, 1))):
+            states = GLOBAL_GENERATORS.capture()
+            yield prefetched.pop()
+        GLOBAL_GENERATORS.restore(states)
+        yield from batches
+
+    def _show_options(self, device: object, native: bool | None) -> None:
+        """Lightning rebuilds a loader from its public attributes, then repeats those records."""
+        for name, value in (("device", device), ("native", native)):
+            # Many a subclass has a `device` of its own.
+            if value is not None:
+                vars(self).setdefault(name, value)
+        # A subclass that takes **kwargs is given only PyTorch's arguments.
+        vars(self)["__pl_attrs_record"] = [((device, native), _restore_options)]
+
+    @property
+    def _is_accelerate_prepared(self) -> bool:
+        """Accelerate asks this just before it rebuilds a loader as PyTorch's."""
+        if sys._getframe(1).f_code.co_name == "prepare_data_loader":
+            self._warn_of_pytorch(
+                "accelerator.prepare() rebuilds this loader as PyTorch's",
+                "Use pinfeed.accelerate.prepare(accelerator, loader).",
+            )
+        return bool(vars(self).get("_is_accelerate_prepared"))
+
+    @_is_accelerate_prepared.setter
+    def _is_accelerate_prepared(self, value: bool) -> None:
+        vars(self)["_is_accelerate_prepared"] = value
+
+    @property
+    def _index_sampler(self) -> Any:
+        """Each of PyTorch's and torchdata's iterators asks for it."""
+        if isinstance(sys._getframe(1).f_locals.get("self"), _BaseDataLoaderIter):
+            self._warn_of_pytorch(
+                f"{type(self).__name__} runs on PyTorch's own iterator",
+                "Have it call pinfeed.DataLoader's __iter__.",
+            )
+        return super()._index_sampler
+
+    def _warn_of_pytorch(self, cause: str, remedy: str) -> None:
+        if not self.__has_warned:
+            self.__has_warned = True
+            logger.warning(
+                "%s, without pinfeed's workers, device=, native= and state_dict(). %s",
+                cause,
+                remedy,
+            )
 
     def _check_arguments(self) -> None:
         context = self.multiprocessing_context
@@ -133,7 +232,7 @@ class DataLoader(torch_data.DataLoader[_Sample]):
         if isinstance(self.dataset, torch_data.IterDataPipe | torch_data.MapDataPipe):
             raise TypeError("a DataPipe needs PyTorch's own loader to shard and shuffle it.")
         if isinstance(self.dataset, _core.Dataset):
-            check_native_arguments(self)
+            check_native_arguments(as_given(self))
 
     def _hint_at_native_path(self) -> None:
         if DataLoader._has_hinted:
@@ -142,7 +241,7 @@ class DataLoader(torch_data.DataLoader[_Sample]):
         with suppress(Exception):
             translate(self)
             DataLoader._has_hinted = True
-            _core.log(
+            logger.info(
                 "this ImageFolder and its transforms have a native form, which is several times "
                 "as fast. Pass native=True to use it, or native=False "
                 "to hide this hint."

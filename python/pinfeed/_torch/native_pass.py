@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import json
 import operator
 import os
@@ -21,6 +22,21 @@ from pinfeed._torch.resources import Resources
 from pinfeed._torch.translation import NativeFolder, translate
 
 
+def as_given(loader: DataLoader[Any]) -> DataLoader[Any]:
+    """The loader without those of Lightning's additions that the native path can do without."""
+    changes: dict[str, Any] = {}
+    seeder = getattr(loader.worker_init_fn, "func", None)
+    if getattr(seeder, "__name__", "") == "pl_worker_init_function":
+        changes["worker_init_fn"] = None
+    batches: Any = loader.batch_sampler
+    if type(batches).__name__ == "_IndexBatchSamplerWrapper":
+        changes |= {"batch_size": batches.batch_size, "sampler": batches.sampler}
+    if changes:
+        loader = copy.copy(loader)
+        vars(loader).update(changes)
+    return loader
+
+
 class NativePass(Pass):
     """The order is the Python sampler's, read to its end when the epoch starts."""
 
@@ -29,8 +45,10 @@ class NativePass(Pass):
         self._core: _core.Loader | None = None
         dataset: object = loader.dataset
         # Again for each epoch, since a training script may change its transform in between.
-        self._source = dataset if isinstance(dataset, _core.Dataset) else translate(loader)
-        self._batch_size = loader.batch_size or 1
+        self._source = (
+            dataset if isinstance(dataset, _core.Dataset) else translate(as_given(loader))
+        )
+        self._batch_size = as_given(loader).batch_size or 1
         self._order = Order(loader, progress, resources.has_loaded_sampler)
         self._batches: deque[Any] | None = None
         self._ticket: int | None = None

@@ -37,10 +37,14 @@ def epoch_of(owner: Any) -> int | None:
     return epoch if isinstance(epoch, int) else None
 
 
+def _owners(loader: DataLoader[Any]) -> dict[str, Any]:
+    return {**samplers_of(loader), "dataset": loader.dataset}
+
+
 def save_samplers(loader: DataLoader[Any]) -> dict[str, Any]:
     """Also the data set's epoch, by which a stream shuffles."""
     saved: dict[str, Any] = {}
-    for name, owner in (samplers_of(loader) | {"dataset": loader.dataset}).items():
+    for name, owner in _owners(loader).items():
         if (epoch := epoch_of(owner)) is not None:
             saved[name] = {"epoch": epoch}
         # torchdata's samplers count what they have yielded, which we know ourselves.
@@ -51,7 +55,7 @@ def save_samplers(loader: DataLoader[Any]) -> dict[str, Any]:
 
 
 def restore_samplers(loader: DataLoader[Any], saved: Mapping[str, Any]) -> None:
-    for name, owner in (samplers_of(loader) | {"dataset": loader.dataset}).items():
+    for name, owner in _owners(loader).items():
         own = saved.get(name, {})
         if "epoch" in own and hasattr(owner, "set_epoch") and epoch_of(owner) != own["epoch"]:
             owner.set_epoch(own["epoch"])

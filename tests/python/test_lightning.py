@@ -1,0 +1,278 @@
+"""Real Lightning trainers. Run as a program, this file is the two ranks' script."""
+
+import logging
+import os
+import warnings
+
+import datasets.distributed
+import lightning
+import numpy as np
+import pytest
+import ranks
+import torch
+from lightning.pytorch.utilities.data import _update_dataloader
+from PIL import Image
+from support import Made, Split, assert_same, draws, seed_all
+from torch.utils.data import WeightedRandomSampler
+from torchvision import transforms
+from torchvision.datasets import ImageFolder
+
+import pinfeed
+
+QUIET = {"logger": False, "enable_progress_bar": False, "enable_model_summary": False}
+TWO_RANKS = {"devices": 2, "strategy": "ddp"}
+
+
+class Model(lightning.LightningModule):
+    def __init__(self, make_loader=None, counts_steps=False):
+        super().__init__()
+        self.weight = torch.nn.Parameter(torch.zeros(1))
+        self.make_loader, self.counts_steps, self.seen = make_loader, counts_steps, []
+
+    def train_dataloader(self):
+        return self.make_loader()
+
+    def on_train_epoch_start(self):
+        if hasattr(dataset := self.trainer.train_dataloader.dataset, "set_epoch"):
+            dataset.set_epoch(self.current_epoch)
+
+    def training_step(self, batch, number):
+        self.seen.append(torch.utils._pytree.tree_map_only(torch.Tensor, torch.clone, batch))
+        return self.weight.sum() * torch.rand(())
+
+    def validation_step(self, batch, number):
+        pass
+
+    def predict_step(self, batch, number):
+        return batch
+
+    def configure_optimizers(self):
+        if self.counts_steps:
+            assert self.trainer.estimated_stepping_batches > 0
+        return torch.optim.SGD(self.parameters(), 0.1)
+
+
+class Saver(lightning.Callback):
+    """Saves at every moment of the first two epochs at which Lightning's own callbacks do."""
+
+    def __init__(self, folder):
+        self.folder, self.files = folder, []
+
+    def save(self, trainer, model, moment):
+        if trainer.current_epoch < 2 and not trainer.sanity_checking:
+            self.files.append((self.folder / f"{len(model.seen)}-{moment}.ckpt", len(model.seen)))
+            trainer.save_checkpoint(self.files[-1][0])
+
+    def on_train_batch_end(self, trainer, model, *_):
+        self.save(trainer, model, "step")
+
+    def on_validation_end(self, trainer, model):
+        self.save(trainer, model, "validation")
+
+    def on_train_epoch_end(self, trainer, model):
+        self.save(trainer, model, "epoch")
+
+
+def trainer_with(**options):
+    options = {"max_epochs": 3, "accelerator": "cpu", "enable_checkpointing": False} | options
+    return lightning.Trainer(**QUIET, **options)
+
+
+def fit(
+    make_loader, seed, file=None, validates=False, in_hook=False, counts_steps=False, **options
+):
+    trainer = trainer_with(**options, limit_val_batches=int(validates))
+    seed_all(10 * seed + trainer.global_rank)
+    model = Model(make_loader, counts_steps)
+    model.val_dataloader = lambda: pinfeed.DataLoader(range(2))
+    trainer.fit(
+        model, *([] if in_hook else [make_loader(), model.val_dataloader()]), ckpt_path=file
+    )
+    return model.seen
+
+
+def assert_checkpoints_resume(make_loader, folder, is_thorough, **options):
+    saver = Saver(folder)
+    unbroken = fit(make_loader, 0, callbacks=[saver], **options)
+    epoch = len(unbroken) // 3
+    moments = {f"{epoch}-step", f"{epoch}-validation", f"{epoch}-epoch", f"{epoch + 1}-step"}
+    files = [(file, done) for file, done in saver.files if is_thorough or file.stem in moments]
+    assert len(files) >= 3
+    for file, done in files:
+        try:
+            assert_same(fit(make_loader, 1, file, **options), unbroken[done:])
+        except AssertionError as error:
+            raise AssertionError(f"resumed from {file.name}") from error
+    return unbroken
+
+
+def assert_each_sample_comes_once_an_epoch(batches, size):
+    columns = [
+        batch.get("id", batch.get("index")) if isinstance(batch, dict) else batch[0]
+        for batch in batches
+    ]
+    epochs = torch.cat(ranks.gather(torch.cat(columns).view(3, -1)), dim=1)
+    assert epochs.sort().values.tolist() == [list(range(size))] * 3
+    return epochs.tolist()
+
+
+def stream(rank=0, world_size=1):
+    rows = datasets.Dataset.from_dict({"id": range(12 * world_size)}).to_iterable_dataset(4)
+    rows = datasets.distributed.split_dataset_by_node(rows, rank, world_size)
+    rows = rows.shuffle(seed=1, buffer_size=4, max_buffer_input_shards=1)
+    return rows.map(lambda row: {"pixels": torch.rand(2)})
+
+
+def numbers(folder, size):
+    file = folder / f"{os.getpid()}.npy"
+    if not file.exists():
+        np.save(file, np.arange(size))
+    return pinfeed.open_array(file)
+
+
+def shuffled(size=12, **arguments):
+    return pinfeed.DataLoader(Made(size, draws), 3, shuffle=True, **arguments)
+
+
+ONE_RANK = {
+    "shuffled": (lambda _: shuffled(), {"validates": True}),
+    "workers": (lambda _: shuffled(num_workers=1), {"in_hook": True, "counts_steps": True}),
+    "persistent": (lambda _: shuffled(num_workers=1, persistent_workers=True), {}),
+    "reloaded": (lambda _: shuffled(), {"in_hook": True, "reload_dataloaders_every_n_epochs": 1}),
+    "validated often": (lambda _: shuffled(), {"validates": True, "val_check_interval": 2}),
+    "limited": (lambda _: shuffled(30), {"limit_train_batches": 4}),
+    "by steps": (lambda _: shuffled(), {"max_epochs": -1, "max_steps": 12}),
+    "stream": (lambda _: pinfeed.DataLoader(stream(), 3), {"validates": True}),
+    "stream in workers": (lambda _: pinfeed.DataLoader(stream(), 3, num_workers=2), {}),
+    "sized stream": (lambda _: pinfeed.DataLoader(Split(12, draws), 3), {}),
+    "native": (
+        lambda folder: pinfeed.Loader(numbers(folder, 12), 3, shuffle=True, num_workers=0),
+        {"validates": True},
+    ),
+    "native, reloaded": (
+        lambda folder: pinfeed.Loader(numbers(folder, 12), 3, shuffle=True, num_workers=0),
+        {"in_hook": True, "reload_dataloaders_every_n_epochs": 1},
+    ),
+}
+
+pytestmark = pytest.mark.filterwarnings("ignore:::lightning")
+
+
+@pytest.mark.parametrize("kind", ONE_RANK)
+def test_checkpoints_resume_to_the_unbroken_run(kind, tmp_path, request, caplog):
+    make_loader, options = ONE_RANK[kind]
+    is_thorough = request.config.getoption("--slow")
+    run = assert_checkpoints_resume(lambda: make_loader(tmp_path), tmp_path, is_thorough, **options)
+    assert "exact" not in caplog.text
+    if kind not in ("limited", "sized stream"):
+        epochs = assert_each_sample_comes_once_an_epoch(run, 12)
+        assert epochs[0] != epochs[1] != epochs[2]
+
+
+def test_the_order_is_that_of_pytorchs_loader_under_lightning():
+    theirs = fit(lambda: torch.utils.data.DataLoader(range(12), 3, True), 0, validates=True)
+    assert_same(fit(lambda: pinfeed.DataLoader(range(12), 3, True), 0, validates=True), theirs)
+
+
+@pytest.mark.parametrize("kind", ["shuffled", "stream in workers", "native"])
+@pytest.mark.parametrize("step", [1, 3])
+def test_a_batch_whose_step_was_interrupted_comes_again(kind, step, tmp_path):
+    class InStep(lightning.Callback):
+        def on_train_batch_start(self, trainer, *_):
+            if trainer.global_step == step:
+                trainer.save_checkpoint(tmp_path / "in.ckpt")
+
+    make_loader = ONE_RANK[kind][0]
+    unbroken = fit(lambda: make_loader(tmp_path), 0, callbacks=[InStep()])
+    assert_same(fit(lambda: make_loader(tmp_path), 1, tmp_path / "in.ckpt"), unbroken[step:])
+
+
+def a_loader_made_before_the_ranks_start_reads_its_share(folder, is_thorough):
+    def make_loader():
+        return pinfeed.Loader(numbers(folder, 12), 3, shuffle=True, num_workers=1)
+
+    run = assert_checkpoints_resume(make_loader, folder, is_thorough, **TWO_RANKS)
+    assert_each_sample_comes_once_an_epoch(run, 12)
+
+
+def a_python_data_set_resumes_with_each_ranks_draws(folder, is_thorough):
+    run = assert_checkpoints_resume(
+        lambda: shuffled(num_workers=1), folder, is_thorough, **TWO_RANKS
+    )
+    epochs = assert_each_sample_comes_once_an_epoch(run, 12)
+    assert epochs[0] != epochs[1]
+
+
+def a_stream_resumes_from_each_ranks_own_place(folder, is_thorough):
+    def make_loader():
+        return pinfeed.DataLoader(stream(torch.distributed.get_rank(), 2), 3, num_workers=1)
+
+    run = assert_checkpoints_resume(make_loader, folder, is_thorough, in_hook=True, **TWO_RANKS)
+    assert_each_sample_comes_once_an_epoch(run, 24)
+
+
+def samplers_that_lightning_wraps_resume(folder, is_thorough):
+    def ours():
+        sampler = pinfeed.weighted_sampler([1, 2] * 6, replacement=False)
+        return pinfeed.DataLoader(Made(12, draws), 3, sampler=sampler)
+
+    def theirs():
+        sampler = WeightedRandomSampler([1, 2] * 6, 12, False, torch.Generator().manual_seed(1))
+        return pinfeed.DataLoader(Made(12, draws), 3, sampler=sampler)
+
+    for make_loader in (ours, theirs):
+        run = assert_checkpoints_resume(make_loader, folder, is_thorough, **TWO_RANKS)
+        assert_each_sample_comes_once_an_epoch(run, 12)
+
+
+def options_survive_the_rebuilding_of_the_loader(folder, is_thorough):
+    class Subclass(pinfeed.DataLoader):
+        def __init__(self, *arguments, **options):
+            super().__init__(*arguments, **options)
+
+    root = folder / str(torch.distributed.get_rank())
+    for number in range(8):
+        (root / str(number)).mkdir(parents=True)
+        Image.new("RGB", (20, 20)).save(root / f"{number}/0.jpg")
+    photos = ImageFolder(
+        root, transforms.Compose([transforms.CenterCrop(8), transforms.ToTensor()])
+    )
+    lightning.seed_everything(0, workers=True)
+    for kind in (pinfeed.DataLoader, Subclass):
+        trainer, model = trainer_with(max_epochs=1, **TWO_RANKS), Model()
+        trainer.fit(model, kind(photos, 2, shuffle=True, native=True))
+        # Only the native path decodes in the core.
+        assert trainer.train_dataloader.stats()["decode_seconds"] > 0
+        for batches in (model.seen, trainer.predict(model, kind(photos, 2, native=True))):
+            labels = torch.cat(ranks.gather(torch.cat([batch[1] for batch in batches])))
+            assert sorted(labels.tolist()) == list(range(8))
+        rebuilt = _update_dataloader(kind(range(8), device="cuda:7"), range(4))
+        with pytest.raises(pinfeed.CudaError, match="'cuda:7'"):
+            iter(rebuilt)
+
+
+SCENARIOS = [
+    a_loader_made_before_the_ranks_start_reads_its_share,
+    a_python_data_set_resumes_with_each_ranks_draws,
+    a_stream_resumes_from_each_ranks_own_place,
+    samplers_that_lightning_wraps_resume,
+    options_survive_the_rebuilding_of_the_loader,
+]
+
+
+@pytest.fixture(scope="module")
+def output_of_two_ranks(tmp_path_factory, request):
+    folder, is_thorough = tmp_path_factory.mktemp("ranks"), request.config.getoption("--slow")
+    return ranks.launch(__file__, folder, is_thorough, starts_its_own_ranks=True)
+
+
+@pytest.mark.parametrize("scenario", SCENARIOS)
+def test_on_two_ranks(scenario, output_of_two_ranks):
+    assert f"passed: {scenario.__name__}" in output_of_two_ranks, output_of_two_ranks
+    assert "pinfeed: warning" not in output_of_two_ranks
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    logging.getLogger("lightning.pytorch").setLevel(logging.ERROR)
+    ranks.run_scenarios(SCENARIOS)
