@@ -84,6 +84,8 @@ void DataFlags::declare_transform(Flags& flags) {
   flags.heading("Images");
   flags.choice("--transform", is_training, {{"train", true}, {"eval", false}},
                "A random crop and flip, or the centre");
+  flags.choice("--pillow", as_pillow_13, {{"12", false}, {"13", true}},
+               "The version of Pillow whose resize to match");
   flags.number("--image-size", image_size, "Pixels a side", 1);
   flags.choice("--dtype", dtype,
                {{"uint8", DType::uint8},

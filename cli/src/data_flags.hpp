@@ -46,13 +46,14 @@ struct DataFlags {
   vision::DecodeOptions decode;
 
   bool is_training = true;
+  bool as_pillow_13 = false;
   int image_size = 224;
   DType dtype = DType::float32;
   vision::Layout layout = vision::Layout::nchw;
   bool record_geometry = false;
 
   void declare(Flags& flags);
-  /// --transform, --image-size, --dtype and --layout.
+  /// --transform, --pillow, --image-size, --dtype and --layout.
   void declare_transform(Flags& flags);
 
   Data open() const;

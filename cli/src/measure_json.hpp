@@ -29,6 +29,8 @@ inline Json gpu_use_json(const GpuUse& gpu) {
 inline Json bench_json(const BenchResult& result) {
   const auto or_null = [](std::optional<double> value) { return value ? Json(*value) : Json(); };
   const LoaderStats& stats = result.stats;
+  Json decoded;
+  for (const auto& [name, count] : detail::kDecodeCounts) decoded[name] = stats.decoded.*count;
   return {{"samples", stats.samples},
           {"samples_per_second", result.samples_per_second()},
           {"wait_fraction", result.wait_fraction()},
@@ -47,6 +49,7 @@ inline Json bench_json(const BenchResult& result) {
             {"wait", stats.wait_seconds}}},
           {"copied_bytes", stats.copied_bytes},
           {"offloaded_samples", stats.offloaded_samples},
+          {"decoded", decoded},
           {"skipped_samples", stats.skipped_samples},
           {"device", result.options.device},
           {"batch_size", result.options.batch_size},

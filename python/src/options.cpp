@@ -78,6 +78,9 @@ nb::dict to_dict(const LoaderStats& stats) {
   figures["skipped_samples"] = stats.skipped_samples;
   figures["offloaded_samples"] = stats.offloaded_samples;
   figures["rejected_samples"] = stats.rejected_samples;
+  for (const auto& [name, count] : detail::kDecodeCounts) {
+    figures[("decoded_" + std::string(name)).c_str()] = stats.decoded.*count;
+  }
   figures["worker_restarts"] = stats.worker_restarts;
   figures["elapsed_seconds"] = stats.elapsed_seconds;
   figures["wait_seconds"] = stats.wait_seconds;

@@ -31,6 +31,7 @@ class SettledBatch final : public StageBatch {
   void* upload(std::span<const std::byte> bytes) override { return settled(batch_.upload(bytes)); }
   std::uint32_t* rejections() override { return settled(batch_.rejections()); }
   Rng rng(std::size_t row) const override { return batch_.rng(row); }
+  void count_decoded(const DecodeCounts& counts) override { batch_.count_decoded(counts); }
 
  private:
   template <class T>

@@ -72,9 +72,13 @@ std::string to_text(const BenchResult& result) {
                             detail::counted(stats.workers, "worker"),
                             stats.ring_is_pinned ? "pinned" : "pageable",
                             detail::format_bytes(stats.ring_bytes)));
-  if (stats.offloaded_samples > 0) {
-    text += report_line("left to the GPU", fmt::format("{} samples", stats.offloaded_samples));
+  std::string decoded;
+  for (const auto& [name, count] : detail::kDecodeCounts) {
+    if (stats.decoded.*count == 0) continue;
+    decoded += fmt::format("{}{} on the {}", decoded.empty() ? "" : ", ", stats.decoded.*count,
+                           name == "gpu" ? "GPU" : fmt::format("CPU ({})", name));
   }
+  if (!decoded.empty()) text += report_line("decoded", decoded);
   if (stats.skipped_samples > 0) {
     text += report_line("skipped", fmt::format("{} samples", stats.skipped_samples));
   }

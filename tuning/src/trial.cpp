@@ -45,6 +45,7 @@ LoaderStats stats_between(const LoaderStats& start, LoaderStats end, double seco
         &LoaderStats::device_stage_seconds}) {
     end.*time -= start.*time;
   }
+  for (const auto& [name, count] : kDecodeCounts) end.decoded.*count -= start.decoded.*count;
   end.elapsed_seconds = seconds;
   end.wait_seconds = std::clamp(end.wait_seconds, 0.0, seconds);
   return end;

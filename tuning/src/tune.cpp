@@ -20,7 +20,7 @@ bool can_decode_on_gpu(AnyDataset dataset, Device device, std::size_t batch_size
 }
 
 bool can_decode_on_gpu(const StreamDataset& stream, Device /*device*/, std::size_t /*batch_size*/) {
-  return !stream.device_stages.empty();
+  return stream.offload && !stream.device_stages.empty();
 }
 
 std::vector<TuneRow> rows_to_try(TuneOptions how, Device device, bool has_gpu_decode) {

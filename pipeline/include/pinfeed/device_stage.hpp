@@ -9,6 +9,8 @@
 #include <vector>
 
 #include <pinfeed/rng.hpp>
+#include <pinfeed/sample.hpp>
+#include <pinfeed/stats.hpp>
 #include <pinfeed/tensor.hpp>
 
 namespace pinfeed {
@@ -52,6 +54,9 @@ class StageBatch {
   /// Draws for `row` that are as reproducible as Sample::rng(), and independent of it.
   virtual Rng rng(std::size_t row) const = 0;
 
+  /// For a stage that decodes images: what this batch adds to LoaderStats::decoded.
+  virtual void count_decoded(const DecodeCounts& /*counts*/) {}
+
  protected:
   ~StageBatch() = default;
 };
@@ -70,6 +75,9 @@ struct DeviceStage {
   std::function<void(StageBatch&)> run{};
   /// For a loader on the CPU, where "device" memory is host memory.
   std::function<void(StageBatch&)> run_on_cpu{};
+  /// For a stream, which cannot load a rejected row again. A worker calls this in its place, on a
+  /// Sample that still holds all that was written to it.
+  std::function<void(Sample&)> repair{};
 };
 
 }  // namespace pinfeed

@@ -12,7 +12,8 @@ namespace pinfeed {
 
 namespace detail {
 class RowWriter;
-}
+enum class Offload : std::uint8_t { no, yes, rejected };
+}  // namespace detail
 
 /// The parts of a worker's time that statistics tell apart.
 enum class Phase { other, read, decode, transform };
@@ -44,7 +45,9 @@ class Sample {
 
   /// Whether to leave heavy work, such as decoding, to the device stage. The result must not
   /// depend on it. False on the CPU, with Decode::cpu, and for a row that the stage rejected.
-  bool should_offload() const noexcept { return offload_; }
+  bool should_offload() const noexcept { return offload_ == detail::Offload::yes; }
+  /// Whether a device stage has sent this row back.
+  bool was_rejected() const noexcept { return offload_ == detail::Offload::rejected; }
 
   /// Counts the time from now on towards `phase` in the loader's statistics.
   void begin(Phase phase) noexcept;
@@ -64,7 +67,7 @@ class Sample {
   std::size_t row_;
   Rng rng_;
   std::int64_t epoch_ = 0;
-  bool offload_ = false;
+  detail::Offload offload_ = detail::Offload::no;
 };
 
 }  // namespace pinfeed

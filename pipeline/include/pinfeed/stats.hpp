@@ -1,8 +1,38 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
+#include <string_view>
+#include <utility>
 
 namespace pinfeed {
+
+/// Where the images of a loader on a GPU were decoded: there, or else on the CPU for which reason.
+struct DecodeCounts {
+  std::size_t gpu = 0;
+  /// Not a JPEG, or a kind of JPEG that the kernels do not cover.
+  std::size_t format = 0;
+  std::size_t progressive = 0;
+  /// The kernels cannot run the transform's steps on it.
+  std::size_t chain = 0;
+  /// The kernels found damage, and sent it back.
+  std::size_t rejected = 0;
+  /// Decode::cpu, or a stream that has not set `offload`.
+  std::size_t setting = 0;
+};
+
+namespace detail {
+
+/// For reports: each count under its member's name.
+inline constexpr std::array<std::pair<std::string_view, std::size_t DecodeCounts::*>, 6>
+    kDecodeCounts{{{"gpu", &DecodeCounts::gpu},
+                   {"format", &DecodeCounts::format},
+                   {"progressive", &DecodeCounts::progressive},
+                   {"chain", &DecodeCounts::chain},
+                   {"rejected", &DecodeCounts::rejected},
+                   {"setting", &DecodeCounts::setting}}};
+
+}  // namespace detail
 
 /// What a loader has done since it was made.
 struct LoaderStats {
@@ -33,6 +63,9 @@ struct LoaderStats {
   int active_workers = 0;
   std::size_t ring_bytes = 0;
   bool ring_is_pinned = false;
+
+  /// In the batches that have been delivered.
+  DecodeCounts decoded{};
 
   double wait_fraction() const noexcept {
     return elapsed_seconds > 0 ? wait_seconds / elapsed_seconds : 0;

@@ -46,6 +46,9 @@ struct StreamDataset {
   /// False for a source that cannot be read twice, such as a socket or a queue. After a crash or a
   /// resume it then goes on from where it is, and nothing is read only to be dropped.
   bool repeatable = true;
+  /// Lets Sample::should_offload() be true, so that an ImagePipeline decodes JPEGs on the GPU.
+  /// Damage that only decoding finds is then an error of the batch, past any `catch` in the reader.
+  bool offload = false;
 };
 
 }  // namespace pinfeed

@@ -29,7 +29,18 @@ const std::string& ragged_name(const RaggedField& part) { return part.field.name
 
 BatchBuilder::BatchBuilder(SlotContents contents, std::span<const DeviceStage> stages,
                            HostMemory& host_memory)
-    : stages_(stages), host_memory_(host_memory), contents_(std::move(contents)) {}
+    : stages_(stages), host_memory_(host_memory), contents_(std::move(contents)) {
+  if (!contents_.own_stages.empty()) stages_ = contents_.own_stages;
+}
+
+std::size_t BatchBuilder::size() const {
+  const std::vector<std::size_t>& own = contents_.own_stage_rows;
+  return stage_number_ < own.size() ? own[stage_number_] : contents_.indices.size();
+}
+
+void BatchBuilder::count_decoded(const DecodeCounts& counts) {
+  for (const auto& [name, count] : kDecodeCounts) decoded_.*count += counts.*count;
+}
 
 void BatchBuilder::place_fields() {
   for (auto ragged = contents_.ragged.rbegin(); ragged != contents_.ragged.rend(); ++ragged) {

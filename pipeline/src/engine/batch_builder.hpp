@@ -18,6 +18,8 @@ class BatchBuilder : public StageBatch {
   BatchBuilder(const BatchBuilder&) = delete;
   BatchBuilder& operator=(const BatchBuilder&) = delete;
 
+  const DecodeCounts& decoded() const noexcept { return decoded_; }
+
  protected:
   BatchBuilder(SlotContents contents, std::span<const DeviceStage> stages, HostMemory& host_memory);
   ~BatchBuilder() = default;
@@ -32,7 +34,9 @@ class BatchBuilder : public StageBatch {
   virtual Memory allocate(std::size_t size_bytes) = 0;
   virtual std::byte* device_address(const ArenaBlock& block) const = 0;
 
-  std::size_t size() const final { return contents_.indices.size(); }
+  /// These two are of the stage that is running.
+  std::size_t size() const final;
+  std::size_t stage_number() const noexcept { return stage_number_; }
 
   std::span<const DeviceStage> stages_;
   HostMemory& host_memory_;
@@ -44,6 +48,7 @@ class BatchBuilder : public StageBatch {
   std::span<const std::byte> host_input(std::string_view name) const final;
   StagedRow row(std::string_view name, std::size_t row) const final;
   Rng rng(std::size_t row) const final;
+  void count_decoded(const DecodeCounts& counts) final;
 
   void run_stage(const DeviceStage& stage);
 
@@ -51,6 +56,7 @@ class BatchBuilder : public StageBatch {
   std::vector<Tensor> fields_;
   std::vector<Tensor> outputs_;
   std::size_t stage_number_ = 0;
+  DecodeCounts decoded_;
 };
 
 }  // namespace pinfeed::detail

@@ -1,6 +1,7 @@
 #include "engine/device_batch_builder.hpp"
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 #include <pinfeed/detail/owner_process.hpp>
@@ -41,11 +42,9 @@ Batch DeviceBatchBuilder::queue() {
   if (streams_.stage != streams_.copy) driver_.wait(streams_.stage, copied_.get());
 
   Batch batch = finish();
-  if (may_reject()) {
-    // Always pinned: a copy to pageable memory would hold this thread until the stages end.
-    const std::size_t size_bytes = size() * sizeof(std::uint32_t);
-    host_rejections_ = ledger_->gpu()->pinned_pool().allocate(size_bytes);
-    driver_.copy_to_host(host_rejections_.data(), rejections_, size_bytes, streams_.stage);
+  for (const StageFlags& flags : flags_) {
+    driver_.copy_to_host(flags.on_host.data(), flags.on_device, flags.rows * sizeof(std::uint32_t),
+                         streams_.stage);
   }
   driver_.record(done_->get(), streams_.stage);
   hand_over_storage(batch);
@@ -72,7 +71,7 @@ void DeviceBatchBuilder::hand_over_storage(const Batch& batch) {
   if (largest != nullptr) largest->track_release();
 }
 
-std::vector<std::size_t> DeviceBatchBuilder::wait(Recorder& recorder) {
+std::vector<Rejection> DeviceBatchBuilder::wait(Recorder& recorder) {
   driver_.synchronize(done_->get());
   waited_ = true;
   const std::int64_t end_ns = now_ns();
@@ -80,17 +79,22 @@ std::vector<std::size_t> DeviceBatchBuilder::wait(Recorder& recorder) {
   const double stage_seconds =
       stages_.empty() ? 0 : driver_.elapsed_seconds(copied_.get(), done_->get());
 
-  std::vector<std::size_t> rejected;
-  for (std::size_t row = 0; may_reject() && row < size(); ++row) {
-    if (static_cast<const std::uint32_t*>(host_rejections_.data())[row] != 0)
-      rejected.push_back(row);
+  std::vector<Rejection> rejected;
+  std::set<std::size_t> rejected_rows;
+  for (const StageFlags& flags : flags_) {
+    for (std::size_t row = 0; row < flags.rows; ++row) {
+      if (static_cast<const std::uint32_t*>(flags.on_host.data())[row] == 0) continue;
+      rejected.push_back({row, flags.stage});
+      rejected_rows.insert(row);
+    }
   }
+  std::sort(rejected.begin(), rejected.end());
 
   recorder.update([&](LoaderStats& stats) {
     stats.copy_seconds += copy_seconds;
     stats.device_stage_seconds += stage_seconds;
     stats.copied_bytes += copied_bytes_;
-    stats.rejected_samples += rejected.size();
+    stats.rejected_samples += rejected_rows.size();
   });
   const auto copy_ns = static_cast<std::int64_t>(copy_seconds * 1e9);
   const auto stage_ns = static_cast<std::int64_t>(stage_seconds * 1e9);
@@ -148,12 +152,13 @@ void* DeviceBatchBuilder::upload(std::span<const std::byte> bytes) {
 }
 
 std::uint32_t* DeviceBatchBuilder::rejections() {
-  if (rejections_ == nullptr) {
+  if (flags_.empty() || flags_.back().stage != stage_number()) {
     const std::size_t size_bytes = size() * sizeof(std::uint32_t);
-    rejections_ = static_cast<std::uint32_t*>(scratch(size_bytes));
-    driver_.fill_zero(rejections_, size_bytes, streams_.stage);
+    flags_.push_back({stage_number(), static_cast<std::uint32_t*>(scratch(size_bytes)),
+                      ledger_->gpu()->pinned_pool().allocate(size_bytes), size()});
+    driver_.fill_zero(flags_.back().on_device, size_bytes, streams_.stage);
   }
-  return rejections_;
+  return flags_.back().on_device;
 }
 
 void DeviceBatchBuilder::copy_in(std::byte* to, std::span<const std::byte> from) {

@@ -30,15 +30,24 @@ class DeviceBatchBuilder final : public BatchBuilder {
   /// Queues the work. The batch is valid for a stream once it has been recorded on it.
   Batch queue();
   /// Whether the batch must be held back until wait() has found no rejected row.
-  bool may_reject() const noexcept { return rejections_ != nullptr; }
+  bool may_reject() const noexcept { return !flags_.empty(); }
   /// Waits for the work, records its times, and returns the rejected rows.
-  std::vector<std::size_t> wait(Recorder& recorder);
+  std::vector<Rejection> wait(Recorder& recorder);
 
   /// The sizes of the batch's own blocks, and of those that only the stages need.
   const std::vector<std::size_t>& kept_sizes() const noexcept { return kept_sizes_; }
   std::vector<std::size_t> scratch_sizes() const;
 
  private:
+  /// One stage's rejections().
+  struct StageFlags {
+    std::size_t stage;
+    std::uint32_t* on_device;
+    /// Always pinned: a copy to pageable memory would hold the launcher until the stages end.
+    PinnedBuffer on_host;
+    std::size_t rows;
+  };
+
   Memory place(const DenseField& part) override;
   Memory allocate(std::size_t size_bytes) override;
   std::byte* device_address(const ArenaBlock& block) const override;
@@ -68,8 +77,7 @@ class DeviceBatchBuilder final : public BatchBuilder {
   std::vector<std::size_t> kept_sizes_;
   std::vector<Memory> uploads_;
   std::byte* arena_ = nullptr;
-  std::uint32_t* rejections_ = nullptr;
-  PinnedBuffer host_rejections_;
+  std::vector<StageFlags> flags_;
   std::size_t copied_bytes_ = 0;
 };
 

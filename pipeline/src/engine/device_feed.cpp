@@ -12,6 +12,7 @@
 #include <pinfeed/memory_tag.hpp>
 #include <pinfeed/out_of_memory_error.hpp>
 
+#include "engine/decode_counter.hpp"
 #include "engine/device_batch_builder.hpp"
 #include "engine/feed.hpp"
 #include "engine/prefetch_depth.hpp"
@@ -35,6 +36,7 @@ struct PendingBatch {
   bool complete = false;
   bool cancelled = false;
   std::optional<Batch> batch;
+  DecodeCounts decoded;
   std::exception_ptr error;
 };
 
@@ -57,10 +59,6 @@ class DeviceFeed final : public Feed {
         copy_stream_(ledger_->gpu(), options.stream_priority),
         meter_(ledger_->gpu()),
         depth_(options.depth) {
-    while (!parts_.stages.empty() &&
-           stage_streams_.size() < std::min(options.depth, kMostStageStreams)) {
-      stage_streams_.emplace_back(ledger_->gpu(), options.stream_priority);
-    }
     try {
       finisher_ = start_thread("pinfeed-finish", &DeviceFeed::finish_batches);
       launcher_ = start_thread("pinfeed-launch", &DeviceFeed::launch_batches);
@@ -100,6 +98,7 @@ class DeviceFeed final : public Feed {
     if (batch) {
       batch->record_stream(consumer);
       meter_.delivered(consumer);
+      decode_counter_.add(pending->decoded, *parts_.recorder);
       ledger_->gpu()->allocator().mark_step();
     }
     return batch;
@@ -217,12 +216,15 @@ class DeviceFeed final : public Feed {
   void launch(const NextBatch& next) {
     const NvtxRange range("pinfeed: launch");
     const std::int64_t start_ns = now_ns();
+    SlotContents contents = next.lease->request().collect(next.lease->memory());
     SideStreams streams{copy_stream_.get(), copy_stream_.get()};
-    if (!stage_streams_.empty()) {
+    if (!parts_.stages.empty() || !contents.own_stages.empty()) {
+      while (stage_streams_.size() < std::min(options_.depth, kMostStageStreams)) {
+        stage_streams_.emplace_back(ledger_->gpu(), options_.stream_priority);
+      }
       const std::size_t number = launch_count_ % stage_streams_.size();
       streams = {copy_stream_.get(), stage_streams_[number].get(), static_cast<int>(number)};
     }
-    SlotContents contents = next.lease->request().collect(next.lease->memory());
     parts_.recorder->add_runs(contents.times);
     auto builder = std::make_unique<DeviceBatchBuilder>(
         next.lease, std::move(contents), parts_.stages, host_memory_, ledger_, streams);
@@ -233,6 +235,7 @@ class DeviceFeed final : public Feed {
     {
       const std::lock_guard lock(mutex_);
       next.pending->launched = true;
+      next.pending->decoded = builder->decoded();
       if (!builder->may_reject()) next.pending->batch.swap(batch);
       running_.push_back({next.pending, std::move(builder), std::move(batch)});
     }
@@ -305,7 +308,7 @@ class DeviceFeed final : public Feed {
     PendingBatch& pending = *running.pending;
     std::shared_ptr<SlotLease> lease;
     try {
-      const std::vector<std::size_t> rejected = running.builder->wait(*parts_.recorder);
+      const std::vector<Rejection> rejected = running.builder->wait(*parts_.recorder);
       running.builder.reset();
       const std::lock_guard lock(mutex_);
       if (!rejected.empty() && !pending.cancelled) {
@@ -331,6 +334,7 @@ class DeviceFeed final : public Feed {
   OwnedStream copy_stream_;
   std::vector<OwnedStream> stage_streams_;
   StarvationMeter meter_;
+  DecodeCounter decode_counter_;
   // Only the launcher uses these two.
   std::size_t launch_count_ = 0;
   PrefetchDepth depth_;

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include <pinfeed/detail/ring.hpp>
+#include <pinfeed/device_stage.hpp>
 #include <pinfeed/rng.hpp>
 #include <pinfeed/schema.hpp>
 
@@ -55,6 +56,18 @@ struct SlotContents {
   std::int64_t epoch = 0;
   /// StageBatch::rng.
   std::function<Rng(std::size_t row)> stage_rng;
+  /// For a batch whose stages are known only once it is made. They run in place of the loader's,
+  /// each on a number of rows of its own.
+  std::vector<DeviceStage> own_stages;
+  std::vector<std::size_t> own_stage_rows;
+};
+
+/// A row that a device stage has sent back. They are sorted by row, and then by stage.
+struct Rejection {
+  std::size_t row = 0;
+  std::size_t stage = 0;
+
+  friend auto operator<=>(const Rejection&, const Rejection&) = default;
 };
 
 struct RunOffer {
@@ -75,7 +88,7 @@ class Request {
   virtual std::vector<std::size_t> review(const SlotMemory& memory) = 0;
   /// Returns the runs to do again for the rows that a device stage has sent back.
   virtual std::vector<std::size_t> reject(const SlotMemory& memory,
-                                          std::span<const std::size_t> rows);
+                                          std::span<const Rejection> rejections);
   /// After a review that asked for nothing more.
   virtual SlotContents collect(const SlotMemory& memory) = 0;
   /// Names what a worker passed to Run::set_item.

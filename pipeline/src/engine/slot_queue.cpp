@@ -9,7 +9,7 @@
 namespace pinfeed::detail {
 
 std::vector<std::size_t> Request::reject(const SlotMemory& /*memory*/,
-                                         std::span<const std::size_t> /*rows*/) {
+                                         std::span<const Rejection> /*rejections*/) {
   throw Error(
       "a device stage rejected rows of a data set that cannot load them again.\n  Reject only "
       "rows for which Sample::should_offload() was true.");

@@ -59,7 +59,7 @@ class IndexedLoader final : public Loader {
               .sampler = printable(sampler_->name()),
               .seed = options_.seed};
 
-    offloads_ = device_.is_cuda() && !stages.empty() && options_.decode != Decode::cpu;
+    offloads_ = can_offload(stages);
     job_ = std::make_shared<IndexedJob>(std::move(dataset),
                                         SlotLayout(written, options_.batch_size), options_);
     // An order that does not fit the data set shows now, and not at the first batch.
@@ -120,6 +120,7 @@ class IndexedLoader final : public Loader {
     advance(delivered_);
     note_place();
     if (shard_.ends_for_all(delivered_.remaining())) note_epoch_end();
+    if (offloads_) count_offloaded(batch);
     report(*request);
     steer();
     request_ahead();
@@ -227,10 +228,6 @@ class IndexedLoader final : public Loader {
   }
 
   void report(const IndexedRequest& request) {
-    if (offloads_) {
-      engine_->recorder().update(
-          [&](LoaderStats& stats) { stats.offloaded_samples += request.range().rows; });
-    }
     for (const std::string& reason : request.skip_reasons()) {
       if (++skips_ > kMostLoggedSkips) return;
       log(LogLevel::warning, "skipped " + reason +

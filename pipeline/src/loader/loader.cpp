@@ -72,6 +72,14 @@ Batch Loader::take() {
   }
 }
 
+bool Loader::can_offload(const std::vector<DeviceStage>& stages) const {
+  return device_.is_cuda() && !stages.empty() && options_.decode != Decode::cpu;
+}
+
+void Loader::count_offloaded(const Batch& batch) {
+  engine_->recorder().update([&](LoaderStats& stats) { stats.offloaded_samples += batch.size(); });
+}
+
 std::uint64_t Loader::schema_fingerprint() const {
   // Summed, since a stage that runs only on a GPU may change the fields' order.
   std::uint64_t sum = 0;

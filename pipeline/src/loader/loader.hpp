@@ -44,6 +44,8 @@ class Loader {
 
   /// The oldest request's batch. If that fails, no request is left.
   Batch take();
+  bool can_offload(const std::vector<DeviceStage>& stages) const;
+  void count_offloaded(const Batch& batch);
 
   /// Tells data sets apart by their fields' names, where nothing better is known.
   std::uint64_t schema_fingerprint() const;

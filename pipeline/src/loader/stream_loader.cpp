@@ -39,6 +39,7 @@ class StreamLoader final : public Loader {
               .seed = options_.seed,
               .rank = static_cast<std::uint64_t>(options_.rank.value_or(0)),
               .world_size = static_cast<std::uint64_t>(options_.world_size.value_or(1))};
+    stream.offload = stream.offload && can_offload(stages);
     job_ = std::make_shared<StreamJob>(std::move(stream), options_.batch_size, workers_);
     const RingShape shape{std::max(options_.prefetch_batches, own_part_count() + 1),
                           job_->layout().fixed_bytes(), job_->layout().has_variable_fields()};
@@ -80,6 +81,7 @@ class StreamLoader final : public Loader {
       // Asked for before its part's end was known.
       if (part.ended) continue;
 
+      if (job_->stream().offload) count_offloaded(batch);
       const bool is_short = batch.size() < options_.batch_size;
       part = {part.samples + batch.size(), is_short, request->saved_after()};
       place_.turn = (own + 1) % place_.parts.size();

@@ -62,7 +62,7 @@ RunOffer IndexedRequest::write(Ring& ring, std::size_t slot) {
   std::fill_n(records.runs.begin(), run_count(), RunRecord{});
   std::fill_n(records.states.begin(), range_.rows, RowState::wanted);
   std::fill_n(records.valid.begin(), range_.rows, true);
-  std::fill_n(records.offloads.begin(), range_.rows, range_.offloads);
+  std::fill_n(records.offloads.begin(), range_.rows, range_.offloads ? Offload::yes : Offload::no);
   std::copy(indices_.begin(), indices_.end(), records.indices.begin());
   return {run_count()};
 }
@@ -87,11 +87,14 @@ std::vector<std::size_t> IndexedRequest::review(const SlotMemory& memory) {
 }
 
 std::vector<std::size_t> IndexedRequest::reject(const SlotMemory& memory,
-                                                std::span<const std::size_t> rows) {
+                                                std::span<const Rejection> rejections) {
   const SlotRecords slot = job_->layout().records(memory.fixed);
   std::vector<std::size_t> runs;
-  for (const std::size_t row : rows) {
-    if (!std::exchange(slot.offloads[row], false)) {
+  for (const auto& [row, stage] : rejections) {
+    if (slot.states[row] == RowState::wanted) continue;  // by an earlier stage
+    if (slot.offloads[row] == Offload::yes) {
+      slot.offloads[row] = Offload::rejected;
+    } else {
       const std::string cause = "a device stage rejected it, although nothing was offloaded";
       if (!job_->skips_errors()) throw SampleError(explain(row, cause));
       substitute(slot, row, cause);

@@ -38,7 +38,7 @@ class IndexedRequest final : public Request {
   RunOffer write(Ring& ring, std::size_t slot) override;
   std::vector<std::size_t> review(const SlotMemory& memory) override;
   std::vector<std::size_t> reject(const SlotMemory& memory,
-                                  std::span<const std::size_t> rows) override;
+                                  std::span<const Rejection> rejections) override;
   SlotContents collect(const SlotMemory& memory) override;
   std::string describe(std::int64_t item) const override;
 

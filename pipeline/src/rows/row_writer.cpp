@@ -68,6 +68,12 @@ Sample RowWriter::begin_row(std::size_t row) {
   return make_sample(row, header.first_position + row * header.position_step);
 }
 
+Sample RowWriter::reopen_row(std::size_t row) {
+  const Sample sample = begin_row(row);
+  for (std::size_t column = 0; column < columns_.size(); ++column) touched(row, column) = 1;
+  return sample;
+}
+
 Sample RowWriter::begin_dropped_row(std::uint64_t position) {
   dropped_.resize(columns_.size());
   return make_sample(0, position);

@@ -25,7 +25,8 @@ SlotLayout::SlotLayout(const Schema& schema, std::size_t batch_size)
     : batch_size_(batch_size),
       runs_(take(Ring::kMaxRuns, sizeof(RunRecord))),
       states_(take(batch_size, sizeof(RowState))),
-      offloads_(take(batch_size, sizeof(bool))),
+      offloads_(take(batch_size, sizeof(Offload))),
+      rejected_by_(take(batch_size, sizeof(std::size_t))),
       errors_(take(batch_size, sizeof(ArenaRef))),
       indices_(take(batch_size, sizeof(std::int64_t))),
       valid_(take(batch_size, sizeof(bool))) {
@@ -55,7 +56,8 @@ SlotRecords SlotLayout::records(std::span<std::byte> fixed) const noexcept {
   return {array_at<RequestHeader>(fixed, 0, 1)[0],
           array_at<RunRecord>(fixed, runs_, Ring::kMaxRuns),
           array_at<RowState>(fixed, states_, batch_size_),
-          array_at<bool>(fixed, offloads_, batch_size_),
+          array_at<Offload>(fixed, offloads_, batch_size_),
+          array_at<std::size_t>(fixed, rejected_by_, batch_size_),
           array_at<ArenaRef>(fixed, errors_, batch_size_),
           array_at<std::int64_t>(fixed, indices_, batch_size_),
           array_at<bool>(fixed, valid_, batch_size_)};

@@ -50,6 +50,8 @@ struct StreamCursor {
   std::uint64_t saved_at = 0;
   ArenaRef saved;
   ArenaRef saved_after;
+  /// Set once the batch has been read, and only its rejected rows are left to repair.
+  bool is_repair = false;
 };
 
 struct RequestHeader {
@@ -77,7 +79,9 @@ struct SlotRecords {
   RequestHeader& header;
   std::span<RunRecord> runs;
   std::span<RowState> states;
-  std::span<bool> offloads;
+  std::span<Offload> offloads;
+  /// The device stage that last rejected the row, counted from 1.
+  std::span<std::size_t> rejected_by;
   std::span<ArenaRef> errors;
   std::span<std::int64_t> indices;
   std::span<bool> valid;
@@ -113,6 +117,7 @@ class SlotLayout {
   std::size_t runs_;
   std::size_t states_;
   std::size_t offloads_;
+  std::size_t rejected_by_;
   std::size_t errors_;
   std::size_t indices_;
   std::size_t valid_;

@@ -21,6 +21,7 @@ StreamJob::StreamJob(StreamDataset stream, std::size_t batch_size, int workers)
 void StreamJob::run(Run& run) {
   RowWriter writer(layout_, run);
   RequestHeader& header = writer.records().header;
+  if (header.stream.is_repair) return repair(writer, run);
   OpenPart& part = open_[static_cast<std::size_t>(run.worker())][header.stream.part];
   std::size_t row = 0;
   try {
@@ -39,6 +40,22 @@ void StreamJob::run(Run& run) {
   } catch (...) {
     part.reader.reset();
     writer.fail_row(std::min(row, writer.end_row() - 1));
+  }
+}
+
+void StreamJob::repair(RowWriter& writer, Run& run) const {
+  const SlotRecords& slot = writer.records();
+  for (std::size_t row = 0; row < writer.end_row(); ++row) {
+    if (slot.states[row] != RowState::wanted) continue;
+    run.set_item(static_cast<std::int64_t>(row));
+    try {
+      Sample sample = writer.reopen_row(row);
+      stream_.device_stages[slot.rejected_by[row] - 1].repair(sample);
+      writer.finish_row(row);
+    } catch (...) {
+      writer.fail_row(row);
+      return;
+    }
   }
 }
 
@@ -93,7 +110,8 @@ RunOffer StreamRequest::write(Ring& ring, std::size_t slot) {
   records.runs[0] = {};
   for (std::size_t row = 0; row < rows; ++row) {
     records.states[row] = RowState::wanted;
-    records.offloads[row] = false;
+    records.offloads[row] = job_->stream().offload ? Offload::yes : Offload::no;
+    records.rejected_by[row] = 0;
     records.indices[row] = static_cast<std::int64_t>(first_position + row * place_.part_count);
   }
   return {1, worker_};
@@ -112,6 +130,27 @@ std::vector<std::size_t> StreamRequest::review(const SlotMemory& memory) {
   slot.header.rows = rows;
   saved_after_ = read_text(memory, slot.header.stream.saved_after);
   return {};
+}
+
+std::vector<std::size_t> StreamRequest::reject(const SlotMemory& memory,
+                                               std::span<const Rejection> rejections) {
+  const SlotRecords slot = job_->layout().records(memory.fixed);
+  for (const auto& [row, stage] : rejections) {
+    // If a later stage rejects the row too, it does so again at the next launch.
+    if (slot.states[row] == RowState::wanted) continue;
+    const DeviceStage& by = job_->stream().device_stages[stage];
+    if (!by.repair || stage < slot.rejected_by[row]) {
+      throw Error(fmt::format(
+          "device stage \"{}\" rejected {}, which cannot be read again.\n  Give the stage a repair "
+          "function that mends such a row.",
+          printable(by.name), describe(static_cast<std::int64_t>(row))));
+    }
+    slot.rejected_by[row] = stage + 1;
+    slot.offloads[row] = Offload::rejected;
+    slot.states[row] = RowState::wanted;
+  }
+  slot.header.stream.is_repair = true;
+  return {0};
 }
 
 SlotContents StreamRequest::collect(const SlotMemory& memory) {

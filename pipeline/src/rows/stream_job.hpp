@@ -24,6 +24,7 @@ class StreamJob final : public Job {
   StreamJob(StreamDataset stream, std::size_t batch_size, int workers);
 
   const SlotLayout& layout() const noexcept { return layout_; }
+  const StreamDataset& stream() const noexcept { return stream_; }
 
   void start(int /*worker*/) override {}
   void run(Run& run) override;
@@ -39,6 +40,7 @@ class StreamJob final : public Job {
     bool ended = false;
   };
 
+  void repair(RowWriter& writer, Run& run) const;
   void find_place(OpenPart& part, RowWriter& writer, Run& run) const;
 
   StreamDataset stream_;
@@ -71,6 +73,8 @@ class StreamRequest final : public Request {
 
   RunOffer write(Ring& ring, std::size_t slot) override;
   std::vector<std::size_t> review(const SlotMemory& memory) override;
+  std::vector<std::size_t> reject(const SlotMemory& memory,
+                                  std::span<const Rejection> rejections) override;
   SlotContents collect(const SlotMemory& memory) override;
   std::string describe(std::int64_t item) const override;
 
