@@ -8,10 +8,11 @@ pinfeed_sources(sources src)
 nanobind_add_module(pinfeed_python NB_SUPPRESS_WARNINGS ${sources})
 pinfeed_configure(pinfeed_python)
 # A Python data set is one more job for the pipeline's engine, which is not public.
-target_include_directories(pinfeed_python PRIVATE src ${PROJECT_SOURCE_DIR}/pipeline/src)
+target_include_directories(pinfeed_python PRIVATE src ${PROJECT_SOURCE_DIR}/pipeline/src
+                                          ${PROJECT_SOURCE_DIR}/vision/src)
 target_include_directories(pinfeed_python SYSTEM PRIVATE ${DLPACK_INCLUDE_DIR})
 target_compile_definitions(pinfeed_python PRIVATE PINFEED_VERSION="${PROJECT_VERSION}")
-target_link_libraries(pinfeed_python PRIVATE pinfeed::pinfeed)
+target_link_libraries(pinfeed_python PRIVATE pinfeed::pinfeed fmt::fmt)
 # Our static CUDA runtime must not answer PyTorch's calls, nor PyTorch's ours.
 target_link_options(pinfeed_python PRIVATE LINKER:--exclude-libs,ALL)
 

@@ -1,15 +1,14 @@
-// The image stage alone: from JPEG files that are on the GPU already to normalised bfloat16 batches
-// of 224 x 224. Every batch is planned and decoded anew, with new crops.
+// The image stage alone: from JPEG files that are on the GPU already to normalised bfloat16
+// batches. Every batch is planned and decoded anew, with new draws.
 
 #include <benchmark/benchmark.h>
 
 #include <chrono>
-#include <cmath>
 #include <cstring>
-#include <random>
 #include <stdexcept>
 
 #include "gpu/batch_plan.hpp"
+#include "gpu/image_plan.hpp"
 #include "gpu/run.hpp"
 #include "photos.hpp"
 
@@ -17,45 +16,16 @@ namespace pinfeed::bench_jpeg {
 namespace {
 
 namespace gpu = vision::detail::gpu;
-using vision::detail::ViewPlan;
+using Views = std::vector<vision::Transform>;
 
 constexpr std::size_t kRows = 256;
-constexpr int kSide = 224;
-/// Drawing the crops is the workers' job, so it is done beforehand.
-constexpr std::size_t kCropSets = 16;
+/// Drawing is the workers' job, so it is done beforehand.
+constexpr std::size_t kDrawSets = 16;
 
-enum class Transform { train, eval };
-
-ViewPlan train_plan(int width, int height, std::minstd_rand& random) {
-  const auto uniform = [&](double low, double high) {
-    return std::uniform_real_distribution(low, high)(random);
-  };
-  const int side = std::min(width, height);
-  ViewPlan plan{.flip_x = uniform(0, 1) < 0.5,
-                .crop = {(width - side) / 2, (height - side) / 2, side, side},
-                .resized_width = kSide,
-                .resized_height = kSide,
-                .window = {0, 0, kSide, kSide}};
-  for (int attempt = 0; attempt < 10; ++attempt) {
-    const double area = uniform(0.08, 1) * width * height;
-    const double ratio = std::exp(uniform(std::log(3.0 / 4), std::log(4.0 / 3)));
-    const auto w = static_cast<int>(std::lround(std::sqrt(area * ratio)));
-    const auto h = static_cast<int>(std::lround(std::sqrt(area / ratio)));
-    if (w < 1 || h < 1 || w > width || h > height) continue;
-    plan.crop = {static_cast<int>(uniform(0, width - w + 1)),
-                 static_cast<int>(uniform(0, height - h + 1)), w, h};
-    break;
-  }
-  return plan;
-}
-
-ViewPlan eval_plan(int width, int height) {
-  const int w = 256 * width / std::min(width, height);
-  const int h = 256 * height / std::min(width, height);
-  return {.crop = {0, 0, width, height},
-          .resized_width = w,
-          .resized_height = h,
-          .window = {(w - kSide) / 2, (h - kSide) / 2, kSide, kSide}};
+Views train(bool as_pillow_13) {
+  vision::Transform view = vision::train_transform(224, DType::bfloat16);
+  std::get<vision::RandomResizedCrop>(view.steps[0]).as_pillow_13 = as_pillow_13;
+  return {view};
 }
 
 std::optional<gpu::JpegHeader> header_of(const std::string& file) {
@@ -65,19 +35,21 @@ std::optional<gpu::JpegHeader> header_of(const std::string& file) {
 /// One batch in flight, with its own copy of the files.
 class Lane {
  public:
-  Lane(Transform transform, std::size_t first_photo, std::uint32_t sync_point_slots) {
-    std::string bytes;
-    for (std::size_t row = 0; row < kRows; ++row) {
-      const std::string& file = photos()[(first_photo + row) % photos().size()];
-      const auto header = header_of(file);
-      if (!header) throw std::runtime_error("the folder has a JPEG that the kernels do not cover");
-      headers_.push_back(*header);
-      offsets_.push_back(bytes.size());
-      bytes += file;
-      bytes.resize((bytes.size() + 63) / 64 * 64);
+  Lane(const vision::detail::Recipe& recipe, std::size_t first_photo,
+       std::uint32_t sync_point_slots) {
+    vision::detail::RecipeRun run;
+    for (std::size_t i = 0; i < kDrawSets * kRows; ++i) {
+      const auto file =
+          std::as_bytes(std::span(photos()[(first_photo + i % kRows) % photos().size()]));
+      if (i < kRows) std::memcpy(append(file.size(), files_).data(), file.data(), file.size());
+      run.plan(recipe, vision::detail::FileBytes(file), Rng(first_photo).fork(i));
+      const gpu::PlanHeader header = gpu::choose_route(run, file);
+      if (header.route != gpu::Route::gpu)
+        throw std::runtime_error("the kernels do not cover a file");
+      gpu::pack_plan(header, run.programs(), append(gpu::plan_bytes(run.programs()), plans_));
     }
-    files_ = device_memory(bytes.size());
-    check(cudaMemcpy(files_.get(), bytes.data(), bytes.size(), cudaMemcpyHostToDevice));
+    on_gpu_ = device_memory(slot_.size());
+    check(cudaMemcpy(on_gpu_.get(), slot_.data(), slot_.size(), cudaMemcpyHostToDevice));
     check(cudaMemset(rejections_.get(), 0, kRows * sizeof(std::uint32_t)));
     if (sync_point_slots != 0) {
       remembered_ = device_memory(sync_point_slots * sizeof(gpu::SyncPoints));
@@ -85,34 +57,32 @@ class Lane {
       sync_points_ = {reinterpret_cast<gpu::SyncPoints*>(remembered_.get()), sync_point_slots};
     }
     check(cudaDeviceSynchronize());
-    output_.data = images_.get();
-
-    std::minstd_rand random(first_photo + 1);
-    for (std::size_t i = 0; i < kCropSets * kRows; ++i) {
-      const gpu::JpegHeader& header = headers_[i % kRows];
-      plans_.push_back(transform == Transform::train
-                           ? train_plan(header.width, header.height, random)
-                           : eval_plan(header.width, header.height));
+    for (const vision::detail::ViewFormat& view : recipe.formats) {
+      images_.push_back(device_memory(kRows * gpu::pixel_bytes({&view, 1}) * size_of(view.dtype)));
+      outputs_.emplace_back(gpu::describe_output(view)).data = images_.back().get();
     }
-    for (std::size_t i = 0; i < kCropSets; ++i) {
-      scratch_bytes_ = std::max(scratch_bytes_, next_plan().scratch_bytes());
+
+    std::size_t job_bytes = 0;
+    for (std::size_t i = 0; i < kDrawSets; ++i) {
+      gpu::BatchPlan plan = next_plan();
+      job_bytes = std::max(job_bytes, plan.finish().size());
+      scratch_bytes_ = std::max(scratch_bytes_, plan.scratch_bytes());
     }
     scratch_ = device_memory(scratch_bytes_);
-    const std::size_t job_bytes = next_plan().jobs().size();
     host_jobs_ = pinned_memory(job_bytes);
     jobs_ = device_memory(job_bytes);
   }
 
   void submit() {
-    const gpu::BatchPlan plan = next_plan();
-    const std::vector<std::byte> jobs = plan.jobs();
+    gpu::BatchPlan plan = next_plan();
+    const std::vector<std::byte> jobs = plan.finish();
     std::memcpy(host_jobs_.get(), jobs.data(), jobs.size());
     check(cudaMemcpyAsync(jobs_.get(), host_jobs_.get(), jobs.size(), cudaMemcpyHostToDevice,
                           stream_.get()));
     auto* rejections = reinterpret_cast<std::uint32_t*>(rejections_.get());
-    for (const gpu::KernelArgs& args :
+    for (const gpu::KernelRound& round :
          plan.rounds(jobs_.get(), scratch_.get(), rejections, sync_points_)) {
-      gpu::run_on_gpu(args, stream_.get());
+      gpu::run_on_gpu(round, stream_.get());
     }
   }
 
@@ -129,32 +99,40 @@ class Lane {
   std::size_t scratch_bytes() const { return scratch_bytes_; }
 
  private:
+  struct Place {
+    std::size_t offset;
+    std::size_t size_bytes;
+  };
+
+  std::span<std::byte> append(std::size_t size_bytes, std::vector<Place>& places) {
+    places.push_back({(slot_.size() + 63) / 64 * 64, size_bytes});
+    slot_.resize(places.back().offset + size_bytes);
+    return std::span(slot_).last(size_bytes);
+  }
+
   gpu::BatchPlan next_plan() {
-    gpu::BatchPlan plan({output_}, kRows);
-    const std::size_t first = turn_++ % kCropSets * kRows;
+    gpu::BatchPlan plan(outputs_, kRows);
+    const std::size_t first = batches_++ % kDrawSets * kRows;
+    std::vector<vision::detail::Program> programs;
     for (std::size_t row = 0; row < kRows; ++row) {
-      plan.add_jpeg(files_.get() + offsets_[row], headers_[row], {&plans_[first + row], 1}, row);
+      const Place place = plans_[first + row];
+      const gpu::PlanHeader header =
+          gpu::unpack_plan({&slot_[place.offset], place.size_bytes}, programs);
+      plan.add_jpeg(on_gpu_.get() + files_[row].offset, header.jpeg, programs, row);
     }
     return plan;
   }
 
-  gpu::OutputJob output_ = gpu::describe_output({"image",
-                                                 kSide,
-                                                 kSide,
-                                                 3,
-                                                 false,
-                                                 DType::bfloat16,
-                                                 {.485F, .456F, .406F},
-                                                 {.229F, .224F, .225F}});
-  std::vector<gpu::JpegHeader> headers_;
-  std::vector<std::size_t> offsets_;
-  std::vector<ViewPlan> plans_;
-  std::size_t turn_ = 0;
+  std::vector<std::byte> slot_;
+  std::vector<Place> files_;
+  std::vector<Place> plans_;
+  std::vector<gpu::OutputJob> outputs_;
+  std::size_t batches_ = 0;
   std::size_t scratch_bytes_ = 0;
   std::shared_ptr<CUstream_st> stream_ = make_stream();
-  std::shared_ptr<std::byte> images_ = device_memory(kRows * 3 * kSide * kSide * sizeof(bfloat16));
+  std::vector<std::shared_ptr<std::byte>> images_;
   std::shared_ptr<std::byte> rejections_ = device_memory(kRows * sizeof(std::uint32_t));
-  std::shared_ptr<std::byte> files_;
+  std::shared_ptr<std::byte> on_gpu_;
   std::shared_ptr<std::byte> remembered_;
   gpu::SyncPointTable sync_points_;
   std::shared_ptr<std::byte> scratch_;
@@ -162,11 +140,12 @@ class Lane {
   std::shared_ptr<std::byte> jobs_;
 };
 
-void stage(benchmark::State& state, Transform transform, std::uint32_t sync_point_slots) {
+void stage(benchmark::State& state, const Views& views, std::uint32_t sync_point_slots) {
+  const vision::detail::Recipe recipe(views, {});
   std::vector<Lane> lanes;
   lanes.reserve(state.range(0));
   for (std::int64_t i = 0; i < state.range(0); ++i)
-    lanes.emplace_back(transform, i * kRows, sync_point_slots).submit();
+    lanes.emplace_back(recipe, i * kRows, sync_point_slots).submit();
   check(cudaDeviceSynchronize());
 
   std::int64_t batches = 0;
@@ -197,9 +176,10 @@ void in_flight(benchmark::internal::Benchmark* benchmark) {
   benchmark->ArgName("in_flight")->Arg(1)->Arg(3)->UseRealTime()->Unit(benchmark::kMicrosecond);
 }
 
-BENCHMARK_CAPTURE(stage, train, Transform::train, 0)->Apply(in_flight);
-BENCHMARK_CAPTURE(stage, eval, Transform::eval, 0)->Apply(in_flight);
-BENCHMARK_CAPTURE(stage, train_remembered, Transform::train, 1 << 16)->Apply(in_flight);
+BENCHMARK_CAPTURE(stage, train, train(false), 0)->Apply(in_flight);
+BENCHMARK_CAPTURE(stage, train_pillow_13, train(true), 0)->Apply(in_flight);
+BENCHMARK_CAPTURE(stage, eval, {vision::eval_transform(224, DType::bfloat16)}, 0)->Apply(in_flight);
+BENCHMARK_CAPTURE(stage, train_remembered, train(false), 1 << 16)->Apply(in_flight);
 BENCHMARK(header);
 
 }  // namespace

@@ -39,7 +39,7 @@ void run_stages(benchmark::State& state, const FileList& files, Depth depth) {
       input.read_at(0, file);
       run.plan(recipe, detail::FileBytes(file), Rng(rng()));
       if (depth == Depth::entropy)
-        decode_entropy_only(detail::FileBytes(file), run.plans()[0], pixels);
+        decode_entropy_only(detail::FileBytes(file), run.programs()[0].first_pass(), pixels);
       if (depth >= Depth::decode) run.decode();
       if (depth >= Depth::resize) benchmark::DoNotOptimize(run.render(0));
     }

@@ -77,12 +77,13 @@ class Resize(Step):
     as_pillow_13: bool = False
 
     def _native(self) -> _core.Step:
-        size, name = _numbers(self.size), _filter_name(self.interpolation)
+        size = _numbers(self.size)
+        rest = {"interpolation": _filter_name(self.interpolation), "as_pillow_13": self.as_pillow_13}
         if len(size) == 1:
-            return _core.Step.resize(size[0], name, self.max_size or 0, self.as_pillow_13)
+            return _core.Step("Resize", short_side=size[0], max_long_side=self.max_size or 0, **rest)
         if self.max_size is not None:
             raise ValueError("Resize takes max_size only with a size of one number.")
-        return _core.Step.resize_to(size, name, self.as_pillow_13)
+        return _core.Step("ResizeTo", size=size, **rest)
 
 
 @dataclass(frozen=True)
@@ -90,7 +91,7 @@ class CenterCrop(Step):
     size: _Size
 
     def _native(self) -> _core.Step:
-        return _core.Step.center_crop(_sides(self.size))
+        return _core.Step("CenterCrop", size=_sides(self.size))
 
 
 @dataclass(frozen=True)
@@ -103,7 +104,7 @@ class RandomResizedCrop(Step):
 
     def _native(self) -> _core.Step:
         size, name = _sides(self.size), _filter_name(self.interpolation)
-        return _core.Step.random_resized_crop(size, self.scale, self.ratio, name, self.as_pillow_13)
+        return _core.Step("RandomResizedCrop", **vars(self) | {"size": size, "interpolation": name})
 
 
 @dataclass(frozen=True)
@@ -115,7 +116,7 @@ class RandomCrop(Step):
     pad_if_needed: bool = False
 
     def _native(self) -> _core.Step:
-        return _core.Step.random_crop(_sides(self.size), self.padding, self.pad_if_needed)
+        return _core.Step("RandomCrop", **vars(self) | {"size": _sides(self.size)})
 
 
 @dataclass(frozen=True)
@@ -123,7 +124,7 @@ class RandomHorizontalFlip(Step):
     p: float = 0.5
 
     def _native(self) -> _core.Step:
-        return _core.Step.horizontal_flip(self.p)
+        return _core.Step("RandomHorizontalFlip", probability=self.p)
 
 
 @dataclass(frozen=True)
@@ -131,7 +132,7 @@ class RandomVerticalFlip(Step):
     p: float = 0.5
 
     def _native(self) -> _core.Step:
-        return _core.Step.vertical_flip(self.p)
+        return _core.Step("RandomVerticalFlip", probability=self.p)
 
 
 @dataclass(frozen=True)
@@ -139,7 +140,7 @@ class Grayscale(Step):
     num_output_channels: int = 1
 
     def _native(self) -> _core.Step:
-        return _core.Step.grayscale(self.num_output_channels)
+        return _core.Step("Grayscale", channels=self.num_output_channels)
 
 
 @dataclass(frozen=True)
@@ -150,7 +151,7 @@ class Normalize(Step):
     std: Sequence[float] = (0.229, 0.224, 0.225)
 
     def _native(self) -> _core.Step:
-        return _core.Step.normalize(as_list(self.mean), as_list(self.std))
+        return _core.Step("Normalize", mean=as_list(self.mean), std=as_list(self.std))
 
 
 @dataclass(frozen=True)

@@ -4,56 +4,57 @@
 #include <pinfeed/vision.hpp>
 
 #include "bindings.hpp"
+#include "steps/all.hpp"
 
 namespace pinfeed::python {
 namespace {
+
+using vision::detail::Rules;
 
 /// Opaque, so that nanobind needs to know none of the alternatives.
 struct StepHandle {
   vision::Step step;
 };
 
-using Sides = std::array<int, 2>;
-using Range = std::array<double, 2>;
-
-vision::Interpolation interpolation_named(const std::string& name) {
-  return choose<vision::Interpolation>("interpolation", name, {"bilinear", "bicubic"});
+template <class T>
+void read_argument(const char* /*name*/, nb::handle value, T& into) {
+  into = nb::cast<T>(value);
 }
 
-void bind_steps(nb::module_& module) {
-  nb::class_<StepHandle>(module, "Step")
-      .def_static("resize",
-                  [](int side, const std::string& filter, int longest, bool as_pillow_13) {
-                    return StepHandle{
-                        vision::Resize{side, interpolation_named(filter), longest, as_pillow_13}};
-                  })
-      .def_static("resize_to",
-                  [](Sides size, const std::string& filter, bool as_pillow_13) {
-                    return StepHandle{vision::ResizeTo{
-                        {size[0], size[1]}, interpolation_named(filter), as_pillow_13}};
-                  })
-      .def_static("center_crop",
-                  [](Sides size) {
-                    return StepHandle{vision::CenterCrop{{size[0], size[1]}}};
-                  })
-      .def_static(
-          "random_resized_crop",
-          [](Sides size, Range scale, Range ratio, const std::string& filter, bool as_pillow_13) {
-            return StepHandle{vision::RandomResizedCrop{
-                {size[0], size[1]}, scale, ratio, interpolation_named(filter), as_pillow_13}};
-          })
-      .def_static("random_crop",
-                  [](Sides size, int padding, bool if_needed) {
-                    return StepHandle{vision::RandomCrop{{size[0], size[1]}, padding, if_needed}};
-                  })
-      .def_static("horizontal_flip",
-                  [](double chance) { return StepHandle{vision::RandomHorizontalFlip{chance}}; })
-      .def_static("vertical_flip",
-                  [](double chance) { return StepHandle{vision::RandomVerticalFlip{chance}}; })
-      .def_static("grayscale", [](int channels) { return StepHandle{vision::Grayscale{channels}}; })
-      .def_static("normalize", [](std::vector<float> mean, std::vector<float> deviation) {
-        return StepHandle{vision::Normalize{std::move(mean), std::move(deviation)}};
-      });
+void read_argument(const char* /*name*/, nb::handle value, vision::Size& into) {
+  const auto [height, width] = nb::cast<std::array<int, 2>>(value);
+  into = {height, width};
+}
+
+void read_argument(const char* name, nb::handle value, vision::Interpolation& into) {
+  into = choose<vision::Interpolation>(name, nb::cast<std::string>(value), {"bilinear", "bicubic"});
+}
+
+template <class Kind>
+Kind read_step(const nb::kwargs& given) {
+  Kind step;
+  const auto read = [&](const auto& argument) {
+    if (!given.contains(argument.name)) return;
+    try {
+      read_argument(argument.name, given[argument.name], step.*argument.member);
+    } catch (const nb::cast_error&) {
+      throw nb::type_error(fmt::format("{} cannot take {} for its {}.", Rules<Kind>::kName,
+                                       nb::repr(given[argument.name]).c_str(), argument.name)
+                               .c_str());
+    }
+  };
+  std::apply([&](const auto&... arguments) { (read(arguments), ...); }, Rules<Kind>::kArguments);
+  return step;
+}
+
+/// Makes the step with this name in C++, from its arguments by their names there.
+template <class... Kinds>
+StepHandle make_step(const std::string& name, const nb::kwargs& given,
+                     std::type_identity<std::variant<Kinds...>> /*all*/) {
+  StepHandle handle;
+  if (((name == Rules<Kinds>::kName && (handle.step = read_step<Kinds>(given), true)) || ...))
+    return handle;
+  throw nb::value_error(("there is no step " + name).c_str());
 }
 
 void make_transform(vision::Transform* self, const std::vector<StepHandle>& steps,
@@ -84,7 +85,10 @@ AnyDataset images_in_shards(const std::filesystem::path& pattern,
 }  // namespace
 
 void bind_vision(nb::module_& module) {
-  bind_steps(module);
+  nb::class_<StepHandle>(module, "Step")
+      .def("__init__", [](StepHandle* self, const std::string& name, const nb::kwargs& given) {
+        new (self) StepHandle(make_step(name, given, std::type_identity<vision::Step>()));
+      });
   nb::class_<vision::Transform>(module, "Transform").def("__init__", &make_transform);
   nb::class_<vision::ImagePipeline>(module, "ImagePipeline").def("__init__", &make_pipeline);
   module.def("image_folder", [](const FileList& files, const vision::ImagePipeline& pipeline) {

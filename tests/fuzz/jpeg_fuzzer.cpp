@@ -42,14 +42,15 @@ std::vector<std::uint8_t> run_kernels(std::span<const std::byte> file,
   auto output = images::gpu::describe_output(
       {"image", crop.width, crop.height, 3, true, pinfeed::DType::uint8});
   output.data = pixels.data();
-  const images::ViewPlan view{.crop = crop,
-                              .resized_width = crop.width,
-                              .resized_height = crop.height,
-                              .window = {0, 0, crop.width, crop.height}};
+  const images::Operation pass = images::ViewPlan{.crop = crop,
+                                                  .resized_width = crop.width,
+                                                  .resized_height = crop.height,
+                                                  .window = {0, 0, crop.width, crop.height}};
 
   images::gpu::BatchPlan plan({output}, 1);
-  plan.add_jpeg(padded.data(), header, {&view, 1});
-  const std::vector<std::byte> jobs = plan.jobs();
+  const images::Program program{{crop.height, crop.width}, 3, {&pass, 1}};
+  plan.add_jpeg(padded.data(), header, {&program, 1});
+  const std::vector<std::byte> jobs = plan.finish();
   std::vector<std::byte> scratch(plan.scratch_bytes(), std::byte{0xA5});
   std::uint32_t rejected = 0;
   images::gpu::run_on_host(plan.rounds(jobs.data(), scratch.data(), &rejected).front());

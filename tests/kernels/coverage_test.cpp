@@ -54,15 +54,14 @@ TEST(KernelCoverage, TakesNoMemoryForASizeThatTheScanCannotFill) {
   EXPECT_FALSE(header_of(file.replace(file.find("\xFF\xC0") + 5, 4, "\x20\x01\x20\x01")));
 }
 
-TEST(KernelCoverage, LeavesPlansThatItWouldRoundDifferentlyOrCannotTileToTheCpu) {
+TEST(KernelCoverage, LeavesPlansThatItCannotTileToTheCpu) {
   const auto covers = [](int width, int height) {
-    return vision::detail::gpu::covers({.crop = {0, 0, width, height},
-                                        .resized_width = 8,
-                                        .resized_height = 8,
-                                        .window = {0, 0, 8, 8}});
+    const vision::detail::Operation pass = ViewPlan{.crop = {0, 0, width, height},
+                                                    .resized_width = 8,
+                                                    .resized_height = 8,
+                                                    .window = {0, 0, 8, 8}};
+    return vision::detail::gpu::covers({8, 3, {&pass, 1}});
   };
-  EXPECT_TRUE(covers(10, 1000));
-  EXPECT_FALSE(covers(10, 1001));
   EXPECT_TRUE(covers(2400, 10));
   EXPECT_FALSE(covers(2600, 10));
   EXPECT_FALSE(covers(0, 10));

@@ -14,6 +14,8 @@ namespace pinfeed::test {
 namespace {
 
 namespace gpu = vision::detail::gpu;
+using vision::detail::Operation;
+using vision::detail::Program;
 
 /// Buffers where the kernels run.
 class Arena {
@@ -47,19 +49,26 @@ std::size_t row_bytes(const ViewFormat& format) {
   return size_of(format.dtype) * format.width * format.height * format.channels;
 }
 
-void add_row(BatchPlan& plan, Arena& arena, const KernelRow& row) {
-  if (row.file.empty()) {
-    std::vector<const std::uint8_t*> views;
-    views.reserve(row.finished.size());
-    for (const Pixels& pixels : row.finished) {
-      views.push_back(reinterpret_cast<std::uint8_t*>(arena.copy(pixels.data(), pixels.size())));
-    }
-    return plan.add_pixels(views);
+void add_row(BatchPlan& plan, Arena& arena, const KernelRow& row,
+             const std::vector<ViewFormat>& formats) {
+  const std::vector<Operation> passes(row.plans.begin(), row.plans.end());
+  std::vector<Program> programs;
+  for (std::size_t view = 0; view < formats.size(); ++view) {
+    const ViewFormat& format = formats[view];
+    programs.push_back(
+        {{format.height, format.width},
+         format.channels,
+         std::span(passes).subspan(passes.empty() ? 0 : view, passes.empty() ? 0 : 1)});
+    EXPECT_TRUE(gpu::covers(programs.back()));
   }
-  for (const ViewPlan& view : row.plans) EXPECT_TRUE(gpu::covers(view));
+  if (row.file.empty()) {
+    Pixels all;
+    for (const Pixels& pixels : row.finished) all.insert(all.end(), pixels.begin(), pixels.end());
+    return plan.add_pixels(arena.copy(all.data(), all.size()), programs);
+  }
   std::string padded = row.file;
   padded.resize((padded.size() + 15) / 16 * 16, '\xFF');
-  plan.add_jpeg(arena.copy(padded.data(), padded.size()), header_of(row.file).value(), row.plans);
+  plan.add_jpeg(arena.copy(padded.data(), padded.size()), header_of(row.file).value(), programs);
 }
 
 std::string plan_line(const ViewPlan& p) {
@@ -137,7 +146,7 @@ KernelResult Kernels::run(const std::vector<KernelRow>& rows,
     outputs.back().data = arena.filled(rows.size() * row_bytes(format), kPoison);
   }
   BatchPlan plan(outputs, rows.size(), scratch_budget_bytes);
-  for (const KernelRow& row : rows) add_row(plan, arena, row);
+  for (const KernelRow& row : rows) add_row(plan, arena, row, formats);
 
   KernelResult result{std::vector<std::vector<Pixels>>(rows.size()),
                       std::vector<std::uint32_t>(rows.size())};
@@ -148,11 +157,11 @@ KernelResult Kernels::run(const std::vector<KernelRow>& rows,
     table.slots =
         reinterpret_cast<SyncPoints*>(arena.copy(remembered.data(), remembered.size_bytes()));
   }
-  const std::vector<std::byte> jobs = plan.jobs();
-  for (const gpu::KernelArgs& args :
+  const std::vector<std::byte> jobs = plan.finish();
+  for (const gpu::KernelRound& round :
        plan.rounds(arena.copy(jobs.data(), jobs.size()),
                    arena.filled(plan.scratch_bytes(), kPoison), rejections, table)) {
-    GetParam() == Processor::gpu ? gpu::run_on_gpu(args, nullptr) : gpu::run_on_host(args);
+    GetParam() == Processor::gpu ? gpu::run_on_gpu(round, nullptr) : gpu::run_on_host(round);
     ++result.rounds;
   }
 

@@ -1,6 +1,8 @@
+find_package(JPEG REQUIRED)
 find_package(hwy REQUIRED)
 
-pinfeed_test_suite(vision LIBRARIES pinfeed::vision hwy::hwy PRIVATE_HEADERS vision)
+pinfeed_test_suite(vision LIBRARIES pinfeed::vision hwy::hwy JPEG::JPEG PRIVATE_HEADERS vision)
 if(PINFEED_STB AND STB_INCLUDE_DIR)
   target_compile_definitions(vision_test PRIVATE PINFEED_WITH_STB)
 endif()
+target_sources(vision_test PRIVATE ../kernels/jpeg_files.cpp)

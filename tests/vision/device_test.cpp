@@ -1,28 +1,11 @@
-#include <optional>
-
 #include "damaged_jpegs.hpp"
-#include "simulated_stage.hpp"
-#include "steps/recipe.hpp"
+#include "on_a_device.hpp"
 
 namespace pinfeed::vision::test {
 namespace {
 
-struct DeviceRoute {
-  bool simulated = false;
-  Decode decode = Decode::gpu;
-};
-
-class ImagesOnADevice : public testing::TestWithParam<DeviceRoute> {
+class ImagesOnADevice : public OnADevice {
  protected:
-  void SetUp() override {
-    if (GetParam().simulated) simulation_.emplace();
-    if (cuda_device_count() == 0) GTEST_SKIP() << "no GPU";
-  }
-
-  static LoaderOptions on_gpu() {
-    return {.num_workers = 2, .device = "cuda", .decode = GetParam().decode};
-  }
-
   /// The CPU path, which the other tests hold to Pillow, is the reference.
   static void expect_as_on_cpu(const Paths& files, const std::vector<Transform>& views,
                                const DecodeOptions& decode = {}) {
@@ -34,44 +17,15 @@ class ImagesOnADevice : public testing::TestWithParam<DeviceRoute> {
           << " bytes on the CPU, " << gpu[i].bytes.size() << " on the GPU";
     }
   }
-
-  std::optional<pinfeed::detail::SimulatedGpus> simulation_;
-  TempFolder folder_;
 };
-
-/// Notes for each row whether the worker left the decoding to the kernels.
-struct WatchedImages : ImageFolder {
-  std::shared_ptr<std::vector<bool>> offloaded = std::make_shared<std::vector<bool>>();
-
-  std::vector<DeviceStage> device_stages() const {
-    std::vector<DeviceStage> stages = also_for_simulated_gpus(ImageFolder::device_stages());
-    stages[0].run = [run = stages[0].run, rows = offloaded](StageBatch& batch) {
-      // Later epochs are prefetched while the test looks.
-      for (std::size_t row = 0; batch.epoch() == 0 && row < batch.size(); ++row) {
-        rows->push_back(batch.row("_pixels_image", row).host.empty());
-      }
-      run(batch);
-    };
-    return stages;
-  }
-};
-
-/// One view that needs a second pass would keep the whole image from the kernels.
-std::vector<Transform> chains_of_one_pass(int count) {
-  std::vector<Transform> chains = random_chains(count, 4);
-  std::erase_if(chains, [](const Transform& chain) {
-    detail::ViewPlanner planner(chain.steps, {131, 150}, 1, Rng());
-    planner.next_pass();
-    return !planner.done();
-  });
-  return chains;
-}
 
 TEST_P(ImagesOnADevice, EqualPillowOnRealPhotos) {
   const auto photos = real_data("imagenet-sample");
   if (!photos) GTEST_SKIP() << "no real photos";
-  const std::vector<Transform> views{train_transform(224, DType::uint8),
-                                     eval_transform(224, DType::uint8)};
+  const std::vector<Transform> views{
+      train_transform(224, DType::uint8),
+      eval_transform(224, DType::uint8),
+      {{RandomResizedCrop{.size = 224, .as_pillow_13 = true}}, DType::uint8}};
   Paths files = files_below(*photos);
   if (GetParam().simulated) files.resize(16);
   EXPECT_EQ(expect_views_equal_pillow(files, views, {}, on_gpu()), 0U);
@@ -95,7 +49,7 @@ TEST_P(ImagesOnADevice, AreAsOnTheCpuForEveryRealKind) {
 
 TEST_P(ImagesOnADevice, AreAsOnTheCpuForEveryOrderOfSteps) {
   const Paths files = make_images("jpegs", folder_);
-  for (const Transform& chain : chains_of_one_pass(100)) expect_as_on_cpu(files, {chain});
+  for (const Transform& chain : random_chains(100, 4)) expect_as_on_cpu(files, {chain});
   expect_as_on_cpu(files, random_chains(20, 5));
 }
 
@@ -127,26 +81,11 @@ TEST_P(ImagesOnADevice, AreHeldToTheLimits) {
        {DecodeOptions{.max_pixels = 100}, DecodeOptions{.max_file_bytes = 100},
         DecodeOptions{.max_header_bytes = 100}}) {
     DataLoader loader(
-        WatchedImages{{FileList::scan_flat(folder_.path()), {train_transform(8), limits}}},
+        FolderOnAnyGpu{{FileList::scan_flat(folder_.path()), {train_transform(8), limits}}},
         on_gpu());
     EXPECT_THAT(error_of<SampleError>([&] { loader.epoch(0).next(); }),
                 says("a.jpg", "limit is 100"));
   }
-}
-
-TEST_P(ImagesOnADevice, AreLeftToTheKernelsWhereThoseCoverThem) {
-  write_jpeg(folder_.path() / "a.jpg", textured_image(64, 64));
-  write_png(folder_.path() / "b.png", textured_image(64, 64));
-  const WatchedImages images{{FileList::scan_flat(folder_.path()), train_transform(8)}};
-  LoaderOptions options = on_gpu();
-  options.batch_size = 2;
-  DataLoader loader(images, options);
-  ASSERT_TRUE(loader.epoch(0).next());
-  EXPECT_THAT(*images.offloaded, testing::ElementsAre(options.decode == Decode::gpu, false));
-}
-
-std::string name_of_route(const testing::TestParamInfo<DeviceRoute>& route) {
-  return route.param.decode == Decode::cpu ? "DecodedByWorkers" : "DecodedByKernels";
 }
 
 INSTANTIATE_TEST_SUITE_P(Gpu, ImagesOnADevice,

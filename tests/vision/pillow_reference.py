@@ -74,9 +74,12 @@ class Chain:
         self.crop(-left, -top, self.image.width + left + right, self.image.height + top + bottom)
 
     def resize_to(self, height, width, kernel):
-        if self.image.height > 100 * self.image.width and height < self.image.height:
-            # Recent Pillow does this by itself.
-            self.image = self.image.resize((self.image.width, height), FILTERS[kernel])
+        """One axis at a time, so that any Pillow gives 12's order, or from kernel 2 on, 13's."""
+        as_13, kernel = divmod(kernel, 2)
+        rows_lost, columns_lost = self.image.height - height, self.image.width - width
+        tall = rows_lost > 2 * columns_lost if as_13 else self.image.height > 100 * self.image.width
+        first = (self.image.width, height) if tall and rows_lost > 0 else (width, self.image.height)
+        self.image = self.image.resize(first, FILTERS[kernel])
         self.image = self.image.resize((width, height), FILTERS[kernel])
 
     def resize(self, short, kernel, limit):

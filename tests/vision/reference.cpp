@@ -40,23 +40,28 @@ std::vector<Outcome> run_pillow(const std::string& jobs) {
   return outcomes;
 }
 
+template <class Resizing>
+int kernel_of(const Resizing& step) {
+  return static_cast<int>(step.interpolation) + (step.as_pillow_13 ? 2 : 0);
+}
+
 /// A step as pillow_reference.py takes it.
 struct StepAsJson {
   std::string operator()(const Resize& step) const {
-    return fmt::format(R"(["resize", {}, {}, {}])", step.short_side,
-                       static_cast<int>(step.interpolation), step.max_long_side);
+    return fmt::format(R"(["resize", {}, {}, {}])", step.short_side, kernel_of(step),
+                       step.max_long_side);
   }
   std::string operator()(const ResizeTo& step) const {
     return fmt::format(R"(["resize_to", {}, {}, {}])", step.size.height, step.size.width,
-                       static_cast<int>(step.interpolation));
+                       kernel_of(step));
   }
   std::string operator()(const CenterCrop& step) const {
     return fmt::format(R"(["center_crop", {}, {}])", step.size.height, step.size.width);
   }
   std::string operator()(const RandomResizedCrop& step) const {
     return fmt::format(R"(["random_resized_crop", {}, {}, {}, [{}], [{}]])", step.size.height,
-                       step.size.width, static_cast<int>(step.interpolation),
-                       fmt::join(step.scale, ", "), fmt::join(step.ratio, ", "));
+                       step.size.width, kernel_of(step), fmt::join(step.scale, ", "),
+                       fmt::join(step.ratio, ", "));
   }
   std::string operator()(const RandomCrop& step) const {
     return fmt::format(R"(["random_crop", {}, {}, {}])", step.size.height, step.size.width,
@@ -141,17 +146,18 @@ Step random_step(Rng& rng, bool fixes_size) {
   const auto side = [&] { return 1 + static_cast<int>(rng.below(70)); };
   const Size size{side(), side()};
   const auto kernel = static_cast<Interpolation>(rng.below(2));
+  const bool as_13 = rng.below(2) == 0;
   switch (rng.below(fixes_size ? 4 : 9)) {
     case 0:
-      return ResizeTo{size, kernel};
+      return ResizeTo{size, kernel, as_13};
     case 1:
       return CenterCrop{size};
     case 2:
-      return RandomResizedCrop{.size = size, .interpolation = kernel};
+      return RandomResizedCrop{.size = size, .interpolation = kernel, .as_pillow_13 = as_13};
     case 3:
       return RandomCrop{size, static_cast<int>(rng.below(3) * 9), true};
     case 4:
-      return Resize{size.width, kernel, rng.below(2) == 0 ? 0 : size.width + size.height};
+      return Resize{size.width, kernel, rng.below(2) == 0 ? 0 : size.width + size.height, as_13};
     case 5:
       return RandomHorizontalFlip{0.7};
     case 6:

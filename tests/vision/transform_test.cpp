@@ -105,8 +105,9 @@ TEST(Transform, BuildsNoGiantIntermediateForASliver) {
 
 TEST(Transform, EvalResizesAsTorchvisionDoes) {
   const Transform eval = eval_transform(224);
-  detail::ViewPlanner planner(eval.steps, {375, 500}, 1, Rng());
-  const detail::ViewPlan plan = planner.next_pass();
+  detail::ViewPlanner planner;
+  planner.plan(eval.steps, {375, 500}, 1, Rng());
+  const detail::ViewPlan plan = planner.program().first_pass();
   EXPECT_EQ(plan.resized_width, 341);
   EXPECT_EQ(plan.resized_height, 256);
   EXPECT_EQ(plan.window.x, 58);  // 58.5 goes to the even side
@@ -115,9 +116,9 @@ TEST(Transform, EvalResizesAsTorchvisionDoes) {
 
 TEST(Transform, UsualChainsFoldIntoOnePlanForTheGpu) {
   const auto folds = [](const std::vector<Step>& steps) {
-    detail::ViewPlanner planner(steps, {375, 500}, 6, Rng());
-    planner.next_pass();
-    return planner.done();
+    detail::ViewPlanner planner;
+    planner.plan(steps, {375, 500}, 6, Rng());
+    return planner.program().operations.size() == 1 && planner.function() == nullptr;
   };
   EXPECT_TRUE(folds(train_transform().steps));
   EXPECT_TRUE(folds(eval_transform().steps));

@@ -54,7 +54,23 @@ Rect stored_area(const ViewPlan& plan, Size stored) {
   return overlap_of(area, whole_rect(stored));
 }
 
-Raster ViewRenderer::render(const Raster& source, const ViewPlan& plan) {
+Raster decode_for(std::span<const Program> programs, FileBytes file, const ImageHeader& header,
+                  Scratch<Pixel>& memory) {
+  Rect wanted;
+  for (const Program& program : programs) {
+    wanted = bounds_of(wanted, stored_area(program.first_pass(), header.size));
+  }
+  return header.codec->decode(file, header, wanted, memory);
+}
+
+Raster ViewRenderer::render(Raster source, const Program& program) {
+  for (const Operation& operation : program.operations) {
+    source = std::visit([&](const auto& held) { return run(held, source); }, operation);
+  }
+  return source;
+}
+
+Raster ViewRenderer::run(const ViewPlan& plan, const Raster& source) {
   const Rect area = upright_area(plan);
   if (is_empty_rect(area)) return black_raster(size_of_rect(plan.window), next_result());
 

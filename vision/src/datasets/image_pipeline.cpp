@@ -5,7 +5,7 @@
 #include <pinfeed/vision/image_pipeline.hpp>
 
 #include "datasets/named_errors.hpp"
-#include "gpu/offload.hpp"
+#include "gpu/image_plan.hpp"
 #include "steps/recipe.hpp"
 
 namespace pinfeed::vision {
@@ -24,37 +24,44 @@ void record_geometry(const detail::Recipe& recipe, const detail::RecipeRun& run,
   }
 }
 
-void finish_on_host(const detail::Recipe& recipe, detail::RecipeRun& run, bool on_gpu,
-                    Sample& out) {
+void decode(detail::RecipeRun& run, Sample& out) {
   run.decode();
   out.begin(Phase::transform);
-  for (std::size_t i = 0; i < recipe.views.size(); ++i) {
-    const detail::Raster image = run.render(i);
-    if (on_gpu) {
-      detail::write_interleaved(image, recipe.formats[i].channels,
-                                detail::pixel_buffer(out, recipe.formats, i).data());
-    } else {
-      recipe.views[i].writer.write(image, out.bytes(recipe.formats[i].field).data());
-    }
+}
+
+/// Whether the file is to be read into the slot, where the kernels can reach it.
+bool offers_file(const detail::Recipe& recipe, bool on_gpu, const Sample& out) {
+  return on_gpu && recipe.may_offload && out.should_offload();
+}
+
+void hand_over(const detail::Recipe& recipe, detail::RecipeRun& run,
+               std::span<const std::byte> file, Sample& out) {
+  namespace gpu = detail::gpu;
+  gpu::PlanHeader header{out.was_rejected() ? gpu::Route::rejected : gpu::Route::setting};
+  if (out.should_offload()) {
+    header = recipe.may_offload ? gpu::choose_route(run, file) : gpu::PlanHeader{gpu::Route::chain};
   }
+  if (header.route != gpu::Route::gpu) {
+    decode(run, out);
+    gpu::render_pixels(recipe, run,
+                       out.bytes(recipe.slot_fields.pixels, gpu::pixel_bytes(recipe.formats)));
+  }
+  gpu::pack_plan(header, run.programs(),
+                 out.bytes(recipe.slot_fields.plan, gpu::plan_bytes(run.programs())));
 }
 
-enum class Route { cpu, pixels_to_gpu, file_to_gpu };
-
-Route route_of(const detail::Recipe& recipe, bool on_gpu, const Sample& out) {
-  if (!on_gpu) return Route::cpu;
-  return recipe.may_offload && out.should_offload() ? Route::file_to_gpu : Route::pixels_to_gpu;
-}
-
-/// On the route file_to_gpu, `file` is the sample's file_buffer().
-void fill_sample(const detail::Recipe& recipe, std::span<const std::byte> file, Route route,
+void fill_sample(const detail::Recipe& recipe, std::span<const std::byte> file, bool on_gpu,
                  Sample& out) {
   thread_local detail::RecipeRun run;
   out.begin(Phase::decode);
   run.plan(recipe, detail::FileBytes(file), Rng(out.rng()()));
-  if (route != Route::file_to_gpu || !run.suits_gpu() ||
-      !detail::offload_jpeg(out, file, run.plans())) {
-    finish_on_host(recipe, run, route != Route::cpu, out);
+  if (on_gpu) {
+    hand_over(recipe, run, file, out);
+  } else {
+    decode(run, out);
+    for (std::size_t i = 0; i < recipe.views.size(); ++i) {
+      recipe.views[i].writer.write(run.render(i), out.bytes(recipe.formats[i].field).data());
+    }
   }
   record_geometry(recipe, run, out);
   out.begin(Phase::other);
@@ -73,7 +80,9 @@ void ImagePipeline::prepare(const LoaderInfo& loader) { on_gpu_ = loader.device.
 Schema ImagePipeline::schema() const {
   Schema schema;
   if (on_gpu_) {
-    schema = detail::offload_fields(recipe_->formats);
+    const auto& [file, plan, pixels] = recipe_->slot_fields;
+    for (const std::string& name : {file, plan, pixels})
+      schema.push_back({name, DType::uint8, {variable}});
   } else {
     for (const detail::ViewFormat& view : recipe_->formats) schema.push_back(view.as_field());
   }
@@ -87,17 +96,16 @@ Schema ImagePipeline::schema() const {
 
 std::vector<DeviceStage> ImagePipeline::device_stages() const {
   if (!on_gpu_) return {};
-  return {detail::offload_stage(recipe_->formats, options().sync_points_bytes)};
+  return {detail::gpu::image_stage(recipe_->formats, options().sync_points_bytes)};
 }
 
 void ImagePipeline::load(std::span<const std::byte> file, Sample& out) const {
-  const Route route = route_of(*recipe_, on_gpu_, out);
-  if (route == Route::file_to_gpu) {
+  if (offers_file(*recipe_, on_gpu_, out)) {
     const auto copy = [file](std::span<std::byte> room) { std::ranges::copy(file, room.begin()); };
     return load(file.size(), copy, out);
   }
   detail::check_file_bytes(file.size(), options());
-  fill_sample(*recipe_, file, route, out);
+  fill_sample(*recipe_, file, on_gpu_, out);
 }
 
 void ImagePipeline::load_file(const std::string& path, Sample& out) const {
@@ -116,12 +124,11 @@ void ImagePipeline::load(std::size_t size_bytes,
   thread_local detail::Scratch<std::byte> memory;
   detail::check_file_bytes(size_bytes, options());
   out.begin(Phase::read);
-  const Route route = route_of(*recipe_, on_gpu_, out);
-  const std::span<std::byte> file = route == Route::file_to_gpu
-                                        ? detail::file_buffer(out, size_bytes)
+  const std::span<std::byte> file = offers_file(*recipe_, on_gpu_, out)
+                                        ? out.bytes(recipe_->slot_fields.file, size_bytes)
                                         : std::span(memory.take(size_bytes), size_bytes);
   read(file);
-  fill_sample(*recipe_, file, route, out);
+  fill_sample(*recipe_, file, on_gpu_, out);
 }
 
 const DecodeOptions& ImagePipeline::options() const noexcept { return recipe_->options; }

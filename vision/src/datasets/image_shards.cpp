@@ -2,11 +2,11 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <optional>
 #include <string_view>
 #include <utility>
 
+#include <pinfeed/detail/parse.hpp>
 #include <pinfeed/detail/text.hpp>
 #include <pinfeed/vision/image_shards.hpp>
 
@@ -15,15 +15,8 @@
 namespace pinfeed::vision {
 namespace {
 
-std::string in_lower_case(std::string text) {
-  for (char& letter : text) {
-    if (letter >= 'A' && letter <= 'Z') letter += 'a' - 'A';
-  }
-  return text;
-}
-
 bool shards_have(const TarIndex& shards, const std::string& extensions) {
-  const std::string list = ";" + in_lower_case(extensions) + ";";
+  const std::string list = ";" + pinfeed::detail::ascii_lower(extensions) + ";";
   return std::ranges::any_of(shards.extensions(), [&](const std::string& extension) {
     return list.find(";" + extension + ";") != std::string::npos;
   });
@@ -45,14 +38,8 @@ void require_member(const TarIndex& shards, const std::string& extensions, std::
 }
 
 std::optional<std::int64_t> parse_label_text(std::string_view text) {
-  constexpr std::string_view kSpace = " \t\r\n";
   if (text.starts_with("\xef\xbb\xbf")) text.remove_prefix(3);
-  text.remove_prefix(std::min(text.find_first_not_of(kSpace), text.size()));
-  text = text.substr(0, text.find_last_not_of(kSpace) + 1);
-  std::int64_t label = 0;
-  const auto [end, failure] = std::from_chars(text.data(), text.data() + text.size(), label);
-  if (failure != std::errc() || end != text.data() + text.size()) return std::nullopt;
-  return label;
+  return pinfeed::detail::parse_number<std::int64_t>(pinfeed::detail::trimmed(text));
 }
 
 }  // namespace

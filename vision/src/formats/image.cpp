@@ -16,8 +16,9 @@ Image decode_image(std::span<const std::byte> file, const DecodeOptions& options
   detail::Scratch<detail::Pixel> memory;
   const detail::Raster stored =
       header.codec->decode(bytes, header, detail::whole_rect(header.size), memory);
-  detail::ViewPlanner upright({}, header.size, header.orientation, Rng());
-  return detail::to_image(detail::ViewRenderer().render(stored, upright.next_pass()), 3);
+  detail::ViewPlanner upright;
+  upright.plan({}, header.size, header.orientation, Rng());
+  return detail::to_image(detail::ViewRenderer().render(stored, upright.program()), 3);
 }
 
 Image read_image(const std::filesystem::path& file, const DecodeOptions& options) {

@@ -7,12 +7,12 @@
 
 #include "gpu/kernels/jobs.hpp"
 #include "jpeg/jpeg_header.hpp"
-#include "ops/view_plan.hpp"
+#include "ops/program.hpp"
 
 namespace pinfeed::vision::detail::gpu {
 
-/// Whether the kernels give Pillow's pixels for this plan.
-bool covers(const ViewPlan& plan);
+/// Whether the kernels give Pillow's pixels for this program.
+bool covers(const Program& program);
 
 /// Describes a format to the kernels, all but its `data`. Throws Error if they cannot write it.
 OutputJob describe_output(const ViewFormat& format);
@@ -29,39 +29,45 @@ class BatchPlan {
             std::size_t scratch_budget_bytes = kScratchBudgetBytes);
 
   /// Adds a row. `file` is aligned to 16 bytes and readable up to the next multiple of 16. There
-  /// is a plan for each output, which covers() accepts and whose window has the output's size.
+  /// is a program for each output, which covers() accepts and whose result has the output's size.
   /// Its synchronisation points are remembered under `sample_index`.
-  void add_jpeg(const std::byte* file, const JpegHeader& header, std::span<const ViewPlan> plans,
+  void add_jpeg(const std::byte* file, const JpegHeader& header, std::span<const Program> programs,
                 std::uint64_t sample_index = 0);
-  /// Adds a row, with the finished pixels of each output.
-  void add_pixels(std::span<const std::uint8_t* const> pixels);
+  /// Adds a row, with the finished pixels of one output after the other.
+  void add_pixels(const std::byte* pixels, std::span<const Program> programs);
 
   bool has_jpegs() const { return !images_.empty(); }
+  /// After finish().
   std::size_t scratch_bytes() const;
-  /// To be copied to where the kernels can read it, aligned to 16 bytes.
-  std::vector<std::byte> jobs() const;
+  /// Once, after the last row: the jobs, to be copied to where the kernels can read them, aligned
+  /// to 16 bytes.
+  std::vector<std::byte> finish();
   /// The launches, in order. `rejections` has a zero for each row, and may be null without JPEGs.
-  std::vector<KernelArgs> rounds(const void* jobs, void* scratch, std::uint32_t* rejections,
-                                 SyncPointTable sync_points = {}) const;
+  std::vector<KernelRound> rounds(const void* jobs, void* scratch, std::uint32_t* rejections,
+                                  SyncPointTable sync_points = {}) const;
 
  private:
-  struct Round {
-    KernelArgs args;
+  struct Round : KernelRound {
     std::size_t first_image = 0;
+    std::size_t first_pass = 0;
+    std::size_t first_operation = 0;
     std::size_t used_bytes = 0;
 
     std::size_t reserve(std::size_t bytes);
-    /// With the arrays that all of its jobs share.
-    Round completed() const;
   };
+  class ViewBuilder;
 
   Round& start_row();
-  static AxisJob plan_axis(Round& round, const ResizeAxis& axis);
-  static ViewJob plan_view(Round& round, const ViewPlan& plan);
   static void plan_image(Round& round, ImageJob& image);
+  void finish(Round& round);
 
   std::vector<OutputJob> outputs_;
   std::vector<ImageJob> images_;
+  std::vector<PassJob> passes_;
+  std::vector<OperationJob> operations_;
+  /// The launch that each of those two is in.
+  std::vector<std::uint32_t> pass_launches_;
+  std::vector<std::uint32_t> operation_launches_;
   std::vector<ViewJob> views_;
   std::vector<Round> rounds_;
   std::size_t scratch_budget_bytes_;

@@ -30,12 +30,12 @@ struct HostTeam {
 
 }  // namespace
 
-void run_on_host(const KernelArgs& args) {
-  for_each_kernel([&]<class Step>() {
-    HostTeam<Step::kThreads> team;
-    const auto shared = std::make_unique<typename Step::Shared>();
-    for (std::uint32_t block = 0; block < Step::grid(args); ++block) {
-      Step::run(team, *shared, args, block);
+void run_on_host(const KernelRound& round) {
+  for_each_kernel(round, []<class Kernel>(const KernelArgs& args) {
+    HostTeam<Kernel::kThreads> team;
+    const auto shared = std::make_unique<typename Kernel::Shared>();
+    for (std::uint32_t block = 0; block < Kernel::grid(args); ++block) {
+      Kernel::run(team, *shared, args, block);
     }
   });
 }

@@ -13,6 +13,7 @@ using Bytes = std::span<const std::uint8_t>;
 enum Marker : std::uint8_t {
   kBaselineFrame = 0xC0,
   kExtendedFrame = 0xC1,
+  kProgressiveFrame = 0xC2,
   kHuffmanTables = 0xC4,
   kStartOfImage = 0xD8,
   kEndOfImage = 0xD9,
@@ -65,6 +66,7 @@ class HeaderReader {
   }
 
   const JpegHeader& header() const { return header_; }
+  bool is_progressive() const { return is_progressive_; }
 
  private:
   std::uint32_t offset_of(Bytes part) const {
@@ -76,6 +78,9 @@ class HeaderReader {
       case kBaselineFrame:
       case kExtendedFrame:
         return read_frame(body);
+      case kProgressiveFrame:
+        is_progressive_ = true;
+        return false;
       case kHuffmanTables:
         return read_huffman_tables(body);
       case kQuantisationTables:
@@ -248,6 +253,7 @@ class HeaderReader {
   std::array<Bytes, 4> ac_;
   std::optional<int> adobe_transform_;
   bool is_jfif_ = false;
+  bool is_progressive_ = false;
   bool has_more_pictures_ = false;
 };
 
@@ -257,6 +263,11 @@ std::optional<JpegHeader> read_covered_header(std::span<const std::byte> file) {
   HeaderReader reader({reinterpret_cast<const std::uint8_t*>(file.data()), file.size()});
   if (!reader.read()) return std::nullopt;
   return reader.header();
+}
+
+bool is_progressive_jpeg(std::span<const std::byte> file) {
+  HeaderReader reader({reinterpret_cast<const std::uint8_t*>(file.data()), file.size()});
+  return !reader.read() && reader.is_progressive();
 }
 
 }  // namespace pinfeed::vision::detail::gpu

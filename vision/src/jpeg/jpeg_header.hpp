@@ -25,7 +25,7 @@ struct JpegComponent {
 struct JpegHeader {
   std::int32_t width = 0;
   std::int32_t height = 0;
-  /// 1 for grey or 3 for YCbCr. A row that holds no JPEG has 0.
+  /// 1 for grey or 3 for YCbCr.
   std::int32_t component_count = 0;
   /// Component c uses the Huffman tables of component min(c, table_count - 1).
   std::int32_t table_count = 0;
@@ -52,5 +52,7 @@ struct JpegHeader {
 
 /// Nothing for a file that the kernels do not cover, or that libjpeg or Pillow might refuse.
 std::optional<JpegHeader> read_covered_header(std::span<const std::byte> file);
+
+bool is_progressive_jpeg(std::span<const std::byte> file);
 
 }  // namespace pinfeed::vision::detail::gpu

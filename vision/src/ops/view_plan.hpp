@@ -20,7 +20,7 @@ struct Rect {
 /// When RGB becomes Pillow's "L", which is then repeated in every output channel.
 enum class GreyStep : std::uint8_t { never, before_resize, after_resize };
 
-/// One output of one image with all random draws made, as both decode paths take it:
+/// One pass over an image, which most transforms fold into:
 /// orient, crop, resize the crop as a whole image of its own, take a window, flip.
 struct ViewPlan {
   /// As EXIF counts, 1 to 8.

@@ -8,35 +8,21 @@
 #include <pinfeed/detail/text.hpp>
 #include <pinfeed/error.hpp>
 
-#include "steps/view_format.hpp"
+#include "steps/step_checker.hpp"
 
 namespace pinfeed::vision::detail {
-namespace {
-
-void check_intermediate(Size size, const DecodeOptions& options) {
-  if (pixel_count(size) <= options.max_pixels && std::max(size.width, size.height) <= kMaxSide) {
-    return;
-  }
-  throw SampleError(fmt::format(
-      "the transform would make an image of {} x {} pixels on the way, and the limit "
-      "is {} pixels, or {} a side.\n  Crop straight after resizing, or raise max_pixels.",
-      size.width, size.height, options.max_pixels, kMaxSide));
-}
-
-}  // namespace
 
 Recipe::Recipe(std::vector<Transform> transforms, const DecodeOptions& decode_options)
-    : options(decode_options) {
+    : options(decode_options), slot_fields(transforms.empty() ? "" : transforms.front().field) {
   if (transforms.empty()) throw Error("an image pipeline needs at least one transform.");
   for (Transform& transform : transforms) {
     if (std::ranges::find(formats, transform.field, &ViewFormat::field) != formats.end()) {
       throw Error(fmt::format("two views write the field \"{}\".\n  Give each its own `field`.",
                               pinfeed::detail::printable(transform.field)));
     }
-    formats.push_back(checked_format(transform));
-    for (const Step& step : transform.steps) {
-      if (std::holds_alternative<Apply>(step)) may_offload = false;
-    }
+    const StepChecker checked(transform);
+    formats.push_back(checked.format);
+    may_offload = may_offload && !checked.calls_a_function;
     views.push_back({std::move(transform.steps), FieldWriter(formats.back()),
                      transform.record_geometry ? transform.field + "_crop" : "",
                      transform.record_geometry ? transform.field + "_flip" : ""});
@@ -47,32 +33,25 @@ void RecipeRun::plan(const Recipe& recipe, FileBytes file, Rng rng) {
   recipe_ = &recipe;
   file_ = file;
   header_ = read_image_header(file, recipe.options);
-  planners_.clear();
-  plans_.clear();
-  for (const Recipe::View& view : recipe.views) {
-    planners_.emplace_back(view.steps, header_.size, header_.orientation, rng.fork(plans_.size()));
-    plans_.push_back(planners_.back().next_pass());
+  planners_.resize(std::max(planners_.size(), recipe.views.size()));
+  programs_.clear();
+  for (std::size_t view = 0; view < recipe.views.size(); ++view) {
+    planners_[view].plan(recipe.views[view].steps, header_.size, header_.orientation,
+                         rng.fork(view), recipe.options.max_pixels);
+    programs_.push_back(planners_[view].program());
   }
 }
 
-bool RecipeRun::suits_gpu() const noexcept {
-  return header_.codec == &kJpegCodec && std::ranges::all_of(planners_, &ViewPlanner::done);
-}
-
-void RecipeRun::decode() {
-  Rect wanted;
-  for (const ViewPlan& plan : plans_) wanted = bounds_of(wanted, stored_area(plan, header_.size));
-  decoded_ = header_.codec->decode(file_, header_, wanted, decoded_memory_);
-}
+void RecipeRun::decode() { decoded_ = decode_for(programs_, file_, header_, decoded_memory_); }
 
 Raster RecipeRun::render(std::size_t view) {
   ViewPlanner& planner = planners_[view];
-  Raster image = decoded_;
-  for (ViewPlan plan = plans_[view];; plan = planner.next_pass()) {
-    if (!planner.done()) check_intermediate(size_of_rect(plan.window), recipe_->options);
-    image = renderer_.render(image, plan);
-    while (const Apply* step = planner.take_function()) image = apply(*step, image, planner);
-    if (planner.done()) break;
+  Raster image = renderer_.render(decoded_, programs_[view]);
+  while (planner.function() != nullptr) {
+    image = call_function(planner, image);
+    planner.resume(image.size);
+    programs_[view] = planner.program();
+    image = renderer_.render(image, programs_[view]);
   }
   const ViewFormat& format = recipe_->formats[view];
   if (image.size != Size(format.height, format.width)) {
@@ -85,18 +64,18 @@ Raster RecipeRun::render(std::size_t view) {
   return image;
 }
 
-Raster RecipeRun::apply(const Apply& step, const Raster& image, ViewPlanner& planner) {
-  Image pixels = to_image(image, planner.channels());
+Raster RecipeRun::call_function(ViewPlanner& planner, const Raster& image) {
+  const int channels = planner.program().channels;
+  Image pixels = to_image(image, channels);
   // A generator of its own, so that the later steps' draws do not depend on how many it takes.
   Rng rng(planner.rng()());
-  step.function(pixels, rng);
+  planner.function()->function(pixels, rng);
   check_consistent(pixels, "the image that a transform's function left");
-  if (pixels.channels != planner.channels()) {
+  if (pixels.channels != channels) {
     throw Error(fmt::format(
         "a transform's function turned {} channels into {}.\n  Use the step Grayscale for that.",
-        planner.channels(), pixels.channels));
+        channels, pixels.channels));
   }
-  planner.set_size({pixels.height, pixels.width});
   return renderer_.adopt(pixels);
 }
 

@@ -8,7 +8,7 @@
 
 #include "cpu/field_writer.hpp"
 #include "cpu/view_renderer.hpp"
-#include "formats/codec.hpp"
+#include "gpu/image_stage.hpp"
 #include "steps/view_planner.hpp"
 
 namespace pinfeed::vision::detail {
@@ -29,6 +29,7 @@ struct Recipe {
   /// One for each view.
   std::vector<ViewFormat> formats;
   DecodeOptions options;
+  gpu::SlotFields slot_fields;
   /// False if a user's function needs the pixels on the host.
   bool may_offload = true;
 };
@@ -36,28 +37,27 @@ struct Recipe {
 /// Takes one image after another through a recipe, in memory that it uses again.
 class RecipeRun {
  public:
-  /// Reads the header and makes the draws of each view's first pass. `file` must stay valid.
+  /// Reads the header and makes each view's draws. `file` must stay valid.
   void plan(const Recipe& recipe, FileBytes file, Rng rng);
 
-  /// Whether the file is a JPEG, and the plans() are all that there is to do.
-  bool suits_gpu() const noexcept;
-  std::span<const ViewPlan> plans() const noexcept { return plans_; }
+  /// One for each view. Where a user's function comes in between, only what is left after render().
+  std::span<const Program> programs() const noexcept { return programs_; }
 
-  /// Decodes what the plans read.
+  /// Decodes what the programs read.
   void decode();
   /// The view's finished pixels, valid until the next call.
   Raster render(std::size_t view);
-  /// Complete after render(), or if it suits_gpu().
+  /// Complete after render(), or if the recipe may_offload.
   const ViewGeometry& geometry(std::size_t view) const { return planners_[view].geometry(); }
 
  private:
-  Raster apply(const Apply& step, const Raster& image, ViewPlanner& planner);
+  Raster call_function(ViewPlanner& planner, const Raster& image);
 
   const Recipe* recipe_ = nullptr;
   FileBytes file_;
   ImageHeader header_;
   std::vector<ViewPlanner> planners_;
-  std::vector<ViewPlan> plans_;
+  std::vector<Program> programs_;
   Scratch<Pixel> decoded_memory_;
   Raster decoded_;
   ViewRenderer renderer_;

@@ -2,9 +2,8 @@
 
 #include <utility>
 
-#include "cpu/raster.hpp"
 #include "ops/orientation.hpp"
-#include "steps/step_geometry.hpp"
+#include "steps/all.hpp"
 
 namespace pinfeed::vision::detail {
 namespace {
@@ -22,129 +21,142 @@ bool regains_pixels(int inner, int inner_length, int outer, int outer_length, in
 
 }  // namespace
 
-ViewPlanner::ViewPlanner(std::span<const Step> steps, Size stored, std::uint8_t orientation,
-                         Rng rng)
-    : steps_(steps),
-      rng_(rng),
-      orientation_(orientation),
-      size_(Orientation::from_exif(orientation).turned(stored)) {
-  geometry_.width = size_.width;
-  geometry_.height = size_.height;
+Rect place_anywhere(Size box, Size image, Rng& rng) {
+  const auto y = static_cast<int>(rng.below(image.height - box.height + 1));
+  const auto x = static_cast<int>(rng.below(image.width - box.width + 1));
+  return {x, y, box.width, box.height};
 }
 
-ViewPlan ViewPlanner::next_pass() {
-  input_size_ = size_;
-  resized_ = false;
-  plan_ = {.orientation = std::exchange(orientation_, 1),
-           .crop = whole_rect(size_),
-           .resized_width = size_.width,
-           .resized_height = size_.height,
-           .window = whole_rect(size_)};
-  for (;;) {
-    if (crop_ && !merge_crop(*crop_)) break;
-    crop_.reset();
-    if (resize_ && !merge_resize(*resize_)) break;
-    resize_.reset();
-    if (steps_.empty() || std::holds_alternative<Apply>(steps_.front())) break;
-    draw(steps_.front());
-    steps_ = steps_.subspan(1);
+void ViewPlanner::plan(std::span<const Step> steps, Size stored, std::uint8_t orientation, Rng rng,
+                       std::size_t max_pixels) {
+  to_do_.clear();
+  for (auto step = steps.rbegin(); step != steps.rend(); ++step) to_do_.push_back(&*step);
+  rng_ = rng;
+  max_pixels_ = max_pixels;
+  orientation_ = orientation;
+  channels_ = 3;
+  const Size upright = Orientation::from_exif(orientation).turned(stored);
+  geometry_ = {0, 0, static_cast<double>(upright.width), static_cast<double>(upright.height)};
+  resume(upright);
+}
+
+void ViewPlanner::resume(Size size) {
+  size_ = size;
+  operations_.clear();
+  function_ = nullptr;
+  is_open_ = false;
+  open_pass();
+  while (!to_do_.empty() && function_ == nullptr) {
+    const Step& step = *to_do_.back();
+    to_do_.pop_back();
+    std::visit([this]<class Kind>(const Kind& held) { Rules<Kind>::draw(held, *this); }, step);
   }
-  if (!resized_) turn_window_into_crop();
-  return plan_;
+  close_pass();
 }
 
-const Apply* ViewPlanner::take_function() noexcept {
-  if (crop_ || resize_ || steps_.empty()) return nullptr;
-  const Apply* function = std::get_if<Apply>(&steps_.front());
-  if (function != nullptr) steps_ = steps_.subspan(1);
-  return function;
-}
-
-void ViewPlanner::draw(const Step& step) {
-  if (const auto* resize = std::get_if<Resize>(&step)) {
-    resize_ =
-        PendingResize{resized_size(*resize, size_), resize->interpolation, resize->as_pillow_13};
-  } else if (const auto* exact = std::get_if<ResizeTo>(&step)) {
-    resize_ = PendingResize{exact->size, exact->interpolation, exact->as_pillow_13};
-  } else if (const auto* centre = std::get_if<CenterCrop>(&step)) {
-    crop_ = choose_crop(*centre, size_);
-  } else if (const auto* padded = std::get_if<RandomCrop>(&step)) {
-    crop_ = choose_crop(*padded, size_, rng_);
-  } else if (const auto* both = std::get_if<RandomResizedCrop>(&step)) {
-    crop_ = choose_crop(*both, size_, rng_);
-    resize_ = PendingResize{both->size, both->interpolation, both->as_pillow_13};
-  } else if (const auto* horizontal = std::get_if<RandomHorizontalFlip>(&step)) {
-    flip(rng_.uniform() < horizontal->probability, false);
-  } else if (const auto* vertical = std::get_if<RandomVerticalFlip>(&step)) {
-    flip(false, rng_.uniform() < vertical->probability);
-  } else if (const auto* grey = std::get_if<Grayscale>(&step)) {
-    channels_ = grey->channels;
-    if (plan_.grey == GreyStep::never) {
-      plan_.grey = resized_ ? GreyStep::after_resize : GreyStep::before_resize;
-    }
-  }
+void ViewPlanner::stop_at(const Apply& step) {
+  check_intermediate();
+  function_ = &step;
 }
 
 void ViewPlanner::flip(bool horizontally, bool vertically) {
-  plan_.flip_x = plan_.flip_x != horizontally;
-  plan_.flip_y = plan_.flip_y != vertically;
+  ViewPlan& pass = open_pass();
+  pass.flip_x = pass.flip_x != horizontally;
+  pass.flip_y = pass.flip_y != vertically;
   geometry_.flip_x = geometry_.flip_x != horizontally;
   geometry_.flip_y = geometry_.flip_y != vertically;
 }
 
-bool ViewPlanner::merge_crop(Rect crop) {
-  const Rect inner = mirrored_rect(crop, size_, plan_.flip_x, plan_.flip_y);
-  Rect& window = plan_.window;
-  if (regains_pixels(inner.x, inner.width, window.x, window.width, plan_.resized_width) ||
-      regains_pixels(inner.y, inner.height, window.y, window.height, plan_.resized_height)) {
-    return false;
-  }
-  window = {window.x + inner.x, window.y + inner.y, inner.width, inner.height};
+void ViewPlanner::make_grey(int channels) {
+  channels_ = channels;
+  ViewPlan& pass = open_pass();
+  if (pass.grey != GreyStep::never) return;
+  pass.grey = resized_ ? GreyStep::after_resize : GreyStep::before_resize;
+}
 
-  const Rect kept = mirrored_rect(crop, size_, geometry_.flip_x, geometry_.flip_y);
+void ViewPlanner::crop(Rect rect) {
+  ViewPlan& pass = open_pass();
+  const Rect inner = mirrored_rect(rect, size_, pass.flip_x, pass.flip_y);
+  Rect& window = pass.window;
+  if (regains_pixels(inner.x, inner.width, window.x, window.width, pass.resized_width) ||
+      regains_pixels(inner.y, inner.height, window.y, window.height, pass.resized_height)) {
+    close_pass();
+    open_pass().window = rect;
+  } else {
+    window = {window.x + inner.x, window.y + inner.y, inner.width, inner.height};
+  }
+
+  const Rect kept = mirrored_rect(rect, size_, geometry_.flip_x, geometry_.flip_y);
   const double scale_x = geometry_.width / size_.width;
   const double scale_y = geometry_.height / size_.height;
   geometry_.left += kept.x * scale_x;
   geometry_.top += kept.y * scale_y;
   geometry_.width = kept.width * scale_x;
   geometry_.height = kept.height * scale_y;
-  size_ = size_of_rect(crop);
-  return true;
+  size_ = size_of_rect(rect);
 }
 
-bool ViewPlanner::merge_resize(PendingResize resize) {
-  if (resize.size == size_) return true;
-  if (resized_) return false;
+void ViewPlanner::resize(Size size, Interpolation filter, bool as_pillow_13) {
+  while (size_ != size) {
+    if (resized_) close_pass();
+    ViewPlan& pass = open_pass();
 
-  // Rounded weights are not quite symmetric, so an earlier flip must stay before the resize.
-  Orientation turn = Orientation::from_exif(plan_.orientation);
-  turn.mirror_x = turn.mirror_x != plan_.flip_x;
-  turn.mirror_y = turn.mirror_y != plan_.flip_y;
-  plan_.orientation = turn.exif();
-  plan_.window = mirrored_rect(plan_.window, input_size_, plan_.flip_x, plan_.flip_y);
-  plan_.flip_x = plan_.flip_y = false;
-  turn_window_into_crop();
+    // Rounded weights are not quite symmetric, so an earlier flip must stay before the resize.
+    Orientation turn = Orientation::from_exif(pass.orientation);
+    turn.mirror_x = turn.mirror_x != pass.flip_x;
+    turn.mirror_y = turn.mirror_y != pass.flip_y;
+    pass.orientation = turn.exif();
+    pass.window = mirrored_rect(pass.window, input_size_, pass.flip_x, pass.flip_y);
+    pass.flip_x = pass.flip_y = false;
+    turn_window_into_crop(pass);
 
-  // Pillow shrinks a very tall image vertically first, which rounds differently.
-  const std::int64_t rows_lost = size_.height - resize.size.height;
-  const std::int64_t columns_lost = size_.width - resize.size.width;
-  const bool is_tall = resize.as_pillow_13 ? rows_lost > 2 * columns_lost
-                                           : size_.height > std::int64_t{100} * size_.width;
-  const bool vertical_first = is_tall && rows_lost > 0;
-  size_ = vertical_first ? Size(resize.size.height, size_.width) : resize.size;
-  resized_ = true;
-  plan_.filter = resize.interpolation;
-  plan_.resized_width = size_.width;
-  plan_.resized_height = size_.height;
-  plan_.window = whole_rect(size_);
-  return size_ == resize.size;
+    // Pillow shrinks a tall image vertically first, which rounds differently. That takes two
+    // passes.
+    const std::int64_t rows_lost = size_.height - size.height;
+    const std::int64_t columns_lost = size_.width - size.width;
+    const bool is_tall = as_pillow_13 ? rows_lost > 2 * columns_lost
+                                      : size_.height > std::int64_t{100} * size_.width;
+    size_ = is_tall && rows_lost > 0 ? Size(size.height, size_.width) : size;
+    resized_ = true;
+    pass.filter = filter;
+    pass.resized_width = size_.width;
+    pass.resized_height = size_.height;
+    pass.window = whole_rect(size_);
+  }
 }
 
-void ViewPlanner::turn_window_into_crop() {
-  plan_.crop = plan_.window;
-  plan_.resized_width = size_.width;
-  plan_.resized_height = size_.height;
-  plan_.window = whole_rect(size_);
+ViewPlan& ViewPlanner::open_pass() {
+  if (!std::exchange(is_open_, true)) {
+    if (!operations_.empty()) check_intermediate();
+    input_size_ = size_;
+    resized_ = false;
+    operations_.emplace_back(ViewPlan{.orientation = std::exchange(orientation_, 1),
+                                      .crop = whole_rect(size_),
+                                      .resized_width = size_.width,
+                                      .resized_height = size_.height,
+                                      .window = whole_rect(size_)});
+  }
+  return std::get<ViewPlan>(operations_.back());
+}
+
+void ViewPlanner::close_pass() {
+  if (is_open_ && !resized_) turn_window_into_crop(open_pass());
+  is_open_ = false;
+}
+
+void ViewPlanner::check_intermediate() const {
+  if (pixel_count(size_) <= max_pixels_ && std::max(size_.width, size_.height) <= kMaxSide) return;
+  throw SampleError(fmt::format(
+      "the transform would make an image of {} x {} pixels on the way, and the limit "
+      "is {} pixels, or {} a side.\n  Crop straight after resizing, or raise max_pixels.",
+      size_.width, size_.height, max_pixels_, kMaxSide));
+}
+
+void ViewPlanner::turn_window_into_crop(ViewPlan& pass) const {
+  pass.crop = pass.window;
+  pass.resized_width = size_.width;
+  pass.resized_height = size_.height;
+  pass.window = whole_rect(size_);
 }
 
 }  // namespace pinfeed::vision::detail

@@ -1,13 +1,14 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 #include <span>
+#include <vector>
 
 #include <pinfeed/rng.hpp>
 #include <pinfeed/vision/transform.hpp>
 
-#include "ops/view_plan.hpp"
+#include "cpu/raster.hpp"
+#include "ops/program.hpp"
 
 namespace pinfeed::vision::detail {
 
@@ -21,54 +22,59 @@ struct ViewGeometry {
   bool flip_y = false;
 };
 
+/// Draws the place of a box that fits in `image`: its row first, as torchvision does.
+Rect place_anywhere(Size box, Size image, Rng& rng);
+
 /// Makes one view's draws for one image, and folds its steps into as few passes as give the same
-/// bytes. Most chains need one, which either decode path can run. It never sees a pixel.
+/// bytes. Most chains need one. It never sees a pixel, and uses its memory again for the next
+/// image.
 class ViewPlanner {
  public:
-  ViewPlanner(std::span<const Step> steps, Size stored, std::uint8_t orientation, Rng rng);
-
-  /// The next pass: on the stored image at first, and then on the result of the pass before.
-  ViewPlan next_pass();
-  bool done() const noexcept { return steps_.empty() && !crop_ && !resize_; }
-
-  /// The user's function, if that is what the last pass stopped at.
-  const Apply* take_function() noexcept;
-  /// The size that the function left.
-  void set_size(Size size) noexcept { size_ = size; }
-
-  /// 1 after a Grayscale of one channel.
-  int channels() const noexcept { return channels_; }
-  Rng& rng() noexcept { return rng_; }
+  /// Plans up to the end, or up to a user's function. Throws SampleError.
+  void plan(std::span<const Step> steps, Size stored, std::uint8_t orientation, Rng rng,
+            std::size_t max_pixels = SIZE_MAX);
+  Program program() const noexcept { return {size_, channels_, operations_}; }
   const ViewGeometry& geometry() const noexcept { return geometry_; }
 
- private:
-  struct PendingResize {
-    Size size;
-    Interpolation interpolation = Interpolation::bilinear;
-    bool as_pillow_13 = false;
-  };
+  /// The function that is to run on the program's result, or null.
+  const Apply* function() const noexcept { return function_; }
+  /// Plans the next program, for the image that the function left.
+  void resume(Size size);
 
-  void draw(const Step& step);
+  // For the steps' Rules.
+
+  /// Of the image after the steps so far.
+  Size size() const noexcept { return size_; }
+  Rng& rng() noexcept { return rng_; }
+  /// What lies outside the image is black.
+  void crop(Rect rect);
+  void resize(Size size, Interpolation filter, bool as_pillow_13);
   void flip(bool horizontally, bool vertically);
-  /// Each returns false, and leaves the work pending, if the pass cannot hold it.
-  bool merge_crop(Rect crop);
-  bool merge_resize(PendingResize resize);
-  void turn_window_into_crop();
+  void make_grey(int channels);
+  void stop_at(const Apply& step);
 
-  std::span<const Step> steps_;
+ private:
+  /// The last operation, while further steps can be folded into it.
+  ViewPlan& open_pass();
+  void close_pass();
+  void check_intermediate() const;
+  void turn_window_into_crop(ViewPlan& pass) const;
+
+  /// The next step is the last.
+  std::vector<const Step*> to_do_;
+  std::vector<Operation> operations_;
+  const Apply* function_ = nullptr;
   Rng rng_;
-  std::uint8_t orientation_;
-  /// Of the image after the steps so far, and of the pass's upright input.
+  std::size_t max_pixels_ = 0;
+  std::uint8_t orientation_ = 1;
   Size size_;
-  Size input_size_;
   int channels_ = 3;
   ViewGeometry geometry_;
 
-  ViewPlan plan_;
+  // Of the open pass.
+  bool is_open_ = false;
   bool resized_ = false;
-  /// Drawn, but in no pass yet. The crop comes first.
-  std::optional<Rect> crop_;
-  std::optional<PendingResize> resize_;
+  Size input_size_;
 };
 
 }  // namespace pinfeed::vision::detail

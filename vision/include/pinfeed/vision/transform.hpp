@@ -33,7 +33,7 @@ struct Resize {
   /// Shrinks the result further if its long side would be longer. Zero is no limit.
   int max_long_side = 0;
   /// Pillow 13 resizes many tall images vertically first, which moves some bytes by one.
-  /// True does the same, and leaves those images to the CPU. False is Pillow 12.
+  /// True does the same. False is Pillow 12.
   bool as_pillow_13 = false;
 };
 

@@ -42,23 +42,23 @@ struct GpuTeam {
 };
 
 /// Turing holds 1,024 threads on a multiprocessor, and no later GPU fewer than 1,536.
-template <class Step>
+template <class Kernel>
 constexpr int resident_blocks() {
 #if __CUDA_ARCH__ == 750
-  return smaller(Step::kBlocksPerProcessor, 1024 / Step::kThreads);
+  return smaller(Kernel::kBlocksPerProcessor, 1024 / Kernel::kThreads);
 #else
-  return Step::kBlocksPerProcessor;
+  return Kernel::kBlocksPerProcessor;
 #endif
 }
 
 }  // namespace
 
-template <class Step>
-__global__ void __launch_bounds__(Step::kThreads, resident_blocks<Step>())
+template <class Kernel>
+__global__ void __launch_bounds__(Kernel::kThreads, resident_blocks<Kernel>())
     image_kernel(const __grid_constant__ KernelArgs args) {
   extern __shared__ Words4 shared_memory[];
-  GpuTeam<Step::kThreads> team;
-  Step::run(team, *reinterpret_cast<typename Step::Shared*>(shared_memory), args, blockIdx.x);
+  GpuTeam<Kernel::kThreads> team;
+  Kernel::run(team, *reinterpret_cast<typename Kernel::Shared*>(shared_memory), args, blockIdx.x);
 }
 
 namespace {
@@ -71,28 +71,29 @@ void check_launch(cudaError_t status) {
                   "CMAKE_CUDA_ARCHITECTURES.");
 }
 
-template <class Step>
+template <class Kernel>
 void launch(KernelArgs args, Stream stream) {
-  if (Step::grid(args) == 0) return;
-  const auto kernel = image_kernel<Step>;
-  // NOLINTNEXTLINE(misc-const-correctness): some steps change it
-  std::size_t shared_bytes = sizeof(typename Step::Shared);
-  if constexpr (requires { Step::shared_bytes(args); }) {
+  if (Kernel::grid(args) == 0) return;
+  const auto kernel = image_kernel<Kernel>;
+  // NOLINTNEXTLINE(misc-const-correctness): some kernels change it
+  std::size_t shared_bytes = sizeof(typename Kernel::Shared);
+  if constexpr (requires { Kernel::shared_bytes(args); }) {
     // More than 48 KiB must be asked for, on each device.
     check_launch(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
                                       static_cast<int>(shared_bytes)));
-    shared_bytes = Step::shared_bytes(args);
+    shared_bytes = Kernel::shared_bytes(args);
   }
   void* arguments = &args;
   // CUDA 12.4 cannot deduce the type.
-  check_launch(cudaLaunchKernel<void(KernelArgs)>(kernel, Step::grid(args), Step::kThreads,
+  check_launch(cudaLaunchKernel<void(KernelArgs)>(kernel, Kernel::grid(args), Kernel::kThreads,
                                                   &arguments, shared_bytes, stream));
 }
 
 }  // namespace
 
-void run_on_gpu(const KernelArgs& args, Stream stream) {
-  for_each_kernel([&]<class Step>() { launch<Step>(args, stream); });
+void run_on_gpu(const KernelRound& round, Stream stream) {
+  for_each_kernel(round,
+                  [&]<class Kernel>(const KernelArgs& args) { launch<Kernel>(args, stream); });
 }
 
 }  // namespace pinfeed::vision::detail::gpu

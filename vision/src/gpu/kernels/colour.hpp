@@ -10,8 +10,8 @@ struct Point {
 };
 
 /// EXIF orientations 5 to 8 swap the axes.
-PINFEED_HD Point oriented_size(const JpegHeader& header, int orientation) {
-  return orientation >= 5 ? Point{header.height, header.width} : Point{header.width, header.height};
+PINFEED_HD Point oriented_size(Point stored, int orientation) {
+  return orientation >= 5 ? Point{stored.y, stored.x} : stored;
 }
 
 /// Where a pixel of the oriented image, of `size`, is stored.
@@ -25,9 +25,11 @@ PINFEED_HD Point stored_point(Point point, Point size, int orientation) {
 
 /// Reads RGB pixels from an image's planes, with libjpeg's "fancy" upsampling of the chroma and
 /// its fixed-point colour conversion.
-class PixelReader {
+class JpegReader {
  public:
-  PINFEED_HD PixelReader(const KernelArgs& args, const ImageJob& image)
+  PINFEED_HD JpegReader(const KernelArgs& args, const PassJob& pass)
+      : JpegReader(args, args.images[pass.image]) {}
+  PINFEED_HD JpegReader(const KernelArgs& args, const ImageJob& image)
       : luma_(args.at<std::uint8_t>(image.plane_at[0])),
         blue_(args.at<std::uint8_t>(image.plane_at[1])),
         red_(args.at<std::uint8_t>(image.plane_at[2])),

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <vector>
+
 #include "gpu/kernels/flat_mcu.hpp"
 #include "gpu/kernels/huffman.hpp"
 #include "gpu/kernels/sync_points.hpp"
@@ -47,24 +49,45 @@ struct AxisJob {
   std::size_t weights_at = 0;
 };
 
-/// One view of one row.
-struct ViewJob {
-  /// Set if a worker has finished the view. Nothing else is then used.
-  const std::uint8_t* pixels = nullptr;
+/// An image in scratch memory, between two kernels.
+struct Picture {
+  std::size_t at = 0;
+  std::int32_t width = 0;
+  std::int32_t height = 0;
+
+  /// In pixels: rows are read four pixels at a time.
+  PINFEED_HD int pitch() const { return divide_up(width, 4) * 4; }
+};
+
+/// One ViewPlan. The rows kernel does its horizontal half, and whoever reads it the vertical half.
+struct PassJob {
+  /// A view's first pass reads a JPEG, which has only its size in `source`.
   std::uint32_t image = 0;
+  Picture source;
   ViewPlan plan;
   AxisJob across;
   AxisJob down;
   /// The rows of the crop that the window reads.
   Taps rows{};
-  /// Those rows after the horizontal pass.
-  std::size_t rows_at = 0;
+  /// Those rows after the horizontal half.
+  Picture narrowed;
   /// The output columns of one tile.
   std::int32_t tile_columns = 0;
-  GridRange row_tiles;
+  GridRange tiles;
+};
 
-  /// In pixels: rows are read four pixels at a time.
-  PINFEED_HD int row_pitch() const { return divide_up(plan.window.width, 4) * 4; }
+/// Writes the result of a pass as a Picture.
+struct OperationJob {
+  std::uint32_t pass = 0;
+  Picture out;
+  GridRange tiles;
+};
+
+/// Where the finished pixels of one view of one row come from.
+struct ViewJob {
+  /// Set if a worker has made them: height, width, channels.
+  const std::uint8_t* from_worker = nullptr;
+  std::uint32_t pass = 0;
 };
 
 /// Where one view of all rows goes.
@@ -111,10 +134,12 @@ struct ChunkLink {
   std::array<std::uint32_t, 4> total;
 };
 
-/// The rows of a batch that share one round of launches.
+/// What every kernel of a round gets.
 struct KernelArgs {
   std::byte* scratch = nullptr;
   const ImageJob* images = nullptr;
+  const PassJob* passes = nullptr;
+  const OperationJob* operations = nullptr;
   /// By row, then by view.
   const ViewJob* views = nullptr;
   const OutputJob* outputs = nullptr;
@@ -127,7 +152,10 @@ struct KernelArgs {
   std::uint32_t image_count = 0;
   std::uint32_t chunk_count = 0;
   std::uint32_t block_tile_count = 0;
-  std::uint32_t row_tile_count = 0;
+  std::uint32_t pass_count = 0;
+  std::uint32_t operation_count = 0;
+  /// Those of this launch, among the tiles of all passes and operations.
+  GridRange tiles;
   std::uint32_t output_tiles_per_view = 0;
   std::int32_t max_table_count = 0;
   /// Block b of the scan kernel works for the owner of chunk b * chunk_stride % chunk_count.
@@ -140,7 +168,7 @@ struct KernelArgs {
   // For each block of a grid, the number of its job.
   std::size_t chunk_owners_at = 0;
   std::size_t block_tile_owners_at = 0;
-  std::size_t row_tile_owners_at = 0;
+  std::size_t tile_owners_at = 0;
 
   template <class T>
   PINFEED_HD T* at(std::size_t offset) const {
@@ -149,6 +177,21 @@ struct KernelArgs {
   PINFEED_HD ImageTables& tables(std::uint32_t image) const {
     return at<ImageTables>(tables_at)[image];
   }
+  PINFEED_HD std::uint32_t owner_of_tile(std::uint32_t block) const {
+    return at<std::uint32_t>(tile_owners_at)[tiles.first + block];
+  }
+};
+
+/// The kernels that run a program. Views differ in their programs, so these are launched in this
+/// order again and again, each for all the views that need it next.
+enum class ProgramKernel : std::uint8_t { rows_of_jpegs, rows_of_pictures, after_pass };
+inline constexpr std::size_t kProgramKernels = 3;
+
+/// The rows of a batch that share scratch memory, and are made by one series of launches.
+struct KernelRound {
+  KernelArgs args;
+  /// By launch, whose kernel is its number modulo kProgramKernels.
+  std::vector<GridRange> launches;
 };
 
 }  // namespace pinfeed::vision::detail::gpu

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "gpu/kernels/jobs.hpp"
+#include "gpu/kernels/resized_rows.hpp"
 
 namespace pinfeed::vision::detail::gpu {
 
@@ -35,79 +35,32 @@ struct OutputKernel {
       copy_together(&shared.levels, &output.levels, sizeof(shared.levels), thread, kThreads);
     });
     team.each([&](int thread) {
-      const Source source(args, args.views[index], output);
-      if (output.element_bytes == 1) {
-        write_tile(shared, source, Target<std::uint8_t>(output, row), first, thread);
-      } else if (output.element_bytes == 2) {
-        write_tile(shared, source, Target<std::uint16_t>(output, row), first, thread);
+      const ViewJob& view = args.views[index];
+      if (view.from_worker != nullptr) {
+        const WorkersPixels source{view.from_worker, output.width, output.channels};
+        write_as_dtype(shared, source, output, row, first, thread);
       } else {
-        write_tile(shared, source, Target<std::uint32_t>(output, row), first, thread);
+        write_as_dtype(shared, ResizedRows(args, args.passes[view.pass]), output, row, first,
+                       thread);
       }
     });
   }
 
  private:
-  /// The uint8 pixels of a view.
-  class Source {
-   public:
-    PINFEED_HD Source(const KernelArgs& args, const ViewJob& view, const OutputJob& output)
-        : finished_(view.pixels),
-          rows_(args.at<Words4>(view.rows_at)),
-          taps_(args.at<Taps>(view.down.taps_at)),
-          weights_(args.at<std::int32_t>(view.down.weights_at)),
-          first_row_(view.rows.first),
-          width_(output.width),
-          height_(output.height),
-          channels_(output.channels),
-          flip_(view.plan.flip_y),
-          grey_(view.plan.grey == GreyStep::after_resize) {}
+  struct WorkersPixels {
+    const std::uint8_t* bytes;
+    int width;
+    int channels;
 
     PINFEED_HD Words4 quad(int x, int y) const {
-      return finished_ != nullptr ? read_finished(x, y) : resize(x, flip_ ? height_ - 1 - y : y);
-    }
-
-   private:
-    PINFEED_HD Words4 read_finished(int x, int y) const {
       Words4 pixels;
       PINFEED_UNROLL
       for (int i = 0; i < 4; ++i) {
-        const int at = (y * width_ + smaller(x + i, width_ - 1)) * channels_;
-        pixels[i] = channels_ == 1 ? finished_[at]
-                                   : rgb_pixel(finished_[at], finished_[at + 1], finished_[at + 2]);
+        const int at = (y * width + smaller(x + i, width - 1)) * channels;
+        pixels[i] = channels == 1 ? bytes[at] : rgb_pixel(bytes[at], bytes[at + 1], bytes[at + 2]);
       }
       return pixels;
     }
-
-    PINFEED_HD Words4 resize(int x, int y) const {
-      const Taps taps = taps_[y];
-      const std::ptrdiff_t pitch = divide_up(width_, 4);
-      std::array<PixelSum, 4> sums;
-      for (int tap = 0; tap < taps.count; ++tap) {
-        const Words4 pixels = rows_[(taps.first - first_row_ + tap) * pitch + x / 4];
-        const int weight = weights_[tap * height_ + y];
-        PINFEED_UNROLL
-        for (int i = 0; i < 4; ++i) sums[i].add(pixels[i], weight);
-      }
-      Words4 pixels;
-      PINFEED_UNROLL
-      for (int i = 0; i < 4; ++i) pixels[i] = sums[i].pixel();
-      if (grey_) {
-        PINFEED_UNROLL
-        for (int i = 0; i < 4; ++i) pixels[i] = to_grey(pixels[i]);
-      }
-      return pixels;
-    }
-
-    const std::uint8_t* finished_;
-    const Words4* rows_;
-    const Taps* taps_;
-    const std::int32_t* weights_;
-    int first_row_;
-    int width_;
-    int height_;
-    int channels_;
-    bool flip_;
-    bool grey_;
   };
 
   /// One row of an output field.
@@ -158,7 +111,20 @@ struct OutputKernel {
     }
   };
 
-  template <class Element>
+  template <class Source>
+  PINFEED_HD static void write_as_dtype(const Shared& shared, const Source& source,
+                                        const OutputJob& output, std::size_t row, int first,
+                                        int thread) {
+    if (output.element_bytes == 1) {
+      write_tile(shared, source, Target<std::uint8_t>(output, row), first, thread);
+    } else if (output.element_bytes == 2) {
+      write_tile(shared, source, Target<std::uint16_t>(output, row), first, thread);
+    } else {
+      write_tile(shared, source, Target<std::uint32_t>(output, row), first, thread);
+    }
+  }
+
+  template <class Source, class Element>
   PINFEED_HD static void write_tile(const Shared& shared, const Source& source,
                                     const Target<Element>& target, int first, int thread) {
     const int across = divide_up(target.width, 4);

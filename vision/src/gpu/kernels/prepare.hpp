@@ -6,14 +6,14 @@
 namespace pinfeed::vision::detail::gpu {
 
 /// Builds every table that the other kernels read, so that the host builds none.
-/// A block owns one image, or one view of one row. A thread owns table entries.
+/// A block owns one image, pass or operation. A thread owns table entries.
 struct PrepareKernel {
   static constexpr int kThreads = 256;
   static constexpr int kBlocksPerProcessor = 4;
   struct Shared {};
 
   static std::uint32_t grid(const KernelArgs& args) {
-    return args.image_count == 0 ? 0 : args.image_count + args.row_count * args.view_count;
+    return args.image_count + args.pass_count + args.operation_count;
   }
 
   template <class Team>
@@ -22,8 +22,12 @@ struct PrepareKernel {
     team.each([&](int thread) {
       if (block < args.image_count) {
         prepare_image(args, block, thread);
+      } else if (const std::uint32_t pass = block - args.image_count; pass < args.pass_count) {
+        prepare_pass(args, pass, thread);
       } else {
-        prepare_view(args, block - args.image_count, thread);
+        const std::uint32_t index = pass - args.pass_count;
+        claim(args.at<std::uint32_t>(args.tile_owners_at), args.operations[index].tiles, index,
+              thread);
       }
     });
   }
@@ -64,12 +68,11 @@ struct PrepareKernel {
     return wide ? table[1 + 2 * k] << 8 | table[2 + 2 * k] : table[1 + k];
   }
 
-  PINFEED_HD static void prepare_view(const KernelArgs& args, std::uint32_t index, int thread) {
-    const ViewJob& view = args.views[index];
-    if (view.pixels != nullptr) return;
-    claim(args.at<std::uint32_t>(args.row_tile_owners_at), view.row_tiles, index, thread);
-    prepare_axis(args, ResizeAxis::across(view.plan), view.across, thread);
-    prepare_axis(args, ResizeAxis::down(view.plan), view.down, thread);
+  PINFEED_HD static void prepare_pass(const KernelArgs& args, std::uint32_t index, int thread) {
+    const PassJob& pass = args.passes[index];
+    claim(args.at<std::uint32_t>(args.tile_owners_at), pass.tiles, index, thread);
+    prepare_axis(args, ResizeAxis::across(pass.plan), pass.across, thread);
+    prepare_axis(args, ResizeAxis::down(pass.plan), pass.down, thread);
   }
 
   PINFEED_HD static void prepare_axis(const KernelArgs& args, const ResizeAxis& axis, AxisJob job,

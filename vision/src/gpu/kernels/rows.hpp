@@ -4,9 +4,25 @@
 
 namespace pinfeed::vision::detail::gpu {
 
+/// Reads a Picture as JpegReader reads a JPEG.
+class PictureReader {
+ public:
+  PINFEED_HD PictureReader(const KernelArgs& args, const PassJob& pass)
+      : PictureReader(args, pass.source) {}
+  PINFEED_HD PictureReader(const KernelArgs& args, const Picture& picture)
+      : pixels_(args.at<Pixel>(picture.at)), pitch_(picture.pitch()) {}
+
+  PINFEED_HD Words4 quad(Point at) const { return load<Words4>(pixels_ + at.y * pitch_ + at.x); }
+
+ private:
+  const Pixel* pixels_;
+  std::ptrdiff_t pitch_;
+};
+
 /// Upsampling, colour conversion, orientation, crop and the horizontal pass of the resize. A block
 /// owns a tile: a few rows of a view's crop, and a run of output columns. It converts the tile's
 /// source pixels into shared memory; a thread then owns one output column of half the rows.
+template <class Reader>
 struct RowsKernel {
   static constexpr int kThreads = 128;
   static constexpr int kBlocksPerProcessor = 8;
@@ -20,7 +36,7 @@ struct RowsKernel {
     alignas(16) std::array<std::array<std::uint32_t, kTileWidth>, kTileRows> pixels;
   };
 
-  static std::uint32_t grid(const KernelArgs& args) { return args.row_tile_count; }
+  static std::uint32_t grid(const KernelArgs& args) { return args.tiles.count; }
 
   /// The most output columns whose source fits in a tile.
   static int max_columns(const ResizeAxis& axis) {
@@ -31,16 +47,17 @@ struct RowsKernel {
   template <class Team>
   PINFEED_HD static void run(Team& team, Shared& shared, const KernelArgs& args,
                              std::uint32_t block) {
-    const ViewJob& view = args.views[args.at<std::uint32_t>(args.row_tile_owners_at)[block]];
-    const Tile tile = locate(args, view, static_cast<int>(block - view.row_tiles.first));
+    const PassJob& pass = args.passes[args.owner_of_tile(block)];
+    const Tile tile =
+        locate(args, pass, static_cast<int>(args.tiles.first + block - pass.tiles.first));
     team.each([&](int thread) {
-      if (view.plan.orientation == 1) {
-        convert<true>(shared, args, view, tile, thread);
+      if (pass.plan.orientation == 1) {
+        convert<true>(shared, args, pass, tile, thread);
       } else {
-        convert<false>(shared, args, view, tile, thread);
+        convert<false>(shared, args, pass, tile, thread);
       }
     });
-    team.each([&](int thread) { resize(shared, args, view, tile, thread); });
+    team.each([&](int thread) { resize(shared, args, pass, tile, thread); });
   }
 
  private:
@@ -57,31 +74,30 @@ struct RowsKernel {
     int right;
   };
 
-  PINFEED_HD static Tile locate(const KernelArgs& args, const ViewJob& view, int number) {
-    const int width = view.plan.window.width;
-    const int tiles_across = divide_up(width, view.tile_columns);
+  PINFEED_HD static Tile locate(const KernelArgs& args, const PassJob& pass, int number) {
+    const int width = pass.plan.window.width;
+    const int tiles_across = divide_up(width, pass.tile_columns);
     Tile tile{};
     tile.first_row = number / tiles_across * kTileRows;
-    tile.rows = smaller(view.rows.count - tile.first_row, kTileRows);
-    tile.first_column = number % tiles_across * view.tile_columns;
-    tile.columns = smaller(width - tile.first_column, view.tile_columns);
-    const Taps* taps = args.at<Taps>(view.across.taps_at) + tile.first_column;
-    tile.left = view.plan.crop.x + taps[0].first;
-    tile.right = view.plan.crop.x + taps[tile.columns - 1].end();
+    tile.rows = smaller(pass.rows.count - tile.first_row, kTileRows);
+    tile.first_column = number % tiles_across * pass.tile_columns;
+    tile.columns = smaller(width - tile.first_column, pass.tile_columns);
+    const Taps* taps = args.at<Taps>(pass.across.taps_at) + tile.first_column;
+    tile.left = pass.plan.crop.x + taps[0].first;
+    tile.right = pass.plan.crop.x + taps[tile.columns - 1].end();
     return tile;
   }
 
   template <bool Upright>
-  PINFEED_HD static void convert(Shared& shared, const KernelArgs& args, const ViewJob& view,
+  PINFEED_HD static void convert(Shared& shared, const KernelArgs& args, const PassJob& pass,
                                  const Tile& tile, int thread) {
     constexpr int kThreadsPerRow = kThreads / kTileRows;
-    const ImageJob& image = args.images[view.image];
-    const PixelReader reader(args, image);
-    const int orientation = view.plan.orientation;
-    const bool grey = view.plan.grey == GreyStep::before_resize;
-    const Point size = oriented_size(image.header, orientation);
+    const Reader reader(args, pass);
+    const int orientation = pass.plan.orientation;
+    const bool grey = pass.plan.grey == GreyStep::before_resize;
+    const Point size = oriented_size({pass.source.width, pass.source.height}, orientation);
     const int row = thread / kThreadsPerRow;
-    const int y = view.plan.crop.y + view.rows.first + tile.first_row + row;
+    const int y = pass.plan.crop.y + pass.rows.first + tile.first_row + row;
     // Only these pixels have been decoded. All others are black, or have no weight.
     const int begin = larger(tile.left, 0);
     const int end = row < tile.rows && y >= 0 && y < size.y ? smaller(tile.right, size.x) : 0;
@@ -101,14 +117,14 @@ struct RowsKernel {
     }
   }
 
-  PINFEED_HD static Words4 upright_quad(const PixelReader& reader, Point at, int end) {
+  PINFEED_HD static Words4 upright_quad(const Reader& reader, Point at, int end) {
     Words4 pixels = reader.quad(at);
     PINFEED_UNROLL
     for (int i = 1; i < 4; ++i) pixels[i] = at.x + i < end ? pixels[i] : 0;
     return pixels;
   }
 
-  PINFEED_HD static Words4 turned_quad(const PixelReader& reader, Point at, int begin, int end,
+  PINFEED_HD static Words4 turned_quad(const Reader& reader, Point at, int begin, int end,
                                        Point size, int orientation) {
     Words4 pixels{};
     PINFEED_NO_UNROLL
@@ -126,19 +142,19 @@ struct RowsKernel {
     return pixels;
   }
 
-  PINFEED_HD static void resize(const Shared& shared, const KernelArgs& args, const ViewJob& view,
+  PINFEED_HD static void resize(const Shared& shared, const KernelArgs& args, const PassJob& pass,
                                 const Tile& tile, int thread) {
     constexpr int kThreadsPerGroup = kThreads / (kTileRows / kRowsPerThread);
     const int first_row = thread / kThreadsPerGroup * kRowsPerThread;
     if (first_row >= tile.rows) return;
-    const int width = view.plan.window.width;
-    const bool flip = view.plan.flip_x;
-    const std::size_t pitch = view.row_pitch();
-    const Taps* all_taps = args.at<Taps>(view.across.taps_at);
-    const std::int32_t* weights = args.at<std::int32_t>(view.across.weights_at);
-    const int crop_start = view.plan.crop.x - (tile.left & ~3);
+    const int width = pass.plan.window.width;
+    const bool flip = pass.plan.flip_x;
+    const std::size_t pitch = pass.narrowed.pitch();
+    const Taps* all_taps = args.at<Taps>(pass.across.taps_at);
+    const std::int32_t* weights = args.at<std::int32_t>(pass.across.weights_at);
+    const int crop_start = pass.plan.crop.x - (tile.left & ~3);
     std::uint32_t* out =
-        args.at<std::uint32_t>(view.rows_at) + (tile.first_row + first_row) * pitch;
+        args.at<std::uint32_t>(pass.narrowed.at) + (tile.first_row + first_row) * pitch;
 
     for (int column = tile.first_column + thread % kThreadsPerGroup;
          column < tile.first_column + tile.columns; column += kThreadsPerGroup) {

@@ -4,7 +4,7 @@
 
 namespace pinfeed::vision::detail::gpu {
 
-void run_on_gpu(const KernelArgs& /*args*/, Stream /*stream*/) {
+void run_on_gpu(const KernelRound& /*round*/, Stream /*stream*/) {
   throw CudaError(
       "this pinfeed was built without CUDA, so it has no image kernels. Use device \"cpu\", or "
       "install the CUDA Toolkit and build it again.");

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "steps/rules.hpp"
+
+namespace pinfeed::vision::detail {
+
+template <>
+struct Rules<Apply> {
+  static constexpr std::string_view kName = "Apply";
+  static constexpr std::tuple kArguments{Argument{"function", &Apply::function}};
+
+  static void check(const Apply& step, StepChecker& check) {
+    if (!step.function) check.refuse_step("it has no function");
+    check.calls_a_function = true;
+  }
+
+  static void draw(const Apply& step, ViewPlanner& view) { view.stop_at(step); }
+};
+
+}  // namespace pinfeed::vision::detail

@@ -1,0 +1,36 @@
+#pragma once
+
+#include "steps/rules.hpp"
+
+namespace pinfeed::vision::detail {
+
+template <>
+struct Rules<RandomHorizontalFlip> {
+  static constexpr std::string_view kName = "RandomHorizontalFlip";
+  static constexpr std::tuple kArguments{
+      Argument{"probability", &RandomHorizontalFlip::probability}};
+
+  static void check(const RandomHorizontalFlip& step, StepChecker& check) {
+    check.probability(step.probability);
+  }
+
+  static void draw(const RandomHorizontalFlip& step, ViewPlanner& view) {
+    if (view.rng().uniform() < step.probability) view.flip(true, false);
+  }
+};
+
+template <>
+struct Rules<RandomVerticalFlip> {
+  static constexpr std::string_view kName = "RandomVerticalFlip";
+  static constexpr std::tuple kArguments{Argument{"probability", &RandomVerticalFlip::probability}};
+
+  static void check(const RandomVerticalFlip& step, StepChecker& check) {
+    check.probability(step.probability);
+  }
+
+  static void draw(const RandomVerticalFlip& step, ViewPlanner& view) {
+    if (view.rng().uniform() < step.probability) view.flip(false, true);
+  }
+};
+
+}  // namespace pinfeed::vision::detail

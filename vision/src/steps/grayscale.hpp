@@ -1,0 +1,21 @@
+#pragma once
+
+#include "steps/rules.hpp"
+
+namespace pinfeed::vision::detail {
+
+template <>
+struct Rules<Grayscale> {
+  static constexpr std::string_view kName = "Grayscale";
+  static constexpr std::tuple kArguments{Argument{"channels", &Grayscale::channels}};
+
+  static void check(const Grayscale& step, StepChecker& check) {
+    if (step.channels != 1 && step.channels != 3)
+      check.refuse_step("channels is {}, and must be 1 or 3", step.channels);
+    check.format.channels = step.channels;
+  }
+
+  static void draw(const Grayscale& step, ViewPlanner& view) { view.make_grey(step.channels); }
+};
+
+}  // namespace pinfeed::vision::detail

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <algorithm>
+
+#include "steps/rules.hpp"
+
+namespace pinfeed::vision::detail {
+
+template <>
+struct Rules<Normalize> {
+  static constexpr std::string_view kName = "Normalize";
+  static constexpr std::tuple kArguments{Argument{"mean", &Normalize::mean},
+                                         Argument{"std", &Normalize::std}};
+
+  static void check(const Normalize& step, StepChecker& check) {
+    if (!check.is_last_step()) check.refuse_step("it must be the last step");
+    if (check.format.dtype == DType::uint8) return;
+    check.format.mean = check.per_channel("mean", step.mean);
+    check.format.std = check.per_channel("std", step.std);
+    if (std::ranges::count(step.std, 0.0F) != 0) check.refuse_step("std holds a zero");
+  }
+
+  static void draw(const Normalize& /*step*/, ViewPlanner& /*view*/) {}
+};
+
+}  // namespace pinfeed::vision::detail

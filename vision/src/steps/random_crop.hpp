@@ -1,0 +1,39 @@
+#pragma once
+
+#include <algorithm>
+
+#include "steps/rules.hpp"
+
+namespace pinfeed::vision::detail {
+
+template <>
+struct Rules<RandomCrop> {
+  static constexpr std::string_view kName = "RandomCrop";
+  static constexpr std::tuple kArguments{Argument{"size", &RandomCrop::size},
+                                         Argument{"padding", &RandomCrop::padding},
+                                         Argument{"pad_if_needed", &RandomCrop::pad_if_needed}};
+
+  static void check(const RandomCrop& step, StepChecker& check) {
+    check.set_size(step.size);
+    check.side("padding", step.padding, 0);
+  }
+
+  static void draw(const RandomCrop& step, ViewPlanner& view) {
+    const Size image = view.size();
+    const Size missing(std::max(step.size.height - image.height - 2 * step.padding, 0),
+                       std::max(step.size.width - image.width - 2 * step.padding, 0));
+    if (missing != Size() && !step.pad_if_needed) {
+      throw SampleError(fmt::format(
+          "the image is {} x {}, too small for a RandomCrop of {} x {} with a padding of {}.\n  "
+          "Set pad_if_needed, or resize first.",
+          image.width, image.height, step.size.width, step.size.height, step.padding));
+    }
+    const int across = step.padding + missing.width;
+    const int down = step.padding + missing.height;
+    const Rect crop =
+        place_anywhere(step.size, {image.height + 2 * down, image.width + 2 * across}, view.rng());
+    view.crop({crop.x - across, crop.y - down, crop.width, crop.height});
+  }
+};
+
+}  // namespace pinfeed::vision::detail
