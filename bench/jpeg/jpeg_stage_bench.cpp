@@ -7,6 +7,8 @@
 #include <cstring>
 #include <stdexcept>
 
+#include <pinfeed/detail/named_recipes.hpp>
+
 #include "gpu/batch_plan.hpp"
 #include "gpu/image_plan.hpp"
 #include "gpu/run.hpp"
@@ -16,16 +18,15 @@ namespace pinfeed::bench_jpeg {
 namespace {
 
 namespace gpu = vision::detail::gpu;
+using vision::detail::NamedRecipe;
 using Views = std::vector<vision::Transform>;
 
 constexpr std::size_t kRows = 256;
 /// Drawing is the workers' job, so it is done beforehand.
 constexpr std::size_t kDrawSets = 16;
 
-Views train(bool as_pillow_13) {
-  vision::Transform view = vision::train_transform(224, DType::bfloat16);
-  std::get<vision::RandomResizedCrop>(view.steps[0]).as_pillow_13 = as_pillow_13;
-  return {view};
+Views named(NamedRecipe name, bool as_pillow_13 = false) {
+  return views_of(name, 224, DType::bfloat16, vision::Layout::nchw, as_pillow_13);
 }
 
 std::optional<gpu::JpegHeader> header_of(const std::string& file) {
@@ -118,7 +119,8 @@ class Lane {
       const Place place = plans_[first + row];
       const gpu::PlanHeader header =
           gpu::unpack_plan({&slot_[place.offset], place.size_bytes}, programs);
-      plan.add_jpeg(on_gpu_.get() + files_[row].offset, header.jpeg, programs, row);
+      plan.add_jpeg(on_gpu_.get() + files_[row].offset, header.jpeg, programs,
+                    {slot_.data(), on_gpu_.get()}, row);
     }
     return plan;
   }
@@ -176,10 +178,13 @@ void in_flight(benchmark::internal::Benchmark* benchmark) {
   benchmark->ArgName("in_flight")->Arg(1)->Arg(3)->UseRealTime()->Unit(benchmark::kMicrosecond);
 }
 
-BENCHMARK_CAPTURE(stage, train, train(false), 0)->Apply(in_flight);
-BENCHMARK_CAPTURE(stage, train_pillow_13, train(true), 0)->Apply(in_flight);
-BENCHMARK_CAPTURE(stage, eval, {vision::eval_transform(224, DType::bfloat16)}, 0)->Apply(in_flight);
-BENCHMARK_CAPTURE(stage, train_remembered, train(false), 1 << 16)->Apply(in_flight);
+BENCHMARK_CAPTURE(stage, train, named(NamedRecipe::train), 0)->Apply(in_flight);
+BENCHMARK_CAPTURE(stage, train_pillow_13, named(NamedRecipe::train, true), 0)->Apply(in_flight);
+BENCHMARK_CAPTURE(stage, eval, named(NamedRecipe::eval), 0)->Apply(in_flight);
+BENCHMARK_CAPTURE(stage, train_remembered, named(NamedRecipe::train), 1 << 16)->Apply(in_flight);
+BENCHMARK_CAPTURE(stage, randaugment, named(NamedRecipe::randaugment), 0)->Apply(in_flight);
+BENCHMARK_CAPTURE(stage, timm, named(NamedRecipe::timm), 0)->Apply(in_flight);
+BENCHMARK_CAPTURE(stage, dino, named(NamedRecipe::dino), 0)->Apply(in_flight);
 BENCHMARK(header);
 
 }  // namespace

@@ -82,8 +82,16 @@ void DataFlags::declare(Flags& flags) {
 
 void DataFlags::declare_transform(Flags& flags) {
   flags.heading("Images");
-  flags.choice("--transform", is_training, {{"train", true}, {"eval", false}},
-               "A random crop and flip, or the centre");
+  using enum vision::detail::NamedRecipe;
+  flags
+      .choice("--transform", recipe,
+              {{"train", train},
+               {"eval", eval},
+               {"randaugment", randaugment},
+               {"timm", timm},
+               {"dino", dino}},
+              "train is a random crop and flip, and eval the centre")
+      .placeholder = "RECIPE";
   flags.choice("--pillow", as_pillow_13, {{"12", false}, {"13", true}},
                "The version of Pillow whose resize to match");
   flags.number("--image-size", image_size, "Pixels a side", 1);

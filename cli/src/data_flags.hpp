@@ -5,6 +5,7 @@
 #include <variant>
 #include <vector>
 
+#include <pinfeed/detail/named_recipes.hpp>
 #include <pinfeed/sources.hpp>
 #include <pinfeed/vision.hpp>
 
@@ -45,7 +46,7 @@ struct DataFlags {
   TokenOptions tokens{.window = 0};
   vision::DecodeOptions decode;
 
-  bool is_training = true;
+  vision::detail::NamedRecipe recipe = vision::detail::NamedRecipe::train;
   bool as_pillow_13 = false;
   int image_size = 224;
   DType dtype = DType::float32;

@@ -132,17 +132,10 @@ class DataOpener {
   }
 
   vision::ImagePipeline pipeline() const {
-    const auto make = flags_->is_training ? vision::train_transform : vision::eval_transform;
-    vision::Transform transform = make(flags_->image_size, flags_->dtype, flags_->layout);
-    for (vision::Step& step : transform.steps) {
-      std::visit(
-          [this](auto& held) {
-            if constexpr (requires { held.as_pillow_13; }) held.as_pillow_13 = flags_->as_pillow_13;
-          },
-          step);
-    }
-    transform.record_geometry = flags_->record_geometry;
-    return {transform, flags_->decode};
+    std::vector<vision::Transform> views = views_of(
+        flags_->recipe, flags_->image_size, flags_->dtype, flags_->layout, flags_->as_pillow_13);
+    for (vision::Transform& view : views) view.record_geometry = flags_->record_geometry;
+    return {views, flags_->decode};
   }
 
   Data images(FileList files) const { return vision::ImageFolder(std::move(files), pipeline()); }

@@ -16,18 +16,61 @@ struct StepHandle {
   vision::Step step;
 };
 
+// Each reads one argument of a step, or throws nb::cast_error.
+
 template <class T>
 void read_argument(const char* /*name*/, nb::handle value, T& into) {
   into = nb::cast<T>(value);
 }
 
 void read_argument(const char* /*name*/, nb::handle value, vision::Size& into) {
-  const auto [height, width] = nb::cast<std::array<int, 2>>(value);
-  into = {height, width};
+  into = std::make_from_tuple<vision::Size>(nb::cast<std::array<int, 2>>(value));
+}
+
+void read_argument(const char* /*name*/, nb::handle value, vision::Colour& into) {
+  into = std::make_from_tuple<vision::Colour>(nb::cast<std::array<int, 3>>(value));
+}
+
+void read_argument(const char* /*name*/, nb::handle value, vision::Padding& into) {
+  into = std::make_from_tuple<vision::Padding>(nb::cast<std::array<int, 4>>(value));
+}
+
+void read_argument(const char* /*name*/, nb::handle value, vision::Spread& into) {
+  double amount = 0;
+  into = nb::try_cast(value, amount)
+             ? vision::Spread(amount)
+             : std::make_from_tuple<vision::Spread>(nb::cast<std::array<double, 2>>(value));
 }
 
 void read_argument(const char* name, nb::handle value, vision::Interpolation& into) {
-  into = choose<vision::Interpolation>(name, nb::cast<std::string>(value), {"bilinear", "bicubic"});
+  into = choose<vision::Interpolation>(
+      name, nb::cast<std::string>(value),
+      {"bilinear", "bicubic", "nearest", "box", "hamming", "lanczos"});
+}
+
+void read_argument(const char* name, nb::handle value, vision::PaddingMode& into) {
+  into = choose<vision::PaddingMode>(name, nb::cast<std::string>(value),
+                                     {"constant", "edge", "reflect", "symmetric"});
+}
+
+void read_argument(const char* name, nb::handle value, vision::AutoAugmentPolicy& into) {
+  into = choose<vision::AutoAugmentPolicy>(name, nb::cast<std::string>(value),
+                                           {"imagenet", "cifar10", "svhn"});
+}
+
+void read_argument(const char* name, nb::handle value, vision::ErasingMode& into) {
+  into =
+      choose<vision::ErasingMode>(name, nb::cast<std::string>(value), {"const", "rand", "pixel"});
+}
+
+void read_argument(const char* /*name*/, nb::handle value, std::vector<vision::Step>& into) {
+  for (const StepHandle& handle : nb::cast<std::vector<StepHandle>>(value))
+    into.push_back(handle.step);
+}
+
+template <class T>
+void read_argument(const char* name, nb::handle value, std::optional<T>& into) {
+  if (!value.is_none()) read_argument(name, value, into.emplace());
 }
 
 template <class Kind>

@@ -77,7 +77,10 @@ struct StepAsJson {
     return fmt::format(R"(["grey", {}])", step.channels);
   }
   std::string operator()(const Apply& /*step*/) const { return R"(["invert"])"; }
-  std::string operator()(const Normalize& /*step*/) const { return {}; }
+  template <class Other>
+  std::string operator()(const Other& /*step*/) const {
+    throw std::logic_error("tests/python compares this step with torchvision");
+  }
 };
 
 std::string transform_as_json(const Transform& transform) {

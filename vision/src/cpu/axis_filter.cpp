@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "ops/host_weigher.hpp"
+
 namespace pinfeed::vision::detail {
 
 void AxisFilter::compute(const ResizeAxis& axis, bool flipped) {
@@ -11,12 +13,13 @@ void AxisFilter::compute(const ResizeAxis& axis, bool flipped) {
     taps = std::max(taps, axis.taps(pixel).count);
   first.assign(axis.outputs(), 0);
   weights.assign(first.size() * taps, 0);
+  HostWeigher weigher(axis);
   for (int pixel = 0; pixel < axis.outputs(); ++pixel) {
     const Taps own = axis.taps(pixel);
     if (own.count == 0) continue;
     const std::size_t slot = flipped ? axis.outputs() - 1 - pixel : pixel;
     first[slot] = std::min(own.first - reach.first, reach.count - taps);
-    axis.weigh(pixel, own, &weights[slot * taps + (own.first - reach.first - first[slot])], 1);
+    weigher.weigh(pixel, own, &weights[slot * taps + (own.first - reach.first - first[slot])], 1);
   }
 }
 

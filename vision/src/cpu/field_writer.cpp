@@ -43,9 +43,19 @@ void write_interleaved(const Raster& image, int channels, std::uint8_t* out) {
 }
 
 FieldWriter::FieldWriter(ViewFormat format)
-    : format_(std::move(format)), levels_(levels_of(format_)) {}
+    : format_(std::move(format)),
+      levels_(levels_of(format_)),
+      elements_(ElementFormat::of(format_)) {}
 
-void FieldWriter::write(const Raster& image, std::byte* out) const {
+void FieldWriter::write(const Raster& image, std::span<const Erasure> erasures,
+                        std::byte* out) const {
+  convert(image, out);
+  for (const Erasure& erasure : erasures) {
+    for (int pixel = 0; pixel < erasure.pixels(); ++pixel) erasure.write(pixel, elements_, out);
+  }
+}
+
+void FieldWriter::convert(const Raster& image, std::byte* out) const {
   const int channels = format_.channels;
   const bool channels_last = format_.channels_last && channels > 1;
   const auto look_up = [this](int channel, std::uint8_t level) { return levels_[channel][level]; };
@@ -55,8 +65,8 @@ void FieldWriter::write(const Raster& image, std::byte* out) const {
     write_converted(image, channels, false, bytes, kKeepLevel);
   } else if (format_.dtype != DType::float32) {
     write_converted(image, channels, channels_last, reinterpret_cast<std::uint16_t*>(out), look_up);
-  } else if (channels_last) {
-    write_converted(image, channels, true, reinterpret_cast<std::uint32_t*>(out), look_up);
+  } else if (channels_last || format_.by_reciprocal) {
+    write_converted(image, channels, channels_last, reinterpret_cast<std::uint32_t*>(out), look_up);
   } else {
     for (int channel = 0; channel < channels; ++channel) {
       normalise_plane(image, channel, format_.mean[channel], format_.std[channel],

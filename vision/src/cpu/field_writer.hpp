@@ -2,8 +2,10 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 
 #include "cpu/raster.hpp"
+#include "ops/erasure.hpp"
 #include "ops/levels.hpp"
 
 namespace pinfeed::vision::detail {
@@ -16,11 +18,14 @@ class FieldWriter {
  public:
   explicit FieldWriter(ViewFormat format);
 
-  void write(const Raster& image, std::byte* out) const;
+  void write(const Raster& image, std::span<const Erasure> erasures, std::byte* out) const;
 
  private:
+  void convert(const Raster& image, std::byte* out) const;
+
   ViewFormat format_;
   Levels levels_;
+  ElementFormat elements_;
 };
 
 }  // namespace pinfeed::vision::detail

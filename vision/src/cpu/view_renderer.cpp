@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "cpu/operation_loops.hpp"
 #include "ops/orientation.hpp"
 
 namespace pinfeed::vision::detail {
@@ -65,7 +66,10 @@ Raster decode_for(std::span<const Program> programs, FileBytes file, const Image
 
 Raster ViewRenderer::render(Raster source, const Program& program) {
   for (const Operation& operation : program.operations) {
-    source = std::visit([&](const auto& held) { return run(held, source); }, operation);
+    const auto* pass = std::get_if<ViewPlan>(&operation);
+    source = pass != nullptr
+                 ? run(*pass, source)
+                 : run_operation(operation, source, program.tables.data(), next_result());
   }
   return source;
 }

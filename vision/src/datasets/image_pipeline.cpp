@@ -60,7 +60,9 @@ void fill_sample(const detail::Recipe& recipe, std::span<const std::byte> file, 
   } else {
     decode(run, out);
     for (std::size_t i = 0; i < recipe.views.size(); ++i) {
-      recipe.views[i].writer.write(run.render(i), out.bytes(recipe.formats[i].field).data());
+      const detail::Raster image = run.render(i);
+      recipe.views[i].writer.write(image, run.programs()[i].erasures,
+                                   out.bytes(recipe.formats[i].field).data());
     }
   }
   record_geometry(recipe, run, out);

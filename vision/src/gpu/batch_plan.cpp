@@ -11,9 +11,8 @@
 #include <pinfeed/rng.hpp>
 
 #include "gpu/kernels/blocks.hpp"
-#include "gpu/kernels/operations.hpp"
 #include "gpu/kernels/output.hpp"
-#include "gpu/kernels/rows.hpp"
+#include "gpu/view_builder.hpp"
 
 namespace pinfeed::vision::detail::gpu {
 namespace {
@@ -64,10 +63,6 @@ class ReadArea {
   Point high_{-1, -1};
 };
 
-GridRange extend_grid(std::uint32_t& grid, std::uint32_t blocks) {
-  return {std::exchange(grid, grid + blocks), blocks};
-}
-
 /// Subsampled scans take the most rounds to synchronise, so they start first.
 void place_chunks(std::span<ImageJob> images) {
   std::uint32_t grid = 0;
@@ -95,8 +90,6 @@ std::span<const std::byte> bytes_of(const std::vector<T>& values) {
   return std::as_bytes(std::span(values));
 }
 
-using Rows = RowsKernel<JpegReader>;
-
 bool covers_pass(const ViewPlan& plan) {
   if (plan.orientation < 1 || plan.orientation > 8) return false;
   if (!is_sane(plan.crop) || !is_sane(plan.window)) return false;
@@ -112,10 +105,17 @@ bool covers_pass(const ViewPlan& plan) {
 }  // namespace
 
 bool covers(const Program& program) {
-  return std::ranges::all_of(program.operations, [](const Operation& operation) {
-    const auto* pass = std::get_if<ViewPlan>(&operation);
-    return pass == nullptr || covers_pass(*pass);
-  });
+  bool covered = true;
+  for (const Operation& operation : program.operations) {
+    visit_operation(operation, [&]<class Op>(const Op& op) {
+      if constexpr (std::is_same_v<Op, ViewPlan>) covered = covered && covers_pass(op);
+      if constexpr (GatherOp<Op>) {
+        const Size size = size_after(op, {});
+        covered = covered && std::int64_t{size.width} * size.height <= kMaxOutputPixels;
+      }
+    });
+  }
+  return covered;
 }
 
 OutputJob describe_output(const ViewFormat& format) {
@@ -123,12 +123,8 @@ OutputJob describe_output(const ViewFormat& format) {
     throw Error(fmt::format("an output of {} x {} pixels is over the limit of {}. Make it smaller.",
                             format.width, format.height, kMaxOutputPixels));
   }
-  return {.width = format.width,
-          .height = format.height,
-          .channels = format.channels,
-          .element_bytes = static_cast<std::int32_t>(size_of(format.dtype)),
-          .channels_last = format.channels_last,
-          .levels = levels_of(format)};
+  return {ElementFormat::of(format), nullptr, static_cast<std::int32_t>(size_of(format.dtype)),
+          levels_of(format)};
 }
 
 std::size_t BatchPlan::Round::reserve(std::size_t bytes) {
@@ -136,88 +132,6 @@ std::size_t BatchPlan::Round::reserve(std::size_t bytes) {
   return std::exchange(used_bytes,
                        used_bytes + divide_up(bytes, kCacheLineBytes) * kCacheLineBytes);
 }
-
-/// Turns one view's program into jobs, each in a later launch than the one before it.
-class BatchPlan::ViewBuilder {
- public:
-  ViewBuilder(BatchPlan& batch, Round& round, const JpegHeader& header)
-      : batch_(batch), round_(round), current_{0, header.width, header.height} {}
-
-  ViewJob build(const Program& program) {
-    add_pass(program.first_pass(), ProgramKernel::rows_of_jpegs);
-    for (const Operation& operation : program.operations.subspan(1)) {
-      finish_pass();
-      add_pass(std::get<ViewPlan>(operation), ProgramKernel::rows_of_pictures);
-    }
-    return {.pass = round_.args.pass_count - 1};
-  }
-
- private:
-  void add_pass(const ViewPlan& plan, ProgramKernel kernel) {
-    const ResizeAxis across = ResizeAxis::across(plan);
-    const ResizeAxis down = ResizeAxis::down(plan);
-    PassJob& pass = batch_.passes_.emplace_back();
-    ++round_.args.pass_count;
-    pass.image = round_.args.image_count;
-    pass.source = current_;
-    pass.plan = plan;
-    pass.across = plan_axis(across);
-    pass.down = plan_axis(down);
-    pass.rows = down.reach();
-    const int tiles_down = divide_up(pass.rows.count, Rows::kTileRows);
-    const int tiles_across = divide_up(plan.window.width, Rows::max_columns(across));
-    pass.narrowed = next_picture(plan.window.width, tiles_down * Rows::kTileRows);
-    pass.tile_columns = divide_up(plan.window.width, tiles_across);
-    pass.tiles = join_launch(kernel, tiles_down * divide_up(plan.window.width, pass.tile_columns),
-                             batch_.pass_launches_);
-  }
-
-  void finish_pass() {
-    const Rect& window = batch_.passes_.back().plan.window;
-    OperationJob& job = batch_.operations_.emplace_back();
-    ++round_.args.operation_count;
-    job.pass = round_.args.pass_count - 1;
-    job.out = next_picture(window.width, window.height);
-    job.tiles = join_launch(
-        ProgramKernel::after_pass,
-        divide_up(AfterPassKernel::count_quads(job.out), AfterPassKernel::kQuadsPerTile),
-        batch_.operation_launches_);
-  }
-
-  AxisJob plan_axis(const ResizeAxis& axis) {
-    return {round_.reserve(sizeof(Taps) * axis.outputs()),
-            round_.reserve(sizeof(std::int32_t) * axis.outputs() * axis.max_taps())};
-  }
-
-  /// A job reads only the picture before its own, so the one before that can be used again.
-  Picture next_picture(int width, int height) {
-    current_ = {0, width, height};
-    const std::size_t bytes = sizeof(Pixel) * current_.pitch() * height;
-    std::swap(buffers_[0], buffers_[1]);
-    if (buffers_[0].bytes < bytes) buffers_[0] = {round_.reserve(bytes), bytes};
-    current_.at = buffers_[0].at;
-    return current_;
-  }
-
-  /// The tiles are counted within the launch, until BatchPlan::finish().
-  GridRange join_launch(ProgramKernel kernel, int tiles, std::vector<std::uint32_t>& launches) {
-    while (next_launch_ % kProgramKernels != static_cast<std::size_t>(kernel)) ++next_launch_;
-    if (round_.launches.size() <= next_launch_) round_.launches.resize(next_launch_ + 1);
-    launches.push_back(next_launch_);
-    return extend_grid(round_.launches[next_launch_++].count, tiles);
-  }
-
-  struct Buffer {
-    std::size_t at = 0;
-    std::size_t bytes = 0;
-  };
-
-  BatchPlan& batch_;
-  Round& round_;
-  Picture current_;
-  std::array<Buffer, 2> buffers_{};
-  std::uint32_t next_launch_ = 0;
-};
 
 BatchPlan::BatchPlan(std::vector<OutputJob> outputs, std::size_t rows,
                      std::size_t scratch_budget_bytes)
@@ -251,6 +165,13 @@ BatchPlan::Round& BatchPlan::start_row() {
   return rounds_.back();
 }
 
+void BatchPlan::add_view(ViewJob view, const Program& program, PlanCopy copy) {
+  view.erasures = copy.of(program.erasures.data());
+  view.erasure_count = static_cast<std::uint32_t>(program.erasures.size());
+  rounds_.back().args.erases |= view.erasure_count > 0;
+  views_.push_back(view);
+}
+
 void BatchPlan::plan_image(Round& round, ImageJob& image) {
   std::size_t blocks = 0;
   int tiles = 0;
@@ -269,12 +190,13 @@ void BatchPlan::plan_image(Round& round, ImageJob& image) {
 }
 
 void BatchPlan::add_jpeg(const std::byte* file, const JpegHeader& header,
-                         std::span<const Program> programs, std::uint64_t sample_index) {
+                         std::span<const Program> programs, PlanCopy copy,
+                         std::uint64_t sample_index) {
   Round& round = start_row();
   ReadArea area(header);
   for (const Program& program : programs) {
     const std::size_t first_pass = passes_.size();
-    views_.push_back(ViewBuilder(*this, round, header).build(program));
+    add_view(ViewBuilder(*this, round, header, copy).build(program), program, copy);
     const PassJob& pass = passes_[first_pass];
     area.add(pass.plan, ResizeAxis::across(pass.plan).reach(), pass.rows);
   }
@@ -287,10 +209,11 @@ void BatchPlan::add_jpeg(const std::byte* file, const JpegHeader& header,
   plan_image(round, image);
 }
 
-void BatchPlan::add_pixels(const std::byte* pixels, std::span<const Program> programs) {
+void BatchPlan::add_pixels(const std::byte* pixels, std::span<const Program> programs,
+                           PlanCopy copy) {
   start_row();
   for (const Program& program : programs) {
-    views_.push_back({.from_worker = reinterpret_cast<const std::uint8_t*>(pixels)});
+    add_view({.from_worker = reinterpret_cast<const std::uint8_t*>(pixels)}, program, copy);
     pixels += program.pixel_bytes();
   }
 }

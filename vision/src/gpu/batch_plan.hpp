@@ -17,6 +17,19 @@ bool covers(const Program& program);
 /// Describes a format to the kernels, all but its `data`. Throws Error if they cannot write it.
 OutputJob describe_output(const ViewFormat& format);
 
+/// Where the kernels see the memory that a row's programs point into. Empty if that is the same.
+struct PlanCopy {
+  const std::byte* host = nullptr;
+  const std::byte* device = nullptr;
+
+  template <class T>
+  const T* of(const T* on_host) const {
+    if (host == nullptr) return on_host;
+    return reinterpret_cast<const T*>(device +
+                                      (reinterpret_cast<const std::byte*>(on_host) - host));
+  }
+};
+
 /// Lays out a batch's jobs and scratch memory. It reads no file and calls no GPU: pointers are
 /// those that the kernels will use.
 class BatchPlan {
@@ -32,9 +45,9 @@ class BatchPlan {
   /// is a program for each output, which covers() accepts and whose result has the output's size.
   /// Its synchronisation points are remembered under `sample_index`.
   void add_jpeg(const std::byte* file, const JpegHeader& header, std::span<const Program> programs,
-                std::uint64_t sample_index = 0);
+                PlanCopy copy = {}, std::uint64_t sample_index = 0);
   /// Adds a row, with the finished pixels of one output after the other.
-  void add_pixels(const std::byte* pixels, std::span<const Program> programs);
+  void add_pixels(const std::byte* pixels, std::span<const Program> programs, PlanCopy copy = {});
 
   bool has_jpegs() const { return !images_.empty(); }
   /// After finish().
@@ -58,6 +71,7 @@ class BatchPlan {
   class ViewBuilder;
 
   Round& start_row();
+  void add_view(ViewJob view, const Program& program, PlanCopy copy);
   static void plan_image(Round& round, ImageJob& image);
   void finish(Round& round);
 

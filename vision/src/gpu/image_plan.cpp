@@ -8,11 +8,13 @@
 namespace pinfeed::vision::detail::gpu {
 namespace {
 
-/// Comes before a program's operations.
+/// Comes before a program's arrays.
 struct alignas(8) ProgramHeader {
   Size size;
   std::int32_t channels = 0;
-  std::uint32_t operations = 0;
+  std::size_t operations = 0;
+  std::size_t tables = 0;
+  std::size_t erasures = 0;
 };
 static_assert(std::is_trivially_copyable_v<Operation> && alignof(Operation) <= 8);
 
@@ -43,13 +45,15 @@ PlanHeader choose_route(RecipeRun& run, std::span<const std::byte> file) {
   const std::optional<JpegHeader> jpeg = read_covered_header(file);
   if (!jpeg) return {is_progressive_jpeg(file) ? Route::progressive : Route::format};
   if (!std::ranges::all_of(run.programs(), covers)) return {Route::chain};
+  run.add_weights();
   return {Route::gpu, *jpeg};
 }
 
 std::size_t plan_bytes(std::span<const Program> programs) {
   std::size_t bytes = sizeof(PlanHeader);
   for (const Program& program : programs) {
-    bytes += sizeof(ProgramHeader) + padded(program.operations.size_bytes());
+    bytes += sizeof(ProgramHeader) + padded(program.operations.size_bytes()) +
+             padded(program.tables.size_bytes()) + padded(program.erasures.size_bytes());
   }
   return bytes;
 }
@@ -58,10 +62,12 @@ void pack_plan(const PlanHeader& header, std::span<const Program> programs,
                std::span<std::byte> plan) {
   put_array<PlanHeader>({&header, 1}, plan);
   for (const Program& program : programs) {
-    const ProgramHeader counts{program.size, program.channels,
-                               static_cast<std::uint32_t>(program.operations.size())};
+    const ProgramHeader counts{program.size, program.channels, program.operations.size(),
+                               program.tables.size(), program.erasures.size()};
     put_array<ProgramHeader>({&counts, 1}, plan);
     put_array(program.operations, plan);
+    put_array(program.tables, plan);
+    put_array(program.erasures, plan);
   }
 }
 
@@ -70,8 +76,10 @@ PlanHeader unpack_plan(std::span<const std::byte> plan, std::vector<Program>& pr
   programs.clear();
   while (!plan.empty()) {
     const ProgramHeader& counts = take_array<ProgramHeader>(1, plan)[0];
-    programs.push_back(
-        {counts.size, counts.channels, take_array<Operation>(counts.operations, plan)});
+    programs.push_back({counts.size, counts.channels,
+                        take_array<Operation>(counts.operations, plan),
+                        take_array<std::int32_t>(counts.tables, plan),
+                        take_array<Erasure>(counts.erasures, plan)});
   }
   return header;
 }

@@ -42,14 +42,16 @@ class ImageStage {
     std::vector<Program> programs;
     DecodeCounts counts;
     for (std::size_t row = 0; row < batch.size(); ++row) {
-      const PlanHeader header = read_plan(batch.row(fields_.plan, row), row, programs);
+      const StagedRow packed = batch.row(fields_.plan, row);
+      const PlanCopy copy{packed.host.data(), packed.device};
+      const PlanHeader header = read_plan(packed, row, programs);
       ++(counts.*pinfeed::detail::kDecodeCounts.at(static_cast<std::size_t>(header.route)).second);
       if (header.route == Route::gpu) {
         plan.add_jpeg(
-            batch.row(fields_.file, row).device, header.jpeg, programs,
+            batch.row(fields_.file, row).device, header.jpeg, programs, copy,
             indices != nullptr ? load<std::uint64_t>(indices + row * sizeof(std::int64_t)) : 0);
       } else {
-        plan.add_pixels(batch.row(fields_.pixels, row).device, programs);
+        plan.add_pixels(batch.row(fields_.pixels, row).device, programs, copy);
       }
     }
     batch.count_decoded(counts);
@@ -94,7 +96,7 @@ DeviceStage image_stage(std::span<const ViewFormat> views, std::size_t sync_poin
   const SlotFields& fields = images->fields();
   DeviceStage stage{.name = "images", .consumes = {fields.file, fields.plan, fields.pixels}};
   for (const ViewFormat& view : views) {
-    stage.name += " (" + spell_out(view) + ")";
+    stage.name += " (" + spell_out(view) + (view.by_reciprocal ? ", as v2)" : ")");
     stage.outputs.push_back(view.as_field());
   }
   const auto memory = pinfeed::detail::make_process_owned<SyncPointMemory>(sync_points_bytes);

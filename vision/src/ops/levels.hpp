@@ -1,8 +1,8 @@
 #pragma once
 
 #include <array>
-#include <bit>
 
+#include "ops/rounding.hpp"
 #include "ops/view_plan.hpp"
 
 namespace pinfeed::vision::detail {
@@ -14,13 +14,11 @@ inline Levels levels_of(const ViewFormat& format) {
   Levels levels{};
   for (int channel = 0; channel < 3; ++channel) {
     for (std::uint32_t level = 0; level < 256; ++level) {
-      const float value =
-          (static_cast<float>(level) / 255.0F - format.mean[channel]) / format.std[channel];
-      levels[channel][level] = format.dtype == DType::uint8     ? level
-                               : format.dtype == DType::float16 ? float16(value).bits
-                               : format.dtype == DType::bfloat16
-                                   ? bfloat16(value).bits
-                                   : std::bit_cast<std::uint32_t>(value);
+      const auto x = static_cast<float>(level);
+      const float scaled = format.by_reciprocal ? x * (1 / 255.0F) : x / 255;
+      const float value = (scaled - format.mean[channel]) / format.std[channel];
+      levels[channel][level] =
+          format.dtype == DType::uint8 ? level : rounded_bits(value, format.dtype);
     }
   }
   return levels;

@@ -55,6 +55,10 @@ PINFEED_HD int count_ones(std::uint32_t bits) { return __popc(bits); }
 PINFEED_HD int lowest_one(std::uint32_t bits) { return __ffs(static_cast<int>(bits)) - 1; }
 PINFEED_HD int leading_zeros(std::uint64_t bits) { return __clzll(static_cast<long long>(bits)); }
 PINFEED_HD std::uint32_t take_next(std::uint32_t& counter) { return atomicAdd(&counter, 1); }
+PINFEED_HD void add_to(std::uint32_t& sum, std::uint32_t amount) { atomicAdd(&sum, amount); }
+PINFEED_HD void add_to(std::uint64_t& sum, std::uint64_t amount) {
+  atomicAdd(reinterpret_cast<unsigned long long*>(&sum), amount);
+}
 PINFEED_HD void set_bits(std::uint32_t& word, std::uint32_t bits) { atomicOr(&word, bits); }
 PINFEED_HD std::uint32_t claim_if_zero(std::uint32_t& word, std::uint32_t value) {
   return atomicCAS(&word, 0, value);
@@ -93,7 +97,11 @@ PINFEED_HD int count_ones(std::uint32_t bits) { return __builtin_popcount(bits);
 PINFEED_HD int lowest_one(std::uint32_t bits) { return __builtin_ctz(bits); }
 PINFEED_HD int leading_zeros(std::uint64_t bits) { return bits == 0 ? 64 : __builtin_clzll(bits); }
 
-// On the GPU these three are atomic.
+// On the GPU these four are atomic.
+template <class T>
+PINFEED_HD void add_to(T& sum, T amount) {
+  sum += amount;
+}
 PINFEED_HD std::uint32_t take_next(std::uint32_t& counter) { return counter++; }
 PINFEED_HD void set_bits(std::uint32_t& word, std::uint32_t bits) { word |= bits; }
 /// Returns what the word was.

@@ -30,6 +30,8 @@ class ResizeAxis {
   PINFEED_HD double scale() const { return scale_; }
   PINFEED_HD int max_taps() const { return in_ == out_ ? 1 : static_cast<int>(2 * support_) + 2; }
 
+  PINFEED_HD int weight_count() const { return outputs_ * max_taps(); }
+
   /// None where the window lies outside the image. Both ends rise with `output`.
   PINFEED_HD Taps taps(int output) const {
     const int at = offset_ + output;
@@ -46,48 +48,74 @@ class ResizeAxis {
     return {first, taps(outputs_ - 1).end() - first};
   }
 
+  /// Whether weigh() knows the filter. HostWeigher knows them all.
+  PINFEED_HD static bool is_polynomial(Interpolation filter) {
+    return filter == Interpolation::bilinear || filter == Interpolation::bicubic ||
+           filter == Interpolation::box;
+  }
+
   /// Writes the weight of tap t to weights[t * stride].
   PINFEED_HD void weigh(int output, Taps span, std::int32_t* weights, int stride) const {
-    if (in_ == out_) {
-      *weights = 1 << kWeightBits;
-      return;
-    }
-    const double step = 1.0 / larger(scale_, 1.0);
-    const double middle = centre(output);
-    double total = 0;
-    for (int x = span.first; x < span.end(); ++x) total += shape((x - middle + 0.5) * step);
-    for (int x = span.first; x < span.end(); ++x, weights += stride) {
-      double weight = shape((x - middle + 0.5) * step);
-      if (total != 0) weight /= total;
-      *weights = static_cast<int>((weight < 0 ? -0.5 : 0.5) + weight * (1 << kWeightBits));
-    }
+    normalise(span, weights, stride, [&](int tap) { return polynomial(distance(output, tap)); });
   }
 
  private:
+  friend class HostWeigher;
+
   PINFEED_HD ResizeAxis(Interpolation filter, int in, int out, int offset, int outputs)
-      : cubic_(filter == Interpolation::bicubic),
+      : filter_(filter),
         in_(in),
         out_(out),
         offset_(offset),
         outputs_(outputs),
         scale_(static_cast<double>(in) / out),
-        support_((cubic_ ? 2.0 : 1.0) * larger(scale_, 1.0)) {}
+        step_(1.0 / larger(scale_, 1.0)),
+        support_(support_of(filter, larger(scale_, 1.0))) {}
+
+  PINFEED_HD static double support_of(Interpolation filter, double stretch) {
+    // Pillow finds the nearest pixel by repeated addition, which may end just across a boundary.
+    if (filter == Interpolation::nearest) return 0.501;
+    if (filter == Interpolation::box) return 0.5 * stretch;
+    if (filter == Interpolation::lanczos) return 3 * stretch;
+    return filter == Interpolation::bicubic ? 2 * stretch : stretch;
+  }
 
   PINFEED_HD double centre(int output) const { return (offset_ + output + 0.5) * scale_; }
+  PINFEED_HD double distance(int output, int tap) const {
+    return (tap - centre(output) + 0.5) * step_;
+  }
 
-  PINFEED_HD double shape(double x) const {
+  PINFEED_HD double polynomial(double x) const {
+    if (filter_ == Interpolation::box) return x > -0.5 && x <= 0.5 ? 1 : 0;
     if (x < 0) x = -x;
-    if (!cubic_) return x < 1 ? 1 - x : 0;
+    if (filter_ == Interpolation::bilinear) return x < 1 ? 1 - x : 0;
     if (x < 1) return (1.5 * x - 2.5) * x * x + 1;
     return x < 2 ? (((x - 5) * x + 8) * x - 4) * -0.5 : 0;
   }
 
-  bool cubic_;
+  template <class Shape>
+  PINFEED_HD void normalise(Taps span, std::int32_t* weights, int stride,
+                            const Shape& shape) const {
+    if (in_ == out_) {
+      *weights = 1 << kWeightBits;
+      return;
+    }
+    double total = 0;
+    for (int tap = span.first; tap < span.end(); ++tap) total += shape(tap);
+    for (int tap = span.first; tap < span.end(); ++tap, weights += stride) {
+      double weight = shape(tap);
+      if (total != 0) weight /= total;
+      *weights = static_cast<int>((weight < 0 ? -0.5 : 0.5) + weight * (1 << kWeightBits));
+    }
+  }
+
+  Interpolation filter_;
   int in_;
   int out_;
   int offset_;
   int outputs_;
   double scale_;
+  double step_;
   double support_;
 };
 

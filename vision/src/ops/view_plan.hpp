@@ -36,6 +36,8 @@ struct ViewPlan {
   std::int32_t resized_height = 0;
   /// In the resized crop. Its size is the output's.
   Rect window;
+  /// Where the weights are in the program's tables, for a filter that a GPU cannot weigh itself.
+  std::int32_t weights = -1;
 };
 
 /// The field that a view's uint8 pixels become.
@@ -50,6 +52,8 @@ struct ViewFormat {
   DType dtype = DType::float32;
   std::array<float, 3> mean{0, 0, 0};
   std::array<float, 3> std{1, 1, 1};
+  /// x * (1 / 255) in place of the first division.
+  bool by_reciprocal = false;
 
   Field as_field() const {
     return {field, dtype,

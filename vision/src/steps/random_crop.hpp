@@ -9,13 +9,15 @@ namespace pinfeed::vision::detail {
 template <>
 struct Rules<RandomCrop> {
   static constexpr std::string_view kName = "RandomCrop";
-  static constexpr std::tuple kArguments{Argument{"size", &RandomCrop::size},
-                                         Argument{"padding", &RandomCrop::padding},
-                                         Argument{"pad_if_needed", &RandomCrop::pad_if_needed}};
+  static constexpr std::tuple kArguments{
+      Argument{"size", &RandomCrop::size}, Argument{"padding", &RandomCrop::padding},
+      Argument{"pad_if_needed", &RandomCrop::pad_if_needed}, Argument{"fill", &RandomCrop::fill},
+      Argument{"padding_mode", &RandomCrop::padding_mode}};
 
   static void check(const RandomCrop& step, StepChecker& check) {
     check.set_size(step.size);
     check.side("padding", step.padding, 0);
+    check.fill(step.fill);
   }
 
   static void draw(const RandomCrop& step, ViewPlanner& view) {
@@ -32,7 +34,16 @@ struct Rules<RandomCrop> {
     const int down = step.padding + missing.height;
     const Rect crop =
         place_anywhere(step.size, {image.height + 2 * down, image.width + 2 * across}, view.rng());
-    view.crop({crop.x - across, crop.y - down, crop.width, crop.height});
+    if (step.padding_mode == PaddingMode::constant || missing == Size()) {
+      return view.crop({crop.x - across, crop.y - down, crop.width, crop.height}, step.fill,
+                       step.padding_mode);
+    }
+    // The second border mirrors the first.
+    view.crop({-step.padding, -step.padding, image.width + 2 * step.padding,
+               image.height + 2 * step.padding},
+              step.fill, step.padding_mode);
+    view.crop({crop.x - missing.width, crop.y - missing.height, crop.width, crop.height}, step.fill,
+              step.padding_mode);
   }
 };
 

@@ -23,7 +23,9 @@ Recipe::Recipe(std::vector<Transform> transforms, const DecodeOptions& decode_op
     const StepChecker checked(transform);
     formats.push_back(checked.format);
     may_offload = may_offload && !checked.calls_a_function;
-    views.push_back({std::move(transform.steps), FieldWriter(formats.back()),
+    views.push_back({std::move(transform.steps),
+                     {options.max_pixels, checked.float_steps},
+                     FieldWriter(formats.back()),
                      transform.record_geometry ? transform.field + "_crop" : "",
                      transform.record_geometry ? transform.field + "_flip" : ""});
   }
@@ -37,8 +39,15 @@ void RecipeRun::plan(const Recipe& recipe, FileBytes file, Rng rng) {
   programs_.clear();
   for (std::size_t view = 0; view < recipe.views.size(); ++view) {
     planners_[view].plan(recipe.views[view].steps, header_.size, header_.orientation,
-                         rng.fork(view), recipe.options.max_pixels);
+                         rng.fork(view), recipe.views[view].options);
     programs_.push_back(planners_[view].program());
+  }
+}
+
+void RecipeRun::add_weights() {
+  for (std::size_t view = 0; view < programs_.size(); ++view) {
+    planners_[view].add_weights();
+    programs_[view] = planners_[view].program();
   }
 }
 

@@ -17,6 +17,7 @@ namespace pinfeed::vision::detail {
 struct Recipe {
   struct View {
     std::vector<Step> steps;
+    PlanOptions options;
     FieldWriter writer;
     /// Empty unless the geometry is recorded.
     std::string crop_field;
@@ -42,6 +43,9 @@ class RecipeRun {
 
   /// One for each view. Where a user's function comes in between, only what is left after render().
   std::span<const Program> programs() const noexcept { return programs_; }
+
+  /// Completes the programs for a GPU.
+  void add_weights();
 
   /// Decodes what the programs read.
   void decode();

@@ -7,11 +7,26 @@
 #include "steps/all.hpp"
 
 namespace pinfeed::vision::detail {
+namespace {
+
+template <class... Kinds>
+bool is_one_of(const Step& step) {
+  return (std::holds_alternative<Kinds>(step) || ...);
+}
+
+std::size_t count_float_steps(const std::vector<Step>& steps) {
+  auto first = std::ranges::find_if(steps, is_one_of<Normalize>);
+  while (first != steps.begin() && is_one_of<RandomErasing, TimmRandomErasing>(first[-1])) --first;
+  return steps.end() - first;
+}
+
+}  // namespace
 
 StepChecker::StepChecker(const Transform& transform)
     : format{.field = transform.field,
              .channels_last = transform.layout == Layout::nhwc,
-             .dtype = transform.dtype},
+             .dtype = transform.dtype,
+             .by_reciprocal = transform.as_torchvision_v2},
       transform_(transform) {
   const DType dtype = transform.dtype;
   if (dtype != DType::uint8 && dtype != DType::float32 && dtype != DType::float16 &&
@@ -20,6 +35,7 @@ StepChecker::StepChecker(const Transform& transform)
                        name_of(dtype)));
   }
   if (transform.field.empty()) refuse("has no field name.");
+  if (dtype != DType::uint8) float_steps = count_float_steps(transform.steps);
   for (const Step& step : transform.steps) {
     ++number_;
     check(step);
@@ -34,11 +50,35 @@ StepChecker::StepChecker(const Transform& transform)
 }
 
 void StepChecker::check(const Step& step) {
-  const auto check_kind = [this]<class Kind>(const Kind& held) {
+  const auto check_kind = [&]<class Kind>(const Kind& held) {
     name_ = Rules<Kind>::kName;
+    if (is_normalised &&
+        !is_one_of<RandomErasing, TimmRandomErasing, RandomApply, RandomChoice>(step)) {
+      refuse_step("it comes after Normalize, which must be the last step but for erasing");
+    }
     Rules<Kind>::check(held, *this);
   };
   std::visit(check_kind, step);
+}
+
+void StepChecker::alternatives(std::span<const std::span<const Step>> runs, bool may_skip) {
+  const std::string_view name = name_;
+  const std::pair before{size, format.channels};
+  std::vector<std::pair<std::optional<Size>, int>> results(may_skip ? 1 : 0, before);
+  ++depth_;
+  for (const std::span<const Step> run : runs) {
+    std::tie(size, format.channels) = before;
+    for (const Step& step : run) check(step);
+    results.emplace_back(size, format.channels);
+  }
+  --depth_;
+  name_ = name;
+  for (const auto& [its_size, its_channels] : results) {
+    if (its_size != size) size.reset();
+    if (its_channels != format.channels)
+      refuse_step(
+          "it would leave some images with one channel and some with three. Use RandomGrayscale");
+  }
 }
 
 void StepChecker::refuse(std::string_view cause) const {
@@ -52,19 +92,37 @@ void StepChecker::set_size(Size given) {
   size = given;
 }
 
-void StepChecker::side(std::string_view what, int value, int least) const {
-  if (value >= least && value <= kMaxSide) return;
-  refuse_step("{} is {}, and must be {} to {}", what, value, least, kMaxSide);
+void StepChecker::between(std::string_view what, double value, double least, double most) const {
+  if (value >= least && value <= most) return;
+  refuse_step("{} is {}, and must be {} to {}", what, value, least, most);
+}
+
+void StepChecker::range(std::string_view what, std::array<double, 2> bounds, double least,
+                        double most) const {
+  if (least <= bounds[0] && bounds[0] <= bounds[1] && bounds[1] <= most) return;
+  refuse_step("{} is {} to {}, and must be within {} to {} with the least first", what, bounds[0],
+              bounds[1], least, most);
+}
+
+void StepChecker::fill(Colour colour) const {
+  for (const int level : {colour.red, colour.green, colour.blue}) between("fill", level, 0, 255);
+  if (format.channels == 3 || (colour.red == colour.green && colour.red == colour.blue)) return;
+  refuse_step("fill is a colour, but the image is grey. Give one level");
+}
+
+void StepChecker::warp(Interpolation filter, Colour colour) const {
+  if (filter != Interpolation::nearest && filter != Interpolation::bilinear &&
+      filter != Interpolation::bicubic) {
+    refuse_step("its interpolation must be nearest, bilinear or bicubic");
+  }
+  if (transform_.record_geometry)
+    refuse_step("record_geometry cannot tell a rotation or a shear. Turn that off");
+  fill(colour);
 }
 
 void StepChecker::positive_range(std::string_view what, std::array<double, 2> range) const {
   if (range[0] > 0 && range[0] <= range[1] && std::isfinite(range[1])) return;
   refuse_step("{} is {} to {}, and must be above 0 with the least first", what, range[0], range[1]);
-}
-
-void StepChecker::probability(double value) const {
-  if (value >= 0 && value <= 1) return;
-  refuse_step("probability is {}, and must be 0 to 1", value);
 }
 
 std::array<float, 3> StepChecker::per_channel(std::string_view what,

@@ -3,11 +3,12 @@
 #include <fmt/format.h>
 
 #include <optional>
+#include <span>
 #include <string_view>
 
 #include <pinfeed/error.hpp>
 
-#include "ops/view_plan.hpp"
+#include "cpu/raster.hpp"
 
 namespace pinfeed::vision::detail {
 
@@ -22,14 +23,30 @@ class StepChecker {
   /// Empty while it depends on the image.
   std::optional<Size> size;
   bool calls_a_function = false;
+  /// How many of the last steps work on floats: Normalize, the erasing straight before it, and all
+  /// after it. Without it, the erasing at the end. None for uint8.
+  std::size_t float_steps = 0;
 
   // For the steps' Rules.
 
-  bool is_last_step() const noexcept { return number_ == transform_.steps.size(); }
+  bool is_normalised = false;
+  bool is_nested() const noexcept { return depth_ > 0; }
+  bool is_on_floats() const noexcept { return number_ + float_steps > transform_.steps.size(); }
+
+  /// Of steps of which at most one run is taken for each image. `may_skip` if that may be none.
+  void alternatives(std::span<const std::span<const Step>> runs, bool may_skip);
   void set_size(Size given);
-  void side(std::string_view what, int value, int least) const;
+  void side(std::string_view what, int value, int least) const {
+    between(what, value, least, kMaxSide);
+  }
+  void between(std::string_view what, double value, double least, double most) const;
+  /// Two bounds, with the least first.
+  void range(std::string_view what, std::array<double, 2> bounds, double least, double most) const;
+  void fill(Colour colour) const;
+  /// For a step that may rotate or shear.
+  void warp(Interpolation filter, Colour colour) const;
   void positive_range(std::string_view what, std::array<double, 2> range) const;
-  void probability(double value) const;
+  void probability(double value) const { between("probability", value, 0, 1); }
   std::array<float, 3> per_channel(std::string_view what, const std::vector<float>& values) const;
 
   template <class... Values>
@@ -45,6 +62,7 @@ class StepChecker {
 
   const Transform& transform_;
   std::size_t number_ = 0;
+  int depth_ = 0;
   std::string_view name_;
 };
 

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "ops/host_weigher.hpp"
 #include "ops/orientation.hpp"
 #include "steps/all.hpp"
 
@@ -28,11 +29,13 @@ Rect place_anywhere(Size box, Size image, Rng& rng) {
 }
 
 void ViewPlanner::plan(std::span<const Step> steps, Size stored, std::uint8_t orientation, Rng rng,
-                       std::size_t max_pixels) {
+                       const PlanOptions& options) {
   to_do_.clear();
-  for (auto step = steps.rbegin(); step != steps.rend(); ++step) to_do_.push_back(&*step);
+  continue_with(steps);
   rng_ = rng;
-  max_pixels_ = max_pixels;
+  forks_ = 0;
+  options_ = options;
+  on_floats_ = false;
   orientation_ = orientation;
   channels_ = 3;
   const Size upright = Orientation::from_exif(orientation).turned(stored);
@@ -43,15 +46,97 @@ void ViewPlanner::plan(std::span<const Step> steps, Size stored, std::uint8_t or
 void ViewPlanner::resume(Size size) {
   size_ = size;
   operations_.clear();
+  tables_.clear();
+  erasures_.clear();
   function_ = nullptr;
   is_open_ = false;
   open_pass();
   while (!to_do_.empty() && function_ == nullptr) {
+    on_floats_ = on_floats_ || to_do_.size() <= options_.float_steps;
     const Step& step = *to_do_.back();
     to_do_.pop_back();
     std::visit([this]<class Kind>(const Kind& held) { Rules<Kind>::draw(held, *this); }, step);
   }
   close_pass();
+}
+
+void ViewPlanner::continue_with(std::span<const Step> steps) {
+  for (auto step = steps.rbegin(); step != steps.rend(); ++step) to_do_.push_back(&*step);
+}
+
+void ViewPlanner::add_weights() {
+  for (Operation& operation : operations_) {
+    auto* pass = std::get_if<ViewPlan>(&operation);
+    if (pass == nullptr || ResizeAxis::is_polynomial(pass->filter)) continue;
+    pass->weights = static_cast<std::int32_t>(tables_.size());
+    for (const ResizeAxis& axis : {ResizeAxis::across(*pass), ResizeAxis::down(*pass)}) {
+      const std::size_t first = tables_.size();
+      tables_.resize(first + axis.weight_count());
+      HostWeigher weigher(axis);
+      for (int output = 0; output < axis.outputs(); ++output) {
+        weigher.weigh(output, axis.taps(output), &tables_[first + output], axis.outputs());
+      }
+    }
+  }
+}
+
+int ViewPlanner::add_table(std::span<const std::int32_t> values) {
+  tables_.insert(tables_.end(), values.begin(), values.end());
+  return static_cast<int>(tables_.size() - values.size());
+}
+
+void ViewPlanner::add(const Operation& operation) { add(operation, size_); }
+
+void ViewPlanner::add(const Operation& operation, Size result) {
+  close_pass();
+  check_intermediate();
+  operations_.push_back(operation);
+  size_ = result;
+}
+
+void ViewPlanner::erase(const Erasure& erasure) {
+  if (on_floats_) return erasures_.push_back(erasure);
+  add(FillOp{erasure.rect, make_pixel([&](int c) { return to_byte(erasure.value[c]); })});
+}
+
+void ViewPlanner::normalize() {
+  for (Erasure& erasure : erasures_) erasure.is_normalised = true;
+}
+
+void ViewPlanner::warp(const Affine& map, Size size, Interpolation filter, Colour fill) {
+  if (filter != Interpolation::nearest) {
+    return add(FilteredWarpOp{size, map, filter == Interpolation::bicubic, to_pixel(fill)}, size);
+  }
+  const auto [a, b, c, d, e, f] = map;
+  if (b == 0 && d == 0) {
+    const int columns = list_sources(c + a * 0.5, a, size.width);
+    list_sources(f + e * 0.5, e, size.height);
+    return add(ListedWarpOp{size, columns, to_pixel(fill)}, size);
+  }
+  for (const int x : {0, size.width}) {
+    for (const int y : {0, size.height}) {
+      if (std::fabs(x * a + y * b + c) < 32768 && std::fabs(x * d + y * e + f) < 32768) continue;
+      throw SampleError(fmt::format(
+          "rotating or shearing this image of {} x {} pixels reaches past 32768, the limit of the "
+          "nearest filter.\n  Resize it first, or choose bilinear.",
+          size_.width, size_.height));
+    }
+  }
+  const auto fixed = [](double value) {
+    return static_cast<std::uint32_t>(std::llrint(std::floor(value * 65536 + 0.5)));
+  };
+  add(NearestWarpOp{size,
+                    {fixed(a), fixed(b), fixed(c + a * 0.5 + b * 0.5), fixed(d), fixed(e),
+                     fixed(f + d * 0.5 + e * 0.5)},
+                    to_pixel(fill)},
+      size);
+}
+
+int ViewPlanner::list_sources(double start, double step, int count) {
+  for (int i = 0; i < count; ++i, start += step) {
+    tables_.push_back(start >= 0 && start < kMaxSide ? static_cast<int>(start) : -1);
+  }
+  return static_cast<int>(tables_.size()) - count;
 }
 
 void ViewPlanner::stop_at(const Apply& step) {
@@ -69,12 +154,41 @@ void ViewPlanner::flip(bool horizontally, bool vertically) {
 
 void ViewPlanner::make_grey(int channels) {
   channels_ = channels;
+  if (!is_open_) return add(SaturationOp{0});
   ViewPlan& pass = open_pass();
   if (pass.grey != GreyStep::never) return;
   pass.grey = resized_ ? GreyStep::after_resize : GreyStep::before_resize;
 }
 
-void ViewPlanner::crop(Rect rect) {
+void ViewPlanner::crop(Rect rect, Colour fill, PaddingMode mode) {
+  const Rect kept = mirrored_rect(rect, size_, geometry_.flip_x, geometry_.flip_y);
+  const double scale_x = geometry_.width / size_.width;
+  const double scale_y = geometry_.height / size_.height;
+  geometry_.left += kept.x * scale_x;
+  geometry_.top += kept.y * scale_y;
+  geometry_.width = kept.width * scale_x;
+  geometry_.height = kept.height * scale_y;
+
+  const Size size = size_of_rect(rect);
+  const Rect inside = overlap_of(rect, whole_rect(size_));
+  const bool pads = size_of_rect(inside) != size;
+  if (!pads && size == size_) return;
+  if (auto* earlier = std::get_if<PadOp>(&operations_.back()); earlier != nullptr && !pads) {
+    earlier->left += rect.x;
+    earlier->top += rect.y;
+    earlier->size = size_ = size;
+    return;
+  }
+  if (!pads || (mode == PaddingMode::constant && to_pixel(fill) == 0)) return crop_with_black(rect);
+  if (mode == PaddingMode::constant && is_open_ && !is_empty_rect(inside)) {
+    crop_with_black(inside);
+    rect.x -= inside.x;
+    rect.y -= inside.y;
+  }
+  add(PadOp{size, rect.x, rect.y, mode, to_pixel(fill)}, size);
+}
+
+void ViewPlanner::crop_with_black(Rect rect) {
   ViewPlan& pass = open_pass();
   const Rect inner = mirrored_rect(rect, size_, pass.flip_x, pass.flip_y);
   Rect& window = pass.window;
@@ -85,14 +199,6 @@ void ViewPlanner::crop(Rect rect) {
   } else {
     window = {window.x + inner.x, window.y + inner.y, inner.width, inner.height};
   }
-
-  const Rect kept = mirrored_rect(rect, size_, geometry_.flip_x, geometry_.flip_y);
-  const double scale_x = geometry_.width / size_.width;
-  const double scale_y = geometry_.height / size_.height;
-  geometry_.left += kept.x * scale_x;
-  geometry_.top += kept.y * scale_y;
-  geometry_.width = kept.width * scale_x;
-  geometry_.height = kept.height * scale_y;
   size_ = size_of_rect(rect);
 }
 
@@ -116,7 +222,8 @@ void ViewPlanner::resize(Size size, Interpolation filter, bool as_pillow_13) {
     const std::int64_t columns_lost = size_.width - size.width;
     const bool is_tall = as_pillow_13 ? rows_lost > 2 * columns_lost
                                       : size_.height > std::int64_t{100} * size_.width;
-    size_ = is_tall && rows_lost > 0 ? Size(size.height, size_.width) : size;
+    const bool splits = is_tall && rows_lost > 0 && filter != Interpolation::nearest;
+    size_ = splits ? Size(size.height, size_.width) : size;
     resized_ = true;
     pass.filter = filter;
     pass.resized_width = size_.width;
@@ -145,11 +252,12 @@ void ViewPlanner::close_pass() {
 }
 
 void ViewPlanner::check_intermediate() const {
-  if (pixel_count(size_) <= max_pixels_ && std::max(size_.width, size_.height) <= kMaxSide) return;
+  if (pixel_count(size_) <= options_.max_pixels && std::max(size_.width, size_.height) <= kMaxSide)
+    return;
   throw SampleError(fmt::format(
       "the transform would make an image of {} x {} pixels on the way, and the limit "
       "is {} pixels, or {} a side.\n  Crop straight after resizing, or raise max_pixels.",
-      size_.width, size_.height, max_pixels_, kMaxSide));
+      size_.width, size_.height, options_.max_pixels, kMaxSide));
 }
 
 void ViewPlanner::turn_window_into_crop(ViewPlan& pass) const {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "gpu/kernels/blocks.hpp"
+#include "gpu/kernels/erase.hpp"
 #include "gpu/kernels/operations.hpp"
 #include "gpu/kernels/output.hpp"
 #include "gpu/kernels/prepare.hpp"
@@ -27,11 +28,18 @@ void for_each_kernel(const KernelRound& round, const Launch& launch) {
         launch.template operator()<RowsKernel<PictureReader>>(args);
         break;
       case ProgramKernel::after_pass:
-        launch.template operator()<AfterPassKernel>(args);
+        launch.template operator()<OperationKernel<ProgramKernel::after_pass>>(args);
+        break;
+      case ProgramKernel::gather:
+        launch.template operator()<OperationKernel<ProgramKernel::gather>>(args);
+        break;
+      case ProgramKernel::heavy_gather:
+        launch.template operator()<OperationKernel<ProgramKernel::heavy_gather>>(args);
         break;
     }
   }
   launch.template operator()<OutputKernel>(args);
+  launch.template operator()<EraseKernel>(args);
 }
 
 }  // namespace pinfeed::vision::detail::gpu

@@ -45,10 +45,10 @@ class JpegReader {
             smaller((image.header.width - 1 - origin_.x) / 2, chroma_pitch_ - 1),
             smaller((image.header.height - 1 - origin_.y) / 2, 8 * image.blocks_down(1) - 1)} {}
 
-  /// Four pixels in a row. `at` is in the stored image, and at.x is a multiple of 4.
-  PINFEED_HD Words4 quad(Point at) const {
-    const int x = at.x - origin_.x;
-    const int y = at.y - origin_.y;
+  /// Four pixels in a row. They are in the stored image, and `x` is a multiple of 4.
+  PINFEED_HD Words4 quad(int x, int y) const {
+    x -= origin_.x;
+    y -= origin_.y;
     const auto luma = load<std::uint32_t>(row(luma_, y, luma_pitch_) + x);
     Words4 pixels;
     if (grey_) {

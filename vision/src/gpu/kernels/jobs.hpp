@@ -7,6 +7,7 @@
 #include "gpu/kernels/sync_points.hpp"
 #include "jpeg/jpeg_header.hpp"
 #include "ops/levels.hpp"
+#include "ops/program.hpp"
 #include "ops/resize_axis.hpp"
 
 // What the host tells the kernels, and what they leave for each other. A member that ends in _at is
@@ -67,6 +68,8 @@ struct PassJob {
   ViewPlan plan;
   AxisJob across;
   AxisJob down;
+  /// Both axes' weights, if the host has made them.
+  const std::int32_t* weights = nullptr;
   /// The rows of the crop that the window reads.
   Taps rows{};
   /// Those rows after the horizontal half.
@@ -76,9 +79,31 @@ struct PassJob {
   GridRange tiles;
 };
 
-/// Writes the result of a pass as a Picture.
+/// What one job finds out about the image that it writes, for the next one's first operation.
+struct Tally {
+  std::array<std::array<std::uint32_t, 256>, 3> counts;
+  std::uint64_t grey_sum;
+};
+
+/// As much of a program as can be done in one go over the pixels. It reads them from a pass,
+/// through a GatherOp, or as they are, and then applies operations on single pixels.
 struct OperationJob {
+  static constexpr int kMaxFused = 6;
+
+  /// For the kernel after_pass.
   std::uint32_t pass = 0;
+  Picture in;
+  const Operation* gather = nullptr;
+  const Operation* fused = nullptr;
+  const std::int32_t* tables = nullptr;
+  std::uint8_t fused_count = 0;
+  /// A bit for each of those that is a LevelOp.
+  std::uint8_t level_ops = 0;
+  /// What the first of them needs, and what the next job's first does.
+  Needs reads = Needs::nothing;
+  Needs tallies = Needs::nothing;
+  std::size_t read_tally_at = 0;
+  std::size_t tally_at = 0;
   Picture out;
   GridRange tiles;
 };
@@ -87,17 +112,17 @@ struct OperationJob {
 struct ViewJob {
   /// Set if a worker has made them: height, width, channels.
   const std::uint8_t* from_worker = nullptr;
-  std::uint32_t pass = 0;
+  /// A pass, or else the picture.
+  std::int32_t pass = -1;
+  std::uint32_t erasure_count = 0;
+  Picture picture{};
+  const Erasure* erasures = nullptr;
 };
 
 /// Where one view of all rows goes.
-struct OutputJob {
+struct OutputJob : ElementFormat {
   void* data = nullptr;
-  std::int32_t width = 0;
-  std::int32_t height = 0;
-  std::int32_t channels = 0;
   std::int32_t element_bytes = 0;
-  bool channels_last = false;
   alignas(16) Levels levels{};
 };
 
@@ -154,6 +179,7 @@ struct KernelArgs {
   std::uint32_t block_tile_count = 0;
   std::uint32_t pass_count = 0;
   std::uint32_t operation_count = 0;
+  bool erases = false;
   /// Those of this launch, among the tiles of all passes and operations.
   GridRange tiles;
   std::uint32_t output_tiles_per_view = 0;
@@ -184,8 +210,14 @@ struct KernelArgs {
 
 /// The kernels that run a program. Views differ in their programs, so these are launched in this
 /// order again and again, each for all the views that need it next.
-enum class ProgramKernel : std::uint8_t { rows_of_jpegs, rows_of_pictures, after_pass };
-inline constexpr std::size_t kProgramKernels = 3;
+enum class ProgramKernel : std::uint8_t {
+  rows_of_jpegs,
+  rows_of_pictures,
+  after_pass,
+  gather,
+  heavy_gather
+};
+inline constexpr std::size_t kProgramKernels = 5;
 
 /// The rows of a batch that share scratch memory, and are made by one series of launches.
 struct KernelRound {

@@ -1,30 +1,197 @@
 #pragma once
 
-#include "gpu/kernels/resized_rows.hpp"
+#include "gpu/kernels/readers.hpp"
 
 namespace pinfeed::vision::detail::gpu {
 
-/// Finishes a pass that another follows. A thread owns quads, and a block a run of one view's.
-struct AfterPassKernel {
+/// These take so many registers that they get a kernel of their own.
+template <class Op>
+concept HeavyOp = std::is_same_v<Op, FilteredWarpOp> || std::is_same_v<Op, ConvolveOp>;
+
+/// Runs OperationJobs. A thread owns quads, and a block a run of one job's. After a pass a quad is
+/// four pixels in a row, which move together. Otherwise it is four in a column, so that the threads
+/// of a warp read pixels that lie side by side.
+template <ProgramKernel Which>
+struct OperationKernel {
+  static constexpr bool kIsHeavy = Which == ProgramKernel::heavy_gather;
+  static constexpr bool kInRows = Which == ProgramKernel::after_pass;
+  /// One for each level of a table.
   static constexpr int kThreads = 256;
-  static constexpr int kBlocksPerProcessor = 6;
-  static constexpr int kQuadsPerTile = 4 * kThreads;
-  struct Shared {};
+  static constexpr int kBlocksPerProcessor = kIsHeavy ? 3 : 5;
+  /// Enough to pay for making the tables. Few jobs are heavy, and small tiles spread those evenly.
+  static constexpr int kQuadsPerTile = (kIsHeavy ? 1 : 3) * kThreads;
+
+  struct Shared {
+    Statistics statistics;
+    std::array<std::array<std::array<std::uint8_t, 256>, 3>, OperationJob::kMaxFused> tables;
+    std::array<std::array<std::uint32_t, 256>, 3> counts;
+    std::uint32_t grey_sum;
+  };
 
   static std::uint32_t grid(const KernelArgs& args) { return args.tiles.count; }
-  PINFEED_HD static int count_quads(const Picture& out) { return out.pitch() / 4 * out.height; }
+
+  PINFEED_HD static int count_quads(const Picture& out) {
+    return kInRows ? out.pitch() / 4 * out.height : out.width * divide_up(out.height, 4);
+  }
+  static int count_tiles(const Picture& out) { return divide_up(count_quads(out), kQuadsPerTile); }
 
   template <class Team>
-  PINFEED_HD static void run(Team& team, Shared& /*shared*/, const KernelArgs& args,
+  PINFEED_HD static void run(Team& team, Shared& shared, const KernelArgs& args,
                              std::uint32_t block) {
     const OperationJob& job = args.operations[args.owner_of_tile(block)];
     const int first = static_cast<int>(args.tiles.first + block - job.tiles.first) * kQuadsPerTile;
-    const int end = smaller(first + kQuadsPerTile, count_quads(job.out));
-    const int across = job.out.pitch() / 4;
+    if (job.reads != Needs::nothing) read_tally(team, shared.statistics, args, job);
+    if (job.level_ops != 0 || job.tallies != Needs::nothing) {
+      team.each([&](int thread) { prepare_tables(shared, job, thread); });
+    }
     team.each([&](int thread) {
-      const ResizedRows source(args, args.passes[job.pass]);
-      for (int quad = first + thread; quad < end; quad += kThreads) {
-        store(args.at<Words4>(job.out.at) + quad, source.quad(quad % across * 4, quad / across));
+      with_source(args, job,
+                  [&](const auto& source) { make_tile(shared, args, job, source, first, thread); });
+    });
+    if (job.tallies != Needs::nothing) {
+      team.each([&](int thread) { add_tally(shared, *args.at<Tally>(job.tally_at), thread); });
+    }
+  }
+
+ private:
+  template <class Team>
+  PINFEED_HD static void read_tally(Team& team, Statistics& statistics, const KernelArgs& args,
+                                    const OperationJob& job) {
+    const Tally& tally = *args.at<Tally>(job.read_tally_at);
+    team.each([&](int level) {
+      for (int c = 0; c < 3; ++c) statistics.below[c][level] = tally.counts[c][level];
+      if (level != 0) return;
+      statistics.grey_sum = tally.grey_sum;
+      statistics.pixels = std::uint64_t{1} * job.in.width * job.in.height;
+    });
+    for (int c = 0; job.reads == Needs::histogram && c < 3; ++c) {
+      team.scan(statistics.below[c], 0U, [](std::uint32_t a, std::uint32_t b) { return a + b; });
+    }
+  }
+
+  PINFEED_HD static void prepare_tables(Shared& shared, const OperationJob& job, int level) {
+    for (int i = 0; i < job.fused_count; ++i) {
+      visit_operation(job.fused[i], [&]<class Op>(const Op& op) {
+        if constexpr (LevelOp<Op>) {
+          for (int c = 0; c < 3; ++c)
+            shared.tables[i][c][level] =
+                static_cast<std::uint8_t>(op.level(level, c, shared.statistics));
+        }
+      });
+    }
+    for (int c = 0; c < 3; ++c) shared.counts[c][level] = 0;
+    if (level == 0) shared.grey_sum = 0;
+  }
+
+  PINFEED_HD static void add_tally(const Shared& shared, Tally& tally, int level) {
+    for (int c = 0; c < 3; ++c) {
+      if (shared.counts[c][level] != 0) add_to(tally.counts[c][level], shared.counts[c][level]);
+    }
+    if (level == 0) add_to(tally.grey_sum, std::uint64_t{shared.grey_sum});
+  }
+
+  struct NoGather {
+    PINFEED_HD static Pixel at(const PixelGrid& image, int x, int y) { return image.at(x, y); }
+  };
+
+  template <class Op>
+  struct Columns {
+    PixelGrid image;
+    Op op;
+    int last_row;
+
+    PINFEED_HD Words4 quad(int x, int y) const {
+      if constexpr (requires { op.template column<4>(image, x, y); }) {
+        return {op.template column<4>(image, x, y)};
+      } else if constexpr (kIsHeavy) {
+        Words4 pixels{};
+        PINFEED_NO_UNROLL
+        for (int i = 0; i < 4; ++i)
+          pixels = {{pixels[1], pixels[2], pixels[3], op.at(image, x, smaller(y + i, last_row))}};
+        return pixels;
+      } else {
+        Words4 pixels;
+        PINFEED_UNROLL
+        for (int i = 0; i < 4; ++i) pixels[i] = op.at(image, x, smaller(y + i, last_row));
+        return pixels;
+      }
+    }
+  };
+
+  template <class Use>
+  PINFEED_HD static void with_source(const KernelArgs& args, const OperationJob& job,
+                                     const Use& use) {
+    if constexpr (kInRows) {
+      use(ResizedRows(args, args.passes[job.pass]));
+    } else {
+      const PixelGrid image{args.at<Pixel>(job.in.at), job.in.pitch(), job.in.width, job.in.height,
+                            job.tables};
+      if constexpr (!kIsHeavy) {
+        if (job.gather == nullptr) return use(Columns<NoGather>{image, {}, job.out.height - 1});
+      }
+      visit_operation(*job.gather, [&]<class Op>(const Op& op) {
+        if constexpr (GatherOp<Op> && HeavyOp<Op> == kIsHeavy)
+          use(Columns<Op>{image, op, job.out.height - 1});
+      });
+    }
+  }
+
+  template <class Source>
+  PINFEED_HD static void make_tile(Shared& shared, const KernelArgs& args, const OperationJob& job,
+                                   const Source& source, int first, int thread) {
+    const Picture out = job.out;
+    const int end = smaller(first + kQuadsPerTile, count_quads(out));
+    const int across = kInRows ? out.pitch() / 4 : out.width;
+    const int fused_count = job.fused_count;
+    const Needs tallies = job.tallies;
+    std::uint32_t grey_sum = 0;
+    for (int quad = first + thread; quad < end; quad += kThreads) {
+      const int x = quad % across * (kInRows ? 4 : 1);
+      const int y = quad / across * (kInRows ? 1 : 4);
+      const int count = kInRows ? out.width - x : out.height - y;
+      Words4 pixels = source.quad(x, y);
+      for (int i = 0; i < fused_count; ++i) apply(shared, job, i, pixels);
+      write_quad(args.at<Pixel>(out.at) + y * out.pitch() + x, out.pitch(), pixels, count);
+      if (tallies == Needs::nothing) continue;
+      PINFEED_UNROLL
+      for (int i = 0; i < 4; ++i) {
+        if (i >= count) break;
+        if (tallies == Needs::grey_sum) {
+          grey_sum += grey_level(pixels[i]);
+        } else {
+          for (int c = 0; c < 3; ++c) add_to(shared.counts[c][byte_of(pixels[i], c)], 1U);
+        }
+      }
+    }
+    if (tallies == Needs::grey_sum) add_to(shared.grey_sum, grey_sum);
+  }
+
+  PINFEED_HD static void write_quad(Pixel* to, int pitch, const Words4& pixels, int count) {
+    if constexpr (kInRows) {
+      store(to, pixels);
+    } else {
+      PINFEED_UNROLL
+      for (int i = 0; i < 4; ++i, to += pitch) {
+        if (i < count) *to = pixels[i];
+      }
+    }
+  }
+
+  PINFEED_HD static void apply(const Shared& shared, const OperationJob& job, int number,
+                               Words4& pixels) {
+    if ((job.level_ops >> number & 1) != 0) {
+      PINFEED_UNROLL
+      for (int i = 0; i < 4; ++i) {
+        pixels[i] =
+            make_pixel([&](int c) { return shared.tables[number][c][byte_of(pixels[i], c)]; });
+      }
+      return;
+    }
+    visit_operation(job.fused[number], [&]<class Op>(const Op& held) {
+      if constexpr (ColourOp<Op>) {
+        const Op op = held;
+        PINFEED_UNROLL
+        for (int i = 0; i < 4; ++i) pixels[i] = op.pixel(pixels[i]);
       }
     });
   }

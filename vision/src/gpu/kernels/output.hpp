@@ -1,10 +1,10 @@
 #pragma once
 
-#include "gpu/kernels/resized_rows.hpp"
+#include "gpu/kernels/readers.hpp"
 
 namespace pinfeed::vision::detail::gpu {
 
-/// The vertical pass of the resize, or a worker's finished pixels; then normalisation, dtype and
+/// The vertical pass of the resize, or finished pixels; then normalisation, dtype and
 /// layout. A thread owns quads, which are four pixels in a row, and a block a run of one view's.
 struct OutputKernel {
   static constexpr int kThreads = 256;
@@ -39,6 +39,8 @@ struct OutputKernel {
       if (view.from_worker != nullptr) {
         const WorkersPixels source{view.from_worker, output.width, output.channels};
         write_as_dtype(shared, source, output, row, first, thread);
+      } else if (view.pass < 0) {
+        write_as_dtype(shared, PictureReader(args, view.picture), output, row, first, thread);
       } else {
         write_as_dtype(shared, ResizedRows(args, args.passes[view.pass]), output, row, first,
                        thread);

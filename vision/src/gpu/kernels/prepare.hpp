@@ -25,9 +25,7 @@ struct PrepareKernel {
       } else if (const std::uint32_t pass = block - args.image_count; pass < args.pass_count) {
         prepare_pass(args, pass, thread);
       } else {
-        const std::uint32_t index = pass - args.pass_count;
-        claim(args.at<std::uint32_t>(args.tile_owners_at), args.operations[index].tiles, index,
-              thread);
+        prepare_operations(args, pass - args.pass_count, thread);
       }
     });
   }
@@ -71,17 +69,32 @@ struct PrepareKernel {
   PINFEED_HD static void prepare_pass(const KernelArgs& args, std::uint32_t index, int thread) {
     const PassJob& pass = args.passes[index];
     claim(args.at<std::uint32_t>(args.tile_owners_at), pass.tiles, index, thread);
-    prepare_axis(args, ResizeAxis::across(pass.plan), pass.across, thread);
-    prepare_axis(args, ResizeAxis::down(pass.plan), pass.down, thread);
+    const ResizeAxis across = ResizeAxis::across(pass.plan);
+    prepare_axis(args, across, pass.across, pass.weights, thread);
+    prepare_axis(args, ResizeAxis::down(pass.plan), pass.down,
+                 pass.weights == nullptr ? nullptr : pass.weights + across.weight_count(), thread);
   }
 
   PINFEED_HD static void prepare_axis(const KernelArgs& args, const ResizeAxis& axis, AxisJob job,
-                                      int thread) {
+                                      const std::int32_t* from_host, int thread) {
+    auto* weights = args.at<std::int32_t>(job.weights_at);
     for (int output = thread; output < axis.outputs(); output += kThreads) {
       const Taps taps = axis.taps(output);
       args.at<Taps>(job.taps_at)[output] = taps;
-      axis.weigh(output, taps, args.at<std::int32_t>(job.weights_at) + output, axis.outputs());
+      if (from_host == nullptr) axis.weigh(output, taps, weights + output, axis.outputs());
     }
+    for (int i = thread; from_host != nullptr && i < axis.weight_count(); i += kThreads)
+      weights[i] = from_host[i];
+  }
+
+  PINFEED_HD static void prepare_operations(const KernelArgs& args, std::uint32_t index,
+                                            int thread) {
+    const OperationJob& job = args.operations[index];
+    claim(args.at<std::uint32_t>(args.tile_owners_at), job.tiles, index, thread);
+    if (job.tallies == Needs::nothing) return;
+    Tally& tally = *args.at<Tally>(job.tally_at);
+    for (int c = 0; c < 3; ++c) tally.counts[c][thread] = 0;
+    if (thread == 0) tally.grey_sum = 0;
   }
 };
 

@@ -1,23 +1,9 @@
 #pragma once
 
 #include "gpu/kernels/colour.hpp"
+#include "gpu/kernels/readers.hpp"
 
 namespace pinfeed::vision::detail::gpu {
-
-/// Reads a Picture as JpegReader reads a JPEG.
-class PictureReader {
- public:
-  PINFEED_HD PictureReader(const KernelArgs& args, const PassJob& pass)
-      : PictureReader(args, pass.source) {}
-  PINFEED_HD PictureReader(const KernelArgs& args, const Picture& picture)
-      : pixels_(args.at<Pixel>(picture.at)), pitch_(picture.pitch()) {}
-
-  PINFEED_HD Words4 quad(Point at) const { return load<Words4>(pixels_ + at.y * pitch_ + at.x); }
-
- private:
-  const Pixel* pixels_;
-  std::ptrdiff_t pitch_;
-};
 
 /// Upsampling, colour conversion, orientation, crop and the horizontal pass of the resize. A block
 /// owns a tile: a few rows of a view's crop, and a run of output columns. It converts the tile's
@@ -118,7 +104,7 @@ struct RowsKernel {
   }
 
   PINFEED_HD static Words4 upright_quad(const Reader& reader, Point at, int end) {
-    Words4 pixels = reader.quad(at);
+    Words4 pixels = reader.quad(at.x, at.y);
     PINFEED_UNROLL
     for (int i = 1; i < 4; ++i) pixels[i] = at.x + i < end ? pixels[i] : 0;
     return pixels;
@@ -132,7 +118,7 @@ struct RowsKernel {
       std::uint32_t pixel = 0;
       if (x >= begin && x < end) {
         const Point stored = stored_point({x, at.y}, size, orientation);
-        const Words4 quad = reader.quad({stored.x & ~3, stored.y});
+        const Words4 quad = reader.quad(stored.x & ~3, stored.y);
         // An index known only at run time would move the arrays out of the registers.
         PINFEED_UNROLL
         for (int i = 0; i < 4; ++i) pixel = i == (stored.x & 3) ? quad[i] : pixel;

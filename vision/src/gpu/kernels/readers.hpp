@@ -2,7 +2,25 @@
 
 #include "gpu/kernels/jobs.hpp"
 
+// What kernels read from each other. A reader's quad(x, y) is four pixels in a row, from an x that
+// is a multiple of 4.
+
 namespace pinfeed::vision::detail::gpu {
+
+/// Reads a Picture.
+class PictureReader {
+ public:
+  PINFEED_HD PictureReader(const KernelArgs& args, const PassJob& pass)
+      : PictureReader(args, pass.source) {}
+  PINFEED_HD PictureReader(const KernelArgs& args, const Picture& picture)
+      : pixels_(args.at<Pixel>(picture.at)), pitch_(picture.pitch()) {}
+
+  PINFEED_HD Words4 quad(int x, int y) const { return load<Words4>(pixels_ + y * pitch_ + x); }
+
+ private:
+  const Pixel* pixels_;
+  std::ptrdiff_t pitch_;
+};
 
 /// The result of a pass, which it makes as it is read, by the vertical half of the resize.
 class ResizedRows {
@@ -17,7 +35,6 @@ class ResizedRows {
         flip_(pass.plan.flip_y),
         grey_(pass.plan.grey == GreyStep::after_resize) {}
 
-  /// Four pixels in a row. `x` is a multiple of 4.
   PINFEED_HD Words4 quad(int x, int y) const {
     if (flip_) y = height_ - 1 - y;
     const Taps taps = taps_[y];

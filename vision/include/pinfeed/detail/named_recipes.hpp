@@ -1,0 +1,16 @@
+#pragma once
+
+#include <vector>
+
+#include <pinfeed/vision/transform.hpp>
+
+namespace pinfeed::vision::detail {
+
+/// The recipes that the command and the benchmarks know by name.
+enum class NamedRecipe { train, eval, randaugment, timm, dino };
+
+/// Its views. The first is "image", and those of `dino` go on with "image_1" to "image_9".
+std::vector<Transform> views_of(NamedRecipe recipe, int size, DType dtype,
+                                Layout layout = Layout::nchw, bool as_pillow_13 = false);
+
+}  // namespace pinfeed::vision::detail

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <optional>
+
+#include "steps/rules.hpp"
+
+namespace pinfeed::vision::detail {
+
+/// Far past any use, and small enough that no coordinate overflows.
+inline constexpr double kMaxDegrees = 1e6;
+
+using Centre = std::optional<std::array<double, 2>>;
+
+void check_centre(const Centre& centre, const StepChecker& check);
+
+/// Pillow's Image.rotate.
+void rotate_view(ViewPlanner& view, double degrees, Interpolation filter, Colour fill,
+                 bool expand = false, const Centre& centre = {});
+
+/// The arguments of torchvision's functional.affine.
+struct AffineMotion {
+  double degrees = 0;
+  std::array<double, 2> translate{};
+  double scale = 1;
+  std::array<double, 2> shear{};
+  Centre centre{};
+};
+
+void move_view(ViewPlanner& view, const AffineMotion& motion, Interpolation filter, Colour fill);
+
+}  // namespace pinfeed::vision::detail

@@ -1,0 +1,31 @@
+#pragma once
+
+#include "steps/affine_maps.hpp"
+#include "steps/draws.hpp"
+
+namespace pinfeed::vision::detail {
+
+template <>
+struct Rules<RandomRotation> {
+  static constexpr std::string_view kName = "RandomRotation";
+  static constexpr std::tuple kArguments{Argument{"degrees", &RandomRotation::degrees},
+                                         Argument{"interpolation", &RandomRotation::interpolation},
+                                         Argument{"expand", &RandomRotation::expand},
+                                         Argument{"center", &RandomRotation::center},
+                                         Argument{"fill", &RandomRotation::fill}};
+
+  static void check(const RandomRotation& step, StepChecker& check) {
+    check.range("degrees", bounds_of(step.degrees), -kMaxDegrees, kMaxDegrees);
+    check_centre(step.center, check);
+    check.warp(step.interpolation, step.fill);
+    if (step.expand) check.size.reset();
+  }
+
+  static void draw(const RandomRotation& step, ViewPlanner& view) {
+    Rng rng = view.fork();
+    rotate_view(view, uniform_float(rng, bounds_of(step.degrees)), step.interpolation, step.fill,
+                step.expand, step.center);
+  }
+};
+
+}  // namespace pinfeed::vision::detail
