@@ -53,7 +53,7 @@ def translate(loader: DataLoader[Any]) -> NativeFolder:
         folder = folder.dataset
     _check_folder(folder)
     check_native_arguments(loader)
-    transform = _translate_transform(folder.transform)
+    transform = translate_transform(folder.transform)
     samples = list(folder.samples)
     for indices in reversed(subsets):
         samples = [samples[index] for index in indices]
@@ -97,7 +97,8 @@ def _require(holds: object, step: object, reason: str) -> None:
         _refuse(f"{step!r} cannot be matched exactly, since {reason}")
 
 
-def _translate_transform(transform: Any) -> vision.Transform:
+def translate_transform(transform: Any, exact: bool = True) -> vision.Transform:
+    """Raises NoNativePath. Without `exact`, steps that differ in their last bits pass too."""
     steps: list[vision.Step] = []
     stage = "pillow"
     for step in _flatten(transform):
