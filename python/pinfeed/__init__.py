@@ -35,11 +35,13 @@ from pinfeed._datasets import (
     weighted_sampler,
 )
 from pinfeed._loader import Loader
+from pinfeed._tuning import BenchResult, TuneResult, bench, tune
 
 __version__ = _version
 
 # Without the names that need PyTorch, so that `import *` works without it.
 __all__ = [
+    "BenchResult",
     "CudaError",
     "Dataset",
     "Error",
@@ -50,7 +52,9 @@ __all__ = [
     "Sampler",
     "SharedMemoryError",
     "Tensor",
+    "TuneResult",
     "WorkerError",
+    "bench",
     "bucketed_sampler",
     "concatenate",
     "cuda_device_count",
@@ -64,6 +68,7 @@ __all__ = [
     "random_split",
     "subset",
     "tar_members",
+    "tune",
     "vision",
     "weighted_sampler",
 ]

@@ -33,6 +33,8 @@ class Opening(NamedTuple):
     is_empty: bool
     # The epoch that the data set would have been given by a hook that runs too late, or never.
     dataset_epoch: int | None
+    # How many ranks should each get their own samples.
+    shares: int
 
 
 def _frames() -> Iterator[FrameType]:
@@ -157,12 +159,13 @@ def opening(loader: object, loaded: Mapping[str, Any] | None) -> Opening | None:
     epoch, is_first = loop.epoch_progress.current.processed, method == "setup_data"
     unloaded = _take_unloaded_state(loop, loader) if is_first and loaded is None else None
     note = (loaded or unloaded or {}).get(_KEY)
+    shares = (loop.trainer.distributed_sampler_kwargs or {}).get("num_replicas", 1)
     if note is None or not is_first:
-        return Opening(epoch, is_first, None, False, None)
+        return Opening(epoch, is_first, None, False, None, shares)
     restarts = note["restarts"] or loop.trainer.max_steps != -1
     is_empty = note["is_over"] and restarts and not note["starts_anew"]
     dataset_epoch = note["epoch"] if note["moves_dataset"] else None
-    return Opening(note["epoch"], True, unloaded, is_empty, dataset_epoch)
+    return Opening(note["epoch"], True, unloaded, is_empty, dataset_epoch, shares)
 
 
 def _take_unloaded_state(loop: Any, loader: object) -> Mapping[str, Any] | None:

@@ -78,9 +78,14 @@ class Resize(Step):
 
     def _native(self) -> _core.Step:
         size = _numbers(self.size)
-        rest = {"interpolation": _filter_name(self.interpolation), "as_pillow_13": self.as_pillow_13}
+        rest = {
+            "interpolation": _filter_name(self.interpolation),
+            "as_pillow_13": self.as_pillow_13,
+        }
         if len(size) == 1:
-            return _core.Step("Resize", short_side=size[0], max_long_side=self.max_size or 0, **rest)
+            return _core.Step(
+                "Resize", short_side=size[0], max_long_side=self.max_size or 0, **rest
+            )
         if self.max_size is not None:
             raise ValueError("Resize takes max_size only with a size of one number.")
         return _core.Step("ResizeTo", size=size, **rest)

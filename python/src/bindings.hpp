@@ -12,6 +12,7 @@
 
 #include <pinfeed/dtype.hpp>
 #include <pinfeed/options.hpp>
+#include <pinfeed/sampler.hpp>
 #include <pinfeed/stats.hpp>
 #include <pinfeed/tar_index.hpp>
 
@@ -23,6 +24,11 @@ namespace nb = nanobind;
 using nb::literals::operator""_a;  // NOLINT(misc-unused-using-decls)
 using WithoutGil = nb::call_guard<ReleasedGil>;
 
+/// A sampler that Python does not own, so that it can be dropped without the GIL.
+struct SamplerHandle {
+  std::shared_ptr<Sampler> sampler;
+};
+
 void bind_log(nb::module_& module);
 void bind_tensor(nb::module_& module);
 void bind_datasets(nb::module_& module);
@@ -30,6 +36,7 @@ void bind_vision(nb::module_& module);
 void bind_loader(nb::module_& module);
 void bind_workers(nb::module_& module);
 void bind_memory(nb::module_& module);
+void bind_tuning(nb::module_& module);
 
 /// The position of `value` in `names`. Raises ValueError, listing them, if it has none.
 int position_of(std::string_view setting, const std::string& value,
@@ -55,5 +62,6 @@ inline Stream stream_at(std::uintptr_t address) {
 /// Options with the keys of `settings` changed, which let Ctrl-C end a wait.
 LoaderOptions to_options(const nb::dict& settings);
 nb::dict to_dict(const LoaderStats& stats);
+LoaderStats to_stats(const nb::dict& figures);
 
 }  // namespace pinfeed::python

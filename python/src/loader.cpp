@@ -24,11 +24,6 @@ class GivenOrder final : public Sampler {
       std::make_shared<std::vector<std::size_t>>();
 };
 
-/// A sampler that Python does not own, so that it can be dropped without the GIL.
-struct SamplerHandle {
-  std::shared_ptr<Sampler> sampler;
-};
-
 struct NativeState {
   NativeState(const AnyDataset& dataset, const LoaderOptions& options) : loader(dataset, options) {}
 

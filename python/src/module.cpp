@@ -69,4 +69,5 @@ NB_MODULE(_core, module) {
   py::bind_loader(module);
   py::bind_workers(module);
   py::bind_memory(module);
+  py::bind_tuning(module);
 }

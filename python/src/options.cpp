@@ -99,4 +99,30 @@ nb::dict to_dict(const LoaderStats& stats) {
   return figures;
 }
 
+LoaderStats to_stats(const nb::dict& figures) {
+  const SettingsReader reader(figures);
+  LoaderStats stats;
+  reader.read("batches", stats.batches);
+  reader.read("samples", stats.samples);
+  reader.read("offloaded_samples", stats.offloaded_samples);
+  reader.read("rejected_samples", stats.rejected_samples);
+  for (const auto& [name, count] : detail::kDecodeCounts) {
+    reader.read(("decoded_" + std::string(name)).c_str(), stats.decoded.*count);
+  }
+  reader.read("worker_restarts", stats.worker_restarts);
+  reader.read("wait_seconds", stats.wait_seconds);
+  reader.read("worker_seconds", stats.worker_seconds);
+  reader.read("read_seconds", stats.read_seconds);
+  reader.read("decode_seconds", stats.decode_seconds);
+  reader.read("transform_seconds", stats.transform_seconds);
+  reader.read("copy_seconds", stats.copy_seconds);
+  reader.read("device_stage_seconds", stats.device_stage_seconds);
+  reader.read("copied_bytes", stats.copied_bytes);
+  reader.read("workers", stats.workers);
+  reader.read("active_workers", stats.active_workers);
+  reader.read("ring_bytes", stats.ring_bytes);
+  reader.read("ring_is_pinned", stats.ring_is_pinned);
+  return stats;
+}
+
 }  // namespace pinfeed::python

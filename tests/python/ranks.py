@@ -1,24 +1,30 @@
 """One launch of two ranks runs all of a file's scenarios, since their imports take so long."""
 
+import logging
 import os
 import socket
 import subprocess
 import sys
 import tempfile
 import traceback
+from contextlib import contextmanager
 from pathlib import Path
 
 import torch
 
-OFFLINE = {"HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1", "CUDA_VISIBLE_DEVICES": ""}
+OFFLINE = {"HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
 
 
 def launch(script, folder, is_thorough, starts_its_own_ranks=False):
-    """The output of rank 0, in which each scenario that passed on both ranks has a line."""
+    """The ranks' output, in which each scenario that passed on both has a line."""
     with socket.create_server(("127.0.0.1", 0)) as server:
         port = server.getsockname()[1]
-    environment = os.environ | OFFLINE | {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
-    environment |= {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(port)}
+    environment = os.environ | OFFLINE | {"CUDA_VISIBLE_DEVICES": "", "OMP_NUM_THREADS": "1"}
+    environment |= {
+        "GLOO_SOCKET_IFNAME": "lo",
+        "MASTER_ADDR": "127.0.0.1",
+        "MASTER_PORT": str(port),
+    }
     command = [sys.executable, script, folder, *(["thorough"] if is_thorough else [])]
     variables = [{}]
     if not starts_its_own_ranks:
@@ -35,6 +41,17 @@ def launch(script, folder, is_thorough, starts_its_own_ranks=False):
                 rank.kill()
         log.seek(0)
         return log.read()
+
+
+@contextmanager
+def messages():
+    texts, handler = [], logging.Handler()
+    handler.emit = lambda record: texts.append(record.getMessage())
+    logging.getLogger("pinfeed").addHandler(handler)
+    try:
+        yield texts
+    finally:
+        logging.getLogger("pinfeed").removeHandler(handler)
 
 
 def gather(value):

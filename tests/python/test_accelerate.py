@@ -1,8 +1,6 @@
 """Accelerate and the Hugging Face Trainer. Run as a program, this file is the two ranks' script."""
 
-import logging
 import random
-from contextlib import contextmanager
 
 import datasets.distributed
 import numpy as np
@@ -13,17 +11,6 @@ from support import Made, assert_same, draws, seed_all
 from torch.utils.data import DistributedSampler, IterableDataset
 
 import pinfeed
-
-
-@contextmanager
-def messages():
-    texts, handler = [], logging.Handler()
-    handler.emit = lambda record: texts.append(record.getMessage())
-    logging.getLogger("pinfeed").addHandler(handler)
-    try:
-        yield texts
-    finally:
-        logging.getLogger("pinfeed").removeHandler(handler)
 
 
 def new_accelerator(seed=0, **options):
@@ -122,7 +109,7 @@ def streams_are_shared_and_resume(folder, is_thorough):
         lambda _: pinfeed.DataLoader(stream(), 3, num_workers=1),
         lambda _: pinfeed.DataLoader(Shuffled(range(24)), 3),
     ):
-        with messages() as said:
+        with ranks.messages() as said:
             assert_it_shares_and_resumes(make_loader, folder, is_thorough)
         assert not any("exact" in text for text in said)
 
@@ -145,7 +132,7 @@ def nothing_is_sharded_twice(folder, is_thorough):
         assert_it_shares_and_resumes(make_loader, folder, is_thorough)
     accelerator = new_accelerator()
     for rows in (range(accelerator.process_index, 24, 2), range(24)):
-        with messages() as said:
+        with ranks.messages() as said:
             loader = pinfeed.accelerate.prepare(
                 accelerator, pinfeed.DataLoader(WithLength(rows), 3)
             )
@@ -174,7 +161,7 @@ def accelerates_own_prepare_is_warned_of(folder, is_thorough):
     from accelerate.data_loader import skip_first_batches
 
     accelerator = new_accelerator()
-    with messages() as said:
+    with ranks.messages() as said:
         assert len(list(accelerator.prepare(pinfeed.DataLoader(range(8), 2)))) == 2
     assert len(said) == 1 and "pinfeed.accelerate.prepare" in said[0]
     loader = pinfeed.accelerate.prepare(accelerator, pinfeed.DataLoader(range(8), 2))

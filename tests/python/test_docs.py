@@ -1,7 +1,10 @@
 """Runs the pages' Python. Each page's blocks follow each other in one program."""
 
+import os
+
 import pytest
 import torch
+from ranks import OFFLINE
 from support import code_blocks, run_python
 
 
@@ -11,10 +14,14 @@ def folder(photos, tmp_path):
     return tmp_path
 
 
-@pytest.mark.parametrize("page", ["python.md", "from-pytorch.md"])
+@pytest.mark.parametrize(
+    "page", ["python.md", "from-pytorch.md", "lightning.md", "hugging-face.md"]
+)
 def test_every_block_runs(page, folder):
     blocks = [block for block in code_blocks(page, "python") if "allocator()" not in block]
-    assert run_python("".join(blocks) + "print('ran')", cwd=folder).endswith("ran\n")
+    assert run_python(
+        "".join(blocks) + "print('ran')", cwd=folder, env=os.environ | OFFLINE
+    ).endswith("ran\n")
 
 
 def test_the_allocators_block_runs_or_says_that_there_is_no_gpu():

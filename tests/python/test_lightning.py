@@ -211,6 +211,12 @@ def a_stream_resumes_from_each_ranks_own_place(folder, is_thorough):
     assert_each_sample_comes_once_an_epoch(run, 24)
 
 
+def a_stream_that_every_rank_reads_whole_is_warned_of(folder, is_thorough):
+    with ranks.messages() as said:
+        fit(lambda: pinfeed.DataLoader(Split(6), 3), 0, **TWO_RANKS)
+    assert ["same batches" in text for text in sum(ranks.gather(said), [])] == [True]
+
+
 def samplers_that_lightning_wraps_resume(folder, is_thorough):
     def ours():
         sampler = pinfeed.weighted_sampler([1, 2] * 6, replacement=False)
@@ -255,6 +261,7 @@ SCENARIOS = [
     a_loader_made_before_the_ranks_start_reads_its_share,
     a_python_data_set_resumes_with_each_ranks_draws,
     a_stream_resumes_from_each_ranks_own_place,
+    a_stream_that_every_rank_reads_whole_is_warned_of,
     samplers_that_lightning_wraps_resume,
     options_survive_the_rebuilding_of_the_loader,
 ]

@@ -9,6 +9,7 @@ import signal
 import tarfile
 
 import datasets
+import numpy as np
 import pytest
 import torch
 import webdataset
@@ -18,11 +19,18 @@ from torch.utils.data import IterableDataset, get_worker_info
 from torchdata.stateful_dataloader import sampler as torchdata_samplers
 
 import pinfeed
+from pinfeed._torch.seeding import numpy_state
 
 INLINE, WORKERS = {}, {"num_workers": 2}
 PERSISTENT = WORKERS | {"persistent_workers": True}
 every_mode = pytest.mark.parametrize(
     "arguments", [INLINE, WORKERS, PERSISTENT], ids=["inline", "workers", "persistent"]
+)
+# Forking workers for each epoch is most of these tests' time.
+every_mode_if_slow = pytest.mark.parametrize(
+    "arguments",
+    [INLINE, pytest.param(WORKERS, marks=pytest.mark.slow), PERSISTENT],
+    ids=["inline", "workers", "persistent"],
 )
 
 
@@ -241,7 +249,7 @@ class IgnoresItsState(KeepsItsStart):
 HONEST = [InItsIterator, InBoth, ItsOwnIterator, KeepsItsStart]
 
 
-@every_mode
+@every_mode_if_slow
 @pytest.mark.parametrize("kind", HONEST)
 def test_every_way_of_keeping_a_state_resumes_without_a_replay(kind, arguments, request, caplog):
     run = assert_it_resumes(lambda: pinfeed.DataLoader(kind(), 4, **arguments), request, caplog)
@@ -352,7 +360,7 @@ class CountsItsReads(Made):
         self.reads = state["reads"]
 
 
-@every_mode
+@every_mode_if_slow
 def test_a_map_style_data_set_gets_its_state_back(arguments, request, caplog):
     assert_it_resumes(
         lambda: pinfeed.DataLoader(CountsItsReads(), 4, True, **arguments), request, caplog
@@ -379,6 +387,13 @@ def test_pytorchs_and_torchdatas_samplers_resume_at_every_moment(make_sampler, r
 
     run = assert_it_resumes(make_loader, request, caplog)
     assert_each_epoch_is_whole([batch[0] for batch in run], 24)
+
+
+@pytest.mark.parametrize("gaussians", [0, 1])
+def test_the_quick_copy_of_numpys_state_equals_numpys_own(gaussians):
+    seed_all(0)
+    np.random.rand(700), np.random.randn(gaussians)
+    np.testing.assert_equal(numpy_state(), np.random.get_state(legacy=False))
 
 
 def test_a_streams_state_of_version_1_goes_on_from_the_streams_own(caplog):

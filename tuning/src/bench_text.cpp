@@ -14,7 +14,7 @@ std::string report_line(const char* label, const std::string& text) {
   return fmt::format("{:<17}{}\n", label, text);
 }
 
-std::string stage_lines(const LoaderStats& stats) {
+std::string stage_lines(const LoaderStats& stats, bool is_python) {
   const double other =
       stats.worker_seconds - stats.read_seconds - stats.decode_seconds - stats.transform_seconds;
   const auto batches = static_cast<double>(std::max<std::size_t>(stats.batches, 1));
@@ -25,10 +25,11 @@ std::string stage_lines(const LoaderStats& stats) {
     text += fmt::format("{:<17}{:>10.3f}{:>7}\n", name, 1e3 * seconds / batches,
                         detail::percent_text(seconds / lanes / stats.elapsed_seconds));
   };
-  add("workers: read", stats.read_seconds, workers);
-  add("  decode", stats.decode_seconds, workers);
-  add("  transform", stats.transform_seconds, workers);
-  add(stats.read_seconds > 0 ? "  other" : "workers", other, workers);
+  add(is_python ? "fetch, blocked" : "workers: read", stats.read_seconds, workers);
+  add(is_python ? "fetch, running" : "  decode", stats.decode_seconds, workers);
+  add(is_python ? "collate" : "  transform", stats.transform_seconds, workers);
+  const char* const rest = stats.read_seconds > 0 ? "  other" : "workers";
+  add(is_python ? "hand over" : rest, other, workers);
   add("copy to the GPU", stats.copy_seconds, 1);
   add("device stage", stats.device_stage_seconds, 1);
   add("wait", stats.wait_seconds, 1);
@@ -53,6 +54,10 @@ std::string gpu_lines(const GpuUse& gpu) {
 }  // namespace
 
 std::string to_text(const BenchResult& result) {
+  return detail::text_for(result, detail::Audience::general);
+}
+
+std::string detail::text_for(const BenchResult& result, Audience audience) {
   const LoaderStats& stats = result.stats;
   std::string text =
       report_line("samples/s", fmt::format("{} ({} samples in {:.2f} s)",
@@ -83,7 +88,8 @@ std::string to_text(const BenchResult& result) {
     text += report_line("skipped", fmt::format("{} samples", stats.skipped_samples));
   }
   if (result.gpu) text += gpu_lines(*result.gpu);
-  return text + stage_lines(stats) + '\n' + result.verdict;
+  return text + stage_lines(stats, audience == Audience::python_dataset) + '\n' +
+         (audience == Audience::general ? result.verdict : verdict_for(result, audience));
 }
 
 }  // namespace pinfeed

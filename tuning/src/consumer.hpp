@@ -2,12 +2,10 @@
 
 #include <array>
 #include <cstddef>
-#include <functional>
 #include <memory>
-#include <utility>
 
-#include <pinfeed/batch.hpp>
 #include <pinfeed/detail/gpu.hpp>
+#include <pinfeed/detail/timed_loader.hpp>
 
 namespace pinfeed::detail {
 
@@ -16,11 +14,11 @@ namespace pinfeed::detail {
 class PacedConsumer {
  public:
   /// Starts CUDA, if `device` is a GPU.
-  PacedConsumer(Device device, Stream stream, std::function<void(const Batch&)> step)
-      : gpu_(device.is_cuda() ? gpu(device) : nullptr), stream_(stream), step_(std::move(step)) {}
+  PacedConsumer(Device device, Stream stream)
+      : gpu_(device.is_cuda() ? gpu(device) : nullptr), stream_(stream) {}
 
-  void use(const Batch& batch) {
-    if (step_) step_(batch);
+  void use(TimedLoader& loader) {
+    loader.step();
     if (!gpu_) return;
     Event& oldest = step_ends_[steps_++ % step_ends_.size()];
     if (oldest) {
@@ -39,7 +37,6 @@ class PacedConsumer {
  private:
   std::shared_ptr<Gpu> gpu_;
   Stream stream_;
-  std::function<void(const Batch&)> step_;
   std::array<Event, 3> step_ends_;
   std::size_t steps_ = 0;
 };

@@ -6,10 +6,10 @@
 #include <cmath>
 #include <utility>
 
-#include <pinfeed/data_loader.hpp>
 #include <pinfeed/detail/host_limits.hpp>
 
 #include "consumer.hpp"
+#include "core_loader.hpp"
 #include "gpu_watcher.hpp"
 #include "long_epoch.hpp"
 #include "verdict.hpp"
@@ -71,21 +71,20 @@ class Trial {
   Trial(const LoaderOptions& options, const BenchOptions& how)
       : how_(checked_bench_options(how)),
         device_(Device::choose(options.device)),
-        consumer_(device_, options.stream, how.step) {
+        consumer_(device_, options.stream) {
     gpu_status(device_);  // NVML is slow to start, which is no part of the measurement
   }
 
-  template <class Data>
-  BenchResult run(Data data, LoaderOptions options, std::optional<double> step_speed) {
+  BenchResult run(const MakeTimedLoader& make, LoaderOptions options,
+                  std::optional<double> step_speed) {
     options.device = device_.name();
     BenchResult result{.usable_cpus = cpu_limits().usable(), .step_samples_per_second = step_speed};
     construction_ = {};
-    loader_.emplace(std::move(data), options);
+    loader_ = make(options);
     result.options = loader_->options();
-    is_stream_ = std::is_same_v<Data, StreamDataset>;
     time(result);
     result.first_batch_seconds = first_batch_seconds_.value_or(0);
-    if (how_.step && !step_speed) result.step_samples_per_second = time_step_alone();
+    if (loader_->has_step() && !step_speed) result.step_samples_per_second = time_step_alone();
     result.verdict = verdict_on(result);
     return result;
   }
@@ -93,15 +92,15 @@ class Trial {
  private:
   void start_epoch(std::int64_t number) {
     epoch_number_ = number;
-    epoch_ = loader_->epoch(number);
+    loader_->start_epoch(number);
   }
 
-  void use(const Batch& batch) {
+  void use_batch() {
     if (!first_batch_seconds_) {
       consumer_.finish();
       first_batch_seconds_ = construction_.seconds();
     }
-    consumer_.use(batch);
+    consumer_.use(*loader_);
   }
 
   [[noreturn]] static void refuse_empty_epoch() {
@@ -110,22 +109,10 @@ class Trial {
         "drop_last off.");
   }
 
-  Batch next_batch() {
-    std::optional<Batch> batch = epoch_->next();
-    if (!batch) {
-      start_epoch(epoch_number_ + 1);
-      batch = epoch_->next();
-    }
-    if (!batch) refuse_empty_epoch();
-    return std::move(*batch);
-  }
-
-  /// At least as many batches as the loader can have ready.
-  std::size_t lookahead() const {
-    const LoaderOptions& options = loader_->options();
-    const auto workers = static_cast<std::size_t>(options.num_workers.value_or(0));
-    if (workers == 0) return 0;
-    return 2 * options.prefetch_batches + (is_stream_ ? 2 * workers : workers / options.batch_size);
+  void next_batch() {
+    if (loader_->next()) return;
+    start_epoch(epoch_number_ + 1);
+    if (!loader_->next()) refuse_empty_epoch();
   }
 
   /// Goes on until what piled up during the first, slow steps is used up. True if the loader then
@@ -134,17 +121,19 @@ class Trial {
     // Whole epochs are timed from number 0, so nothing prefetched for a later one is of use to
     // them.
     start_epoch(how_.epochs > 0 ? 1 : 0);
-    use(next_batch());
+    next_batch();
+    use_batch();
     const Stopwatch clock;
     for (std::size_t batches = 1;; ++batches) {
       const Stopwatch wait;
-      const Batch batch = next_batch();
+      next_batch();
       const double waited = wait.seconds();
-      consumer_.use(batch);
-      // A stream's workers each make a whole batch, so one wait says nothing about the others.
-      const bool is_drained =
-          !is_stream_ && waited >= std::max(kCertainWaitSeconds, wait.seconds() / 2);
-      if (clock.seconds() >= how_.warm_up.count() && (is_drained || batches > 2 * lookahead())) {
+      use_batch();
+      // Where each worker makes a whole batch, one wait says nothing about the others.
+      const bool is_drained = !loader_->has_one_worker_a_batch() &&
+                              waited >= std::max(kCertainWaitSeconds, wait.seconds() / 2);
+      if (clock.seconds() >= how_.warm_up.count() &&
+          (is_drained || batches > 2 * loader_->lookahead())) {
         return is_drained;
       }
     }
@@ -159,7 +148,8 @@ class Trial {
     if (how_.epochs > 0) {
       run_epochs();
     } else {
-      run_for_duration(clock, std::max(kLeastTimedBatches, is_drained ? 0 : 4 * lookahead()));
+      run_for_duration(clock,
+                       std::max(kLeastTimedBatches, is_drained ? 0 : 4 * loader_->lookahead()));
     }
     consumer_.finish();
     const double seconds = clock.seconds();
@@ -170,7 +160,8 @@ class Trial {
 
   void run_for_duration(const Stopwatch& clock, std::size_t least_batches) {
     for (std::size_t batches = 1;; ++batches) {
-      consumer_.use(next_batch());
+      next_batch();
+      use_batch();
       const double done =
           std::min(clock.seconds() / how_.duration.count(),
                    static_cast<double>(batches) / static_cast<double>(least_batches));
@@ -182,10 +173,11 @@ class Trial {
   void run_epochs() {
     for (std::int64_t number = 0; number < how_.epochs; ++number) {
       start_epoch(number);
-      const double batch_share = is_stream_ ? 0 : 1 / static_cast<double>(loader_->size());
+      const std::size_t batches = loader_->batches_in_epoch();
+      const double batch_share = batches == 0 ? 0 : 1 / static_cast<double>(batches);
       auto done = static_cast<double>(number);
-      for (const Batch& batch : *epoch_) {
-        use(batch);
+      while (loader_->next()) {
+        use_batch();
         done += batch_share;
         if (how_.on_progress)
           how_.on_progress(std::min(done / static_cast<double>(how_.epochs), 1.0));
@@ -196,20 +188,19 @@ class Trial {
   /// With the loader gone, so that it takes neither cores nor GPU time.
   double time_step_alone() {
     start_epoch(epoch_number_ + 1);
-    const Batch batch = next_batch();
-    consumer_.use(batch);
+    next_batch();
+    use_batch();
     consumer_.finish();
-    epoch_.reset();
-    loader_.reset();
-    consumer_.use(batch);
+    loader_->close();
+    use_batch();
     consumer_.finish();
 
     const Stopwatch clock;
     const double seconds = std::min(how_.duration.count(), kMostStepAloneSeconds);
     std::size_t steps = 0;
-    for (; steps < kLeastTimedBatches || clock.seconds() < seconds; ++steps) consumer_.use(batch);
+    for (; steps < kLeastTimedBatches || clock.seconds() < seconds; ++steps) use_batch();
     consumer_.finish();
-    return static_cast<double>(steps * batch.size()) / clock.seconds();
+    return static_cast<double>(steps * loader_->samples_in_hand()) / clock.seconds();
   }
 
   const BenchOptions& how_;
@@ -217,13 +208,23 @@ class Trial {
   PacedConsumer consumer_;
   Stopwatch construction_;
   std::optional<double> first_batch_seconds_;
-  std::optional<DataLoader> loader_;
-  std::optional<Epoch> epoch_;
+  std::unique_ptr<TimedLoader> loader_;
   std::int64_t epoch_number_ = 0;
-  bool is_stream_ = false;
 };
 
+template <class Data>
+MakeTimedLoader maker_of(Data& data, const BenchOptions& how) {
+  return [&](const LoaderOptions& options) {
+    return std::make_unique<CoreLoader>(std::move(data), options, how.step);
+  };
+}
+
 }  // namespace
+
+BenchResult bench_loader(const MakeTimedLoader& make, const LoaderOptions& options,
+                         const BenchOptions& how, std::optional<double> step_speed) {
+  return Trial(options, how).run(make, options, step_speed);
+}
 
 BenchResult run_trial(AnyDataset dataset, const LoaderOptions& options, const BenchOptions& how,
                       std::optional<double> step_speed) {
@@ -235,7 +236,7 @@ BenchResult run_trial(AnyDataset dataset, const LoaderOptions& options, const Be
                                                        : options.shuffle ? shuffled_sampler()
                                                                          : sequential_sampler());
   }
-  BenchResult result = Trial(options, how).run(std::move(dataset), timed, step_speed);
+  BenchResult result = bench_loader(maker_of(dataset, how), timed, how, step_speed);
   result.options.shuffle = options.shuffle;
   result.options.sampler = options.sampler;
   return result;
@@ -243,7 +244,7 @@ BenchResult run_trial(AnyDataset dataset, const LoaderOptions& options, const Be
 
 BenchResult run_trial(StreamDataset stream, const LoaderOptions& options, const BenchOptions& how,
                       std::optional<double> step_speed) {
-  return Trial(options, how).run(std::move(stream), options, step_speed);
+  return bench_loader(maker_of(stream, how), options, how, step_speed);
 }
 
 }  // namespace pinfeed::detail

@@ -8,6 +8,7 @@
 #include <pinfeed/out_of_memory_error.hpp>
 
 #include <pinfeed/detail/settings.hpp>
+#include <pinfeed/detail/timed_loader.hpp>
 #include "ranking.hpp"
 #include "trial.hpp"
 
@@ -53,21 +54,23 @@ LoaderOptions with_settings_of(const TuneRow& row, LoaderOptions options) {
   return options;
 }
 
-template <class Data>
+using RunTrial = std::function<BenchResult(const LoaderOptions&, const BenchOptions&,
+                                           std::optional<double> step_speed)>;
+
 class Tuner {
  public:
-  Tuner(const Data& data, LoaderOptions options, const TuneOptions& how)
-      : data_(data), options_(std::move(options)), how_(how) {
+  Tuner(RunTrial run_trial, LoaderOptions options, const TuneOptions& how)
+      : run_trial_(std::move(run_trial)), options_(std::move(options)), how_(how) {
     if (how.rounds < 1)
       throw Error(fmt::format("rounds is {}. It must be at least 1.", how.rounds));
-    options_.trace_file.clear();
   }
 
-  TuneResult run() {
+  TuneResult run(const std::function<bool(Device)>& has_gpu_decode) {
+    const LoaderOptions given = options_;
+    options_.trace_file.clear();
     const Device device = Device::choose(options_.device);
     options_.device = device.name();
-    TuneResult result{rows_to_try(
-        how_, device, device.is_cuda() && can_decode_on_gpu(data_, device, options_.batch_size))};
+    TuneResult result{rows_to_try(how_, device, device.is_cuda() && has_gpu_decode(device))};
     total_ = result.rows.size();
     // The first pass over the files fills the page cache, which would count against the first row.
     TuneRow discarded;
@@ -83,6 +86,7 @@ class Tuner {
       std::rethrow_exception(out_of_memory_);
     }
     detail::rank_rows(result);
+    result.options = with_settings_of(result.rows[result.recommended], given);
     return result;
   }
 
@@ -95,9 +99,8 @@ class Tuner {
 
   void measure(TuneRow& row) {
     try {
-      row.trials.push_back(detail::run_trial(data_, with_settings_of(row, options_),
-                                             {how_.step, how_.duration, how_.warm_up},
-                                             step_speed_));
+      row.trials.push_back(run_trial_(with_settings_of(row, options_),
+                                      {how_.step, how_.duration, how_.warm_up}, step_speed_));
       step_speed_ = row.trials.back().step_samples_per_second;
       std::ranges::sort(row.trials, {}, &BenchResult::samples_per_second);
     } catch (const OutOfMemoryError& error) {
@@ -107,7 +110,7 @@ class Tuner {
     }
   }
 
-  const Data& data_;
+  RunTrial run_trial_;
   LoaderOptions options_;
   const TuneOptions& how_;
   std::optional<double> step_speed_;
@@ -118,12 +121,25 @@ class Tuner {
 
 template <class Data>
 TuneResult tune_data(const Data& data, const LoaderOptions& options, const TuneOptions& how) {
-  TuneResult result = Tuner(data, options, how).run();
-  result.options = with_settings_of(result.rows[result.recommended], options);
-  return result;
+  const auto run_trial = [&](const auto&... arguments) {
+    return detail::run_trial(data, arguments...);
+  };
+  return Tuner(run_trial, options, how).run([&](Device device) {
+    return can_decode_on_gpu(data, device, options.batch_size);
+  });
 }
 
 }  // namespace
+
+TuneResult detail::tune_loader(const MakeTimedLoader& make, const LoaderOptions& options,
+                               const TuneOptions& how) {
+  const auto run_trial = [&](LoaderOptions chosen, const BenchOptions& times,
+                             std::optional<double> step_speed) {
+    chosen.pin_memory = options.pin_memory;
+    return bench_loader(make, chosen, times, step_speed);
+  };
+  return Tuner(run_trial, options, how).run([](Device /*device*/) { return false; });
+}
 
 TuneResult tune(const AnyDataset& dataset, const LoaderOptions& options, const TuneOptions& how) {
   return tune_data(dataset, options, how);

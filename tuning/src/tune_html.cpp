@@ -126,6 +126,10 @@ std::string table_html(const TuneResult& result) {
 }  // namespace detail
 
 std::string to_html(const TuneResult& result, std::string_view title) {
+  return detail::html_for(result, title, detail::Audience::general);
+}
+
+std::string detail::html_for(const TuneResult& result, std::string_view title, Audience audience) {
   const BenchResult& best = result.rows.at(result.fastest).median();
   std::string page = fmt::format(
       "<!doctype html>\n<html lang=\"en\"><head><meta charset=\"utf-8\">\n"
@@ -134,7 +138,8 @@ std::string to_html(const TuneResult& result, std::string_view title) {
       "<p>Batches of {2} to {3}, on {4}.</p>\n<pre>{5}</pre>\n",
       detail::html_text(title), detail::kPageStyle, best.options.batch_size,
       detail::html_text(best.gpu ? best.gpu->name : best.options.device),
-      detail::counted(best.usable_cpus, "core"), detail::html_text(detail::tune_advice(result)));
+      detail::counted(best.usable_cpus, "core"),
+      detail::html_text(detail::tune_advice(result, audience)));
   page += "<h2>Throughput</h2>\n" +
           detail::plot_against_workers(result, "samples/s", [](const BenchResult& trial) {
             return trial.samples_per_second();

@@ -11,7 +11,11 @@ namespace pinfeed {
 namespace detail {
 namespace {
 
-std::string options_to_paste(const TuneRow& row) {
+std::string options_to_paste(const TuneRow& row, Audience audience) {
+  if (audience == Audience::native_data_loader || audience == Audience::python_dataset) {
+    return "  num_workers=" +
+           (row.num_workers.is_automatic() ? "\"auto\"" : setting_text(row.num_workers));
+  }
   if (row.num_workers.is_automatic()) {
     return "  Leave num_workers, pin_memory and decode at their defaults, which are automatic.";
   }
@@ -27,6 +31,7 @@ std::string options_to_paste(const TuneRow& row) {
     python += ", decode=\"" + decode + '"';
     flags += " --decode " + decode;
   }
+  if (audience == Audience::python_loader) return "  " + python;
   return fmt::format("  C++      {}\n  Python   {}\n  command  {}", cpp, python, flags);
 }
 
@@ -68,7 +73,7 @@ std::vector<std::vector<std::string>> tune_table(const TuneResult& result) {
   return table;
 }
 
-std::string tune_advice(const TuneResult& result) {
+std::string tune_advice(const TuneResult& result, Audience audience) {
   const TuneRow& row = result.rows.at(result.recommended);
   const double speed = row.median().samples_per_second();
   const double best = result.rows.at(result.fastest).median().samples_per_second();
@@ -77,12 +82,17 @@ std::string tune_advice(const TuneResult& result) {
           ? "the fastest"
           : percent_text(speed / best) + " of the fastest and within its noise";
   return fmt::format("Recommended, at {} samples/s, {}:\n{}\n{}", rate_text(speed), reason,
-                     options_to_paste(row), verdict_on(row.median(), Remedies::untuned));
+                     options_to_paste(row, audience),
+                     verdict_on(row.median(), Remedies::untuned, audience));
 }
 
 }  // namespace detail
 
 std::string to_text(const TuneResult& result) {
+  return detail::text_for(result, detail::Audience::general);
+}
+
+std::string detail::text_for(const TuneResult& result, Audience audience) {
   const auto table = detail::tune_table(result);
   std::vector<std::size_t> widths(table.front().size() - 1);
   for (const auto& cells : table) {
@@ -97,7 +107,7 @@ std::string to_text(const TuneResult& result) {
     text.erase(text.find_last_not_of(' ') + 1);
     text += '\n';
   }
-  return text + '\n' + detail::tune_advice(result);
+  return text + '\n' + detail::tune_advice(result, audience);
 }
 
 }  // namespace pinfeed

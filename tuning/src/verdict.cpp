@@ -28,7 +28,21 @@ struct Finding {
 };
 constexpr bool kTuned = true;
 
-Finding finding_on_busy_workers(const BenchResult& result) {
+bool is_data_loader(Audience audience) {
+  return audience == Audience::native_data_loader || audience == Audience::python_dataset;
+}
+
+Finding finding_on_python(const LoaderStats& stats, const std::string& cores) {
+  const bool collates = stats.transform_seconds > stats.decode_seconds;
+  const double seconds = collates ? stats.transform_seconds : stats.decode_seconds;
+  return {fmt::format("Limited by {} in Python on {}, {} of the workers' time",
+                      collates ? "collating" : "fetching", cores,
+                      percent_text(seconds / stats.worker_seconds)),
+          collates ? "use more cores, or a cheaper collate_fn"
+                   : "use more cores, or do less per sample"};
+}
+
+Finding finding_on_busy_workers(const BenchResult& result, Audience audience) {
   const LoaderStats& stats = result.stats;
   const std::string workers = counted(stats.workers, "worker");
   const std::string cores = counted(result.usable_cpus, "core");
@@ -43,19 +57,23 @@ Finding finding_on_busy_workers(const BenchResult& result) {
                         "only more cores help",
                         2 * stats.workers)};
   }
+  if (audience == Audience::python_dataset) return finding_on_python(stats, cores);
   if (stats.decode_seconds <= 0.25 * stats.worker_seconds) {
     return {fmt::format("Limited by the CPU, with {} busy on {}", workers, cores),
             "use more cores, or do less per sample"};
   }
   const std::string cause = "Limited by decoding on " + cores;
-  if (result.options.device == "cpu") return {cause, "use more cores, or a GPU with device=cuda"};
+  if (result.options.device == "cpu") {
+    return {cause, audience == Audience::general ? "use more cores, or a GPU with device=cuda"
+                                                 : "use more cores, or a GPU with device='cuda'"};
+  }
   if (result.options.decode == Decode::cpu) {
     return {cause, "set decode to auto, so that the GPU helps", kTuned};
   }
   return {cause, "use more cores, or store baseline JPEGs, which the GPU decodes"};
 }
 
-Finding finding_on_slow_loader(const BenchResult& result) {
+Finding finding_on_slow_loader(const BenchResult& result, Audience audience) {
   const LoaderStats& stats = result.stats;
   const double copying = share_of_run(stats, stats.copy_seconds);
   if (!stats.ring_is_pinned && copying > kWorthPinning) {
@@ -72,38 +90,43 @@ Finding finding_on_slow_loader(const BenchResult& result) {
   }
   const double working = share_of_run(stats, stats.worker_seconds) / stats.workers;
   const double staging = share_of_run(stats, stats.device_stage_seconds);
-  const std::size_t more_batches = 2 * result.options.prefetch_batches;
+  const std::string more_batches =
+      fmt::format("{} to {}", is_data_loader(audience) ? "prefetch_factor" : "prefetch_batches",
+                  2 * result.options.prefetch_batches);
   // Stages overlap on several streams, so their share may pass 1 and cannot be ranked with these.
   if (copying > kSaturated && copying > working) {
     return {fmt::format("Limited by the bus, at {:.1f} GB/s",
                         share_of_run(stats, static_cast<double>(stats.copied_bytes)) / 1e9),
             "send fewer bytes, as with a smaller dtype"};
   }
-  if (working > kSaturated) return finding_on_busy_workers(result);
+  if (working > kSaturated) return finding_on_busy_workers(result, audience);
   if (staging > kSaturated) {
-    return {
-        "Limited by the GPU's decoding and device stages",
-        fmt::format("raise prefetch_batches to {}, so that more of them overlap", more_batches)};
+    return {"Limited by the GPU's decoding and device stages",
+            fmt::format("raise {}, so that more of them overlap", more_batches)};
   }
   return {fmt::format("Limited by the hand-over of batches, with workers busy {} of the time",
                       percent_text(working)),
-          fmt::format("raise batch_size, or prefetch_batches to {}", more_batches)};
+          fmt::format("raise batch_size, or {}", more_batches)};
 }
 
-Finding finding_on_speed(const BenchResult& result) {
+Finding finding_on_speed(const BenchResult& result, Audience audience) {
   const std::optional<double> fed = result.fed_ratio();
-  if (!fed) return finding_on_slow_loader(result);
+  if (!fed) return finding_on_slow_loader(result, audience);
   const std::string speed = percent_text(std::min(*fed, 1.0));
   if (*fed >= kWellFed) {
     return {"The loader keeps up", fmt::format("the step runs at {} of its full speed", speed)};
   }
   // Waiting explains the loss, unless the step itself has become slower by more.
   if (result.wait_fraction() >= std::max(kNoticeableWait, (1 - *fed) / 3)) {
-    return finding_on_slow_loader(result);
+    return finding_on_slow_loader(result, audience);
   }
   const std::string start =
       fmt::format("The step hardly waits, but runs at {} of its full speed, and ", speed);
   if (result.stats.offloaded_samples > 0) {
+    if (is_data_loader(audience)) {
+      return {start + "decoding shares its GPU",
+              "if cores are idle, try pinfeed.Loader with decode='cpu'"};
+    }
     return {start + "decoding shares its GPU", "if cores are idle, set decode to cpu", kTuned};
   }
   if (result.stats.workers < result.usable_cpus) {
@@ -114,8 +137,8 @@ Finding finding_on_speed(const BenchResult& result) {
 
 }  // namespace
 
-std::string verdict_on(const BenchResult& result, Remedies remedies) {
-  const Finding finding = finding_on_speed(result);
+std::string verdict_on(const BenchResult& result, Remedies remedies, Audience audience) {
+  const Finding finding = finding_on_speed(result, audience);
   std::string verdict = finding.cause;
   if (remedies == Remedies::all || !finding.is_tuned) verdict += ": " + finding.remedy;
   verdict += '.';
@@ -124,6 +147,10 @@ std::string verdict_on(const BenchResult& result, Remedies remedies) {
         fmt::format(" The GPU was throttled: {}.", joined(result.gpu->throttle_reasons, ", "));
   }
   return verdict;
+}
+
+std::string verdict_for(const BenchResult& result, Audience audience) {
+  return verdict_on(result, Remedies::all, audience);
 }
 
 }  // namespace pinfeed::detail

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include <pinfeed/bench.hpp>
+#include <pinfeed/detail/timed_loader.hpp>
 
 namespace pinfeed::detail {
 
@@ -10,6 +10,7 @@ namespace pinfeed::detail {
 enum class Remedies { all, untuned };
 
 /// One line on the result's figures: what limits the speed, and the setting to change.
-std::string verdict_on(const BenchResult& result, Remedies remedies = Remedies::all);
+std::string verdict_on(const BenchResult& result, Remedies remedies = Remedies::all,
+                       Audience audience = Audience::general);
 
 }  // namespace pinfeed::detail

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include <pinfeed/tune.hpp>
+#include <pinfeed/detail/timed_loader.hpp>
 
 // How reports write their figures and settings.
 
@@ -24,7 +24,7 @@ std::string setting_text(Decode decode);
 
 /// The headings, and then the cells of each of the result's rows.
 std::vector<std::vector<std::string>> tune_table(const TuneResult& result);
-/// Which row to take and why, and its options for C++, Python and the command line.
-std::string tune_advice(const TuneResult& result);
+/// Which row to take and why, and its options as the audience would write them.
+std::string tune_advice(const TuneResult& result, Audience audience);
 
 }  // namespace pinfeed::detail

@@ -4,11 +4,9 @@ from __future__ import annotations
 
 import copy
 import sys
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
 from contextlib import suppress
 from functools import partial
-from itertools import islice
 from typing import Any, Literal, TypeVar, cast
 
 import torch
@@ -17,9 +15,8 @@ from torch.utils.data.dataloader import _BaseDataLoaderIter
 
 from pinfeed import _core, _lightning
 from pinfeed._log import logger
-from pinfeed._torch import order
+from pinfeed._torch import lightning_pass
 from pinfeed._torch.epochs import Epochs
-from pinfeed._torch.generators import GLOBAL_GENERATORS
 from pinfeed._torch.native_pass import as_given
 from pinfeed._torch.samplers import NativeSampler
 from pinfeed._torch.translation import check_native_arguments, translate
@@ -143,33 +140,8 @@ class DataLoader(torch_data.DataLoader[_Sample]):
         self._check_arguments()
         given, self.__given_state = self.__given_state, None
         if (opening := _lightning.opening(self, given)) is not None:
-            self._follow_lightning(opening)
-            if opening.is_empty:
-                return iter(())
-            if opening.is_first and self._pinfeed.loaded is not None:
-                batches = self._pinfeed.start(self)
-                return self._undisturbed(batches, GLOBAL_GENERATORS.capture())
+            return lightning_pass.start(self, self._pinfeed, opening)
         return self._pinfeed.start(self)
-
-    def _follow_lightning(self, opening: _lightning.Opening) -> None:
-        epochs = self._pinfeed
-        epochs.resources.history = deque(maxlen=_lightning.MOST_HELD_BACK)
-        if opening.state is not None:
-            epochs.load(self, _lightning.own_part(opening.state))
-        if opening.is_first:
-            for sampler in order.samplers_of(self).values():
-                if hasattr(sampler, "set_epoch"):
-                    sampler.set_epoch(opening.epoch)
-        if opening.dataset_epoch is not None:
-            self.dataset.set_epoch(opening.dataset_epoch)  # type: ignore[attr-defined]
-
-    def _undisturbed(self, batches: Iterator[Any], states: Mapping[str, str]) -> Iterator[Any]:
-        """A resuming Lightning opens its validation loaders once more, which draws seeds."""
-        while _lightning.is_setting_up(self) and (prefetched := list(islice(batches, 1))):
-            states = GLOBAL_GENERATORS.capture()
-            yield prefetched.pop()
-        GLOBAL_GENERATORS.restore(states)
-        yield from batches
 
     def _show_options(self, device: object, native: bool | None) -> None:
         """Lightning rebuilds a loader from its public attributes, then repeats those records."""

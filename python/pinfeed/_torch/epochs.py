@@ -97,6 +97,8 @@ class Epochs:
             # With workers, this copy of the data set may never have been opened.
             if is_inline_stream:
                 refuse_failed_snapshot(snapshot.failure)
+            elif snapshot.failure is not None and not is_stream(loader):
+                logger.warning("the data set's own state is not saved: %s", snapshot.failure)
         states = order.generators_of(loader).save()
         # Nobody knows yet what a sampler will draw from, and a stream may draw at any time.
         has_drawn = progress.base_seed >= 0 and (is_stream(loader) or "first" in progress.draws)

@@ -12,6 +12,8 @@ from typing import Any
 import numpy as np
 import torch
 
+from pinfeed._torch.seeding import numpy_state
+
 GLOBAL_NAMES = ("torch", "numpy", "python")
 
 
@@ -60,9 +62,7 @@ class Generators:
         states: dict[str, Any] = {
             name: each.get_state().numpy() for name, each in self._torch.items()
         }
-        return _Captured(
-            states | {"numpy": np.random.get_state(legacy=False), "python": random.getstate()}
-        )
+        return _Captured(states | {"numpy": numpy_state(), "python": random.getstate()})
 
     def save(self) -> dict[str, str]:
         return dict(self.capture())

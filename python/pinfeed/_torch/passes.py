@@ -7,7 +7,7 @@ import sys
 import time
 import warnings
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from functools import partial
 from typing import Any, TypeVar
 
@@ -233,7 +233,8 @@ class InlineStreamPass(InlinePass):
     def _make_batch(self) -> tuple[Any, int]:
         self._note_batch = partial(note_stream_batch, self._loader, self._progress, 0, None)
         try:
-            with self._draws():
+            is_plain = self._stream.batches > 0 and not self._progress.upcoming_draws
+            with nullcontext() if is_plain else self._draws():
                 batch, report = self._stream.make(self._loader.collate_fn, self._resources.watch)
         except EndOfStream:
             return END, 0

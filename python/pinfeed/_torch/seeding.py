@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import operator
 import random
 import struct
@@ -53,13 +54,12 @@ class BorrowedGenerators:
     def __init__(self) -> None:
         # Swapping NumPy's generator is far quicker than restoring its state.
         self._own_numpy = np.random.MT19937(0)
-        self._small_numpy = np.random.SFC64(0)
 
     def __enter__(self) -> None:
         self._python = random.getstate()
         self._torch = torch.default_generator.get_state()
         self._numpy = np.random.get_bit_generator()  # type: ignore[attr-defined,unused-ignore]
-        self._gaussian = self._kept_gaussian()
+        self._gaussian = kept_gaussian()
         np.random.set_bit_generator(self._own_numpy)  # type: ignore[attr-defined,unused-ignore]
 
     def __exit__(self, *exception: object) -> None:
@@ -70,13 +70,33 @@ class BorrowedGenerators:
         torch.default_generator.set_state(self._torch)
         random.setstate(self._python)
 
-    def _kept_gaussian(self) -> float | None:
-        """The second of a pair, which a swap drops."""
-        # Copying a twister's state would nearly double the cost of seeding a batch.
-        shared: Any = np.random.mtrand._rand
-        shared._bit_generator = self._small_numpy
-        try:
-            state = shared.get_state(legacy=False)
-        finally:
-            shared._bit_generator = self._numpy
-        return float(state["gauss"]) if state["has_gauss"] else None
+
+_SMALL_NUMPY = np.random.SFC64(0)
+_TWISTER_WORDS = 624
+
+
+def kept_gaussian() -> float | None:
+    """The second of a pair that NumPy's global generator holds, and that a swap drops."""
+    # Copying a twister's state would nearly double the cost of seeding a batch.
+    shared: Any = np.random.mtrand._rand
+    current, shared._bit_generator = shared._bit_generator, _SMALL_NUMPY
+    try:
+        state = shared.get_state(legacy=False)
+    finally:
+        shared._bit_generator = current
+    return float(state["gauss"]) if state["has_gauss"] else None
+
+
+def numpy_state() -> Any:
+    """np.random.get_state(legacy=False), which takes ten times as long, word by word."""
+    current = np.random.get_bit_generator()  # type: ignore[attr-defined,unused-ignore]
+    if type(current) is not np.random.MT19937:
+        return np.random.get_state(legacy=False)
+    raw = ctypes.string_at(current.ctypes.state_address, 4 * (_TWISTER_WORDS + 1))
+    words, gaussian = np.frombuffer(raw, np.uint32), kept_gaussian()
+    return {
+        "bit_generator": "MT19937",
+        "state": {"key": words[:-1], "pos": int(words[-1])},
+        "has_gauss": int(gaussian is not None),
+        "gauss": gaussian or 0.0,
+    }
