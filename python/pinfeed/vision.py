@@ -11,6 +11,7 @@ from typing import Any, Literal
 
 from pinfeed import _core
 from pinfeed._arguments import as_list
+from pinfeed._defer import defer
 
 __all__ = [
     "CenterCrop",
@@ -25,6 +26,7 @@ __all__ = [
     "Resize",
     "Step",
     "Transform",
+    "defer",
     "eval_transform",
     "train_transform",
 ]

@@ -66,6 +66,8 @@ NB_MODULE(_core, module) {
   py::bind_tensor(module);
   py::bind_datasets(module);
   py::bind_vision(module);
+  py::bind_planned_image(module);
+  py::bind_simulated_gpu(module);
   py::bind_loader(module);
   py::bind_workers(module);
   py::bind_memory(module);

@@ -4,6 +4,8 @@
 
 #include <pinfeed/error.hpp>
 
+#include "image_groups.hpp"
+#include "planned_image.hpp"
 #include "python_request.hpp"
 
 namespace pinfeed::python {
@@ -56,6 +58,24 @@ class Slot {
     }
   }
 
+  /// Once for a batch. The images of a group have equal formats.
+  void add_images(const std::vector<std::vector<const PlannedImage*>>& planned) {
+    std::vector<ImageGroup> groups;
+    for (const auto& images : planned) {
+      ImageGroup& group = groups.emplace_back();
+      group.formats = span_of(images.at(0)->formats);
+      for (const PlannedImage* image : images) {
+        group.images.push_back(
+            {span_of(image->file), image->plan, image->pixels, span_of(image->name)});
+      }
+    }
+    try {
+      store_images(groups, answer());
+    } catch (const detail::RunAbandoned&) {
+      give_up();
+    }
+  }
+
   void finish(const nb::bytes& message, std::size_t rows) {
     try {
       answer().finish({static_cast<const std::byte*>(message.data()), message.size()}, rows);
@@ -97,6 +117,7 @@ void PythonJob::start(int worker) {
 
 void PythonJob::run(detail::Run& run) {
   RequestAnswer answer(run);
+  if (answer.record().is_repair) return answer.repair();
   const nb::gil_scoped_acquire gil;
   const nb::object slot = nb::cast(Slot(&answer));
   try {
@@ -143,6 +164,7 @@ void bind_slot(nb::module_& module) {
       .def("get_all", &Slot::get_all)
       .def("failed_key", &Slot::failed_key)
       .def("add_block", &Slot::add_block)
+      .def("add_images", &Slot::add_images)
       .def("finish", &Slot::finish);
 }
 

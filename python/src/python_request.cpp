@@ -1,11 +1,14 @@
 #include "python_request.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <cstring>
 
 #include <pinfeed/error.hpp>
 
 #include "engine/recorder.hpp"
+#include "image_groups.hpp"
 
 namespace pinfeed::python {
 namespace {
@@ -17,6 +20,8 @@ RequestRecord& record_in(std::span<std::byte> fixed) {
   return *reinterpret_cast<RequestRecord*>(fixed.data());
 }
 
+}  // namespace
+
 std::span<std::byte> find_region(const detail::SlotMemory& memory, const SlotRegion& region) {
   if (region.in_arena) return memory.at(region.offset, region.size_bytes);
   if (region.offset > kFixedBytes || region.size_bytes > kFixedBytes - region.offset) {
@@ -27,8 +32,6 @@ std::span<std::byte> find_region(const detail::SlotMemory& memory, const SlotReg
   return memory.fixed.subspan(region.offset, region.size_bytes);
 }
 
-}  // namespace
-
 detail::RunOffer PythonRequest::write(detail::Ring& ring, std::size_t slot) {
   const detail::ArenaBlock block = ring.allocate(slot, order_.size());
   std::memcpy(block.bytes.data(), order_.data(), order_.size());
@@ -37,18 +40,33 @@ detail::RunOffer PythonRequest::write(detail::Ring& ring, std::size_t slot) {
   return {1, worker_};
 }
 
+std::vector<std::size_t> PythonRequest::review(const detail::SlotMemory& memory) {
+  const std::string_view damage = text_in(find_region(memory, record_in(memory.fixed).damage));
+  if (damage.empty()) return {};
+  throw SampleError(fmt::format(
+      "{}\n  This was found in {}, after the data set had returned the image. With "
+      "defer(transform, verify=True) the call itself raises, so that the data set can skip it.",
+      damage, describe(kWholeBatch)));
+}
+
+std::vector<std::size_t> PythonRequest::reject(const detail::SlotMemory& memory,
+                                               std::span<const detail::Rejection> rejections) {
+  RequestRecord& record = record_in(memory.fixed);
+  reject_images(memory, record.image_groups, rejections);
+  record.is_repair = true;
+  return {0};
+}
+
 detail::SlotContents PythonRequest::collect(const detail::SlotMemory& memory) {
   const RequestRecord record = record_in(memory.fixed);
-  const std::span<std::byte> message = find_region(memory, record.message);
-  message_.assign(reinterpret_cast<const char*>(message.data()), message.size());
+  message_ = text_in(find_region(memory, record.message));
 
   detail::SlotContents contents;
-  const std::span<std::byte> table = find_region(memory, record.blocks);
-  for (const SlotRegion& block : std::span(reinterpret_cast<const SlotRegion*>(table.data()),
-                                           table.size() / sizeof(SlotRegion))) {
+  for (const SlotRegion& block : array_in<SlotRegion>(find_region(memory, record.blocks))) {
     const auto size = static_cast<std::int64_t>(block.size_bytes);
     contents.dense.push_back({"", DType::uint8, {size}, find_region(memory, block)});
   }
+  collect_images(memory, record.image_groups, contents);
   contents.indices.resize(record.rows);
   contents.times = {record.time};
   return contents;
@@ -60,7 +78,12 @@ std::string PythonRequest::describe(std::int64_t item) const {
 }
 
 RequestAnswer::RequestAnswer(detail::Run& run)
-    : run_(run), record_(record_in(run.fixed())), start_ns_(detail::now_ns()) {
+    : run_(run),
+      record_(record_in(run.fixed())),
+      start_ns_(detail::now_ns()),
+      fixed_used_bytes_(record_.is_repair ? record_.fixed_used_bytes : sizeof(RequestRecord)) {
+  // A worker that died may have left its own.
+  if (!record_.is_repair) record_.image_groups = {};
   run.set_item(kWholeBatch);
 }
 
@@ -74,6 +97,20 @@ void RequestAnswer::finish(std::span<const std::byte> message, std::size_t rows)
   record_.blocks = store(std::as_bytes(std::span(blocks_)));
   record_.message = store(message);
   record_.rows = rows;
+  record_.fixed_used_bytes = fixed_used_bytes_;
+  note_time();
+}
+
+void RequestAnswer::repair() {
+  try {
+    repair_images(*this);
+  } catch (const SampleError& error) {
+    record_.damage = store(std::as_bytes(std::span(std::string_view(error.what()))));
+  }
+  note_time();
+}
+
+void RequestAnswer::note_time() {
   record_.time = {run_.worker(), start_ns_, detail::now_ns() - start_ns_, {}};
 }
 
@@ -94,6 +131,7 @@ SlotRegion RequestAnswer::store(std::span<const std::byte> bytes) {
 }
 
 std::span<std::byte> RequestAnswer::at(const SlotRegion& region) const {
+  if (region.size_bytes == 0) return {};
   return region.in_arena ? run_.at(region.offset, region.size_bytes)
                          : run_.fixed().subspan(region.offset, region.size_bytes);
 }

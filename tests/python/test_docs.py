@@ -24,6 +24,11 @@ def test_every_block_runs(page, folder):
     ).endswith("ran\n")
 
 
+def test_the_readmes_example_loads_the_photos(folder):
+    (block,) = code_blocks("../README.md", "python")
+    assert run_python(block, cwd=folder).startswith("torch.Size([21, 3, 224, 224])")
+
+
 def test_the_allocators_block_runs_or_says_that_there_is_no_gpu():
     (block,) = [block for block in code_blocks("python.md", "python") if "allocator()" in block]
     if torch.cuda.is_available():

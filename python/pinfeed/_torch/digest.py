@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 import torch
 
+from pinfeed._torch.handle import Handle
+
 # It is taken of every batch, so it looks only at a spread of each part.
 _MOST_NUMBERS = 512
 _MOST_ITEMS = 16
@@ -29,6 +31,8 @@ def _stride(size: int) -> int:
 
 
 def _pieces(value: Any, depth: int) -> Iterator[bytes]:
+    if type(value) is Handle:
+        value = value._marks()
     if isinstance(value, torch.Tensor) and _is_readable(value):
         value = _as_array(value)
     if isinstance(value, np.ndarray | np.generic):

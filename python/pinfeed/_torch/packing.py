@@ -14,6 +14,7 @@ from torch.nn.utils.rnn import PackedSequence
 from torch.utils.data._utils import collate as torch_collate
 
 from pinfeed import _core
+from pinfeed._torch import handle, handover
 from pinfeed._torch.delivery import TorchDelivery
 
 _SMALLEST_SHIPPED_ARRAY_BYTES = 16 << 10
@@ -42,6 +43,21 @@ def _as_packed(kind: type[PackedSequence], data: Any, sizes: list[int], *indices
     return kind._make((data, torch.tensor(sizes, dtype=torch.int64, device="cpu"), *indices))
 
 
+class _WithWarnings:
+    """Unpickles as the value, and has the consumer log what the deferred images warned of."""
+
+    def __init__(self, value: object) -> None:
+        self._value = value
+
+    def __reduce__(self) -> Any:
+        return _after_warnings, (self._value, handover.take_warnings())
+
+
+def _after_warnings(value: object, texts: list[str]) -> object:
+    handover.say_once(texts)
+    return value
+
+
 class Packer(pickle.Pickler):
     def __init__(self, slot: _core.Slot, stays_on_host: bool) -> None:
         self._buffer = io.BytesIO()
@@ -51,6 +67,8 @@ class Packer(pickle.Pickler):
         self._block_count = 0
         # By id. Holding the tensor keeps the id from being used again.
         self._stacked: dict[int, tuple[int, torch.Tensor]] = {}
+        self.images = handover.Handover(slot)
+        handover.current = None if stays_on_host else self.images
 
     def collate(self, samples: list[Any]) -> Any:
         """default_collate, which stacks straight into the ring."""
@@ -61,12 +79,15 @@ class Packer(pickle.Pickler):
 
     def pack(self, value: object) -> bytes:
         try:
-            self.dump(value)
+            self.dump(_WithWarnings(value))
+            self.images.store()
         finally:
             self._stacked.clear()
         return self._buffer.getvalue()
 
     def reducer_override(self, value: Any) -> Any:
+        if type(value) is handle.Handle:
+            return self._reduce_handle(value)
         if isinstance(value, torch.Tensor):
             return self._reduce_tensor(value)
         if isinstance(value, PackedSequence):
@@ -88,6 +109,8 @@ class Packer(pickle.Pickler):
         return self._block_count - 1, block
 
     def _stack(self, rows: Sequence[torch.Tensor], **options: Any) -> Any:
+        if handle.Handle in map(type, rows):
+            return torch.stack(tuple(rows))
         first = rows[0]
         if type(first) is not torch.Tensor or not _is_dense(first) or first.numel() == 0:
             return torch_collate.collate_tensor_fn(rows, **options)
@@ -95,6 +118,11 @@ class Packer(pickle.Pickler):
         stacked = torch.frombuffer(block, dtype=first.dtype).view(len(rows), *first.shape)
         self._stacked[id(stacked)] = number, stacked
         return torch.stack(tuple(rows), out=stacked)
+
+    def _reduce_handle(self, image: handle.Handle) -> Any:
+        if image._pixels is not None:
+            return self._reduce_tensor(image._pixels)
+        return Unpacker.images, (*self.images.place(image._parts), tuple(image._shape))
 
     def _reduce_tensor(self, tensor: torch.Tensor) -> Any:
         kind = type(tensor)
@@ -127,6 +155,7 @@ class Unpacker(pickle.Unpickler):
         super().__init__(io.BytesIO(message))
         self._blocks = blocks
         self._delivery = delivery
+        self._image_fields: dict[str, torch.Tensor] = {}
 
     def unpack(self) -> Any:
         try:
@@ -154,6 +183,16 @@ class Unpacker(pickle.Unpickler):
         storage = self._delivery.convert(self._blocks[number]).untyped_storage()
         tensor = torch.empty(0, dtype=dtype, device=device).set_(storage, 0, shape, strides)
         return tensor.requires_grad_() if requires_grad else tensor
+
+    def images(
+        self, runs: list[handover.Rows | torch.Tensor], is_shared: bool, shape: tuple[int, ...]
+    ) -> torch.Tensor:
+        if not self._image_fields:
+            convert = self._delivery.convert
+            self._image_fields = {
+                field.name: convert(field) for field in self._blocks if field.name
+            }
+        return handover.gather(runs, is_shared, self._image_fields).view(shape)
 
     def array(
         self, number: int, dtype: np.dtype[Any], shape: tuple[int, ...], order: _Order

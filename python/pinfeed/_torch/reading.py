@@ -19,14 +19,23 @@ def _reads_whole_batches(dataset: object) -> bool:
     return bool(getattr(dataset, "__getitems__", None))
 
 
+def _get(dataset: Any, key: Any) -> Any:
+    """A deferred transform that is given bytes cannot name the file. A worker's report does."""
+    try:
+        return dataset[key]
+    except _core.SampleError as error:
+        error.args = (f"sample {key!r:.200}: {error}",)
+        raise
+
+
 def read_samples(loader: DataLoader[Any], keys: Any, slot: _core.Slot | None = None) -> Any:
     """What collate_fn is given. A slot is told which sample is being read."""
     dataset: Any = loader.dataset
     if loader.batch_sampler is None:
-        return dataset[keys] if slot is None else slot.get(dataset, keys)
+        return _get(dataset, keys) if slot is None else slot.get(dataset, keys)
     if _reads_whole_batches(dataset):
         return dataset.__getitems__(keys)
-    return [dataset[key] for key in keys] if slot is None else slot.get_all(dataset, keys)
+    return [_get(dataset, key) for key in keys] if slot is None else slot.get_all(dataset, keys)
 
 
 def count_rows(loader: DataLoader[Any], samples: Any) -> int:

@@ -181,6 +181,7 @@ class Worker:
                 self._states.load_between_passes(loader.dataset, self._progress.workers[self._id])
                 self._progress.workers = []
             seeding.seed_generators(seed)
+            packer.images.keys = keys
             samples = watch.fetch(read_samples, loader, keys, slot)
             rows, batch = count_rows(loader, samples), watch.collate(collate, samples)
             if has_state(loader.dataset):

@@ -1,0 +1,165 @@
+"""defer where it gives finished tensors."""
+
+import copy
+import io
+import pickle
+
+import numpy as np
+import pytest
+import torch
+from deferring import FIXED, RANDOM, broken_jpeg, jpeg, load, with_pillow
+from PIL import Image, ImageFile, ImageOps, UnidentifiedImageError
+from support import Made, assert_same, run_python
+from torchvision import transforms
+
+import pinfeed
+from pinfeed import vision
+from pinfeed.vision import defer
+
+
+def loaded(path):
+    image = Image.open(path)
+    image.load()
+    return image
+
+
+def read_halfway(path):
+    file = io.BytesIO(path.read_bytes())
+    file.read(10)
+    return file
+
+
+INPUTS = {
+    "Path": lambda path: path,
+    "str": str,
+    "bytes": lambda path: path.read_bytes(),
+    "bytearray": lambda path: bytearray(path.read_bytes()),
+    "memoryview": lambda path: memoryview(path.read_bytes()),
+    "BytesIO": read_halfway,
+    "unloaded": lambda path: Image.open(io.BytesIO(path.read_bytes())),
+    "loaded": loaded,
+    "converted": lambda path: loaded(path).convert("RGBA"),
+    "array": lambda path: np.asarray(loaded(path)),
+    "strided array": lambda path: np.asfortranarray(loaded(path).convert("RGBA")),
+    "encoded array": lambda path: np.fromfile(path, np.uint8),
+    "encoded tensor": lambda path: torch.from_numpy(np.fromfile(path, np.uint8)),
+    "dict of bytes": lambda path: {"bytes": path.read_bytes(), "path": "elsewhere.jpg"},
+    "dict of a path": lambda path: {"bytes": None, "path": str(path)},
+}
+
+
+@pytest.mark.parametrize("kind", INPUTS)
+def test_every_kind_of_input_gives_torchvisions_bytes(kind, photos):
+    for path in (photos / "a/0.png", photos / "a/3.jpg"):
+        assert_same(defer(FIXED)(INPUTS[kind](path)), with_pillow(path))
+
+
+def test_an_open_file_and_a_grey_array_are_read(photos):
+    path = photos / "a/3.jpg"
+    with path.open("rb") as file:
+        assert_same(defer(FIXED)(file), with_pillow(path))
+    grey = loaded(path).convert("L")
+    assert_same(defer(FIXED)(np.asarray(grey)), FIXED(grey.convert("RGB")))
+
+
+def test_a_draft_and_an_edit_of_a_pillow_image_are_kept():
+    drafted, edited = Image.open(io.BytesIO(jpeg(0))), Image.open(io.BytesIO(jpeg(0)))
+    drafted.draft("RGB", (40, 32))
+    edited.paste((1, 2, 3), (0, 0, 50, 50))
+    for image in (drafted, edited):
+        assert_same(defer(FIXED)(image), FIXED(image))
+
+
+def test_hugging_faces_dict_is_turned_upright_as_its_own_decoding_does():
+    import datasets
+
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    file = jpeg(0, exif=exif)
+    stored = {"bytes": file, "path": None}
+    upright = FIXED(datasets.Image().decode_example(stored))
+    assert_same(upright, FIXED(ImageOps.exif_transpose(Image.open(io.BytesIO(file)))))
+    assert_same(defer(FIXED)(stored), upright)
+    assert_same(defer(FIXED)(file), with_pillow(io.BytesIO(file)))
+    for image in (file, loaded(io.BytesIO(file))):
+        assert_same(defer(FIXED, exif_orientation=True)(image), upright)
+
+
+def test_a_list_of_transforms_gives_a_list_of_views():
+    grey = transforms.Compose(
+        [transforms.Resize((8, 9)), transforms.Grayscale(), transforms.PILToTensor()]
+    )
+    own = vision.Transform([vision.CenterCrop(5)], "uint8", "nhwc")
+    image = loaded(io.BytesIO(jpeg(0)))
+    middle = torch.from_numpy(np.array(transforms.CenterCrop(5)(image)))
+    assert_same(defer([FIXED, grey, own])(jpeg(0)), [FIXED(image), grey(image), middle])
+    first, second = defer([RANDOM, RANDOM])(jpeg(0))
+    assert not first.equal(second)
+
+
+def test_draws_follow_torchs_generator_also_in_a_copy():
+    transform = defer(RANDOM)
+
+    def two_calls(function, seed):
+        torch.manual_seed(seed)
+        return torch.stack([function(jpeg(0)), function(jpeg(0))])
+
+    first = two_calls(transform, 1)
+    assert not first[0].equal(first[1])
+    assert not first.equal(two_calls(transform, 2))
+    for same in (transform, pickle.loads(pickle.dumps(transform)), copy.deepcopy(transform)):
+        assert first.equal(two_calls(same, 1))
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+@pytest.mark.parametrize("kind", [pinfeed.DataLoader, torch.utils.data.DataLoader])
+def test_any_loader_on_the_cpu_gives_torchvisions_bytes(kind, workers, photos):
+    paths, transform = sorted(photos.glob("*/*")), defer(FIXED)
+    (batch,) = kind(Made(24, lambda i: transform(paths[i])), 24, num_workers=workers)
+    assert_same(batch, torch.stack([with_pillow(path) for path in paths]))
+
+
+def test_errors_are_those_that_a_data_set_catches_of_pillow(tmp_path):
+    path = tmp_path / "cut.jpg"
+    with pytest.raises(FileNotFoundError, match=r"cut\.jpg"):
+        defer(FIXED)(path)
+    for content in (b"", b"no image", jpeg(0)[:-900], broken_jpeg(0)):
+        path.write_bytes(content)
+        with pytest.raises(UnidentifiedImageError, match=r"cut\.jpg: ") as caught:
+            defer(FIXED)(path)
+        assert isinstance(caught.value, pinfeed.SampleError)
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_damaged_bytes_are_named_by_their_sample(workers):
+    transform = defer(FIXED)
+    dataset = Made(8, lambda i: transform(broken_jpeg(i) if i == 6 else jpeg(i)))
+    with pytest.raises(pinfeed.SampleError, match="sample 6"):
+        load(dataset, num_workers=workers)
+
+
+def test_a_truncated_file_is_read_if_pillow_was_told_to(monkeypatch):
+    monkeypatch.setattr(ImageFile, "LOAD_TRUNCATED_IMAGES", True)
+    file = jpeg(0)[:-900]
+    assert_same(defer(FIXED)(file), with_pillow(io.BytesIO(file)))
+
+
+@pytest.mark.parametrize(
+    "image",
+    [None, 3, {}, np.zeros((9, 9, 3)), np.zeros((3, 9, 9), np.uint8), torch.zeros(9, 9, 3).byte()],
+)
+def test_what_is_no_image_is_refused(image):
+    with pytest.raises(TypeError, match="a deferred transform cannot take"):
+        defer(FIXED)(image)
+
+
+def test_a_transform_that_cannot_be_matched_is_refused_by_name():
+    with pytest.raises(ValueError, match="Lambda"):
+        defer(transforms.Compose([transforms.Lambda(abs), FIXED]))
+    with pytest.raises(ValueError, match="record_geometry"):
+        defer(vision.Transform(RANDOM, record_geometry=True))
+
+
+def test_importing_it_does_not_import_pytorch():
+    code = "import sys; from pinfeed.vision import defer; print('torch' in sys.modules)"
+    assert run_python(code) == "False\n"
