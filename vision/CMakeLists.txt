@@ -28,5 +28,6 @@ else()
   message(STATUS "pinfeed: building without stb_image (libstb-dev), so TGA and PSD are refused")
 endif()
 
-# Highway includes this file once for each instruction set.
-set_source_files_properties(src/cpu/pixel_loops.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+# Highway includes these files once for each instruction set.
+set_source_files_properties(src/cpu/pixel_loops.cpp src/mixing/mix_on_cpu.cpp
+  PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

@@ -113,6 +113,24 @@ def image_shards(
     pattern: _Path, pipeline: ImagePipeline, image: str | None, label: str
 ) -> Dataset: ...
 
+class Mixing:
+    def __init__(
+        self,
+        mixup_alpha: float,
+        cutmix_alpha: float,
+        classes: int,
+        label_smoothing: float,
+        probability: float,
+        switch_probability: float,
+        pairing: str,
+        image_field: str,
+        label_field: str,
+    ) -> None: ...
+    def apply(self, dataset: Dataset, /) -> Dataset: ...
+    def draw(
+        self, height: int, width: int, seed: int, keys: Sequence[int], /
+    ) -> tuple[str, float, int, int]: ...
+
 class Sampler:
     def __init__(self, other: Sampler, /) -> None: ...
 

@@ -12,6 +12,7 @@ from typing import Any, Literal
 from pinfeed import _core
 from pinfeed._arguments import as_list
 from pinfeed._defer import defer
+from pinfeed._mixing import with_mixing
 
 __all__ = [
     "CenterCrop",
@@ -29,6 +30,7 @@ __all__ = [
     "defer",
     "eval_transform",
     "train_transform",
+    "with_mixing",
 ]
 
 _Size = int | Sequence[int]

@@ -68,6 +68,7 @@ NB_MODULE(_core, module) {
   py::bind_vision(module);
   py::bind_planned_image(module);
   py::bind_simulated_gpu(module);
+  py::bind_mixing(module);
   py::bind_loader(module);
   py::bind_workers(module);
   py::bind_memory(module);

@@ -3,6 +3,7 @@
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
@@ -23,6 +24,10 @@ struct LoaderInfo {
   Device device{};
   Decode decode = Decode::automatic;
   std::size_t batch_size = 1;
+  /// Set by a wrapper whose stage computes with an image. Call it in prepare() with each image
+  /// field as a batch would hold it. If it returns true, deliver that field as float32: the wrapper
+  /// rounds it in the end.
+  std::function<bool(const Field& image, bool channels_last)> wants_float32{};
 };
 
 struct WorkerInfo {

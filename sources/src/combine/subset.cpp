@@ -4,9 +4,9 @@
 
 #include <pinfeed/combine.hpp>
 
+#include <pinfeed/detail/dataset_wrapper.hpp>
 #include <pinfeed/detail/fingerprint.hpp>
 #include <pinfeed/detail/permutation.hpp>
-#include "combine/wrapper.hpp"
 #include "messages.hpp"
 
 namespace pinfeed {

@@ -1,6 +1,6 @@
 #include <pinfeed/combine.hpp>
 
-#include "combine/wrapper.hpp"
+#include <pinfeed/detail/dataset_wrapper.hpp>
 
 namespace pinfeed {
 namespace {

@@ -5,4 +5,5 @@
 #include <pinfeed/vision/image_folder.hpp>
 #include <pinfeed/vision/image_pipeline.hpp>
 #include <pinfeed/vision/image_shards.hpp>
+#include <pinfeed/vision/mixing.hpp>
 #include <pinfeed/vision/transform.hpp>

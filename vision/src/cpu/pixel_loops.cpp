@@ -2,9 +2,8 @@
 
 #include <algorithm>
 
-// AVX2 and the baseline on x86, NEON on Arm: wider vectors would not fill a strip.
-#define HWY_DISABLED_TARGETS \
-  (HWY_SSSE3 | HWY_SSE4 | (HWY_AVX2 - 1) | HWY_SVE | HWY_SVE2 | HWY_SVE_256 | HWY_SVE2_128)
+#include "cpu/vector_targets.hpp"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/pixel_loops.cpp"
 #include <hwy/foreach_target.h>

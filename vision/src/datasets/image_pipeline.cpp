@@ -4,6 +4,7 @@
 #include <pinfeed/detail/input_file.hpp>
 #include <pinfeed/vision/image_pipeline.hpp>
 
+#include "datasets/float32_views.hpp"
 #include "datasets/named_errors.hpp"
 #include "gpu/image_plan.hpp"
 #include "steps/recipe.hpp"
@@ -77,7 +78,10 @@ ImagePipeline::ImagePipeline(Transform transform, const DecodeOptions& options)
 ImagePipeline::ImagePipeline(std::vector<Transform> views, const DecodeOptions& options)
     : recipe_(std::make_shared<const detail::Recipe>(std::move(views), options)) {}
 
-void ImagePipeline::prepare(const LoaderInfo& loader) { on_gpu_ = loader.device.is_cuda(); }
+void ImagePipeline::prepare(const LoaderInfo& loader) {
+  on_gpu_ = loader.device.is_cuda();
+  if (loader.wants_float32) recipe_ = detail::with_float32_where_wanted(*recipe_, loader);
+}
 
 Schema ImagePipeline::schema() const {
   Schema schema;
