@@ -5,9 +5,11 @@
 #include <cstdio>
 
 #include <pinfeed/detail/input_file.hpp>
+#include <pinfeed/detail/named_recipes.hpp>
 #include <pinfeed/pinfeed.hpp>
 #include <pinfeed/vision.hpp>
 
+#include "mixing/mix_job.hpp"
 #include "steps/recipe.hpp"
 
 namespace pinfeed::vision {
@@ -48,8 +50,8 @@ void run_stages(benchmark::State& state, const FileList& files, Depth depth) {
 }
 
 /// From the files to batches, on the calling thread.
-void run_loader(benchmark::State& state, const FileList& files, const Transform& transform) {
-  DataLoader loader(ImageFolder(files, transform),
+void run_loader(benchmark::State& state, const FileList& files, const ImagePipeline& images) {
+  DataLoader loader(ImageFolder(files, images),
                     {.batch_size = 50, .shuffle = true, .num_workers = 0});
   for (int epoch = 0; state.KeepRunningBatch(static_cast<std::int64_t>(files.size())); ++epoch) {
     for (const Batch& batch : loader.epoch(epoch)) benchmark::DoNotOptimize(batch.size());
@@ -57,9 +59,33 @@ void run_loader(benchmark::State& state, const FileList& files, const Transform&
   state.SetItemsProcessed(state.iterations());
 }
 
+/// A batch of 256 x 3 x 224 x 224 in each iteration, to bfloat16.
+void run_mixing(benchmark::State& state, detail::MixKind kind, Pairing pairing) {
+  detail::MixJob job{.dtype = DType::bfloat16,
+                     .pairing = pairing,
+                     .kind = kind,
+                     .rows = 256,
+                     .row_elements = 3 * 224 * 224,
+                     .line_elements = 224,
+                     .height = 224,
+                     .classes = 1000,
+                     .box_lines = {30, 160},
+                     .box_elements = {50, 180}};
+  const std::vector<float> images(std::size_t{job.rows} * job.row_elements, 1);
+  const std::vector<std::int64_t> labels(job.rows);
+  std::vector<bfloat16> mixed(images.size());
+  std::vector<float> soft_labels(std::size_t{job.rows} * job.classes);
+  job.images = images.data();
+  job.labels = labels.data();
+  job.mixed_images = mixed.data();
+  job.soft_labels = soft_labels.data();
+  while (state.KeepRunning()) detail::mix_on_cpu(job);
+}
+
 void register_all(const FileList& files) {
-  const auto add = [&](const char* name, auto function, const auto& argument) {
-    benchmark::RegisterBenchmark(name, function, files, argument)->Unit(benchmark::kMicrosecond);
+  const auto add = [&](const std::string& name, auto function, const auto& argument) {
+    benchmark::RegisterBenchmark(name.c_str(), function, files, argument)
+        ->Unit(benchmark::kMicrosecond);
   };
   add("stages/read_and_draw", run_stages, Depth::draws);
   add("stages/and_entropy_decode", run_stages, Depth::entropy);
@@ -69,6 +95,22 @@ void register_all(const FileList& files) {
   add("loader/train_bfloat16", run_loader, train_transform(224, DType::bfloat16));
   add("loader/train_uint8_nhwc", run_loader, train_transform(224, DType::uint8, Layout::nhwc));
   add("loader/eval_float32", run_loader, eval_transform(224));
+
+  using enum detail::NamedRecipe;
+  for (const auto& [name, recipe] : {std::pair{"recipes/randaugment", randaugment},
+                                     {"recipes/timm", timm},
+                                     {"recipes/dino", dino}}) {
+    for (const bool as_pillow_13 : {false, true}) {
+      add(std::string(name) + (as_pillow_13 ? "_pillow_13" : ""), run_loader,
+          detail::views_of(recipe, 224, DType::bfloat16, Layout::nchw, as_pillow_13));
+    }
+  }
+  benchmark::RegisterBenchmark("mixing/mixup", run_mixing, detail::MixKind::mixup,
+                               Pairing::torchvision)
+      ->Unit(benchmark::kMillisecond);
+  benchmark::RegisterBenchmark("mixing/cutmix_as_timm", run_mixing, detail::MixKind::cutmix,
+                               Pairing::timm)
+      ->Unit(benchmark::kMillisecond);
 }
 
 }  // namespace
