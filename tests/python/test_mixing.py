@@ -56,7 +56,7 @@ def by_timm(images, labels, draws, smoothing=0.0):
 
 def assert_same_bits(ours, theirs):
     assert (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape)
-    assert torch.equal(*(each.cpu().contiguous().view(torch.uint8) for each in (ours, theirs)))
+    assert ours.cpu().float().numpy().tobytes() == theirs.float().numpy().tobytes()
 
 
 def compare(plain, mixed, reference, draw, layout="nchw", batch_size=4, epochs=3, **options):

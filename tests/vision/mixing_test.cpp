@@ -3,6 +3,8 @@
 #include <bit>
 #include <cmath>
 
+#include <pinfeed/detail/dataset_wrapper.hpp>
+
 #include "mixing/mix_draws.hpp"
 #include "on_a_device.hpp"
 
@@ -147,7 +149,7 @@ TEST(Mixing, ResumesWithTheSameBatches) {
 
   options.num_workers = 0;
   DataLoader second(mixed, options);
-  second.restore(state);
+  second.load_state(state);
   std::vector<std::string> resumed;
   for (const Batch& batch : second.epoch(4)) resumed.push_back(mixed_bytes(batch));
   EXPECT_EQ(resumed.size(), 2U);
@@ -197,9 +199,10 @@ TEST(Mixing, NamesTheSampleWhoseLabelIsNoClass) {
 
 class MixingOnADevice : public OnADevice {};
 
-struct MixedOnAnyGpu : AnyDataset {
+struct MixedOnAnyGpu : sources::DatasetWrapper {
+  using DatasetWrapper::DatasetWrapper;
   std::vector<DeviceStage> device_stages() const {
-    return also_for_simulated_gpus(AnyDataset::device_stages());
+    return also_for_simulated_gpus(DatasetWrapper::device_stages());
   }
 };
 

@@ -110,12 +110,12 @@ class MixedDataset : public sources::DatasetWrapper {
 
   void get(std::size_t index, Sample& out) const {
     DatasetWrapper::get(index, out);
-    check_label(out);
+    check_label(index, out);
   }
 
   void get_batch(std::span<const std::size_t> indices, std::span<Sample> out) const {
     DatasetWrapper::get_batch(indices, out);
-    for (Sample& sample : out) check_label(sample);
+    for (std::size_t i = 0; i < out.size(); ++i) check_label(indices[i], out[i]);
   }
 
  private:
@@ -131,13 +131,15 @@ class MixedDataset : public sources::DatasetWrapper {
     image_ = image;
   }
 
-  /// In the worker, where the error gets the sample's name and the sample can be skipped.
-  void check_label(Sample& sample) const {
+  /// In the worker, where the sample can still be skipped.
+  void check_label(std::size_t index, Sample& sample) const {
     const std::int64_t label = sample.field<std::int64_t>(mixing_.label_field)[0];
     if (label >= 0 && label < mixing_.classes) return;
+    const std::string name = describe(index);
     pinfeed::detail::fail<SampleError>(
-        "its label is {}, but with_mixing has classes = {}, so labels go from 0 to {}.", label,
-        mixing_.classes, mixing_.classes - 1);
+        "{}: the label is {}, but with_mixing has classes = {}, so labels go from 0 to {}.",
+        name.empty() ? "sample " + std::to_string(index) : name, label, mixing_.classes,
+        mixing_.classes - 1);
   }
 
   Mixing mixing_;
