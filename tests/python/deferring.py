@@ -38,7 +38,7 @@ def jpeg(seed, **options):
 
 def with_marker(file, marker):
     """In the middle of the scan, where only decoding finds it."""
-    at = file.index(b"\xff\x00", len(file) * 2 // 3)
+    at = len(file) * 2 // 3
     return file[:at] + marker + file[at + 2 :]
 
 

@@ -130,6 +130,14 @@ def test_errors_are_those_that_a_data_set_catches_of_pillow(tmp_path):
         assert isinstance(caught.value, pinfeed.SampleError)
 
 
+def test_a_damaged_file_behind_a_pillow_image_is_named(photos, tmp_path):
+    for whole in (photos / "a/0.png", photos / "a/3.jpg"):
+        path = tmp_path / whole.name
+        path.write_bytes(whole.read_bytes()[:-200])
+        with Image.open(path) as image, pytest.raises(pinfeed.SampleError, match=whole.name):
+            defer(FIXED)(image)
+
+
 @pytest.mark.parametrize("workers", [0, 2])
 def test_damaged_bytes_are_named_by_their_sample(workers):
     transform = defer(FIXED)

@@ -3,6 +3,7 @@
 import copy
 import io
 import itertools
+import os
 import pickle
 import random
 import tarfile
@@ -22,7 +23,7 @@ from deferring import (
     with_pillow,
 )
 from PIL import Image
-from support import Made, Split, assert_same
+from support import Made, Split, assert_same, is_first_time
 from torch.utils.data import IterableDataset, default_collate, get_worker_info
 from torchvision import tv_tensors
 
@@ -250,6 +251,23 @@ def test_a_rejected_jpeg_is_mended_without_running_the_data_set_again(dataset_ty
     assert decoded(stats) == {"gpu": 10, "rejected": 6}
 
 
+def test_a_dead_worker_and_an_abandoned_epoch_change_no_pixel(tmp_path):
+    files = [mendable_jpeg(i) if i % 2 else FILES[i] for i in range(16)]
+
+    def sample(i):
+        if i == 2 and is_first_time(tmp_path / "died"):
+            os._exit(1)
+        return fixed(files[i])
+
+    options = {"num_workers": 2, "device": "cuda", "persistent_workers": True}
+    loader = pinfeed.DataLoader(Made(16, sample), 4, **options)
+    expected = torch.stack([with_pillow(io.BytesIO(file)) for file in files])
+    assert_same(next(iter(loader)).cpu(), expected[:4])
+    assert_same(torch.cat(list(loader)).cpu(), expected)
+    assert loader.stats()["worker_restarts"] == 1
+    loader.close()
+
+
 class AllAtOnce(Made):
     def __getitems__(self, indices):
         return [self.make(i) for i in indices]
@@ -296,6 +314,23 @@ def test_with_verify_a_data_set_can_skip_a_damaged_file_and_the_rest_stay_deferr
     assert_same(on_host(batches), [torch.stack([sample(with_pillow, i) for i in range(8)])])
     assert decoded(stats) == {"gpu": 3, "rejected": 2}
     assert not warnings()
+
+
+def test_with_verify_no_damage_to_a_scan_is_left_for_the_loader_to_raise():
+    careful, rng = defer(FIXED, verify=True), random.Random(0)
+    files = [bytearray(jpeg(i, restart_marker_rows=i % 2)) for i in range(128)]
+    for file in files:
+        at = rng.randrange(len(file) // 2, len(file) - 4)
+        file[at : at + 2] = rng.choice([b"\xff", rng.randbytes(1)]) + rng.randbytes(1)
+
+    def sample(i):
+        try:
+            return careful(files[i]), True
+        except OSError:
+            return torch.zeros(3, 32, 24), False
+
+    counts = decoded(assert_as_on_the_cpu(Made(128, sample), 32))
+    assert counts["gpu"] > 0 and counts["rejected"] > 0 and sum(counts.values()) < 128
 
 
 class ShuffledAfterwards(IterableDataset):

@@ -102,6 +102,10 @@ def _read_pillow(image: Any, turns_upright: bool) -> ImageInput:
     is_jpeg = is_unloaded and image.format in ("JPEG", "MPO")
     if is_jpeg and not image.decoderconfig and image.tell() == 0:
         return ImageInput(_read_whole(image.fp), name, False, turns_upright)
+    try:
+        image.load()
+    except OSError as error:
+        raise UnreadableImageError(f"{os.fsdecode(name) or 'the image'}: {error}") from error
     if turns_upright:
         image = ImageOps.exif_transpose(image)
     pixels = (image if image.mode == "RGB" else image.convert("RGB")).tobytes()
