@@ -15,7 +15,7 @@ target_include_directories(pinfeed_images SYSTEM PRIVATE ${WEBP_INCLUDE_DIR})
 target_link_libraries(pinfeed_images
   PUBLIC pinfeed::sources
   PRIVATE GIF::GIF JPEG::JPEG PNG::PNG TBB::tbb TIFF::TIFF hwy::hwy
-          ${WEBP_DEMUX_LIBRARY} ${WEBP_LIBRARY})
+          $<BUILD_INTERFACE:nlohmann_json::nlohmann_json> ${WEBP_DEMUX_LIBRARY} ${WEBP_LIBRARY})
 
 # Optional, and only a header, so those who link pinfeed do not need it.
 option(PINFEED_STB "Read TGA and PSD, if stb_image is installed" ON)

@@ -49,6 +49,14 @@ void DataFlags::declare(Flags& flags) {
   flags.custom("--classes", "A,B,...", take_classes, "A list's class names, in order");
   flags.text("--image-member", "EXTENSION", image_member, "Of shards, such as left.png");
   flags.text("--label-member", "EXTENSION", label_member, "Of shards, if it is not cls");
+  flags.custom(
+      "--masks", "FOLDER", [this](const std::string& text) { annotations.masks = text; },
+      "PNG masks, named as their images");
+  flags.number("--mask-fill", annotations.mask_fill, "What a mask is padded with");
+  flags.custom(
+      "--coco", "FILE", [this](const std::string& text) { annotations.coco = text; },
+      "COCO's JSON, for the images in the folder DATA");
+  flags.toggle("--crowd", annotations.crowd, "Keep COCO's crowd boxes");
   flags.text("--split", "NAME", mnist_split, "Of an MNIST folder: train or t10k");
   flags.number("--window", tokens.window, "Read DATA as tokens, this many a sample", 1);
   flags.number("--stride", tokens.stride, "Tokens from one window to the next", 1);
@@ -89,12 +97,14 @@ void DataFlags::declare_transform(Flags& flags) {
                {"eval", eval},
                {"randaugment", randaugment},
                {"timm", timm},
-               {"dino", dino}},
+               {"dino", dino},
+               {"segmentation", segmentation}},
               "train is a random crop and flip, and eval the centre")
       .placeholder = "RECIPE";
   flags.choice("--pillow", as_pillow_13, {{"12", false}, {"13", true}},
                "The version of Pillow whose resize to match");
-  flags.number("--image-size", image_size, "Pixels a side", 1);
+  flags.number("--image-size", image_size, "Pixels a side", 1).default_text =
+      "224, or 480 for segmentation";
   flags.choice("--dtype", dtype,
                {{"uint8", DType::uint8},
                 {"float32", DType::float32},

@@ -26,7 +26,8 @@ struct Arrays {
 };
 
 /// What DATA turned out to be.
-using Data = std::variant<vision::ImageFolder, vision::ImageShards, RawShards, Arrays>;
+using Data = std::variant<vision::ImageFolder, vision::ImageShards, vision::AnnotatedImages,
+                          RawShards, Arrays>;
 
 AnyDataset dataset_of(const Data& data);
 
@@ -45,10 +46,12 @@ struct DataFlags {
   /// Its `array` serves all arrays.
   TokenOptions tokens{.window = 0};
   vision::DecodeOptions decode;
+  vision::AnnotationFiles annotations{.collate = Collate::pack};
 
   vision::detail::NamedRecipe recipe = vision::detail::NamedRecipe::train;
   bool as_pillow_13 = false;
-  int image_size = 224;
+  /// Zero is the recipe's own.
+  int image_size = 0;
   DType dtype = DType::float32;
   vision::Layout layout = vision::Layout::nchw;
   bool record_geometry = false;

@@ -31,6 +31,13 @@ class DataOpener {
   explicit DataOpener(const DataFlags& flags) : flags_(&flags), first_(flags.paths.front()) {}
 
   Data open() const {
+    const vision::AnnotationFiles& annotations = flags_->annotations;
+    if (annotations.crowd && annotations.coco.empty()) throw UsageError("--crowd needs --coco");
+    if (annotations.mask_fill != vision::AnnotationFiles().mask_fill && annotations.masks.empty())
+      throw UsageError("--mask-fill needs --masks");
+    if (!annotations.coco.empty()) return coco();
+    if (!annotations.masks.empty() && flags_->format == Format::automatic && is_folder(first_))
+      return open_as(Format::flat);
     if (flags_->format != Format::automatic) return open_as(flags_->format);
     if (flags_->tokens.window > 0 || flags_->tokens.dtype) return open_as(Format::tokens);
     if (flags_->paths.size() == 1 && is_folder(first_)) return open_folder();
@@ -94,6 +101,9 @@ class DataOpener {
     refuse(!is_list && !given.list.classes.empty(), "--classes", "a list");
     refuse(!is_shards && !given.image_member.empty(), "--image-member", "shards of images");
     refuse(!is_shards && !given.label_member.empty(), "--label-member", "shards of images");
+    const bool is_files = is_list || format == Format::classes || format == Format::flat ||
+                          format == Format::images || format == Format::saved_list;
+    refuse(!is_files && !given.annotations.masks.empty(), "--masks", "image files");
     refuse(format != Format::mnist && !given.mnist_split.empty(), "--split", "an MNIST folder");
     for (const auto& [is_given, flag] :
          {std::pair(given.tokens.window > 0, "--window"),
@@ -132,13 +142,24 @@ class DataOpener {
   }
 
   vision::ImagePipeline pipeline() const {
-    std::vector<vision::Transform> views = views_of(
-        flags_->recipe, flags_->image_size, flags_->dtype, flags_->layout, flags_->as_pillow_13);
+    const int size = flags_->image_size > 0 ? flags_->image_size : usual_size(flags_->recipe);
+    std::vector<vision::Transform> views =
+        views_of(flags_->recipe, size, flags_->dtype, flags_->layout, flags_->as_pillow_13);
     for (vision::Transform& view : views) view.record_geometry = flags_->record_geometry;
     return {views, flags_->decode};
   }
 
-  Data images(FileList files) const { return vision::ImageFolder(std::move(files), pipeline()); }
+  Data images(FileList files) const {
+    if (flags_->annotations.masks.empty()) return vision::ImageFolder(std::move(files), pipeline());
+    return vision::AnnotatedImages(std::move(files), flags_->annotations, pipeline());
+  }
+
+  Data coco() const {
+    if (flags_->paths.size() > 1 || !is_folder(first_) || flags_->format != Format::automatic)
+      throw UsageError("with --coco, DATA is the one folder that its file names start from");
+    refuse_flags_of_other_data(Format::images);
+    return vision::AnnotatedImages(first_, flags_->annotations, pipeline());
+  }
 
   Data shards(bool is_raw) const {
     const TarIndex index = is_saved_shards() ? TarIndex::load(first_, flags_->root, flags_->tar)
@@ -233,6 +254,7 @@ Data DataFlags::open() const { return DataOpener(*this).open(); }
 AnyDataset dataset_of(const Data& data) {
   if (const auto* folder = std::get_if<vision::ImageFolder>(&data)) return *folder;
   if (const auto* shards = std::get_if<vision::ImageShards>(&data)) return *shards;
+  if (const auto* annotated = std::get_if<vision::AnnotatedImages>(&data)) return *annotated;
   if (const auto* raw = std::get_if<RawShards>(&data)) return tar_members(raw->index);
   return std::get<Arrays>(data).dataset;
 }

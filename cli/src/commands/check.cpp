@@ -89,6 +89,8 @@ class CheckCommand final : public Command {
       return check(*folder, options);
     if (const auto* shards = std::get_if<vision::ImageShards>(&data))
       return check(*shards, options);
+    if (const auto* annotated = std::get_if<vision::AnnotatedImages>(&data))
+      return check(*annotated, options);
     if (const auto* raw = std::get_if<RawShards>(&data)) return check_members(raw->index, progress);
     // Opening an array has checked its header and its length, and any bytes are valid numbers.
     return {};

@@ -109,6 +109,12 @@ class DumpCommand final : public Command {
   }
 
   ExitCode run() override {
+    using vision::detail::NamedRecipe;
+    if (data_.record_geometry &&
+        (data_.recipe == NamedRecipe::randaugment || data_.recipe == NamedRecipe::timm)) {
+      throw UsageError(
+          "--geometry tells a crop and a flip, and this --transform also rotates and shears");
+    }
     const std::string state = state_to_load_.empty() ? "" : read_state_file(state_to_load_);
     const Data data = data_.open();
     DataLoader loader(dataset_of(data), loader_.options);
@@ -125,12 +131,14 @@ class DumpCommand final : public Command {
       state_file->commit();
     }
     report(loader.schema());
+    tell_of_other_arrays(loader.schema());
     return kDone;
   }
 
  private:
   void protect_inputs(const Data& data, const Schema& schema) const {
     for (const std::string& input : data_.paths) refuse_to_overwrite(input, state_to_save_);
+    refuse_to_overwrite(data_.annotations.coco, state_to_save_);
     const auto* arrays = std::get_if<Arrays>(&data);
     if (arrays == nullptr) return;
     for (const std::filesystem::path& input : arrays->files) {
@@ -154,6 +162,21 @@ class DumpCommand final : public Command {
         if (batches_ == max_batches_) break;
       }
     }
+  }
+
+  /// Such as the views of an earlier dump, whose rows are not this one's.
+  void tell_of_other_arrays(const Schema& schema) const {
+    std::string others;
+    for (const std::string& path : FolderContents(folder_).arrays) {
+      const std::string name = std::filesystem::path(path).filename();
+      const auto is_its_file = [&](const Field& field) {
+        return dump_file_name(field.name) == name;
+      };
+      if (std::ranges::none_of(schema, is_its_file))
+        others += (others.empty() ? "" : ", ") + detail::printable(name);
+    }
+    if (!others.empty())
+      tell(fmt::format("{} also holds files that this dump did not write: {}.", folder_, others));
   }
 
   void report(const Schema& schema) const {

@@ -32,6 +32,8 @@ class IndexCommand final : public Command {
       shards->shards().save(file_);
     } else if (const auto* raw = std::get_if<RawShards>(&data)) {
       raw->index.save(file_);
+    } else if (std::holds_alternative<vision::AnnotatedImages>(data)) {
+      throw UsageError("an index holds no annotations, so leave out --masks and --coco");
     } else {
       throw UsageError("arrays and token files open at once, and have no index");
     }

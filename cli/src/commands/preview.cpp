@@ -11,6 +11,7 @@
 #include "json.hpp"
 #include "loader_flags.hpp"
 #include "output.hpp"
+#include "overlay.hpp"
 
 namespace pinfeed::cli {
 namespace {
@@ -27,31 +28,95 @@ const Field& picture_field(const Schema& schema) {
       "[height, width] or [height, width, 3].\n  pinfeed dump writes any field.");
 }
 
-/// Row by row, on white, in a grid that is as square as it can be.
-vision::Image picture_grid(const Tensor& pictures) {
-  constexpr std::size_t kGap = 2;
-  const auto extent = [&](std::size_t axis) {
-    return axis < pictures.shape().size() ? static_cast<std::size_t>(pictures.shape()[axis]) : 1;
-  };
-  const std::size_t count = extent(0);
-  const std::size_t height = extent(1);
-  const std::size_t width = extent(2);
-  const std::size_t channels = extent(3);
-  const auto columns = static_cast<std::size_t>(std::ceil(std::sqrt(static_cast<double>(count))));
-  const std::size_t grid_width = columns * (width + kGap) + kGap;
-  const std::size_t grid_height = (count + columns - 1) / columns * (height + kGap) + kGap;
+template <class T>
+std::vector<T> host_values(const Tensor& tensor) {
+  std::vector<T> values(tensor.element_count());
+  tensor.copy_to_host(std::as_writable_bytes(std::span(values)));
+  return values;
+}
 
-  std::vector<std::uint8_t> pixels(pictures.element_count());
-  pictures.copy_to_host(std::as_writable_bytes(std::span(pixels)));
+/// Undoes the Normalize that every recipe has. Erasing comes after that, so only floats show it.
+std::vector<std::uint8_t> levels_of(const Tensor& tensor) {
+  if (tensor.dtype() == DType::uint8) return host_values<std::uint8_t>(tensor);
+  const vision::Normalize normalize;
+  const std::vector<float> values = host_values<float>(tensor);
+  std::vector<std::uint8_t> levels(values.size());
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    const float level = 255 * (values[i] * normalize.std[i % 3] + normalize.mean[i % 3]);
+    levels[i] = static_cast<std::uint8_t>(std::clamp(std::lround(level), 0L, 255L));
+  }
+  return levels;
+}
+
+/// One for each row of a field whose channels are last.
+std::vector<vision::Image> pictures_in(const Tensor& tensor) {
+  const auto extent = [&](std::size_t axis) {
+    return axis < tensor.shape().size() ? static_cast<int>(tensor.shape()[axis]) : 1;
+  };
+  const std::vector<std::uint8_t> levels = levels_of(tensor);
+  const std::ptrdiff_t bytes = std::ssize(levels) / extent(0);
+  std::vector<vision::Image> pictures;
+  for (auto first = levels.begin(); first != levels.end(); first += bytes)
+    pictures.push_back({extent(2), extent(1), extent(3), {first, first + bytes}});
+  return pictures;
+}
+
+/// `prefix` is what the names of this view's annotations start with.
+void draw_annotations(std::vector<vision::Image>& pictures, const Batch& batch,
+                      const std::string& prefix, const vision::AnnotationFiles& files) {
+  if (!files.masks.empty()) {
+    const auto masks = host_values<std::uint8_t>(batch[prefix + "mask"]);
+    const std::size_t bytes = masks.size() / pictures.size();
+    for (std::size_t row = 0; row < pictures.size(); ++row)
+      draw_mask(pictures[row], std::span(masks).subspan(row * bytes, bytes), files.mask_fill);
+  }
+  if (files.coco.empty()) return;
+  const auto offsets = host_values<std::int64_t>(batch[prefix + "boxes_offsets"]);
+  const auto boxes = host_values<float>(batch[prefix + "boxes"]);
+  const auto labels = host_values<std::int64_t>(batch[prefix + "labels"]);
+  const auto found = std::ranges::find(batch.fields(), prefix + "keypoints", &Tensor::name);
+  const auto points =
+      found == batch.fields().end() ? std::vector<float>() : host_values<float>(*found);
+  for (std::size_t row = 0; row < pictures.size(); ++row) {
+    for (std::int64_t i = offsets[row]; i < offsets[row + 1]; ++i) {
+      const std::size_t each = points.size() / labels.size();
+      draw_box(pictures[row], std::span(boxes).subspan(i * 4, 4), labels[i]);
+      draw_keypoints(pictures[row], std::span(points).subspan(i * each, each), labels[i]);
+    }
+  }
+}
+
+/// Row by row, on white. A sample's views lie side by side. With one view, the grid is as square
+/// as it can be.
+vision::Image picture_grid(const std::vector<std::vector<vision::Image>>& views) {
+  constexpr std::size_t kGap = 2;
+  const std::size_t count = views.front().size();
+  const std::size_t channels = views.front().front().channels;
+  std::size_t cell_width = 0;
+  std::size_t cell_height = 0;
+  for (const std::vector<vision::Image>& view : views) {
+    cell_width += view.front().width + kGap;
+    cell_height = std::max(cell_height, view.front().height + kGap);
+  }
+  const std::size_t columns =
+      views.size() > 1 ? 1
+                       : static_cast<std::size_t>(std::ceil(std::sqrt(static_cast<double>(count))));
+  const std::size_t grid_width = columns * cell_width + kGap;
+  const std::size_t grid_height = (count + columns - 1) / columns * cell_height + kGap;
+
   vision::Image grid{static_cast<int>(grid_width), static_cast<int>(grid_height),
                      static_cast<int>(channels),
                      std::vector<std::uint8_t>(grid_width * grid_height * channels, 255)};
   for (std::size_t i = 0; i < count; ++i) {
-    const std::size_t left = kGap + i % columns * (width + kGap);
-    const std::size_t top = kGap + i / columns * (height + kGap);
-    for (std::size_t y = 0; y < height; ++y) {
-      std::copy_n(&pixels[(i * height + y) * width * channels], width * channels,
-                  &grid.pixels[((top + y) * grid_width + left) * channels]);
+    std::size_t left = kGap + i % columns * cell_width;
+    const std::size_t top = kGap + i / columns * cell_height;
+    for (const std::vector<vision::Image>& view : views) {
+      const std::size_t row_bytes = view[i].width * channels;
+      for (int y = 0; y < view[i].height; ++y) {
+        std::copy_n(&view[i].pixels[y * row_bytes], row_bytes,
+                    &grid.pixels[((top + y) * grid_width + left) * channels]);
+      }
+      left += view[i].width + kGap;
     }
   }
   return grid;
@@ -78,16 +143,23 @@ class PreviewCommand final : public Command {
         !ending.empty() && ending != ".png" && ending != ".PNG") {
       throw UsageError("--out: a preview is a PNG file, so its name must end in .png");
     }
-    // The same pixels as in any dtype and layout, before they are normalised.
-    data_.dtype = DType::uint8;
+    // It holds every level exactly.
+    if (data_.dtype != DType::uint8) data_.dtype = DType::float32;
     data_.layout = vision::Layout::nhwc;
-    DataLoader loader(dataset_of(data_.open()), loader_.options);
-    const std::string field = picture_field(loader.schema()).name;
+    const Data data = data_.open();
+    DataLoader loader(dataset_of(data), loader_.options);
+    const std::vector<std::string> fields = fields_to_show(data, loader.schema());
     const std::optional<Batch> batch = loader.epoch(0).next();
     if (!batch)
       throw Error("there is no batch to show.\n  Lower --batch-size, or leave out --drop-last.");
 
-    const vision::Image grid = picture_grid((*batch)[field]);
+    std::vector<std::vector<vision::Image>> views;
+    for (const std::string& field : fields) {
+      views.push_back(pictures_in((*batch)[field]));
+      draw_annotations(views.back(), *batch, views.size() == 1 ? "" : field + "_",
+                       data_.annotations);
+    }
+    const vision::Image grid = picture_grid(views);
     vision::write_png(file_, grid);
     if (json_) {
       print_json({{"samples", batch->size()},
@@ -101,6 +173,15 @@ class PreviewCommand final : public Command {
   }
 
  private:
+  std::vector<std::string> fields_to_show(const Data& data, const Schema& schema) const {
+    if (std::holds_alternative<Arrays>(data) || std::holds_alternative<RawShards>(data))
+      return {picture_field(schema).name};
+    std::vector<std::string> fields;
+    for (const vision::Transform& view : views_of(data_.recipe, 1, data_.dtype))
+      fields.push_back(view.field);
+    return fields;
+  }
+
   DataFlags data_;
   LoaderFlags loader_;
   std::string file_;

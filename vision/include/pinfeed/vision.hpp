@@ -1,5 +1,7 @@
 #pragma once
 
+#include <pinfeed/vision/annotated_images.hpp>
+#include <pinfeed/vision/annotations.hpp>
 #include <pinfeed/vision/check.hpp>
 #include <pinfeed/vision/image.hpp>
 #include <pinfeed/vision/image_folder.hpp>

@@ -8,6 +8,7 @@
 #include <pinfeed/detail/parallel_scope.hpp>
 #include <pinfeed/vision/check.hpp>
 
+#include "annotations/annotation_writer.hpp"
 #include "formats/codec.hpp"
 
 namespace pinfeed::vision {
@@ -17,19 +18,32 @@ class ImageChecker {
  public:
   explicit ImageChecker(const DecodeOptions& options) : options_(options) {}
 
+  /// Returns the upright size.
   template <class Read>
-  void decode(std::size_t size_bytes, const Read& read) {
+  Size decode(std::size_t size_bytes, const Read& read) {
     detail::check_file_bytes(size_bytes, options_);
     const std::span room(file_.take(size_bytes), size_bytes);
     read(room);
     const detail::FileBytes file(room);
     const detail::ImageHeader header = detail::read_image_header(file, options_);
     header.codec->decode(file, header, detail::whole_rect(header.size), pixels_);
+    return detail::Orientation::from_exif(header.orientation).turned(header.size);
   }
 
-  void check(const ImageFolder& images, std::size_t index) {
-    const auto file = storage::InputFile::of_sample(images.path(index));
-    decode(file.size_bytes(), [&](std::span<std::byte> room) { file.read_at(0, room); });
+  Size decode_file(const std::string& path) {
+    const auto file = storage::InputFile::of_sample(path);
+    return decode(file.size_bytes(), [&](std::span<std::byte> room) { file.read_at(0, room); });
+  }
+
+  void check(const ImageFolder& images, std::size_t index) { decode_file(images.path(index)); }
+
+  void check(const AnnotatedImages& images, std::size_t index) {
+    const Size size = decode_file(images.files().path(index));
+    detail::check_annotations_fit(images.objects(index), size);
+    const std::string name = images.mask_path(index);
+    if (name.empty()) return;
+    const Image mask = read_mask(name, options_);
+    detail::check_annotations_fit({&mask, name}, size);
   }
 
   void check(const ImageShards& images, std::size_t index) {
@@ -93,6 +107,10 @@ std::vector<Unreadable> check(const ImageFolder& images, const CheckOptions& opt
 }
 
 std::vector<Unreadable> check(const ImageShards& images, const CheckOptions& options) {
+  return check_images(images, options);
+}
+
+std::vector<Unreadable> check(const AnnotatedImages& images, const CheckOptions& options) {
   return check_images(images, options);
 }
 

@@ -4,6 +4,7 @@
 #include <pinfeed/detail/input_file.hpp>
 #include <pinfeed/vision/image_pipeline.hpp>
 
+#include "annotations/annotation_writer.hpp"
 #include "datasets/float32_views.hpp"
 #include "datasets/named_errors.hpp"
 #include "gpu/image_plan.hpp"
@@ -52,6 +53,7 @@ void hand_over(const detail::Recipe& recipe, detail::RecipeRun& run,
 }
 
 void fill_sample(const detail::Recipe& recipe, std::span<const std::byte> file, bool on_gpu,
+                 const detail::AnnotationWriter* writer, const Annotations& annotations,
                  Sample& out) {
   thread_local detail::RecipeRun run;
   out.begin(Phase::decode);
@@ -67,6 +69,14 @@ void fill_sample(const detail::Recipe& recipe, std::span<const std::byte> file, 
     }
   }
   record_geometry(recipe, run, out);
+  if (writer != nullptr) {
+    out.begin(Phase::transform);
+    writer->write(annotations, run, out);
+  } else if (annotations.mask != nullptr || !annotations.objects.empty()) {
+    throw Error(
+        "annotations were given to a pipeline that has no fields for them.\n  Make it with "
+        "with_annotations().");
+  }
   out.begin(Phase::other);
 }
 
@@ -77,6 +87,15 @@ ImagePipeline::ImagePipeline(Transform transform, const DecodeOptions& options)
 
 ImagePipeline::ImagePipeline(std::vector<Transform> views, const DecodeOptions& options)
     : recipe_(std::make_shared<const detail::Recipe>(std::move(views), options)) {}
+
+ImagePipeline ImagePipeline::with_annotations(const AnnotationFields& fields) const {
+  auto recipe = std::make_shared<detail::Recipe>(*recipe_);
+  for (detail::Recipe::View& view : recipe->views) view.options.records_moves = true;
+  ImagePipeline copy = *this;
+  copy.annotation_writer_ = std::make_shared<const detail::AnnotationWriter>(*recipe, fields);
+  copy.recipe_ = std::move(recipe);
+  return copy;
+}
 
 void ImagePipeline::prepare(const LoaderInfo& loader) {
   on_gpu_ = loader.device.is_cuda();
@@ -97,6 +116,7 @@ Schema ImagePipeline::schema() const {
     schema.push_back({view.crop_field, DType::float32, {4}});
     schema.push_back({view.flip_field, DType::boolean, {2}});
   }
+  if (annotation_writer_) annotation_writer_->add_fields(schema);
   return schema;
 }
 
@@ -105,28 +125,31 @@ std::vector<DeviceStage> ImagePipeline::device_stages() const {
   return {detail::gpu::image_stage(recipe_->formats, options().sync_points_bytes)};
 }
 
-void ImagePipeline::load(std::span<const std::byte> file, Sample& out) const {
+void ImagePipeline::load(std::span<const std::byte> file, Sample& out,
+                         const Annotations& annotations) const {
   if (offers_file(*recipe_, on_gpu_, out)) {
     const auto copy = [file](std::span<std::byte> room) { std::ranges::copy(file, room.begin()); };
-    return load(file.size(), copy, out);
+    return load(file.size(), copy, out, annotations);
   }
   detail::check_file_bytes(file.size(), options());
-  fill_sample(*recipe_, file, on_gpu_, out);
+  fill_sample(*recipe_, file, on_gpu_, annotation_writer_.get(), annotations, out);
 }
 
-void ImagePipeline::load_file(const std::string& path, Sample& out) const {
+void ImagePipeline::load_file(const std::string& path, Sample& out,
+                              const Annotations& annotations) const {
   out.begin(Phase::read);
   try {
     const auto file = storage::InputFile::of_sample(path);
     const auto read = [&file](std::span<std::byte> room) { file.read_at(0, room); };
-    load(file.size_bytes(), read, out);
+    load(file.size_bytes(), read, out, annotations);
   } catch (const SampleError& error) {
     detail::throw_with_name(error, path);
   }
 }
 
 void ImagePipeline::load(std::size_t size_bytes,
-                         const std::function<void(std::span<std::byte>)>& read, Sample& out) const {
+                         const std::function<void(std::span<std::byte>)>& read, Sample& out,
+                         const Annotations& annotations) const {
   thread_local detail::Scratch<std::byte> memory;
   detail::check_file_bytes(size_bytes, options());
   out.begin(Phase::read);
@@ -134,7 +157,7 @@ void ImagePipeline::load(std::size_t size_bytes,
                                         ? out.bytes(recipe_->slot_fields.file, size_bytes)
                                         : std::span(memory.take(size_bytes), size_bytes);
   read(file);
-  fill_sample(*recipe_, file, on_gpu_, out);
+  fill_sample(*recipe_, file, on_gpu_, annotation_writer_.get(), annotations, out);
 }
 
 const DecodeOptions& ImagePipeline::options() const noexcept { return recipe_->options; }

@@ -72,6 +72,9 @@ struct Codec {
 extern const Codec kJpegCodec, kPngCodec, kWebpCodec, kBmpCodec, kGifCodec, kPnmCodec, kTiffCodec,
     kPsdCodec, kTgaCodec;
 
+/// One channel: the indices of a palette, or 8-bit grey.
+Image decode_png_indices(FileBytes file, Size size);
+
 /// Chooses the codec by the bytes.
 ImageHeader read_image_header(FileBytes file, const DecodeOptions& options);
 

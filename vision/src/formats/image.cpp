@@ -1,6 +1,7 @@
 #include <pinfeed/vision/image.hpp>
 
 #include <pinfeed/detail/input_file.hpp>
+#include <pinfeed/vision/annotations.hpp>
 
 #include "cpu/view_renderer.hpp"
 #include "datasets/named_errors.hpp"
@@ -8,6 +9,22 @@
 #include "steps/view_planner.hpp"
 
 namespace pinfeed::vision {
+namespace {
+
+Image read_and_decode(const std::filesystem::path& file, const DecodeOptions& options,
+                      decltype(decode_image)& decode) {
+  try {
+    const auto input = storage::InputFile::of_sample(file);
+    detail::check_file_bytes(input.size_bytes(), options);
+    std::vector<std::byte> bytes(input.size_bytes());
+    input.read_at(0, bytes);
+    return decode(bytes, options);
+  } catch (const SampleError& error) {
+    detail::throw_with_name(error, file.native());
+  }
+}
+
+}  // namespace
 
 Image decode_image(std::span<const std::byte> file, const DecodeOptions& options) {
   detail::check_file_bytes(file.size(), options);
@@ -22,15 +39,22 @@ Image decode_image(std::span<const std::byte> file, const DecodeOptions& options
 }
 
 Image read_image(const std::filesystem::path& file, const DecodeOptions& options) {
-  try {
-    const auto input = storage::InputFile::of_sample(file);
-    detail::check_file_bytes(input.size_bytes(), options);
-    std::vector<std::byte> bytes(input.size_bytes());
-    input.read_at(0, bytes);
-    return decode_image(bytes, options);
-  } catch (const SampleError& error) {
-    detail::throw_with_name(error, file.native());
+  return read_and_decode(file, options, decode_image);
+}
+
+Image decode_mask(std::span<const std::byte> file, const DecodeOptions& options) {
+  detail::check_file_bytes(file.size(), options);
+  const detail::FileBytes bytes(file);
+  const detail::ImageHeader header = detail::read_image_header(bytes, options);
+  if (header.codec != &detail::kPngCodec) {
+    throw SampleError(
+        "the mask is not a PNG file.\n  Save its class numbers as a palette or 8-bit grey PNG.");
   }
+  return detail::decode_png_indices(bytes, header.size);
+}
+
+Image read_mask(const std::filesystem::path& file, const DecodeOptions& options) {
+  return read_and_decode(file, options, decode_mask);
 }
 
 }  // namespace pinfeed::vision

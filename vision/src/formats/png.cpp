@@ -1,7 +1,10 @@
+#include <fmt/core.h>
 #include <png.h>
 
 #include <cstring>
 #include <new>
+
+#include <pinfeed/error.hpp>
 
 #include "formats/codec.hpp"
 
@@ -44,6 +47,37 @@ class PngReader {
   ~PngReader() { png_destroy_read_struct(&png_, &info_, nullptr); }
 
   Raster decode(Size size, Scratch<Pixel>& memory) {
+    read_info();
+    png_set_expand(png_);
+    png_set_strip_16(png_);
+    png_set_gray_to_rgb(png_);
+    png_set_filler(png_, 0, PNG_FILLER_AFTER);
+    const Raster raster = Raster::allocate(size, memory);
+    read_rows(reinterpret_cast<png_bytep>(raster.pixels), size.width * sizeof(Pixel), size.height);
+    return raster;
+  }
+
+  Image decode_indices(Size size) {
+    read_info();
+    const int type = png_get_color_type(png_, info_);
+    const int bits = png_get_bit_depth(png_, info_);
+    if (type != PNG_COLOR_TYPE_PALETTE && (type != PNG_COLOR_TYPE_GRAY || bits != 8)) {
+      throw SampleError(
+          fmt::format("the mask is a PNG of {}-bit {}{}.\n  Save its class numbers as a palette or "
+                      "8-bit grey PNG.",
+                      bits, (type & PNG_COLOR_MASK_COLOR) != 0 ? "colours" : "grey",
+                      (type & PNG_COLOR_MASK_ALPHA) != 0 ? " with alpha" : ""));
+    }
+    png_set_packing(png_);
+    // An index past the palette, such as 255, is a class like any other.
+    png_set_check_for_invalid_index(png_, 0);
+    Image mask{size.width, size.height, 1, std::vector<std::uint8_t>(pixel_count(size))};
+    read_rows(mask.pixels.data(), size.width, size.height);
+    return mask;
+  }
+
+ private:
+  void read_info() {
     if (info_ == nullptr) throw std::bad_alloc();
     png_set_read_fn(png_, this, read_input);
     png_set_user_limits(png_, kMaxSide, kMaxSide);
@@ -52,27 +86,19 @@ class PngReader {
     png_read_info(png_, info_);
     // Pillow checks the header's checksums, but not the pixels'.
     png_set_crc_action(png_, PNG_CRC_QUIET_USE, PNG_CRC_QUIET_USE);
-
-    png_set_expand(png_);
-    png_set_strip_16(png_);
-    png_set_gray_to_rgb(png_);
-    png_set_filler(png_, 0, PNG_FILLER_AFTER);
-    const int passes = png_set_interlace_handling(png_);
-    png_read_update_info(png_, info_);
-    if (png_get_rowbytes(png_, info_) != static_cast<std::size_t>(size.width) * sizeof(Pixel)) {
-      refuse_damaged("PNG", "its rows do not have the width that its header gives");
-    }
-
-    const Raster raster = Raster::allocate(size, memory);
-    for (int pass = 0; pass < passes; ++pass) {
-      for (int y = 0; y < size.height; ++y) {
-        png_read_row(png_, reinterpret_cast<png_bytep>(raster.at(0, y)), nullptr);
-      }
-    }
-    return raster;
   }
 
- private:
+  void read_rows(png_bytep rows, std::size_t row_bytes, int height) {
+    const int passes = png_set_interlace_handling(png_);
+    png_read_update_info(png_, info_);
+    if (png_get_rowbytes(png_, info_) != row_bytes) {
+      refuse_damaged("PNG", "its rows do not have the width that its header gives");
+    }
+    for (int pass = 0; pass < passes; ++pass) {
+      for (int y = 0; y < height; ++y) png_read_row(png_, rows + y * row_bytes, nullptr);
+    }
+  }
+
   static void read_input(png_structp png, png_bytep destination, std::size_t count) {
     auto& self = *static_cast<PngReader*>(png_get_io_ptr(png));
     std::memcpy(destination, self.file_.part(self.offset_, count).data(), count);
@@ -86,6 +112,8 @@ class PngReader {
 };
 
 }  // namespace
+
+Image decode_png_indices(FileBytes file, Size size) { return PngReader(file).decode_indices(size); }
 
 const Codec kPngCodec{
     [](FileBytes file) { return file.has_text(0, "\x89PNG\r\n\x1a\n"); },

@@ -2,6 +2,8 @@
 
 #include <pinfeed/detail/named_recipes.hpp>
 
+#include "cpu/raster.hpp"
+
 namespace pinfeed::vision::detail {
 namespace {
 
@@ -31,10 +33,18 @@ std::vector<Step> dino_steps(int view, int size) {
   return steps;
 }
 
+/// torchvision's reference, whose short side is drawn from 260 to 1,040 for a crop of 480.
+std::vector<Step> segmentation_steps(int size) {
+  const int least = std::max(static_cast<int>(size * 13.0 / 24), 1);
+  return {RandomResize{least, 4 * std::min(least, kMaxSide)}, RandomHorizontalFlip{},
+          RandomCrop{.size = size, .pad_if_needed = true}, Normalize{}};
+}
+
 std::vector<Step> steps_of(NamedRecipe recipe, int view, int size) {
   if (recipe == NamedRecipe::train) return train_transform(size).steps;
   if (recipe == NamedRecipe::eval) return eval_transform(size).steps;
   if (recipe == NamedRecipe::timm) return timm_steps(size);
+  if (recipe == NamedRecipe::segmentation) return segmentation_steps(size);
   if (recipe == NamedRecipe::dino) return dino_steps(view, size);
   return {RandomResizedCrop{size}, RandomHorizontalFlip{}, RandAugment{}, Normalize{},
           RandomErasing{0.25}};

@@ -9,6 +9,7 @@
 #include "cpu/field_writer.hpp"
 #include "cpu/view_renderer.hpp"
 #include "gpu/image_stage.hpp"
+#include "ops/orientation.hpp"
 #include "steps/view_planner.hpp"
 
 namespace pinfeed::vision::detail {
@@ -53,6 +54,10 @@ class RecipeRun {
   Raster render(std::size_t view);
   /// Complete after render(), or if the recipe may_offload.
   const ViewGeometry& geometry(std::size_t view) const { return planners_[view].geometry(); }
+  std::span<const Move> moves(std::size_t view) const { return planners_[view].moves(); }
+  Size upright_size() const {
+    return Orientation::from_exif(header_.orientation).turned(header_.size);
+  }
 
  private:
   Raster call_function(ViewPlanner& planner, const Raster& image);

@@ -28,9 +28,28 @@ Rect place_anywhere(Size box, Size image, Rng& rng) {
   return {x, y, box.width, box.height};
 }
 
+std::array<std::uint32_t, 6> fixed_point_map(const Affine& map, Size from, Size to) {
+  const auto [a, b, c, d, e, f] = map;
+  for (const int x : {0, to.width}) {
+    for (const int y : {0, to.height}) {
+      if (std::fabs(x * a + y * b + c) < 32768 && std::fabs(x * d + y * e + f) < 32768) continue;
+      throw SampleError(fmt::format(
+          "rotating or shearing this image of {} x {} pixels reaches past 32768, the limit of the "
+          "nearest filter.\n  Resize it first or, unless it has a mask, choose bilinear.",
+          from.width, from.height));
+    }
+  }
+  const auto fixed = [](double value) {
+    return static_cast<std::uint32_t>(std::llrint(std::floor(value * 65536 + 0.5)));
+  };
+  return {fixed(a), fixed(b), fixed(c + a * 0.5 + b * 0.5),
+          fixed(d), fixed(e), fixed(f + d * 0.5 + e * 0.5)};
+}
+
 void ViewPlanner::plan(std::span<const Step> steps, Size stored, std::uint8_t orientation, Rng rng,
                        const PlanOptions& options) {
   to_do_.clear();
+  moves_.clear();
   continue_with(steps);
   rng_ = rng;
   forks_ = 0;
@@ -104,6 +123,7 @@ void ViewPlanner::normalize() {
 }
 
 void ViewPlanner::warp(const Affine& map, Size size, Interpolation filter, Colour fill) {
+  record(Move::Kind::warp, size, map);
   if (filter != Interpolation::nearest) {
     return add(FilteredWarpOp{size, map, filter == Interpolation::bicubic, to_pixel(fill)}, size);
   }
@@ -113,23 +133,7 @@ void ViewPlanner::warp(const Affine& map, Size size, Interpolation filter, Colou
     list_sources(f + e * 0.5, e, size.height);
     return add(ListedWarpOp{size, columns, to_pixel(fill)}, size);
   }
-  for (const int x : {0, size.width}) {
-    for (const int y : {0, size.height}) {
-      if (std::fabs(x * a + y * b + c) < 32768 && std::fabs(x * d + y * e + f) < 32768) continue;
-      throw SampleError(fmt::format(
-          "rotating or shearing this image of {} x {} pixels reaches past 32768, the limit of the "
-          "nearest filter.\n  Resize it first, or choose bilinear.",
-          size_.width, size_.height));
-    }
-  }
-  const auto fixed = [](double value) {
-    return static_cast<std::uint32_t>(std::llrint(std::floor(value * 65536 + 0.5)));
-  };
-  add(NearestWarpOp{size,
-                    {fixed(a), fixed(b), fixed(c + a * 0.5 + b * 0.5), fixed(d), fixed(e),
-                     fixed(f + d * 0.5 + e * 0.5)},
-                    to_pixel(fill)},
-      size);
+  add(NearestWarpOp{size, fixed_point_map(map, size_, size), to_pixel(fill)}, size);
 }
 
 int ViewPlanner::list_sources(double start, double step, int count) {
@@ -145,6 +149,9 @@ void ViewPlanner::stop_at(const Apply& step) {
 }
 
 void ViewPlanner::flip(bool horizontally, bool vertically) {
+  record(Move::Kind::flip, size_,
+         {horizontally ? -1.0 : 1.0, 0, horizontally ? size_.width : 0.0, 0,
+          vertically ? -1.0 : 1.0, vertically ? size_.height : 0.0});
   ViewPlan& pass = open_pass();
   pass.flip_x = pass.flip_x != horizontally;
   pass.flip_y = pass.flip_y != vertically;
@@ -173,6 +180,7 @@ void ViewPlanner::crop(Rect rect, Colour fill, PaddingMode mode) {
   const Rect inside = overlap_of(rect, whole_rect(size_));
   const bool pads = size_of_rect(inside) != size;
   if (!pads && size == size_) return;
+  record(Move::Kind::crop, size, {1, 0, 1.0 * rect.x, 0, 1, 1.0 * rect.y}, mode);
   if (auto* earlier = std::get_if<PadOp>(&operations_.back()); earlier != nullptr && !pads) {
     earlier->left += rect.x;
     earlier->top += rect.y;
@@ -203,6 +211,10 @@ void ViewPlanner::crop_with_black(Rect rect) {
 }
 
 void ViewPlanner::resize(Size size, Interpolation filter, bool as_pillow_13) {
+  if (size_ != size) {
+    record(Move::Kind::resize, size,
+           {1.0 * size_.width / size.width, 0, 0, 0, 1.0 * size_.height / size.height, 0});
+  }
   while (size_ != size) {
     if (resized_) close_pass();
     ViewPlan& pass = open_pass();
@@ -249,6 +261,10 @@ ViewPlan& ViewPlanner::open_pass() {
 void ViewPlanner::close_pass() {
   if (is_open_ && !resized_) turn_window_into_crop(open_pass());
   is_open_ = false;
+}
+
+void ViewPlanner::record(Move::Kind kind, Size to, const Affine& map, PaddingMode mode) {
+  if (options_.records_moves) moves_.push_back({kind, size_, to, map, mode});
 }
 
 void ViewPlanner::check_intermediate() const {

@@ -9,6 +9,7 @@
 
 #include "cpu/raster.hpp"
 #include "ops/program.hpp"
+#include "steps/move.hpp"
 
 namespace pinfeed::vision::detail {
 
@@ -25,6 +26,10 @@ struct ViewGeometry {
 /// Draws the place of a box that fits in `image`: its row first, as torchvision does.
 Rect place_anywhere(Size box, Size image, Rng& rng);
 
+/// Pillow's map for the nearest filter, with 16 bits of fraction. Throws SampleError past its
+/// range.
+std::array<std::uint32_t, 6> fixed_point_map(const Affine& map, Size from, Size to);
+
 constexpr Pixel to_pixel(Colour colour) { return rgb_pixel(colour.red, colour.green, colour.blue); }
 
 struct PlanOptions {
@@ -32,6 +37,7 @@ struct PlanOptions {
   std::size_t max_pixels = SIZE_MAX;
   /// How many of the last steps work on floats: see StepChecker.
   std::size_t float_steps = 0;
+  bool records_moves = false;
 };
 
 /// Makes one view's draws for one image, and folds its steps into as few passes as give the same
@@ -44,6 +50,8 @@ class ViewPlanner {
             const PlanOptions& options = {});
   Program program() const noexcept { return {size_, channels_, operations_, tables_, erasures_}; }
   const ViewGeometry& geometry() const noexcept { return geometry_; }
+  /// From the upright image on. Empty unless the options ask for them.
+  std::span<const Move> moves() const noexcept { return moves_; }
 
   /// The function that is to run on the program's result, or null.
   const Apply* function() const noexcept { return function_; }
@@ -81,6 +89,8 @@ class ViewPlanner {
   /// The last operation, while further steps can be folded into it.
   ViewPlan& open_pass();
   void close_pass();
+  void record(Move::Kind kind, Size to, const Affine& map,
+              PaddingMode mode = PaddingMode::constant);
   void crop_with_black(Rect rect);
   void add(const Operation& operation, Size result);
   int list_sources(double start, double step, int count);
@@ -92,6 +102,7 @@ class ViewPlanner {
   std::vector<Operation> operations_;
   std::vector<std::int32_t> tables_;
   std::vector<Erasure> erasures_;
+  std::vector<Move> moves_;
   const Apply* function_ = nullptr;
   Rng rng_;
   std::uint64_t forks_ = 0;

@@ -7,7 +7,11 @@
 namespace pinfeed::vision::detail {
 
 /// The recipes that the command and the benchmarks know by name.
-enum class NamedRecipe { train, eval, randaugment, timm, dino };
+enum class NamedRecipe { train, eval, randaugment, timm, dino, segmentation };
+
+constexpr int usual_size(NamedRecipe recipe) {
+  return recipe == NamedRecipe::segmentation ? 480 : 224;
+}
 
 /// Its views. The first is "image", and those of `dino` go on with "image_1" to "image_9".
 std::vector<Transform> views_of(NamedRecipe recipe, int size, DType dtype,

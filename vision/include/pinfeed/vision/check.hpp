@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include <pinfeed/vision/annotated_images.hpp>
 #include <pinfeed/vision/image_folder.hpp>
 #include <pinfeed/vision/image_shards.hpp>
 
@@ -24,9 +25,10 @@ struct Unreadable {
   std::string reason{};
 };
 
-/// Decodes every image whole, within the data set's limits, and reads every label. Returns the
-/// samples that fail, in order.
+/// Decodes every image whole, within the data set's limits, and reads every label and mask. Returns
+/// the samples that fail, in order.
 std::vector<Unreadable> check(const ImageFolder& images, const CheckOptions& options = {});
 std::vector<Unreadable> check(const ImageShards& images, const CheckOptions& options = {});
+std::vector<Unreadable> check(const AnnotatedImages& images, const CheckOptions& options = {});
 
 }  // namespace pinfeed::vision

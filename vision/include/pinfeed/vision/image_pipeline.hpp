@@ -8,6 +8,7 @@
 #include <vector>
 
 #include <pinfeed/dataset.hpp>
+#include <pinfeed/vision/annotations.hpp>
 #include <pinfeed/vision/image.hpp>
 #include <pinfeed/vision/transform.hpp>
 
@@ -15,7 +16,8 @@ namespace pinfeed::vision {
 
 namespace detail {
 struct Recipe;
-}
+class AnnotationWriter;
+}  // namespace detail
 
 /// From an encoded image to the fields of a sample, on the CPU or on the loader's GPU. A data set
 /// of your own holds one, passes prepare(), schema() and device_stages() on to it, and calls one
@@ -27,22 +29,28 @@ class ImagePipeline {
   /// Several views of one decode, each with its own field and its own draws.
   ImagePipeline(std::vector<Transform> views, const DecodeOptions& options = {});
 
+  /// A copy that also writes these fields, from the annotations that each load is given.
+  /// Throws Error for a transform with the step Apply, which they cannot follow.
+  ImagePipeline with_annotations(const AnnotationFields& fields) const;
+
   void prepare(const LoaderInfo& loader);
   /// What workers write. On a GPU, the device stage makes the views' fields from that.
   Schema schema() const;
   std::vector<DeviceStage> device_stages() const;
 
   /// Each throws SampleError with the cause, and load_file() puts the path before it.
-  void load(std::span<const std::byte> file, Sample& out) const;
-  void load_file(const std::string& path, Sample& out) const;
+  void load(std::span<const std::byte> file, Sample& out,
+            const Annotations& annotations = {}) const;
+  void load_file(const std::string& path, Sample& out, const Annotations& annotations = {}) const;
   /// `read` fills the memory that the file is decoded from, which saves a copy.
   void load(std::size_t size_bytes, const std::function<void(std::span<std::byte>)>& read,
-            Sample& out) const;
+            Sample& out, const Annotations& annotations = {}) const;
 
   const DecodeOptions& options() const noexcept;
 
  private:
   std::shared_ptr<const detail::Recipe> recipe_;
+  std::shared_ptr<const detail::AnnotationWriter> annotation_writer_;
   bool on_gpu_ = false;
 };
 

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <pinfeed/file_list.hpp>
+#include <pinfeed/vision/image_pipeline.hpp>
+
+namespace pinfeed::vision {
+
+namespace detail {
+struct CocoIndex;
+}
+
+/// Give `masks`, `coco`, or both.
+struct AnnotationFiles {
+  /// A folder. The mask of the image A/B.jpg is A/B.png in it.
+  std::filesystem::path masks{};
+  /// A JSON file in COCO's format.
+  std::filesystem::path coco{};
+  /// These three are as in AnnotationFields.
+  int mask_fill = 255;
+  bool crowd = false;
+  Collate collate = Collate::pad;
+};
+
+/// A Dataset of images with their masks, boxes and keypoints, in the fields of AnnotationFields.
+/// With COCO's file, the labels are its category ids, and "image_id" is one more int64 field.
+class AnnotatedImages {
+ public:
+  /// The images that COCO's file lists, in the order of their ids, or else all of ROOT/**/FILE.
+  /// Throws Error if one has no mask.
+  AnnotatedImages(const std::filesystem::path& root, const AnnotationFiles& annotations,
+                  const ImagePipeline& transform);
+  /// Images of your choice, for masks alone.
+  AnnotatedImages(FileList files, const AnnotationFiles& annotations,
+                  const ImagePipeline& transform);
+
+  const FileList& files() const noexcept { return files_; }
+  const ImagePipeline& pipeline() const noexcept { return pipeline_; }
+  /// Empty without masks.
+  std::string mask_path(std::size_t index) const { return masks_ ? masks_->path(index) : ""; }
+  /// The name of each label, as COCO's file gives it.
+  std::map<std::int64_t, std::string> categories() const;
+  /// Before the transform, and without the mask.
+  Annotations objects(std::size_t index) const;
+
+  std::size_t size() const noexcept { return files_.size(); }
+  void prepare(const LoaderInfo& loader) { pipeline_.prepare(loader); }
+  Schema schema() const;
+  std::vector<DeviceStage> device_stages() const { return pipeline_.device_stages(); }
+  void get(std::size_t index, Sample& out) const;
+  void will_need(std::size_t index) const;
+  std::string describe(std::size_t index) const { return files_.path(index); }
+  std::uint64_t fingerprint() const noexcept { return files_.fingerprint(); }
+
+ private:
+  std::shared_ptr<const detail::CocoIndex> coco_;
+  FileList files_;
+  std::optional<FileList> masks_;
+  ImagePipeline pipeline_;
+};
+
+}  // namespace pinfeed::vision

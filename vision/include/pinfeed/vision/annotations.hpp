@@ -1,0 +1,64 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <span>
+#include <string_view>
+
+#include <pinfeed/schema.hpp>
+#include <pinfeed/vision/steps.hpp>
+
+namespace pinfeed::vision {
+
+/// The fields that follow an image through its transform. They have these names for the first
+/// view, and FIELD_mask and so on for the others.
+struct AnnotationFields {
+  /// "mask", uint8 [height, width].
+  bool mask = false;
+  /// What the mask holds where its image is padded or filled: 0 to 255.
+  int mask_fill = 255;
+  /// "boxes", float32 [variable, 4], and "labels", int64 [variable]. A box is clipped to the image.
+  /// If a side is then under one pixel, its whole object is dropped.
+  bool boxes = false;
+  /// "crowd", bool [variable]. Without it, crowds are dropped.
+  bool crowd = false;
+  /// "keypoints", float32 [variable, this many, 3], unless it is zero.
+  int keypoints = 0;
+  /// How the rows' objects become a batch. Padded labels are -1.
+  Collate collate = Collate::pad;
+};
+
+struct Keypoint {
+  float x = 0;
+  float y = 0;
+  /// Zero is a point that is not marked. It becomes zero when the point leaves the image.
+  float visibility = 1;
+};
+
+struct Object {
+  /// Left, top, right and bottom, in pixels.
+  std::array<float, 4> box{};
+  std::int64_t label = 0;
+  bool is_crowd = false;
+  /// Any that are missing at the end are not marked.
+  std::span<const Keypoint> keypoints{};
+};
+
+/// What is known of one image. With exif_orientation, it describes the upright image.
+struct Annotations {
+  /// One channel, of the image's size.
+  const Image* mask = nullptr;
+  /// For errors.
+  std::string_view mask_name{};
+  std::span<const Object> objects{};
+  /// The size of the image that the objects were marked on. Another is a SampleError. Zero is any.
+  Size size{};
+};
+
+/// The indices of a palette PNG, or the levels of an 8-bit grey one. Throws SampleError.
+Image decode_mask(std::span<const std::byte> file, const DecodeOptions& options = {});
+Image read_mask(const std::filesystem::path& file, const DecodeOptions& options = {});
+
+}  // namespace pinfeed::vision

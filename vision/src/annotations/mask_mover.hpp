@@ -1,0 +1,48 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "cpu/scratch.hpp"
+#include "steps/move.hpp"
+
+namespace pinfeed::vision::detail {
+
+/// Moves one mask after another with nearest sampling, in memory that it uses again. All moves
+/// between two rotations or shears become one table of columns and one of rows, so most masks are
+/// copied once.
+class MaskMover {
+ public:
+  struct Sampling {
+    std::uint8_t fill = 255;
+    /// Resizes as torch does, from each pixel's corner, where Pillow takes its centre.
+    bool as_torch = false;
+  };
+
+  /// `out` has the size that the moves end with.
+  void move(const Image& mask, std::span<const Move> moves, Sampling sampling, std::uint8_t* out);
+
+ private:
+  struct Plane {
+    const std::uint8_t* bytes;
+    Size size;
+  };
+
+  void gather(Plane in, std::span<const Move> moves, std::uint8_t* out);
+  /// Replaces places along one axis of the move's result with their sources, or -1 for the fill.
+  void trace_back(const Move& move, bool across, std::vector<int>& places);
+  void warp(Plane in, const Move& move, std::uint8_t* out) const;
+
+  Sampling sampling_;
+  std::vector<int> columns_;
+  std::vector<int> rows_;
+  std::vector<int> sources_;
+  /// Where each stretch of columns that have a source begins and ends.
+  std::vector<std::pair<int, int>> stretches_;
+  std::array<Scratch<std::uint8_t>, 2> planes_;
+};
+
+}  // namespace pinfeed::vision::detail

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "ops/warp_ops.hpp"
+
+namespace pinfeed::vision::detail {
+
+/// One change of an image's geometry, for its mask, boxes and points to repeat.
+struct Move {
+  enum class Kind { crop, resize, flip, warp };
+
+  Kind kind;
+  Size from;
+  Size to;
+  /// From a place in the result to its source.
+  Affine map;
+  /// Of a crop that reaches past the edges.
+  PaddingMode mode = PaddingMode::constant;
+
+  bool keeps_axes() const noexcept { return map[1] == 0 && map[3] == 0; }
+};
+
+}  // namespace pinfeed::vision::detail
