@@ -157,12 +157,36 @@ def metrics_leave_out_the_padding(folder, is_thorough):
         assert prepared.stats()["samples"] >= 8
 
 
+def ranks_get_as_many_batches_of_a_stream_of_texts(folder, is_thorough):
+    loader = pinfeed.DataLoader(WithLength(range(5)), 2, collate_fn=lambda rows: str(len(rows)))
+    prepared = pinfeed.accelerate.prepare(new_accelerator(), loader, is_sharded=False)
+    assert ranks.gather((len(prepared), list(prepared))) == [(2, ["2", "1"])] * 2
+
+
+def a_state_of_other_ranks_starts_its_epoch_again(folder, is_thorough):
+    def prepared(seed):
+        return pinfeed.accelerate.prepare(
+            new_accelerator(seed), pinfeed.DataLoader(range(24), 3, True)
+        )
+
+    first, second = prepared(0), prepared(1)
+    first.set_epoch(2)
+    run = [(batch, first.state_dict()) for batch in first]
+    with ranks.messages() as said:
+        second.load_state_dict(run[1][1] | {"ranks": 3})
+    assert "epoch 2 starts again" in said[0]
+    assert_same(list(second), [batch for batch, _ in run])
+
+
 def accelerates_own_prepare_is_warned_of(folder, is_thorough):
     from accelerate.data_loader import skip_first_batches
 
     accelerator = new_accelerator()
     with ranks.messages() as said:
         assert len(list(accelerator.prepare(pinfeed.DataLoader(range(8), 2)))) == 2
+    assert len(said) == 1 and "pinfeed.accelerate.prepare" in said[0]
+    with ranks.messages() as said:
+        skip_first_batches(pinfeed.DataLoader(range(8), 2), 1)
     assert len(said) == 1 and "pinfeed.accelerate.prepare" in said[0]
     loader = pinfeed.accelerate.prepare(accelerator, pinfeed.DataLoader(range(8), 2))
     assert len(list(skip_first_batches(loader, 1))) == 1
@@ -212,11 +236,10 @@ def the_trainer_resumes_to_the_unbroken_run(folder, is_thorough):
     ):
         unbroken = run_trainer(make_loader, folder, **arguments)
         assert_each_sample_comes_once_an_epoch(unbroken.seen, 24)
-        for step in range(1, 12) if is_thorough else (4, 6):
+        for step in range(1, 12) if is_thorough else (8, 10):
             resumed = run_trainer(make_loader, folder, step, **arguments)
             assert_same(resumed.seen, unbroken.seen[step:])
-            if "max_steps" not in arguments:
-                assert torch.equal(resumed.weight, unbroken.weight)
+            assert torch.equal(resumed.weight, unbroken.weight)
     stock = run_trainer(None, folder / "stock", num_train_epochs=3)
     assert_same(list(map(ids_of, unbroken.seen)), list(map(ids_of, stock.seen)))
 
@@ -226,6 +249,8 @@ SCENARIOS = [
     streams_are_shared_and_resume,
     nothing_is_sharded_twice,
     metrics_leave_out_the_padding,
+    ranks_get_as_many_batches_of_a_stream_of_texts,
+    a_state_of_other_ranks_starts_its_epoch_again,
     accelerates_own_prepare_is_warned_of,
     the_trainer_resumes_to_the_unbroken_run,
 ]

@@ -187,6 +187,23 @@ def test_a_batch_whose_step_was_interrupted_comes_again(kind, step, tmp_path):
     assert_same(fit(lambda: make_loader(tmp_path), 1, tmp_path / "in.ckpt"), unbroken[step:])
 
 
+class Reporter(lightning.Callback):
+    def on_train_end(self, trainer, model):
+        torch.save(model.seen, f"{trainer.default_root_dir}/{trainer.global_rank}.pt")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", [pinfeed.Loader, pinfeed.DataLoader])
+def test_spawned_ranks_get_a_pickled_loader_and_share_its_samples(kind, tmp_path, monkeypatch):
+    for name, value in {"MASTER_ADDR": "127.0.0.1", "GLOO_SOCKET_IFNAME": "lo"}.items():
+        monkeypatch.setenv(name, value)
+    options = {"devices": 2, "strategy": "ddp_spawn", "default_root_dir": tmp_path}
+    trainer = trainer_with(max_epochs=1, callbacks=[Reporter()], **options)
+    trainer.fit(Model(), kind(numbers(tmp_path, 12), 3, shuffle=True, num_workers=1))
+    seen = [batch["data"] for rank in range(2) for batch in torch.load(tmp_path / f"{rank}.pt")]
+    assert sorted(torch.cat(seen).tolist()) == list(range(12))
+
+
 def a_loader_made_before_the_ranks_start_reads_its_share(folder, is_thorough):
     def make_loader():
         return pinfeed.Loader(numbers(folder, 12), 3, shuffle=True, num_workers=1)

@@ -153,18 +153,18 @@ class DataLoader(torch_data.DataLoader[_Sample]):
         vars(self)["__pl_attrs_record"] = [((device, native), _restore_options)]
 
     @property
-    def _is_accelerate_prepared(self) -> bool:
-        """Accelerate asks this just before it rebuilds a loader as PyTorch's."""
-        if sys._getframe(1).f_code.co_name == "prepare_data_loader":
+    def multiprocessing_context(self) -> Any:
+        """Accelerate asks for it whenever it rebuilds a loader as PyTorch's."""
+        if sys._getframe(1).f_globals.get("__name__") == "accelerate.data_loader":
             self._warn_of_pytorch(
-                "accelerator.prepare() rebuilds this loader as PyTorch's",
+                "Accelerate rebuilds this loader as PyTorch's",
                 "Use pinfeed.accelerate.prepare(accelerator, loader).",
             )
-        return bool(vars(self).get("_is_accelerate_prepared"))
+        return super().multiprocessing_context
 
-    @_is_accelerate_prepared.setter
-    def _is_accelerate_prepared(self, value: bool) -> None:
-        vars(self)["_is_accelerate_prepared"] = value
+    @multiprocessing_context.setter
+    def multiprocessing_context(self, context: Any) -> None:
+        vars(torch_data.DataLoader)["multiprocessing_context"].fset(self, context)
 
     @property
     def _index_sampler(self) -> Any:

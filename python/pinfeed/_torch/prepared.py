@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Generator, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -34,8 +34,8 @@ class PreparedLoader:
         # Between an epoch's last batch and the end of the caller's loop.
         self._is_in_last_step = False
         self._is_loaded = self._next_is_empty = False
-        # The Trainer counts a stream's steps across its passes.
-        self._left_to_skip = 0
+        # The Trainer resumes a stream in its epoch 0, however many passes the steps span.
+        self._passes_skipped = 0
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
@@ -68,6 +68,7 @@ class PreparedLoader:
         return self.after(0)
 
     def set_epoch(self, epoch: int) -> None:
+        epoch += self._passes_skipped
         self._next_is_empty = self._is_loaded and self._is_in_last_step and epoch == self._epoch - 1
         if not self._next_is_empty and not (self._is_loaded and epoch == self._epoch):
             self._epoch, self._batches, self._is_loaded = epoch, 0, False
@@ -77,7 +78,12 @@ class PreparedLoader:
         if self._next_is_empty:
             self._next_is_empty = False
             return
-        skip, self._left_to_skip = skip + self._left_to_skip, 0
+        while 0 < (batches := (yield from self._one_pass(skip))) < skip and self._share.is_stream:
+            skip -= batches
+            self._passes_skipped += 1
+
+    def _one_pass(self, skip: int) -> Generator[Any, None, int]:
+        """Returns the number of its batches, those skipped included."""
         if self._is_loaded and self._batches > 0 and skip in (0, self._batches):
             turns = self._share.resume(self._epoch)
         else:
@@ -87,12 +93,13 @@ class PreparedLoader:
         self.remainder = self._share.remainder
         self._gradient_state._add_dataloader(self)
         try:
-            yield from self._deliver(turns, skip)
+            batches = yield from self._deliver(turns, skip)
         finally:
             self._gradient_state._remove_dataloader(self)
         self._is_in_last_step = False
+        return batches
 
-    def _deliver(self, turns: Iterator[Any], skip: int) -> Iterator[Any]:
+    def _deliver(self, turns: Iterator[Any], skip: int) -> Generator[Any, None, int]:
         """Accelerate must know an epoch's last batch when it comes, so streams are read ahead."""
         length = None
         with suppress(TypeError):
@@ -108,13 +115,13 @@ class PreparedLoader:
                 self._epoch, self._batches = self._epoch + 1, 0
                 self.end_of_dataloader = self._is_in_last_step = True
                 self.remainder = turn.remainder or self.remainder
-                self._left_to_skip = max(0, skip - number)
             if number > skip:
                 batch = turn.batch
                 if self._target is not None:
                     batch = send_to_device(batch, self._target, self._non_blocking)
                 yield batch
             turn = ahead if length is None else next(turns, None)
+        return number
 
     def state_dict(self) -> dict[str, Any]:
         """This rank's place after the last batch delivered."""

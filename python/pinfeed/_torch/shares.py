@@ -6,7 +6,7 @@ import copy
 import sys
 from collections import deque
 from collections.abc import Iterator, Mapping, Sized
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -245,6 +245,13 @@ def _is_distributed(sampler: object) -> bool:
     return has_share or isinstance(sampler, DistributedSampler | BatchSamplerShard)
 
 
+def _rows_in(batches: list[Any]) -> int:
+    """0 if they hold no tensors."""
+    with suppress(TypeError, ValueError, IndexError):
+        return sum(map(find_batch_size, batches))
+    return 0
+
+
 class StreamShare(PythonShare):
     """Unless the stream splits itself, every rank reads all its batches and keeps one in turn."""
 
@@ -290,10 +297,7 @@ class StreamShare(PythonShare):
             elif self.loader.drop_last:
                 return
             elif self._layout.even_batches:
-                rows = (
-                    sum(find_batch_size(batch) for batch in taken) if self.total_batch_size else 0
-                )
-                yield Turn(taken[rank if rank < len(taken) else 0], len(taken), rows)
+                yield Turn(taken[rank if rank < len(taken) else 0], len(taken), _rows_in(taken))
             elif rank < len(taken):
                 yield Turn(taken[rank], len(taken))
             taken = []
