@@ -29,5 +29,5 @@ else()
 endif()
 
 # Highway includes these files once for each instruction set.
-set_source_files_properties(src/cpu/pixel_loops.cpp src/mixing/mix_on_cpu.cpp
-  PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(src/cpu/pixel_loops.cpp src/cpu/vector_operations.cpp
+  src/mixing/mix_on_cpu.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

@@ -2,6 +2,7 @@
 
 #include <benchmark/benchmark.h>
 
+#include <algorithm>
 #include <cstdio>
 
 #include <pinfeed/detail/input_file.hpp>
@@ -9,6 +10,7 @@
 #include <pinfeed/pinfeed.hpp>
 #include <pinfeed/vision.hpp>
 
+#include "cpu/operation_loops.hpp"
 #include "mixing/mix_job.hpp"
 #include "steps/recipe.hpp"
 
@@ -57,6 +59,43 @@ void run_loader(benchmark::State& state, const FileList& files, const ImagePipel
     for (const Batch& batch : loader.epoch(epoch)) benchmark::DoNotOptimize(batch.size());
   }
   state.SetItemsProcessed(state.iterations());
+}
+
+/// On 224 x 224 pixels of noise.
+void run_one_operation(benchmark::State& state, const detail::Operation& operation,
+                       detail::Arithmetic arithmetic) {
+  detail::Scratch<detail::Pixel> before;
+  detail::Scratch<detail::Pixel> after;
+  const auto image = detail::Raster::allocate(224, before);
+  std::generate_n(image.pixels, detail::pixel_count(image.size), Rng());
+  while (state.KeepRunning()) {
+    benchmark::DoNotOptimize(detail::run_operation(operation, image, nullptr, after, arithmetic));
+  }
+}
+
+void register_operations() {
+  const detail::Affine turn{0.96, 0.28, -27, -0.28, 0.96, 36};
+  detail::NearestWarpOp nearest{224, {}, 0};
+  std::ranges::transform(turn, nearest.m.begin(),
+                         [](double x) { return static_cast<std::int32_t>(x * 65536); });
+  const std::vector<std::pair<std::string, detail::Operation>> operations{
+      {"brightness", detail::BrightnessOp{1.3F}},
+      {"contrast", detail::ContrastOp{1.3F}},
+      {"saturation", detail::SaturationOp{1.3F}},
+      {"hue", detail::HueOp{20}},
+      {"sharpness", detail::SharpnessOp{1.3F}},
+      {"box_blur", detail::BoxBlurOp::for_sigma(1.5F, false)},
+      {"nearest_warp", nearest},
+      {"bilinear_warp", detail::FilteredWarpOp{224, turn, false, 0}},
+      {"bicubic_warp", detail::FilteredWarpOp{224, turn, true, 0}}};
+  for (const auto& [name, operation] : operations) {
+    for (const bool is_plain : {true, false}) {
+      benchmark::RegisterBenchmark(
+          ("operations/" + name + (is_plain ? "/plain" : "/fastest")).c_str(), run_one_operation,
+          operation, is_plain ? detail::Arithmetic::plain : detail::Arithmetic::fastest)
+          ->Unit(benchmark::kMicrosecond);
+    }
+  }
 }
 
 /// A batch of 256 x 3 x 224 x 224 in each iteration, to bfloat16.
@@ -124,6 +163,7 @@ int main(int argc, char** argv) {
   }
   try {
     pinfeed::vision::register_all(pinfeed::FileList::scan_classes(argv[1]));
+    pinfeed::vision::register_operations();
     benchmark::RunSpecifiedBenchmarks();
   } catch (const std::exception& error) {
     std::fprintf(stderr, "%s\n", error.what());

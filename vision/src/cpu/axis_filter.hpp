@@ -14,6 +14,8 @@ struct AxisFilter {
   /// Each pixel's first tap, counted from the start of the axis's reach().
   std::vector<int> first;
   std::vector<std::int32_t> weights;
+  /// Whether the output is the reach() as it is.
+  bool is_identity = false;
 
   /// The reach() must not be empty.
   void compute(const ResizeAxis& axis, bool flipped);

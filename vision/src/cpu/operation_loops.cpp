@@ -2,27 +2,33 @@
 
 #include <numeric>
 
+#include "cpu/vector_operations.hpp"
+
 namespace pinfeed::vision::detail {
 namespace {
 
+// Operations and grids are passed by value: the compiler would otherwise read them again after
+// each pixel that is stored.
+
 template <class Make>
-Raster make_raster(Size size, Scratch<Pixel>& memory, const Make& make) {
-  const Raster out = Raster::allocate(size, memory);
-  for (int y = 0; y < size.height; ++y) {
+void fill_raster(const Raster out, const Make make) {
+  for (int y = 0; y < out.size.height; ++y) {
     Pixel* row = out.at(0, y);
-    for (int x = 0; x < size.width; ++x) row[x] = make(x, y);
+    for (int x = 0; x < out.size.width; ++x) row[x] = make(x, y);
   }
-  return out;
 }
 
-Statistics measure(const PixelGrid& image, Needs needs) {
+Statistics measure(const PixelGrid image, Needs needs) {
   Statistics found{.below = {}, .grey_sum = 0, .pixels = pixel_count({image.height, image.width})};
   for (int y = 0; needs != Needs::nothing && y < image.height; ++y) {
     for (int x = 0; x < image.width; ++x) {
+      const Pixel pixel = image.at(x, y);
       if (needs == Needs::grey_sum) {
-        found.grey_sum += grey_level(image.at(x, y));
+        found.grey_sum += grey_level(pixel);
       } else {
-        for (int c = 0; c < 3; ++c) ++found.below[c][byte_of(image.at(x, y), c) + 1];
+        ++found.below[0][byte_of(pixel, 0) + 1];
+        ++found.below[1][byte_of(pixel, 1) + 1];
+        ++found.below[2][byte_of(pixel, 2) + 1];
       }
     }
   }
@@ -31,39 +37,42 @@ Statistics measure(const PixelGrid& image, Needs needs) {
 }
 
 template <LevelOp Op>
-Raster run_on_grid(const Op& op, const PixelGrid& in, Scratch<Pixel>& memory) {
+void run_on_grid(const Op op, const PixelGrid in, const Raster& out) {
   const Statistics statistics = measure(in, Op::kNeeds);
-  std::array<std::array<std::uint8_t, 256>, 3> table{};
+  // Each level is in its channel's byte.
+  std::array<std::array<Pixel, 256>, 3> table{};
   for (int c = 0; c < 3; ++c) {
-    for (int v = 0; v < 256; ++v)
-      table[c][v] = static_cast<std::uint8_t>(op.level(v, c, statistics));
+    for (int v = 0; v < 256; ++v) table[c][v] = op.level(v, c, statistics) << 8 * c;
   }
-  return make_raster({in.height, in.width}, memory, [&](int x, int y) {
-    return make_pixel([&](int c) { return table[c][byte_of(in.at(x, y), c)]; });
+  fill_raster(out, [in, &table](int x, int y) {
+    const Pixel pixel = in.at(x, y);
+    return table[0][byte_of(pixel, 0)] | table[1][byte_of(pixel, 1)] | table[2][byte_of(pixel, 2)];
   });
 }
 
 template <ColourOp Op>
-Raster run_on_grid(const Op& op, const PixelGrid& in, Scratch<Pixel>& memory) {
-  return make_raster({in.height, in.width}, memory,
-                     [&](int x, int y) { return op.pixel(in.at(x, y)); });
+void run_on_grid(const Op op, const PixelGrid in, const Raster& out) {
+  fill_raster(out, [op, in](int x, int y) { return op.pixel(in.at(x, y)); });
 }
 
 template <GatherOp Op>
-Raster run_on_grid(const Op& op, const PixelGrid& in, Scratch<Pixel>& memory) {
-  return make_raster(size_after(op, {in.height, in.width}), memory,
-                     [&](int x, int y) { return op.at(in, x, y); });
+void run_on_grid(const Op op, const PixelGrid in, const Raster& out) {
+  fill_raster(out, [op, in](int x, int y) { return op.at(in, x, y); });
 }
 
 }  // namespace
 
 Raster run_operation(const Operation& operation, const Raster& in, const std::int32_t* tables,
-                     Scratch<Pixel>& memory) {
+                     Scratch<Pixel>& memory, Arithmetic arithmetic) {
   const PixelGrid grid{in.at(0, 0), static_cast<int>(in.stride), in.size.width, in.size.height,
                        tables};
   Raster out;
   visit_operation(operation, [&]<class Op>(const Op& op) {
-    if constexpr (!std::is_same_v<Op, ViewPlan>) out = run_on_grid(op, grid, memory);
+    Size size = in.size;
+    if constexpr (GatherOp<Op>) size = size_after(op, size);
+    out = Raster::allocate(size, memory);
+    if (arithmetic == Arithmetic::fastest && run_with_vectors(operation, grid, out)) return;
+    if constexpr (!std::is_same_v<Op, ViewPlan>) run_on_grid(op, grid, out);
   });
   return out;
 }

@@ -124,24 +124,52 @@ HWY_INLINE void filter_lines(const AxisFilter& filter, const Pixel* in, Pixel* o
   }
 }
 
+/// The horizontal pass. It fills each row of `out` to its stride, and clears every fourth byte.
+void filter_across(const Raster& in, const AxisFilter& filter, Scratch<Pixel>& memory, Pixel* out,
+                   int stride) {
+  const std::size_t strip_pixels = pixel_count({kStripRows, in.size.width + stride});
+  Pixel* const strip = memory.take(strip_pixels);
+  Pixel* const filtered = strip + pixel_count({kStripRows, in.size.width});
+  std::fill_n(strip, strip_pixels, 0);
+  for (int y = 0; y < in.size.height; y += kStripRows) {
+    const int rows = std::min(kStripRows, in.size.height - y);
+    transpose(in.at(0, y), in.stride, rows, in.size.width, strip, kStripRows);
+    filter_lines(filter, strip, filtered, kStripRows);
+    transpose(filtered, kStripRows, stride, rows, out + pixel_count({y, stride}), stride);
+  }
+}
+
+/// The same, for a filter that changes nothing.
+void copy_across(const Raster in, Pixel* out, int stride) {
+  const PixelLanes d;
+  const auto lanes = static_cast<int>(hn::Lanes(d));
+  for (int y = 0; y < in.size.height; ++y, out += stride) {
+    const Pixel* row = in.at(0, y);
+    int x = 0;
+    for (; x + lanes <= in.size.width; x += lanes) {
+      hn::StoreU(hn::And(hn::LoadU(d, row + x), hn::Set(d, kColourBytes)), d, out + x);
+    }
+    for (; x < stride; ++x) out[x] = x < in.size.width ? row[x] & kColourBytes : 0;
+  }
+}
+
 Raster resample_here(const Raster& in, const AxisFilter& horizontal, const AxisFilter& vertical,
                      ResampleMemory& memory, Scratch<Pixel>& result) {
   const Size size(static_cast<int>(vertical.first.size()),
                   static_cast<int>(horizontal.first.size()));
   const int stride = (size.width + kStripRows - 1) / kStripRows * kStripRows;
+  const auto across = [&](Scratch<Pixel>& into) {
+    Pixel* const out = into.take(pixel_count({in.size.height, stride}));
+    if (horizontal.is_identity) {
+      copy_across(in, out, stride);
+    } else {
+      filter_across(in, horizontal, memory.strip, out, stride);
+    }
+    return out;
+  };
+  if (vertical.is_identity) return {across(result), stride, whole_rect(size), size};
 
-  const std::size_t strip_pixels = pixel_count({kStripRows, in.size.width + stride});
-  Pixel* const strip = memory.strip.take(strip_pixels);
-  Pixel* const filtered = strip + pixel_count({kStripRows, in.size.width});
-  std::fill_n(strip, strip_pixels, 0);
-  Pixel* const narrowed = memory.narrowed.take(pixel_count({in.size.height, stride}));
-  for (int y = 0; y < in.size.height; y += kStripRows) {
-    const int rows = std::min(kStripRows, in.size.height - y);
-    transpose(in.at(0, y), in.stride, rows, in.size.width, strip, kStripRows);
-    filter_lines(horizontal, strip, filtered, kStripRows);
-    transpose(filtered, kStripRows, stride, rows, narrowed + pixel_count({y, stride}), stride);
-  }
-
+  const Pixel* narrowed = across(memory.narrowed);
   const Raster out{result.take(pixel_count({size.height, stride})), stride, whole_rect(size), size};
   filter_lines(vertical, narrowed, out.pixels, stride);
   return out;
