@@ -80,15 +80,26 @@ void move_view(ViewPlanner& view, const AffineMotion& motion, Interpolation filt
   const double shear_y = radians(motion.shear[1]);
   const double a = std::cos(turn - shear_y) / std::cos(shear_y);
   const double b =
-      -std::cos(turn - shear_y) * std::tan(shear_x) / std::cos(shear_y) - std::sin(turn);
+      motion.as_v2
+          ? -(a * std::tan(shear_x) + std::sin(turn))
+          : -std::cos(turn - shear_y) * std::tan(shear_x) / std::cos(shear_y) - std::sin(turn);
   const double c = std::sin(turn - shear_y) / std::cos(shear_y);
   const double d =
-      -std::sin(turn - shear_y) * std::tan(shear_x) / std::cos(shear_y) + std::cos(turn);
+      motion.as_v2
+          ? std::cos(turn) - c * std::tan(shear_x)
+          : -std::sin(turn - shear_y) * std::tan(shear_x) / std::cos(shear_y) + std::cos(turn);
   Affine m{d / motion.scale, -b / motion.scale, 0, -c / motion.scale, a / motion.scale, 0};
   const auto [x, y] = centre_of(motion.centre, view.size());
-  shift_origin(m, -x - motion.translate[0], -y - motion.translate[1]);
-  m[2] += x;
-  m[5] += y;
+  const double moved_x = x + motion.translate[0];
+  const double moved_y = y + motion.translate[1];
+  if (motion.as_v2) {
+    m[2] = x - m[0] * moved_x - m[1] * moved_y;
+    m[5] = y - m[3] * moved_x - m[4] * moved_y;
+  } else {
+    shift_origin(m, -moved_x, -moved_y);
+    m[2] += x;
+    m[5] += y;
+  }
   view.warp(m, view.size(), filter, fill);
 }
 

@@ -24,6 +24,8 @@ struct AffineMotion {
   double scale = 1;
   std::array<double, 2> shear{};
   Centre centre{};
+  /// The same matrix, with its operations in another order.
+  bool as_v2 = false;
 };
 
 void move_view(ViewPlanner& view, const AffineMotion& motion, Interpolation filter, Colour fill);

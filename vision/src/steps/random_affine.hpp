@@ -10,14 +10,16 @@ namespace pinfeed::vision::detail {
 template <>
 struct Rules<RandomAffine> {
   static constexpr std::string_view kName = "RandomAffine";
-  static constexpr std::tuple kArguments{Argument{"degrees", &RandomAffine::degrees},
-                                         Argument{"translate", &RandomAffine::translate},
-                                         Argument{"scale", &RandomAffine::scale},
-                                         Argument{"shear", &RandomAffine::shear},
-                                         Argument{"interpolation", &RandomAffine::interpolation},
-                                         Argument{"fill", &RandomAffine::fill},
-                                         Argument{"center", &RandomAffine::center},
-                                         Argument{"shear_y", &RandomAffine::shear_y}};
+  static constexpr std::tuple kArguments{
+      Argument{"degrees", &RandomAffine::degrees},
+      Argument{"translate", &RandomAffine::translate},
+      Argument{"scale", &RandomAffine::scale},
+      Argument{"shear", &RandomAffine::shear},
+      Argument{"interpolation", &RandomAffine::interpolation},
+      Argument{"fill", &RandomAffine::fill},
+      Argument{"center", &RandomAffine::center},
+      Argument{"shear_y", &RandomAffine::shear_y},
+      Argument{"as_torchvision_v2", &RandomAffine::as_torchvision_v2}};
 
   static void check(const RandomAffine& step, StepChecker& check) {
     check.range("degrees", bounds_of(step.degrees), -kMaxDegrees, kMaxDegrees);
@@ -34,7 +36,8 @@ struct Rules<RandomAffine> {
   static void draw(const RandomAffine& step, ViewPlanner& view) {
     Rng rng = view.fork();
     AffineMotion motion{.degrees = uniform_float(rng, bounds_of(step.degrees)),
-                        .centre = step.center};
+                        .centre = step.center,
+                        .as_v2 = step.as_torchvision_v2};
     for (int axis = 0; step.translate && axis < 2; ++axis) {
       const double most =
           (*step.translate)[axis] * (axis == 0 ? view.size().width : view.size().height);

@@ -171,6 +171,8 @@ struct RandomAffine {
   std::optional<std::array<double, 2>> center{};
   /// The last two of torchvision's four numbers for `shear`.
   std::optional<Spread> shear_y{};
+  /// v2 rounds its matrix differently, which moves a few bytes.
+  bool as_torchvision_v2 = false;
 };
 
 /// The four changes come in a random order. No change is a factor of 1, and a hue of 0.
