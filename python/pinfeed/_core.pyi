@@ -100,8 +100,18 @@ class Step:
 
 class Transform:
     def __init__(
-        self, steps: Sequence[Step], dtype: str, layout: str, field: str, geometry: bool, /
+        self,
+        steps: Sequence[Step],
+        dtype: str,
+        layout: str,
+        field: str,
+        geometry: bool,
+        as_torchvision_v2: bool,
+        /,
     ) -> None: ...
+
+def step_names() -> list[str]: ...
+def run_kernels_on_host(views: Sequence[Transform], jpeg: bytes, seed: int, /) -> list[bytes]: ...
 
 class ImagePipeline:
     def __init__(

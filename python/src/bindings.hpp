@@ -36,6 +36,7 @@ void bind_vision(nb::module_& module);
 void bind_planned_image(nb::module_& module);
 void bind_simulated_gpu(nb::module_& module);
 void bind_mixing(nb::module_& module);
+void bind_host_kernels(nb::module_& module);
 void bind_loader(nb::module_& module);
 void bind_workers(nb::module_& module);
 void bind_memory(nb::module_& module);

@@ -100,13 +100,19 @@ StepHandle make_step(const std::string& name, const nb::kwargs& given,
   throw nb::value_error(("there is no step " + name).c_str());
 }
 
+template <class... Kinds>
+std::vector<std::string> step_names(std::type_identity<std::variant<Kinds...>> /*all*/) {
+  return {std::string(Rules<Kinds>::kName)...};
+}
+
 void make_transform(vision::Transform* self, const std::vector<StepHandle>& steps,
                     const std::string& dtype, const std::string& layout, std::string field,
-                    bool record_geometry) {
+                    bool record_geometry, bool as_torchvision_v2) {
   vision::Transform transform{.dtype = dtype_named(dtype),
                               .layout = choose<vision::Layout>("layout", layout, {"nchw", "nhwc"}),
                               .field = std::move(field),
-                              .record_geometry = record_geometry};
+                              .record_geometry = record_geometry,
+                              .as_torchvision_v2 = as_torchvision_v2};
   for (const StepHandle& handle : steps) transform.steps.push_back(handle.step);
   new (self) vision::Transform(std::move(transform));
 }
@@ -132,6 +138,7 @@ void bind_vision(nb::module_& module) {
       .def("__init__", [](StepHandle* self, const std::string& name, const nb::kwargs& given) {
         new (self) StepHandle(make_step(name, given, std::type_identity<vision::Step>()));
       });
+  module.def("step_names", [] { return step_names(std::type_identity<vision::Step>()); });
   nb::class_<vision::Transform>(module, "Transform").def("__init__", &make_transform);
   nb::class_<vision::ImagePipeline>(module, "ImagePipeline").def("__init__", &make_pipeline);
   module.def("image_folder", [](const FileList& files, const vision::ImagePipeline& pipeline) {

@@ -1,3 +1,4 @@
+import itertools
 import os
 from pathlib import Path
 
@@ -5,7 +6,10 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
-from support import ROOT
+from support import ROOT, write_jpegs
+
+DATA = Path(os.environ.get("PINFEED_TEST_DATA", ROOT.parent / "shared/data"))
+IMAGENET_SAMPLE = DATA / "imagenet-sample"
 
 
 def pytest_addoption(parser):
@@ -35,7 +39,23 @@ def photos(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def imagenet_sample():
-    data = Path(os.environ.get("PINFEED_TEST_DATA", ROOT.parent / "shared/data"))
-    if not (data / "imagenet-sample").is_dir():
-        pytest.skip(f"needs {data}/imagenet-sample")
-    return data / "imagenet-sample"
+    if not IMAGENET_SAMPLE.is_dir():
+        pytest.skip(f"needs {IMAGENET_SAMPLE}")
+    return IMAGENET_SAMPLE
+
+
+@pytest.fixture(scope="session")
+def small_jpegs(tmp_path_factory):
+    """Up to 80 pixels a side, and down to sides of 1, 2 and 3."""
+    sizes = [(48, 48), (33, 33), (45, 50), (12, 80), (80, 9), (64, 41), (31, 77), (50, 37)]
+    tiny = list(itertools.product((1, 2, 3), repeat=2))
+    return write_jpegs(tmp_path_factory.mktemp("small"), 2 * sizes + 2 * tiny + [(1, 40), (40, 2)])
+
+
+@pytest.fixture(scope="session")
+def photo_jpegs(tmp_path_factory):
+    """Real photos where there are any, and otherwise generated ones of their sizes."""
+    if IMAGENET_SAMPLE.is_dir():
+        return sorted(IMAGENET_SAMPLE.glob("*/*.JPEG"))
+    sizes = [(500, 375), (333, 500), (500, 333), (200, 640), (375, 500), (256, 256), (640, 427)]
+    return write_jpegs(tmp_path_factory.mktemp("large"), sizes)

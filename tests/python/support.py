@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from PIL import Image
 from torch.utils.data import Dataset, IterableDataset, get_worker_info
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -83,6 +84,21 @@ def run(*command, timeout=300, **options):
 
 def run_python(code, *arguments, **options):
     return run(sys.executable, "-c", textwrap.dedent(code), *arguments, **options)
+
+
+def write_jpegs(folder, sizes):
+    """Noisy and smooth, of full and of low contrast, and some grey."""
+    rng, paths = np.random.default_rng(0), []
+    for number, (width, height) in enumerate(sizes):
+        low, high = [(0, 256), (90, 170), (0, 100)][number % 3]
+        coarse = rng.integers(low, high, (height // 6 + 2, width // 6 + 2, 3), dtype=np.uint8)
+        pixels = np.asarray(Image.fromarray(coarse).resize((width, height), Image.BILINEAR))
+        pixels = pixels + rng.integers(-20, 21, pixels.shape) * (number % 2)
+        image = Image.fromarray(pixels.clip(0, 255).astype(np.uint8))
+        paths.append(folder / f"{number}.jpg")
+        image = image.convert("L") if number % 8 == 7 else image
+        image.save(paths[-1], quality=95, subsampling=number % 4 // 2 * 2)
+    return paths
 
 
 def is_running(pid):

@@ -213,19 +213,6 @@ def test_a_list_of_steps_takes_torchvisions_forms_of_arguments(photos, arguments
     assert_same(batch["image"][0], ImageFolder(photos, theirs)[0][0])
 
 
-@pytest.mark.parametrize(
-    ("step", "words"),
-    [
-        (vision.CenterCrop((1, 2, 3)), "height and width"),
-        (vision.Resize(2.5), "size is 2.5"),
-        (vision.Resize((8, 8), transforms.InterpolationMode.NEAREST), "nearest"),
-    ],
-)
-def test_a_steps_bad_argument_is_named(photos, step, words):
-    with pytest.raises((ValueError, pinfeed.Error), match=words):
-        vision.ImageFolder(photos, [step])
-
-
 @pytest.mark.parametrize("form", [torch.tensor, np.array])
 def test_weights_lengths_and_indices_may_be_tensors_or_arrays(numbers, form):
     def order(sampler):

@@ -2,11 +2,14 @@
 
 import itertools
 import shutil
+from pathlib import Path
 
 import pytest
 import torch
 import torch.utils.data as data
-from support import assert_same
+from PIL import ImageFile
+from support import assert_same, draws
+from torch.utils._pytree import tree_map_only
 from torchvision import transforms as v1
 from torchvision.datasets import ImageFolder
 from torchvision.transforms import v2
@@ -112,28 +115,51 @@ def test_a_bad_file_is_named_and_the_next_batch_follows(photos, tmp_path):
     assert_same(list(batches), expected[2:])
 
 
-class Sharper(v1.Resize):
-    pass
+def test_only_approximate_takes_a_step_without_a_specified_result(photos):
+    steps = [v1.CenterCrop(40), v1.GaussianBlur(5, 1.5), v1.PILToTensor()]
+    folder = ImageFolder(photos, v1.Compose(steps))
+    with pytest.raises(ValueError, match='GaussianBlur.*native="approximate"'):
+        pinfeed.DataLoader(folder, native=True)
+    with pytest.raises(ValueError, match="native is 'roughly'"):
+        pinfeed.DataLoader(folder, native="roughly")
+    ours = list(pinfeed.DataLoader(folder, 24, native="approximate"))
+    torch.testing.assert_close(ours, list(data.DataLoader(folder, 24)), rtol=0, atol=1)
 
 
-@pytest.mark.parametrize(
-    ("steps", "words"),
-    [
-        ([v1.ColorJitter(0.1), v1.CenterCrop(9), v1.ToTensor()], "ColorJitter"),
-        ([v1.Resize((9, 9), v1.InterpolationMode.NEAREST), v1.ToTensor()], "Resize.*bicubic"),
-        ([v1.ToTensor(), v1.Resize((9, 9))], "Resize.*on a tensor"),
-        ([v2.CenterCrop(9), v2.ToImage(), v2.ToDtype(torch.float32, scale=True)], "ToDtype"),
-        ([v1.RandomCrop(9, 2, padding_mode="reflect"), v1.ToTensor()], "RandomCrop.*black"),
-        ([v1.RandomCrop(9, (1, 2)), v1.ToTensor()], "RandomCrop.*sides"),
-        ([Sharper((9, 9)), v1.ToTensor()], "Sharper"),
-        ([v1.CenterCrop(9), v1.ToTensor(), v1.Lambda(abs)], "Lambda"),
-        ([v1.CenterCrop(9)], "ToTensor"),
-        ([v1.Resize(9), v1.ToTensor()], "one size"),
-    ],
-)
-def test_a_transform_that_cannot_be_matched_is_named(photos, steps, words):
-    with pytest.raises(ValueError, match=words):
-        pinfeed.DataLoader(ImageFolder(photos, v1.Compose(steps)), native=True)
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_a_target_transform_runs_for_every_sample_of_every_epoch(photos, device):
+    def folder():
+        calls = itertools.count()
+        return ImageFolder(
+            photos, evaluation(28), lambda label: {"hot": torch.eye(3)[label], "call": next(calls)}
+        )
+
+    ours = epochs(pinfeed.DataLoader, folder(), native=True, num_workers=1, device=device)
+    theirs = epochs(data.DataLoader, folder())
+    assert_same(ours, tree_map_only(torch.Tensor, lambda tensor: tensor.to(device), theirs))
+
+
+def test_a_random_target_transform_draws_as_without_the_native_path(photos):
+    folder = ImageFolder(photos, evaluation(28), draws)
+    ours = epochs(pinfeed.DataLoader, folder, native=True)
+    assert_same(ours, epochs(pinfeed.DataLoader, folder, native=False, num_workers=1))
+    assert len({x for _, target in ours[1] + ours[2] for x in target[1].tolist()}) == 48
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+def test_truncated_files_are_read_if_pillow_is_told_to(
+    photos, tmp_path, monkeypatch, caplog, workers
+):
+    folder = ImageFolder(shutil.copytree(photos, tmp_path / "copy"), evaluation(28), float)
+    for index in (3, 23):
+        path = Path(folder.samples[index][0])
+        path.write_bytes(path.read_bytes()[:-200])
+    loader = pinfeed.DataLoader(folder, 5, num_workers=workers, native=True)
+    with pytest.raises(pinfeed.SampleError):
+        list(loader)
+    monkeypatch.setattr(ImageFile, "LOAD_TRUNCATED_IMAGES", True)
+    assert_same(list(loader), list(data.DataLoader(folder, 5)))
+    assert caplog.text.count("LOAD_TRUNCATED_IMAGES") == 1
 
 
 def test_python_that_would_not_run_is_refused(photos):
@@ -144,7 +170,6 @@ def test_python_that_would_not_run_is_refused(photos):
     plain = ImageFolder(photos, training())
     for dataset, arguments, words in [
         (WithIndex(photos, training()), {}, "__getitem__"),
-        (ImageFolder(photos, training(), target_transform=float), {}, "target_transform"),
         (ImageFolder(photos, training(), loader=open), {}, "Pillow"),
         (plain, {"collate_fn": list}, "collate_fn"),
         (plain, {"worker_init_fn": print}, "worker_init_fn"),

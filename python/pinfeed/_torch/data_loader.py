@@ -16,7 +16,7 @@ from torch.utils.data.dataloader import _BaseDataLoaderIter
 from pinfeed import _core, _lightning
 from pinfeed._log import logger
 from pinfeed._torch import lightning_pass
-from pinfeed._torch.epochs import Epochs
+from pinfeed._torch.epochs import Epochs, Native
 from pinfeed._torch.native_pass import as_given
 from pinfeed._torch.samplers import NativeSampler
 from pinfeed._torch.translation import check_native_arguments, translate
@@ -32,7 +32,7 @@ class _CurrentEpoch:
         return self if loader is None else loader._pinfeed.progress.epoch  # type: ignore[return-value]
 
 
-def _restore_options(loader: DataLoader[Any], device: object, native: bool | None) -> None:
+def _restore_options(loader: DataLoader[Any], device: object, native: Native) -> None:
     loader._pinfeed.resources.device, loader._pinfeed.native = device, native
 
 
@@ -41,7 +41,8 @@ class DataLoader(torch_data.DataLoader[_Sample]):
 
     `device` delivers every tensor of a batch there, copied ahead of time on a side stream.
     `native=True` reads a torchvision ImageFolder without Python, and raises ValueError if that
-    would change a byte. `native=False` only turns off the hint that it could.
+    would change a byte. `native="approximate"` also takes steps whose bytes are not specified.
+    `native=False` only turns off the hint that it could.
     """
 
     current_epoch = _CurrentEpoch()
@@ -72,8 +73,10 @@ class DataLoader(torch_data.DataLoader[_Sample]):
         pin_memory_device: str = "",
         in_order: bool = True,
         device: str | int | torch.device | None = None,
-        native: bool | None = None,
+        native: Native = None,
     ) -> None:
+        if isinstance(native, str) and native != "approximate":
+            raise ValueError(f"native is {native!r}. Use True, False or 'approximate'.")
         # Under one name, since subclasses have private attributes of their own.
         self._pinfeed = Epochs(device, native)
         if num_workers == "auto":
@@ -143,7 +146,7 @@ class DataLoader(torch_data.DataLoader[_Sample]):
             return lightning_pass.start(self, self._pinfeed, opening)
         return self._pinfeed.start(self)
 
-    def _show_options(self, device: object, native: bool | None) -> None:
+    def _show_options(self, device: object, native: Native) -> None:
         """Lightning rebuilds a loader from its public attributes, then repeats those records."""
         for name, value in (("device", device), ("native", native)):
             # Many a subclass has a `device` of its own.

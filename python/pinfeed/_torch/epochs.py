@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import weakref
 from collections.abc import Callable, Mapping, Sized
-from typing import Any
+from typing import Any, Literal
 
 from torch.utils.data import DataLoader, IterableDataset
 
@@ -26,10 +26,13 @@ def is_stream(loader: DataLoader[Any]) -> bool:
     return isinstance(loader.dataset, IterableDataset)
 
 
+Native = bool | Literal["approximate"] | None
+
+
 class Epochs:
     """It is handed its loader in each call, since a cycle would keep the workers alive."""
 
-    def __init__(self, device: object, native: bool | None) -> None:
+    def __init__(self, device: object, native: Native) -> None:
         self.native = native
         self.resources = Resources(device)
         self.progress = Progress()

@@ -18,6 +18,7 @@ from pinfeed._torch.delivery import TorchDelivery
 from pinfeed._torch.order import Order
 from pinfeed._torch.passes import END, Pass
 from pinfeed._torch.progress import Progress
+from pinfeed._torch.python_parts import PythonParts, pillow_reads_truncated_files
 from pinfeed._torch.resources import Resources
 from pinfeed._torch.translation import NativeFolder, translate
 
@@ -60,6 +61,9 @@ class NativePass(Pass):
         loader, source = self._loader, self._source
         device, pins = self._resources.placement(loader.pin_memory)
         self._delivery = TorchDelivery(device, pins)
+        self._python: PythonParts | None = None
+        if isinstance(source, NativeFolder):
+            self._python = PythonParts(source, self._progress, self._delivery.device, pins)
         settings = {
             "batch_size": self._batch_size,
             "num_workers": loader.num_workers,
@@ -88,15 +92,20 @@ class NativePass(Pass):
         if not self._batches:
             return END
         assert self._core is not None and self._ticket is not None
+        keys = self._batches[0]
         try:
             fields = self._core.next(self._ticket, self._delivery.stream())
-        except _core.SampleError:
+        except _core.SampleError as error:
             self._ticket = None
             self._note_batch = partial(self._order.note_delivered, self._batches.popleft())
-            raise
+            if self._python is None or not pillow_reads_truncated_files():
+                raise
+            return self._python.load_with_pillow(self._loader.dataset, keys, error)
         self._note_batch = partial(self._order.note_delivered, self._batches.popleft())
         batch = {field.name: self._delivery.convert(field) for field in fields or ()}
-        return [batch["image"], batch["label"]] if isinstance(self._source, NativeFolder) else batch
+        if self._python is None:
+            return batch
+        return [batch["image"], self._python.targets(keys, batch["label"])]
 
     def _has_delivered_all(self) -> bool:
         return self._order.is_all_delivered()

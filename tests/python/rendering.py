@@ -1,0 +1,64 @@
+"""Images to test steps on, and our three ways to run a Transform over them."""
+
+import dataclasses
+
+import pytest
+import torch
+from PIL import Image
+from same_draws import image_seed
+
+import pinfeed
+from pinfeed import _core, vision
+
+BACK_ENDS = ["cpu", "host kernels", pytest.param("gpu", marks=pytest.mark.gpu)]
+
+
+def opened(paths, positions=None):
+    positions = range(len(paths)) if positions is None else positions
+    images = {path: Image.open(path).convert("RGB") for path in set(paths)}
+    return {position: images[paths[position]] for position in positions}
+
+
+def render(views, paths, back_end="cpu", positions=None):
+    """For each view, all the images in one tensor. Only those at `positions` need be right."""
+    views = [dataclasses.replace(view, field=f"view{i}") for i, view in enumerate(views)]
+    if back_end == "host kernels":
+        return on_host_kernels(views, paths, list(positions or range(len(paths))))
+    files = pinfeed.FileList.from_paths(paths, [0] * len(paths))
+    options = {"device": "cuda", "decode": "gpu"} if back_end == "gpu" else {}
+    with pinfeed.Loader(
+        vision.ImageFolder(files, views), len(paths), num_workers=0, prefetch_batches=1, **options
+    ) as loader:
+        (batch,) = loader.epoch(0)
+        if back_end == "gpu":
+            stats = loader.stats()
+            counts = {name: count for name, count in stats.items() if name.startswith("decoded_")}
+            assert stats["decoded_gpu"] == sum(counts.values()) >= len(paths), counts
+        return [batch[view.field].cpu().clone() for view in views]
+
+
+def on_host_kernels(views, paths, positions):
+    natives = [view._native() for view in views]
+    results = [one.new_zeros(len(paths), *one.shape[1:]) for one in render(views, paths[:1])]
+    for place in positions:
+        fields = _core.run_kernels_on_host(natives, paths[place].read_bytes(), image_seed(place))
+        for result, field in zip(results, fields, strict=True):
+            result[place].view(-1)[:] = torch.frombuffer(bytearray(field), dtype=result.dtype)
+    return results
+
+
+def assert_equal(ours, theirs, tolerance=0):
+    """`theirs` maps places to tensors, with NaN for noise."""
+    assert theirs
+    wrong = {}
+    for position, expected in theirs.items():
+        got = ours[position]
+        assert (got.dtype, got.shape) == (expected.dtype, expected.shape)
+        if not torch.equal(got, expected):
+            assert got.isfinite().all()
+            errors = (got.float() - expected.float()).abs()
+            if (errors > tolerance).any():
+                wrong[position] = int((errors > tolerance).sum()), errors.nan_to_num().max().item()
+    assert not wrong, (
+        f"{len(wrong)} of {len(theirs)} images, each with its count and worst: {wrong}"
+    )
