@@ -1,5 +1,4 @@
 find_package(CLI11 2 REQUIRED)
-find_package(ZLIB REQUIRED)
 
 # Each src/commands/NAME.cpp defines make_NAME_command(), and is the subcommand NAME.
 file(GLOB commands CONFIGURE_DEPENDS src/commands/*.cpp)
@@ -15,7 +14,7 @@ pinfeed_library(cli)
 pinfeed_use_cuda(pinfeed_cli)
 target_include_directories(pinfeed_cli PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
 target_link_libraries(pinfeed_cli
-  PRIVATE pinfeed::pinfeed CLI11::CLI11 nlohmann_json::nlohmann_json ZLIB::ZLIB)
+  PRIVATE pinfeed::pinfeed CLI11::CLI11 nlohmann_json::nlohmann_json)
 # CLI11 runs once, and takes three times as long to compile when optimised.
 set_source_files_properties(src/run.cpp PROPERTIES COMPILE_OPTIONS -O0)
 

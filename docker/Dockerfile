@@ -15,7 +15,8 @@ RUN /pinfeed/dev deb && mv /pinfeed/build/deb/pinfeed_*.deb /pinfeed.deb
 FROM ${BASE}
 COPY --from=build /pinfeed.deb /tmp/
 RUN apt-get update \
- && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends /tmp/pinfeed.deb \
+ && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \
+      /tmp/pinfeed.deb ca-certificates \
  && rm -rf /tmp/pinfeed.deb /var/lib/apt/lists/* \
  && useradd --uid 10001 --create-home pinfeed
 # "utility" has the container toolkit bring NVML, through which pinfeed doctor sees the GPUs.

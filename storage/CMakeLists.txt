@@ -1,4 +1,32 @@
+find_package(Boost REQUIRED)
 find_package(ZLIB REQUIRED)
 
 pinfeed_library(storage)
-target_link_libraries(pinfeed_storage PUBLIC pinfeed::base PRIVATE ZLIB::ZLIB)
+target_include_directories(pinfeed_storage SYSTEM PRIVATE ${Boost_INCLUDE_DIRS})
+target_link_libraries(pinfeed_storage
+  PUBLIC pinfeed::base
+  PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json> ZLIB::ZLIB)
+
+set(PINFEED_REMOTE AUTO CACHE STRING "Read URLs, with libcurl and pugixml: AUTO, ON or OFF")
+if(PINFEED_REMOTE)
+  set(need REQUIRED)
+  if(PINFEED_REMOTE STREQUAL "AUTO")
+    set(need QUIET)
+  endif()
+  find_package(CURL 7.87 ${need})
+  find_package(pugixml ${need})
+endif()
+if(PINFEED_REMOTE AND CURL_FOUND AND pugixml_FOUND)
+  set(PINFEED_WITH_REMOTE ON CACHE INTERNAL "")
+  target_link_libraries(pinfeed_storage PRIVATE CURL::libcurl pugixml::pugixml)
+  set(unused src/remote/no_http.cpp src/remote/no_s3_page.cpp)
+  if(PINFEED_BUILD_FUZZERS)
+    # A fuzzed list or index may name any host.
+    set(unused src/remote/http.cpp src/remote/no_s3_page.cpp)
+  endif()
+else()
+  set(PINFEED_WITH_REMOTE OFF CACHE INTERNAL "")
+  message(STATUS "pinfeed: building without libcurl and pugixml, so URLs will be refused")
+  set(unused src/remote/http.cpp src/remote/s3_page.cpp)
+endif()
+set_source_files_properties(${unused} PROPERTIES HEADER_FILE_ONLY ON)

@@ -19,7 +19,8 @@ std::vector<std::string> split_at_commas(const std::string& text) {
 
 void DataFlags::declare(Flags& flags) {
   flags.arguments("DATA", paths,
-                  "A folder, a list, tar shards, arrays, a token file or a saved index");
+                  "A folder, a list, tar shards, arrays, a token file or a saved index, here or at "
+                  "an http(s):// or s3:// URL");
   flags.heading("Data");
   flags
       .choice("--format", format,

@@ -1,13 +1,15 @@
 #include "data_format.hpp"
 
 #include <fmt/core.h>
-#include <zlib.h>
 
 #include <algorithm>
 #include <filesystem>
 
+#include <pinfeed/detail/gzip.hpp>
 #include <pinfeed/detail/parse.hpp>
+#include <pinfeed/detail/remote.hpp>
 #include <pinfeed/detail/text.hpp>
+#include <pinfeed/detail/url.hpp>
 #include <pinfeed/file_list.hpp>
 
 namespace pinfeed::cli {
@@ -29,38 +31,102 @@ bool is_shard_name(const std::string& name) {
 
 /// Unpacked, if the file is gzipped. Empty if it cannot be read, which opening it will explain.
 std::string first_bytes_of(const std::string& path) {
-  gzFile file = gzopen(path.c_str(), "rbe");
-  if (file == nullptr) return {};
-  std::string bytes(512, '\0');
-  bytes.resize(gzfread(bytes.data(), 1, bytes.size(), file));
-  gzclose(file);
-  return bytes;
+  constexpr std::size_t kCount = 512;
+  // Opening a pipe would disturb its writer.
+  if (std::error_code ignored;
+      !storage::is_url(path) && !std::filesystem::is_regular_file(path, ignored))
+    return {};
+  try {
+    const storage::InputFile file(path);
+    std::string bytes = file.read_at(0, kCount);
+    if (!storage::is_gzip(bytes)) return bytes;
+    bytes.resize(kCount);
+    bytes.resize(storage::GzipReader(file).read(bytes));
+    return bytes;
+  } catch (const RemoteError&) {
+    throw;
+  } catch (const Error&) {
+    return {};
+  }
 }
 
-bool path_exists(const std::string& path) {
-  std::error_code ignored;
-  return std::filesystem::exists(path, ignored);
+bool is_named_as_file(const std::string& path) {
+  return is_image_name(path) || has_ending(path, {".npy", ".bin", ".csv", ".tsv", ".txt"});
+}
+
+/// By its name alone, since a look would cost a request.
+bool names_remote_shards(const std::string& url) {
+  const std::string name = storage::public_path(url);
+  return is_shard_name(name) ||
+         (name.find_first_of("{*") != std::string::npos && !is_named_as_file(name));
+}
+
+/// Of a path that names no local file.
+Format format_of_missing(const std::string& path, const std::error_code& error) {
+  const bool is_pattern = path.find_first_of("{*?[") != std::string::npos;
+  if (array_argument(path).file != path && storage::is_url(array_argument(path).file.native()))
+    return Format::arrays;
+  if (path.find("://") != std::string::npos) {
+    throw Error(
+        fmt::format("{} is not a local path, nor an http(s):// or s3:// URL.\n  Download the data, "
+                    "or mount its bucket.",
+                    detail::printable(path)));
+  }
+  if (is_pattern && is_named_as_file(path)) {
+    throw Error(
+        fmt::format("there is no file {}, and only tar shards are found by a pattern.\n"
+                    "  Name the folder, or leave off the quotes so that the shell expands it.",
+                    detail::printable(path)));
+  }
+  if (is_shard_name(path) || is_pattern) return Format::shards;
+  if (array_argument(path).file != path) return Format::arrays;
+  throw Error(fmt::format("cannot open {}: {}.", detail::printable(path), error.message()));
 }
 
 }  // namespace
 
+bool is_folder(const std::string& path) {
+  std::error_code ignored;
+  if (!storage::is_url(path)) return std::filesystem::is_directory(path, ignored);
+  // These need no permission to list.
+  if (names_remote_shards(path) || is_named_as_file(path) || has_ending(path, {".index", ".gz"}))
+    return false;
+  if (storage::public_path(path).ends_with('/')) return true;
+  return storage::is_remote_folder(path);
+}
+
+bool path_exists(const std::string& path) {
+  std::error_code ignored;
+  return storage::is_url(path) ? storage::find_remote(path).has_value()
+                               : std::filesystem::exists(path, ignored);
+}
+
+void FolderContents::add(const std::string& path, const std::string& name, bool is_subfolder) {
+  if (name.starts_with('.')) return;
+  if (is_subfolder) {
+    has_subfolders = true;
+  } else if (is_image_name(name)) {
+    has_images = true;
+  } else if (is_shard_name(name)) {
+    has_shards = true;
+  } else if (has_ending(name, {".npy", ".npy.gz"})) {
+    arrays.push_back(path);
+  } else if (has_ending(name, {"ubyte", "ubyte.gz"}) && name.find("-images") != std::string::npos) {
+    mnist_splits.push_back(name.substr(0, name.find("-images")));
+  }
+}
+
 FolderContents::FolderContents(const std::string& folder) {
+  if (storage::is_url(folder)) {
+    for (const storage::RemoteEntry& entry : storage::list_remote_folder(folder)) {
+      add(storage::url_below(folder, entry.name), entry.name, entry.name.ends_with('/'));
+    }
+    return;
+  }
   std::error_code error;
   for (const auto& entry : std::filesystem::directory_iterator(folder, error)) {
-    const std::string name = entry.path().filename();
-    if (name.starts_with('.')) continue;
-    if (std::error_code ignored; entry.is_directory(ignored)) {
-      has_subfolders = true;
-    } else if (is_image_name(name)) {
-      has_images = true;
-    } else if (is_shard_name(name)) {
-      has_shards = true;
-    } else if (has_ending(name, {".npy", ".npy.gz"})) {
-      arrays.push_back(entry.path());
-    } else if (has_ending(name, {"ubyte", "ubyte.gz"}) &&
-               name.find("-images") != std::string::npos) {
-      mnist_splits.push_back(name.substr(0, name.find("-images")));
-    }
+    std::error_code ignored;
+    add(entry.path(), entry.path().filename(), entry.is_directory(ignored));
   }
   if (error) {
     throw Error(
@@ -77,28 +143,15 @@ Format FolderContents::format() const {
   return arrays.empty() ? Format::automatic : Format::arrays;
 }
 
-Format format_of_file(const std::string& path) {
-  std::error_code error;
-  const std::filesystem::file_status status = std::filesystem::status(path, error);
-  if (!std::filesystem::exists(status)) {
-    const bool is_pattern = path.find_first_of("{*?[") != std::string::npos;
-    const bool is_other_data =
-        is_image_name(path) || has_ending(path, {".npy", ".bin", ".csv", ".tsv", ".txt"});
-    if (path.find("://") != std::string::npos) {
-      throw Error(fmt::format("{} is not a local path.\n  Download the data, or mount its bucket.",
-                              detail::printable(path)));
-    }
-    if (is_pattern && is_other_data) {
-      throw Error(
-          fmt::format("there is no file {}, and only tar shards are found by a pattern.\n"
-                      "  Name the folder, or leave off the quotes so that the shell expands it.",
-                      detail::printable(path)));
-    }
-    if (is_shard_name(path) || is_pattern) return Format::shards;
-    if (array_argument(path).file != path) return Format::arrays;
-    throw Error(fmt::format("cannot open {}: {}.", detail::printable(path), error.message()));
+Format format_of_file(const std::string& file) {
+  const bool is_remote = storage::is_url(file);
+  if (is_remote && names_remote_shards(file)) return Format::shards;
+  if (std::error_code error;
+      !is_remote && !std::filesystem::exists(std::filesystem::status(file, error))) {
+    return format_of_missing(file, error);
   }
-  const std::string start = std::filesystem::is_regular_file(status) ? first_bytes_of(path) : "";
+  const std::string path = storage::public_path(file);
+  const std::string start = first_bytes_of(file);
   if (start.starts_with("pinfeed file list ")) return Format::saved_list;
   if (start.starts_with("pinfeed tar index ")) return Format::saved_shards;
   if (start.starts_with("\x93NUMPY")) return Format::arrays;
@@ -122,7 +175,7 @@ ArrayField array_argument(const std::string& argument) {
       !path_exists(argument)) {
     return {argument.substr(0, equals), argument.substr(equals + 1)};
   }
-  std::filesystem::path name = std::filesystem::path(argument).filename();
+  std::filesystem::path name = std::filesystem::path(storage::public_path(argument)).filename();
   if (name.extension() == ".gz") name = name.stem();
   return {name.extension() == ".npy" ? name.stem() : name, argument};
 }

@@ -25,6 +25,10 @@ enum class Format {
   mnist,
 };
 
+/// Also for a prefix on S3.
+bool is_folder(const std::string& path);
+bool path_exists(const std::string& path);
+
 /// What lies directly in a folder.
 struct FolderContents {
   bool has_subfolders = false;
@@ -38,6 +42,9 @@ struct FolderContents {
 
   /// Going by the files alone. `automatic` if there is nothing to load.
   Format format() const;
+
+ private:
+  void add(const std::string& path, const std::string& name, bool is_subfolder);
 };
 
 /// Of a file, from its first bytes where they tell, and of a pattern. Throws Error if it is

@@ -11,11 +11,6 @@
 namespace pinfeed::cli {
 namespace {
 
-bool is_folder(const std::string& path) {
-  std::error_code ignored;
-  return std::filesystem::is_directory(path, ignored);
-}
-
 std::string first_members(const TarIndex& index) {
   constexpr std::size_t kMostBytes = 100;
   std::string names;
@@ -62,6 +57,8 @@ class DataOpener {
     std::optional<FileList> classes;
     try {
       if (contents.has_subfolders) classes = FileList::scan_classes(first_, flags_->scan);
+    } catch (const RemoteError&) {
+      throw;
     } catch (const Error&) {
       // The subfolders hold no images, so the files beside them are the data.
       classes.reset();
@@ -116,7 +113,8 @@ class DataOpener {
   }
 
   bool is_saved_shards() const {
-    return flags_->paths.size() == 1 && format_of_file(first_) == Format::saved_shards;
+    return flags_->paths.size() == 1 && !is_folder(first_) &&
+           format_of_file(first_) == Format::saved_shards;
   }
 
   Data open_as(Format format) const {
@@ -209,7 +207,7 @@ class DataOpener {
     const std::size_t at = name.find("-images");
     if (at != std::string::npos && name.find("idx3", at) != std::string::npos) {
       name.replace(name.find("idx3", at), 4, "idx1").replace(at, 7, "-labels");
-      if (const auto labels = file.parent_path() / name; std::filesystem::exists(labels)) {
+      if (const auto labels = file.parent_path() / name; path_exists(labels)) {
         return Arrays{open_arrays({{"image", file}, {"label", labels, true}}, flags_->tokens.array),
                       {file, labels}};
       }

@@ -16,20 +16,7 @@ void refuse_to_overwrite(const std::filesystem::path& input, const std::filesyst
 }
 
 std::size_t parse_size(std::string_view text) {
-  double bytes = -1;
-  const char* end = std::from_chars(text.data(), text.data() + text.size(), bytes).ptr;
-  std::string unit = detail::ascii_lower(std::string_view(end, text.data() + text.size()));
-  std::erase(unit, ' ');
-  const std::size_t prefix =
-      unit.empty() ? std::string::npos : std::string_view("kmgt").find(unit[0]);
-  if (prefix != std::string::npos) {
-    unit.erase(0, 1);
-    for (std::size_t i = 0; i <= prefix; ++i) bytes *= unit == "b" ? 1000 : 1024;
-    if (unit == "i" || unit == "ib") unit.clear();
-  }
-  if ((unit.empty() || unit == "b") && bytes >= 0 && bytes < 0x1p63) {
-    return static_cast<std::size_t>(bytes);
-  }
+  if (const auto bytes = detail::parse_bytes(text)) return *bytes;
   throw UsageError(fmt::format("expected a size such as 512MiB or 24GiB, not \"{}\"", text));
 }
 

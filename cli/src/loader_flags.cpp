@@ -1,5 +1,7 @@
 #include "loader_flags.hpp"
 
+#include <pinfeed/sampler.hpp>
+
 namespace pinfeed::cli {
 namespace {
 
@@ -26,8 +28,27 @@ void declare_device(Flags& flags, std::string& device) {
       device;
 }
 
+void declare_block_shuffle(Flags& flags, std::shared_ptr<Sampler>& sampler) {
+  flags.toggle(
+      "--block-shuffle", [&sampler] { sampler = block_shuffled_sampler(); },
+      "A shuffle that fetches remote data in blocks");
+  const auto declare = [&](const char* name, std::size_t BlockLayout::*part, const char* help) {
+    const auto take = [&sampler, part](const std::string& text) {
+      if (!sampler) throw UsageError("it needs --block-shuffle");
+      BlockLayout layout = sampler->block_layout();
+      layout.*part = parse_number<std::size_t>(text, 1);
+      sampler = block_shuffled_sampler(layout.block_samples, layout.lanes);
+    };
+    flags.custom(name, "N", take, help).default_text =
+        std::to_string(block_shuffled_sampler()->block_layout().*part);
+  };
+  declare("--block-samples", &BlockLayout::block_samples, "Neighbours that are fetched together");
+  declare("--lanes", &BlockLayout::lanes, "Blocks that all ranks read at once");
+}
+
 void declare_order(Flags& flags, LoaderOptions& options) {
   flags.toggle("--shuffle", options.shuffle, "A new random order each epoch");
+  declare_block_shuffle(flags, options.sampler);
   flags.number("--seed", options.seed, "Of the order and the transforms");
   flags.toggle("--drop-last", options.drop_last, "Leave out a last, smaller batch");
   declare_count(flags, "--rank", options.rank, 0, "auto reads the launcher's variables");

@@ -11,6 +11,7 @@ from pinfeed._core import (
     Error,
     FileList,
     OutOfMemoryError,
+    RemoteError,
     SampleError,
     Sampler,
     SharedMemoryError,
@@ -23,6 +24,7 @@ from pinfeed._core import (
 )
 from pinfeed._core import version as _version
 from pinfeed._datasets import (
+    block_shuffled_sampler,
     bucketed_sampler,
     concatenate,
     open_array,
@@ -48,6 +50,7 @@ __all__ = [
     "FileList",
     "Loader",
     "OutOfMemoryError",
+    "RemoteError",
     "SampleError",
     "Sampler",
     "SharedMemoryError",
@@ -55,6 +58,7 @@ __all__ = [
     "TuneResult",
     "WorkerError",
     "bench",
+    "block_shuffled_sampler",
     "bucketed_sampler",
     "concatenate",
     "cuda_device_count",

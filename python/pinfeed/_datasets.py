@@ -36,20 +36,20 @@ class _Sampler(_core.Sampler):
 
 def open_array(file: _Path) -> _core.Dataset:
     """The rows of a .npy or IDX file, as the field 'data'."""
-    return _Dataset(_core.open_array(file), open_array, Path(file).absolute())
+    return _Dataset(_core.open_array(file), open_array, _absolute(file))
 
 
 def open_arrays(files: Mapping[str, _Path], as_int64: Iterable[str] = ()) -> _core.Dataset:
     """Row i of each file, as the fields of sample i."""
     names = _one_or_many(as_int64)
     made = _core.open_arrays(dict(files), names)
-    paths = {name: Path(file).absolute() for name, file in files.items()}
+    paths = {name: _absolute(file) for name, file in files.items()}
     return _Dataset(made, open_arrays, paths, names)
 
 
 def open_mnist(folder: _Path, split: str = "train") -> _core.Dataset:
     """The fields 'image' and 'label' of MNIST."""
-    return _Dataset(_core.open_mnist(folder, split), open_mnist, Path(folder).absolute(), split)
+    return _Dataset(_core.open_mnist(folder, split), open_mnist, _absolute(folder), split)
 
 
 def open_tokens(
@@ -69,7 +69,7 @@ def open_tokens(
         "offset_bytes": offset_bytes,
     }
     made = _core.open_tokens(file, window, **options)
-    return _Dataset(made, _call, open_tokens, (Path(file).absolute(), window), options)
+    return _Dataset(made, _call, open_tokens, (_absolute(file), window), options)
 
 
 def tar_members(
@@ -82,8 +82,8 @@ def tar_members(
     """
     patterns, names = _one_or_many(pattern), _one_or_many(members)
     made = _core.tar_members(patterns, names, root)
-    arguments = [Path(each).absolute() for each in patterns], names
-    return _Dataset(made, _call, tar_members, arguments, {"root": root and Path(root).absolute()})
+    arguments = [_absolute(each) for each in patterns], names
+    return _Dataset(made, _call, tar_members, arguments, {"root": root and _absolute(root)})
 
 
 def subset(dataset: _core.Dataset, indices: Iterable[int]) -> _core.Dataset:
@@ -126,6 +126,16 @@ def bucketed_sampler(lengths: Iterable[int], window_batches: int = 100) -> _core
     """Shuffles so that a batch's lengths are alike."""
     arguments = as_list(lengths), window_batches
     return _Sampler(_core.bucketed_sampler(*arguments), bucketed_sampler, *arguments)
+
+
+def block_shuffled_sampler(block_samples: int = 16, lanes: int = 256) -> _core.Sampler:
+    """A shuffle for remote data, which is then fetched `block_samples` neighbours at a time."""
+    made = _core.block_shuffled_sampler(block_samples, lanes)
+    return _Sampler(made, block_shuffled_sampler, block_samples, lanes)
+
+
+def _absolute(path: _Path) -> _Path:
+    return path if isinstance(path, str) and "://" in path else Path(path).absolute()
 
 
 def _one_or_many(value: Any) -> list[Any]:

@@ -63,6 +63,8 @@ inline Stream stream_at(std::uintptr_t address) {
   return reinterpret_cast<Stream>(address);  // NOLINT(performance-no-int-to-ptr)
 }
 
+/// For a thread that waits: passes on the log, and throws what a signal's handler raises.
+void attend_to_python();
 /// Options with the keys of `settings` changed, which let Ctrl-C end a wait.
 LoaderOptions to_options(const nb::dict& settings);
 nb::dict to_dict(const LoaderStats& stats);

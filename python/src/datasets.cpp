@@ -5,6 +5,10 @@
 
 #include <pinfeed/arrays.hpp>
 #include <pinfeed/combine.hpp>
+#include <pinfeed/detail/input_file.hpp>
+#include <pinfeed/detail/read_scope.hpp>
+#include <pinfeed/detail/remote.hpp>
+#include <pinfeed/detail/url.hpp>
 #include <pinfeed/file_list.hpp>
 #include <pinfeed/tar_members.hpp>
 
@@ -77,7 +81,9 @@ void bind_file_list(nb::module_& module) {
       .def(
           "path",
           [](const FileList& self, std::size_t i) {
-            return Path(self.path(checked_index(self, i)));
+            const std::string path = self.path(checked_index(self, i));
+            // A pathlib.Path would drop one of a URL's slashes.
+            return storage::is_url(path) ? nb::cast(path) : nb::cast(Path(path));
           },
           "index"_a)
       .def(
@@ -121,6 +127,11 @@ AnyDataset members_of_shards(const std::vector<Path>& patterns, const Names& mem
 
 bool is_saved_shard_index(const Path& file) {
   constexpr std::string_view kStart = "pinfeed tar index ";
+  if (const std::string& url = file.native(); storage::is_url(url)) {
+    const bool may_be_one = url.find_first_of("{*") == std::string::npos && !url.ends_with('/') &&
+                            storage::find_remote(url);
+    return may_be_one && storage::InputFile(url).read_at(0, kStart.size()) == kStart;
+  }
   std::string start(kStart.size(), '\0');
   std::error_code error;
   if (std::filesystem::is_regular_file(file, error)) {
@@ -147,6 +158,8 @@ TarIndex open_shards(const std::vector<std::filesystem::path>& patterns,
 }
 
 void bind_datasets(nb::module_& module) {
+  // Lets Ctrl-C end a scan that waits for a server.
+  storage::set_default_check(attend_to_python);
   nb::class_<AnyDataset>(module, "Dataset", "A data set that is read without Python.")
       .def(nb::init<const AnyDataset&>())
       .def("__getitem__", &refuse_indexing)

@@ -96,6 +96,9 @@ void bind_samplers(nb::module_& module) {
         return SamplerHandle{bucketed_sampler(std::move(lengths), window_batches)};
       },
       "lengths"_a, "window_batches"_a = 100, "Shuffles so that a batch's lengths are alike.");
+  module.def("block_shuffled_sampler", [](std::size_t block_samples, std::size_t lanes) {
+    return SamplerHandle{block_shuffled_sampler(block_samples, lanes)};
+  });
   module.def("given_order", [] { return SamplerHandle{std::make_shared<GivenOrder>()}; });
   module.def("give_order", [](const SamplerHandle& handle, std::vector<std::size_t> indices) {
     dynamic_cast<GivenOrder&>(*handle.sampler).set(std::move(indices));

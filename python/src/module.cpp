@@ -2,6 +2,7 @@
 
 #include <pinfeed/error.hpp>
 #include <pinfeed/out_of_memory_error.hpp>
+#include <pinfeed/remote_error.hpp>
 
 #include "bindings.hpp"
 
@@ -49,6 +50,7 @@ void bind_errors(nb::module_& module) {
   bind_error<WorkerError>(module, "WorkerError", base);
   bind_error<SharedMemoryError>(module, "SharedMemoryError", base);
   bind_error<SampleError>(module, "SampleError", base);
+  bind_error<RemoteError>(module, "RemoteError", base);
   bind_error<CudaError>(module, "CudaError", base);
   bind_error<OutOfMemoryError>(module, "OutOfMemoryError", base);
 }

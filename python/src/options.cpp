@@ -33,6 +33,8 @@ class SettingsReader {
   nb::dict settings_;
 };
 
+}  // namespace
+
 void attend_to_python() {
   // Python runs handlers on its main thread alone, and another may outlive the interpreter.
   if (gettid() != getpid() && !has_waiting_log_lines()) return;
@@ -40,8 +42,6 @@ void attend_to_python() {
   pass_on_log_lines();
   if (PyErr_CheckSignals() != 0) throw nb::python_error();
 }
-
-}  // namespace
 
 LoaderOptions to_options(const nb::dict& settings) {
   const SettingsReader reader(settings);
@@ -92,6 +92,12 @@ nb::dict to_dict(const LoaderStats& stats) {
   figures["copy_seconds"] = stats.copy_seconds;
   figures["device_stage_seconds"] = stats.device_stage_seconds;
   figures["copied_bytes"] = stats.copied_bytes;
+  figures["network_requests"] = stats.network_requests;
+  figures["fetched_bytes"] = stats.fetched_bytes;
+  figures["network_seconds"] = stats.network_seconds;
+  figures["network_wait_seconds"] = stats.network_wait_seconds;
+  figures["disk_cache_hits"] = stats.disk_cache_hits;
+  figures["disk_cache_hit_bytes"] = stats.disk_cache_hit_bytes;
   figures["workers"] = stats.workers;
   figures["active_workers"] = stats.active_workers;
   figures["ring_bytes"] = stats.ring_bytes;
@@ -120,6 +126,12 @@ LoaderStats to_stats(const nb::dict& figures) {
   reader.read("copied_bytes", stats.copied_bytes);
   reader.read("workers", stats.workers);
   reader.read("active_workers", stats.active_workers);
+  reader.read("network_requests", stats.network_requests);
+  reader.read("fetched_bytes", stats.fetched_bytes);
+  reader.read("network_seconds", stats.network_seconds);
+  reader.read("network_wait_seconds", stats.network_wait_seconds);
+  reader.read("disk_cache_hits", stats.disk_cache_hits);
+  reader.read("disk_cache_hit_bytes", stats.disk_cache_hit_bytes);
   reader.read("ring_bytes", stats.ring_bytes);
   reader.read("ring_is_pinned", stats.ring_is_pinned);
   return stats;

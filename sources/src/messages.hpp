@@ -6,12 +6,12 @@
 #include <string>
 #include <string_view>
 
-#include <pinfeed/detail/messages.hpp>
+#include <pinfeed/detail/url_messages.hpp>
 
 namespace pinfeed::sources {
 
-using detail::fail;
-using detail::report;
+using storage::fail;
+using storage::report;
 
 inline void check_index(std::size_t index, std::size_t size) {
   if (index >= size) fail("there is no sample {} in a data set of {}.", index, size);
@@ -20,7 +20,9 @@ inline void check_index(std::size_t index, std::size_t size) {
 /// `text` in quotes, cut short if it is long.
 inline std::string excerpt(std::string_view text) {
   constexpr std::size_t kLongest = 120;
-  return fmt::format("\"{}{}\"", text.substr(0, kLongest), text.size() > kLongest ? "..." : "");
+  // First, since a password that is cut off no longer looks like one.
+  const std::string open = storage::without_secrets(text);
+  return fmt::format("\"{}{}\"", open.substr(0, kLongest), open.size() > kLongest ? "..." : "");
 }
 
 /// "a, b, c and 7 more".

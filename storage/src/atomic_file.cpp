@@ -9,6 +9,7 @@
 #include <random>
 
 #include <pinfeed/detail/text.hpp>
+#include <pinfeed/detail/url.hpp>
 #include <pinfeed/error.hpp>
 
 namespace pinfeed::storage {
@@ -24,6 +25,7 @@ AtomicFile::~AtomicFile() {
 
 int AtomicFile::create() {
   constexpr int kFlags = O_WRONLY | O_CREAT | O_CLOEXEC | O_NOCTTY;
+  if (is_url(path_)) fail("URLs are only read, so write a local file and upload it");
   struct stat status {};
   if ((options_.allow_special ? lstat : stat)(path_.c_str(), &status) == 0 &&
       !S_ISREG(status.st_mode)) {
@@ -58,7 +60,8 @@ void AtomicFile::require(bool has_succeeded) const {
 }
 
 void AtomicFile::fail(std::string_view cause) const {
-  throw Error(fmt::format(fmt::runtime(options_.failure), detail::printable(path_), cause));
+  throw Error(
+      fmt::format(fmt::runtime(options_.failure), detail::printable(public_path(path_)), cause));
 }
 
 }  // namespace pinfeed::storage

@@ -1,16 +1,12 @@
 #include <pinfeed/detail/gzip.hpp>
 
-#include <fcntl.h>
-#include <unistd.h>
 #include <zlib.h>
 
-#include <cerrno>
+#include <algorithm>
 
-#include <pinfeed/detail/messages.hpp>
+#include <pinfeed/detail/url_messages.hpp>
 
 namespace pinfeed::storage {
-
-using detail::fail;
 
 std::string_view foreign_packing(std::string_view start) noexcept {
   if (start.starts_with("PK\x03\x04")) return "zip";
@@ -22,25 +18,38 @@ std::string_view foreign_packing(std::string_view start) noexcept {
   return {};
 }
 
-GzipReader::GzipReader(const InputFile& file) : path_(file.path()), stream_(nullptr, gzclose) {
-  const int copy = fcntl(file.descriptor(), F_DUPFD_CLOEXEC, 0);
-  if (copy < 0) fail("cannot read {}: {}.", path_, detail::errno_text(errno));
-  stream_.reset(gzdopen(copy, "rb"));
-  if (!stream_) {
-    close(copy);
-    throw std::bad_alloc();
-  }
-  gzbuffer(stream_.get(), 1U << 17);
+GzipReader::GzipReader(const InputFile& file)
+    : file_(&file), stream_(std::make_unique<z_stream>()) {
+  constexpr int kGzipOnly = 16;
+  if (inflateInit2(stream_.get(), MAX_WBITS + kGzipOnly) != Z_OK) throw std::bad_alloc();
 }
 
+GzipReader::~GzipReader() { inflateEnd(stream_.get()); }
+
 std::size_t GzipReader::read(std::span<char> destination) {
-  const std::size_t count = gzfread(destination.data(), 1, destination.size(), stream_.get());
-  int status = Z_OK;
-  gzerror(stream_.get(), &status);
-  if (status == Z_ERRNO) fail("cannot read {}: {}.", path_, detail::errno_text(errno));
-  if (status != Z_OK) {
-    fail("cannot unpack {}: its gzip data is {}.\n  Download or copy it again.", path_,
-         status == Z_BUF_ERROR ? "cut short" : "damaged");
+  constexpr std::size_t kInputBytes = std::size_t{1} << 17;
+  std::size_t count = 0;
+  while (count < destination.size() && !has_ended_) {
+    if (stream_->avail_in == 0) {
+      input_ = file_->read_at(offset_, kInputBytes);
+      offset_ += input_.size();
+      stream_->next_in = reinterpret_cast<Bytef*>(input_.data());
+      stream_->avail_in = static_cast<uInt>(input_.size());
+    }
+    const auto room =
+        static_cast<uInt>(std::min<std::size_t>(destination.size() - count, 1U << 30));
+    stream_->next_out = reinterpret_cast<Bytef*>(destination.data() + count);
+    stream_->avail_out = room;
+    const int status = inflate(stream_.get(), Z_NO_FLUSH);
+    count += room - stream_->avail_out;
+    if (status == Z_STREAM_END) {
+      // As in gunzip, what follows the last member is ignored.
+      has_ended_ = !is_gzip(file_->read_at(offset_ - stream_->avail_in, 2));
+      inflateReset(stream_.get());
+    } else if (status != Z_OK) {
+      fail("cannot unpack {}: its gzip data is {}.\n  Download or copy it again.", file_->path(),
+           status == Z_BUF_ERROR ? "cut short" : "damaged");
+    }
   }
   return count;
 }

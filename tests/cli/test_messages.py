@@ -88,7 +88,7 @@ def test_a_quoted_pattern_of_images_is_not_taken_for_shards(pinfeed, photos):
 
 
 def test_an_address_is_refused_as_no_local_path(pinfeed):
-    assert "not a local path" in pinfeed("check", "s3://bucket/photos", code=1).stderr
+    assert "not a local path" in pinfeed("check", "gs://bucket/photos", code=1).stderr
 
 
 def test_check_lists_each_unreadable_file(pinfeed, photos, spoilt):

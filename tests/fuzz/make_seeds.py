@@ -69,6 +69,35 @@ def index() -> Iterator[bytes]:
     shards = section(b"/") + texts(b"s.tar", b"s.tar") + numbers(4096, 4096) + numbers(1, 2)
     samples = texts(b"a", b"b") + numbers(1, 2) + numbers(512, 2, 0, 1536, 3, 1)
     yield b"pinfeed tar index 1\n" + shards + samples + texts(b"x", b"y")
+    yield b"pinfeed tar index 2\n" + shards + samples + texts(b"x", b"y") + texts(b"", b'"v"')
+    keys = section(b"s3://b") + texts(b"a.jpg") + numbers(0) + texts(b"ant")
+    yield b"pinfeed file list 2\n" + keys + numbers(9) + texts(b'"v"')
+
+
+def url() -> Iterator[bytes]:
+    yield b"https://user:pass@host:8/a%20b/c.tar?sig=1&x=/y#end"
+    yield "s3://bucket/a b+é?.tar".encode()
+    yield b'cannot read "http://u@a/1?k": see http://b?k.\n  Why?'
+
+
+def listing() -> Iterator[bytes]:
+    yield (
+        b'<?xml version="1.0"?><ListBucketResult><EncodingType>url</EncodingType><Contents>'
+        b"<Key>a+%C3%A9</Key><Size>3</Size><ETag>&#34;e&quot;</ETag></Contents><CommonPrefixes>"
+        b"<Prefix>d/</Prefix></CommonPrefixes><IsTruncated>true</IsTruncated>"
+        b"<NextContinuationToken>t</NextContinuationToken></ListBucketResult>"
+    )
+
+
+def credentials() -> Iterator[bytes]:
+    yield b"\xef\xbb\xbf[default]\na=b\n[profile work]\r\n# c\ns3 =\n  d = e\nregion = f"
+    keys = {"AccessKeyId": "a", "SecretAccessKey": "b", "SessionToken": "c"}
+    yield json.dumps(keys | {"Expiration": "2030-01-02T03:04:05.6+07:00"}).encode()
+
+
+def cache_entry() -> Iterator[bytes]:
+    for place, damage in [(0, b""), (16, b"512\n"), (21, b'"w"'), (256, bytes(4)), (900, b"x")]:
+        yield struct.pack("<HH", 1568, place) + damage
 
 
 def state() -> Iterator[bytes]:
@@ -121,6 +150,7 @@ def image() -> Iterator[bytes]:
 
 SEEDS = {"array": array, "tar": tar, "list": lists, "index": index, "state": state, "jpeg": jpeg}
 SEEDS |= {"allocator_settings": allocator_settings, "trace": trace, "image": image}
+SEEDS |= {"url": url, "listing": listing, "credentials": credentials, "cache_entry": cache_entry}
 
 
 def main(root: Path) -> None:

@@ -174,7 +174,7 @@ TEST_F(Folders, ASavedListingHasItsPinnedBytesAndIsRefusedWithAnyChange) {
     EXPECT_THAT(load(changed), says("listing"));
     EXPECT_THAT(load(pinned.substr(0, at)), says("listing"));
   }
-  EXPECT_THAT(load("pinfeed file list 2\n" + pinned), says("version 2", "version 1"));
+  EXPECT_THAT(load("pinfeed file list 3\n" + pinned), says("version 3", "versions 1 to 2"));
 }
 
 }  // namespace

@@ -129,6 +129,12 @@ TEST_F(Shards, ThatAreGzippedAreUnpackedOnceHoweverManyAsk) {
   EXPECT_EQ(samples_in(TarIndex::scan(shard, options)), Texts{"new.x=3"});
 }
 
+TEST_F(Shards, AreUnpackedAgainIfTheirCopyIsLostInMidRun) {
+  const TarIndex index = scan(gzipped(tar_of({{"a.x", "1"}})));
+  std::filesystem::remove_all(options.cache_folder);
+  EXPECT_EQ(samples_in(index), Texts{"a.x=1"});
+}
+
 TEST_F(Shards, ASavedIndexLoadsElsewhereAndNoticesChanges) {
   folder.write("old/0.tar", tar_of({{"a.x", "1"}, {"b.x", "2"}}));
   folder.write("old/1.tgz", gzipped(tar_of({{"c.y", "3"}})));
@@ -165,6 +171,23 @@ TEST_F(Shards, AnIndexOfVersion1StillLoads) {
   const TarIndex index = TarIndex::load(folder.write("index", pinned), folder.path());
   EXPECT_EQ(samples_in(index), Texts{"a.x=hi"});
   EXPECT_EQ(index.fingerprint(), 0x3155ad1563d4583eU);
+}
+
+TEST_F(Shards, AnIndexOfVersion2StillLoads) {
+  const auto section = [](const std::string& bytes) {
+    return bytes_of(Numbers{std::ssize(bytes)}) + bytes;
+  };
+  const auto numbers = [&](const Numbers& values) { return section(bytes_of(values)); };
+  const auto text = [&](const std::string& one) {
+    return section(one) + numbers({std::ssize(one)});
+  };
+  const std::string pinned = "pinfeed tar index 2\n" + section("s3://old") + text("s.tar") +
+                             numbers({2048}) + numbers({1}) + text("a") + numbers({1}) +
+                             numbers({512, 2, static_cast<std::int64_t>(0xc6aea6a100000000U)}) +
+                             text("x") + text("\"etag\"") + std::string("\x36\x47\x50\xe9", 4);
+  folder.write("s.tar", tar_of({{"a.x", "hi"}}));
+  EXPECT_EQ(samples_in(TarIndex::load(folder.write("index", pinned), folder.path())),
+            Texts{"a.x=hi"});
 }
 
 TEST_F(Shards, HoldNoDescriptorsAndAreReadByForkedWorkers) {

@@ -1,1 +1,1 @@
-pinfeed_test_suite(storage LIBRARIES pinfeed::storage)
+pinfeed_test_suite(storage LIBRARIES pinfeed::storage PRIVATE_HEADERS storage)

@@ -26,6 +26,7 @@ std::string stage_lines(const LoaderStats& stats, bool is_python) {
                         detail::percent_text(seconds / lanes / stats.elapsed_seconds));
   };
   add(is_python ? "fetch, blocked" : "workers: read", stats.read_seconds, workers);
+  add("  (network)", stats.network_wait_seconds, workers);
   add(is_python ? "fetch, running" : "  decode", stats.decode_seconds, workers);
   add(is_python ? "collate" : "  transform", stats.transform_seconds, workers);
   const char* const rest = stats.read_seconds > 0 ? "  other" : "workers";
@@ -84,6 +85,12 @@ std::string detail::text_for(const BenchResult& result, Audience audience) {
                            name == "gpu" ? "GPU" : fmt::format("CPU ({})", name));
   }
   if (!decoded.empty()) text += report_line("decoded", decoded);
+  if (stats.network_requests + stats.disk_cache_hits > 0) {
+    text += report_line("network", detail::network_text(stats));
+    text += report_line(
+        "disk cache", fmt::format("{} in {} hits", detail::format_bytes(stats.disk_cache_hit_bytes),
+                                  stats.disk_cache_hits));
+  }
   if (stats.skipped_samples > 0) {
     text += report_line("skipped", fmt::format("{} samples", stats.skipped_samples));
   }

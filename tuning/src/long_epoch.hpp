@@ -27,6 +27,7 @@ class LongEpochSampler final : public Sampler {
   }
   std::string name() const override { return inner_->name(); }
   bool is_stateless() const override { return inner_->is_stateless(); }
+  BlockLayout block_layout() const override { return inner_->block_layout(); }
 
  private:
   std::shared_ptr<Sampler> inner_;

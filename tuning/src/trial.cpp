@@ -36,13 +36,16 @@ LoaderStats stats_between(const LoaderStats& start, LoaderStats end, double seco
   for (const auto count :
        {&LoaderStats::batches, &LoaderStats::samples, &LoaderStats::skipped_samples,
         &LoaderStats::offloaded_samples, &LoaderStats::rejected_samples,
-        &LoaderStats::worker_restarts, &LoaderStats::copied_bytes}) {
+        &LoaderStats::worker_restarts, &LoaderStats::copied_bytes, &LoaderStats::network_requests,
+        &LoaderStats::fetched_bytes, &LoaderStats::disk_cache_hits,
+        &LoaderStats::disk_cache_hit_bytes}) {
     end.*count -= start.*count;
   }
   for (const auto time :
        {&LoaderStats::wait_seconds, &LoaderStats::worker_seconds, &LoaderStats::read_seconds,
         &LoaderStats::decode_seconds, &LoaderStats::transform_seconds, &LoaderStats::copy_seconds,
-        &LoaderStats::device_stage_seconds}) {
+        &LoaderStats::device_stage_seconds, &LoaderStats::network_seconds,
+        &LoaderStats::network_wait_seconds}) {
     end.*time -= start.*time;
   }
   for (const auto& [name, count] : kDecodeCounts) end.decoded.*count -= start.decoded.*count;
@@ -236,7 +239,10 @@ BenchResult run_trial(AnyDataset dataset, const LoaderOptions& options, const Be
                                                        : options.shuffle ? shuffled_sampler()
                                                                          : sequential_sampler());
   }
-  BenchResult result = bench_loader(maker_of(dataset, how), timed, how, step_speed);
+  // A warm-up would fill the disk cache, and so hide what the first epoch costs.
+  BenchOptions plan = how;
+  if (how.epochs > 0 && dataset.is_remote()) plan.warm_up = {};
+  BenchResult result = bench_loader(maker_of(dataset, how), timed, plan, step_speed);
   result.options.shuffle = options.shuffle;
   result.options.sampler = options.sampler;
   return result;

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include <pinfeed/detail/text.hpp>
+
 #include "words.hpp"
 
 namespace pinfeed::detail {
@@ -15,6 +17,8 @@ constexpr double kNoticeableWait = 0.03;
 constexpr double kSaturated = 0.7;
 /// Pinning makes copies several times as fast, so it pays long before they are the limit.
 constexpr double kWorthPinning = 0.3;
+/// Of the workers' time. With reads far enough ahead, they would not wait at all.
+constexpr double kNetworkBound = 0.25;
 
 double share_of_run(const LoaderStats& stats, double seconds) {
   return stats.elapsed_seconds > 0 ? seconds / stats.elapsed_seconds : 0;
@@ -73,8 +77,32 @@ Finding finding_on_busy_workers(const BenchResult& result, Audience audience) {
   return {cause, "use more cores, or store baseline JPEGs, which the GPU decodes"};
 }
 
+Finding finding_on_network(const LoaderStats& stats) {
+  // Below this, a request's time is mostly the wait for its first byte.
+  constexpr std::size_t kSmallRequestBytes = std::size_t{512} << 10;
+  if (stats.disk_cache_hit_bytes > 10 * stats.fetched_bytes &&
+      stats.network_seconds < stats.network_wait_seconds) {
+    return {fmt::format("Limited by the disk cache, which served {}",
+                        format_bytes(stats.disk_cache_hit_bytes)),
+            "set PINFEED_CACHE to a faster disk"};
+  }
+  const std::string cause =
+      fmt::format("Limited by the network, with {}, and {} from the disk cache",
+                  network_text(stats), format_bytes(stats.disk_cache_hit_bytes));
+  if (stats.fetched_bytes < kSmallRequestBytes * stats.network_requests) {
+    return {
+        cause,
+        "read shards with the block shuffle, or raise its block_samples or PINFEED_CONNECTIONS"};
+  }
+  return {
+      cause,
+      "raise PINFEED_CONNECTIONS, or PINFEED_CACHE_BYTES so that later epochs come from the disk"};
+}
+
 Finding finding_on_slow_loader(const BenchResult& result, Audience audience) {
   const LoaderStats& stats = result.stats;
+  if (stats.network_wait_seconds > kNetworkBound * stats.worker_seconds)
+    return finding_on_network(stats);
   const double copying = share_of_run(stats, stats.copy_seconds);
   if (!stats.ring_is_pinned && copying > kWorthPinning) {
     const std::string cause = fmt::format("Limited by copies from pageable memory, {} of the time",

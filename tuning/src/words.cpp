@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <pinfeed/detail/text.hpp>
+
 namespace pinfeed::detail {
 
 std::string rate_text(double per_second) {
@@ -35,6 +37,14 @@ std::string setting_text(OrAutomatic<bool> pin_memory) {
 std::string setting_text(Decode decode) {
   if (decode == Decode::automatic) return "auto";
   return decode == Decode::cpu ? "cpu" : "gpu";
+}
+
+std::string network_text(const LoaderStats& stats) {
+  if (stats.network_requests == 0) return "no requests";
+  return fmt::format("{} in {} requests of {:.0f} ms, at {:.1f} MB/s",
+                     format_bytes(stats.fetched_bytes), stats.network_requests,
+                     1e3 * stats.network_seconds / static_cast<double>(stats.network_requests),
+                     1e-6 * static_cast<double>(stats.fetched_bytes) / stats.elapsed_seconds);
 }
 
 }  // namespace pinfeed::detail

@@ -27,4 +27,7 @@ std::vector<std::vector<std::string>> tune_table(const TuneResult& result);
 /// Which row to take and why, and its options as the audience would write them.
 std::string tune_advice(const TuneResult& result, Audience audience);
 
+/// "1.20 GiB in 640 requests of 58 ms, at 410 MB/s".
+std::string network_text(const LoaderStats& stats);
+
 }  // namespace pinfeed::detail

@@ -11,9 +11,11 @@
 #include <utility>
 #include <vector>
 
+#include <pinfeed/byte_ranges.hpp>
 #include <pinfeed/device_stage.hpp>
 #include <pinfeed/error.hpp>
 #include <pinfeed/options.hpp>
+#include <pinfeed/remote_error.hpp>
 #include <pinfeed/sample.hpp>
 #include <pinfeed/schema.hpp>
 
@@ -42,6 +44,8 @@ struct WorkerInfo {
 ///   void init_worker(const WorkerInfo&)    once in each worker, on a copy of its own
 ///   void get_batch(std::span<const std::size_t>, std::span<Sample>) const    in place of get
 ///   void will_need(std::size_t) const      the sample comes soon: start reading it, do not wait
+///   void locate(std::size_t, ByteRanges&) const    adds what get reads, for the loader to fetch
+///   bool is_remote() const                 whether any of that is at a URL
 ///   std::string describe(std::size_t) const    a file name, for errors
 ///   std::uint64_t fingerprint() const      tells its resume states from other data sets'
 ///   std::vector<DeviceStage> device_stages() const
@@ -68,6 +72,8 @@ class DatasetInterface {
   virtual bool has_get_batch() const = 0;
   virtual void get_batch(std::span<const std::size_t> indices, std::span<Sample> out) const = 0;
   virtual void will_need(std::size_t index) const = 0;
+  virtual void locate(std::size_t index, ByteRanges& ranges) const = 0;
+  virtual bool is_remote() const = 0;
   virtual std::string describe(std::size_t index) const = 0;
   virtual std::uint64_t fingerprint() const = 0;
   virtual std::vector<DeviceStage> device_stages() const = 0;
@@ -153,6 +159,18 @@ class DatasetModel final : public DatasetInterface {
   void will_need([[maybe_unused]] std::size_t index) const override {
     if constexpr (requires { dataset_.will_need(index); }) dataset_.will_need(index);
   }
+  void locate([[maybe_unused]] std::size_t index,
+              [[maybe_unused]] ByteRanges& ranges) const override {
+    if constexpr (requires { dataset_.locate(index, ranges); }) dataset_.locate(index, ranges);
+  }
+  bool is_remote() const override {
+    if constexpr (requires(ByteRanges & ranges) {
+                    dataset_.locate(0, ranges);
+                    dataset_.is_remote();
+                  })
+      return dataset_.is_remote();
+    return false;
+  }
   std::string describe([[maybe_unused]] std::size_t index) const override {
     if constexpr (requires { dataset_.describe(index); }) {
       return std::string(dataset_.describe(index));
@@ -201,6 +219,8 @@ class AnyDataset {
     held_->get_batch(indices, out);
   }
   void will_need(std::size_t index) const { held_->will_need(index); }
+  void locate(std::size_t index, ByteRanges& ranges) const { held_->locate(index, ranges); }
+  bool is_remote() const { return held_->is_remote(); }
   std::string describe(std::size_t index) const { return held_->describe(index); }
   std::uint64_t fingerprint() const { return held_->fingerprint(); }
   std::vector<DeviceStage> device_stages() const { return held_->device_stages(); }

@@ -28,6 +28,12 @@ struct Order {
   std::function<std::size_t(std::size_t position)> index_at{};
 };
 
+/// Of block_shuffled_sampler().
+struct BlockLayout {
+  std::size_t block_samples = 0;
+  std::size_t lanes = 0;
+};
+
 /// Chooses each epoch's order. Derive from it for an order of your own.
 class Sampler {
  public:
@@ -45,12 +51,21 @@ class Sampler {
   /// current epoch's order(), which is called again after restore().
   virtual std::string save() const { return {}; }
   virtual void restore(std::string_view /*saved*/) {}
+
+  /// Tells how far ahead to look for a sample's neighbours. A wrapper passes it on.
+  virtual BlockLayout block_layout() const { return {}; }
 };
 
 std::shared_ptr<Sampler> sequential_sampler();
 
 /// A uniform shuffle that takes no memory per sample.
 std::shared_ptr<Sampler> shuffled_sampler();
+
+/// A shuffle for remote data, which is fetched `block_samples` neighbours at a time. The ranks
+/// together read `lanes` blocks at once: make that a multiple of the world size, 16 times it or
+/// more.
+std::shared_ptr<Sampler> block_shuffled_sampler(std::size_t block_samples = 16,
+                                                std::size_t lanes = 256);
 
 /// Draws `count` samples an epoch (0: one per weight), each in proportion to its weight.
 std::shared_ptr<Sampler> weighted_sampler(std::vector<double> weights, std::size_t count = 0,

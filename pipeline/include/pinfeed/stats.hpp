@@ -64,6 +64,16 @@ struct LoaderStats {
   std::size_t ring_bytes = 0;
   bool ring_is_pinned = false;
 
+  /// Of remote data, with what was read ahead and with retries, but without the indexing.
+  std::size_t network_requests = 0;
+  std::size_t fetched_bytes = 0;
+  /// Summed over requests that overlap, and the part of read_seconds that workers waited for them.
+  double network_seconds = 0;
+  double network_wait_seconds = 0;
+  /// The reads that the disk cache served, in whole or in part.
+  std::size_t disk_cache_hits = 0;
+  std::size_t disk_cache_hit_bytes = 0;
+
   /// In the batches that have been delivered.
   DecodeCounts decoded{};
 

@@ -53,7 +53,7 @@ std::string DataLoader::state() const { return loader_->state(); }
 
 void DataLoader::load_state(std::string_view state) { loader_->load_state(state); }
 
-LoaderStats DataLoader::stats() const { return loader_->engine().stats(); }
+LoaderStats DataLoader::stats() const { return loader_->stats(); }
 
 std::vector<int> DataLoader::worker_pids() const { return loader_->engine().worker_pids(); }
 

@@ -9,8 +9,11 @@
 
 #include <pinfeed/detail/settings.hpp>
 #include "batch/fields.hpp"
+#include "loader/cursor.hpp"
 #include "loader/governor.hpp"
 #include "loader/loader.hpp"
+#include "loader/order_advice.hpp"
+#include "loader/read_ahead.hpp"
 #include "loader/resume_state.hpp"
 #include "loader/shard.hpp"
 #include "rows/indexed_request.hpp"
@@ -19,14 +22,6 @@ namespace pinfeed::detail {
 namespace {
 
 constexpr std::size_t kMostLoggedSkips = 10;
-
-/// A place in an epoch: the positions of its order that all ranks together have used up.
-struct Cursor {
-  std::shared_ptr<const EpochPlan> plan;
-  std::size_t position = 0;
-
-  std::size_t remaining() const { return plan->size() - position; }
-};
 
 /// Batches too small to give every worker a row get more slots, which then cost next to nothing.
 std::size_t slots_for_rows(const LoaderOptions& options) {
@@ -60,8 +55,13 @@ class IndexedLoader final : public Loader {
               .seed = options_.seed};
 
     offloads_ = can_offload(stages);
-    job_ = std::make_shared<IndexedJob>(std::move(dataset),
-                                        SlotLayout(written, options_.batch_size), options_);
+    advise_on_order(*sampler_, dataset, shard_.world_size);
+    read_ahead_.emplace(dataset, shard_, sampler_->block_layout(),
+                        slots_for_rows(options_) + options_.prefetch_batches,
+                        [this](const EpochPlan& plan) { return plan_after(plan); });
+    job_ =
+        std::make_shared<IndexedJob>(std::move(dataset), SlotLayout(written, options_.batch_size),
+                                     options_, read_ahead_->table());
     // An order that does not fit the data set shows now, and not at the first batch.
     if (sampler_->is_stateless() && shard_.ends_for_all(size_of_first_order()))
       warn_of_no_batches();
@@ -76,6 +76,12 @@ class IndexedLoader final : public Loader {
     IndexedState state = place_;
     if (!is_in_an_epoch()) state.sampler_state = sampler_->save();
     return to_json(state);
+  }
+
+  LoaderStats stats() const override {
+    LoaderStats stats = engine_->stats();
+    read_ahead_->add_to(stats);
+    return stats;
   }
 
   std::size_t batch_count() override {
@@ -99,6 +105,7 @@ class IndexedLoader final : public Loader {
           position, plan->size()));
     }
     delivered_ = {plan, position};
+    ++epochs_begun_;
     note_place();
     const auto& ahead = engine_->requests();
     if (ahead.empty() || !is_next(static_cast<const IndexedRequest&>(*ahead.front()))) rewind();
@@ -117,7 +124,8 @@ class IndexedLoader final : public Loader {
     }
     const auto request = std::static_pointer_cast<IndexedRequest>(engine_->requests().front());
     Batch batch = take();
-    advance(delivered_);
+    read_ahead_->deliver(request->range().rows, request->read_ns());
+    delivered_.advance(shard_);
     note_place();
     if (shard_.ends_for_all(delivered_.remaining())) note_epoch_end();
     if (offloads_) count_offloaded(batch);
@@ -162,10 +170,6 @@ class IndexedLoader final : public Loader {
            request.range().first_position == delivered_.position + shard_.rank;
   }
 
-  void advance(Cursor& cursor) const {
-    cursor.position += std::min(shard_.global_batch_size(), cursor.remaining());
-  }
-
   void request_ahead() {
     while (engine_->wants_request()) {
       if (shard_.rows(requested_.remaining()) == 0 && !cross_into_next_epoch()) return;
@@ -174,22 +178,36 @@ class IndexedLoader final : public Loader {
   }
 
   bool cross_into_next_epoch() {
-    if (requested_.plan != delivered_.plan || upcoming_ || !sampler_->is_stateless()) return false;
-    try {
-      upcoming_ = make_plan(delivered_.plan->epoch() + epoch_step_, shard_.global_batch_size());
-    } catch (const std::exception&) {
-      return false;  // it is thrown again if that epoch is started
-    }
-    requested_ = {upcoming_, 0};
+    auto plan = plan_after(*requested_.plan);
+    if (!plan) return false;
+    requested_ = {std::move(plan), 0};
     return shard_.rows(requested_.remaining()) > 0;
   }
 
+  /// Null if it is not to be worked on yet.
+  std::shared_ptr<const EpochPlan> plan_after(const EpochPlan& plan) {
+    // The start of an epoch costs many remote bytes, so wait for a sign that there are more epochs.
+    const bool may_be_wasted = read_ahead_->is_remote() && epochs_begun_ < 2;
+    if (&plan != delivered_.plan.get() || !sampler_->is_stateless() || may_be_wasted)
+      return nullptr;
+    try {
+      if (!upcoming_) upcoming_ = make_plan(plan.epoch() + epoch_step_, shard_.global_batch_size());
+    } catch (const std::exception&) {
+      return nullptr;  // it is thrown again if that epoch is started
+    }
+    return upcoming_;
+  }
+
   void request_one() {
-    const RowRange range{requested_.position + shard_.rank, shard_.world_size,
-                         shard_.rows(requested_.remaining()), governor_.active_workers(),
-                         offloads_};
+    const RowRange range{
+        requested_.position + shard_.rank,
+        shard_.world_size,
+        shard_.rows(requested_.remaining()),
+        governor_.active_workers(),
+        offloads_,
+        read_ahead_->request(job_->dataset(), requested_, engine_->requests().size())};
     engine_->submit(std::make_shared<IndexedRequest>(job_, requested_.plan, range));
-    advance(requested_);
+    requested_.advance(shard_);
   }
 
   std::shared_ptr<const EpochPlan> make_plan(std::int64_t epoch, std::size_t global_batch_size) {
@@ -254,6 +272,7 @@ class IndexedLoader final : public Loader {
   Shard shard_;
   std::shared_ptr<Sampler> sampler_;
   std::shared_ptr<IndexedJob> job_;
+  std::optional<ReadAhead> read_ahead_;
   Governor governor_;
   bool steers_;
   bool offloads_ = false;
@@ -266,6 +285,7 @@ class IndexedLoader final : public Loader {
   std::shared_ptr<const EpochPlan> upcoming_;
   /// Zero for a loop, as in validation, that starts the same epoch again and again.
   std::int64_t epoch_step_ = 1;
+  std::size_t epochs_begun_ = 0;
   std::size_t skips_ = 0;
 };
 

@@ -26,6 +26,7 @@ class Loader {
   virtual std::int64_t current_epoch() const noexcept = 0;
   virtual std::size_t batch_count() = 0;
   virtual std::string state() const = 0;
+  virtual LoaderStats stats() const { return engine_->stats(); }
 
   const LoaderOptions& options() const noexcept { return options_; }
   const Schema& schema() const noexcept { return schema_; }

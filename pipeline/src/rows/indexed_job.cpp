@@ -1,5 +1,7 @@
 #include "rows/indexed_job.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <atomic>
 #include <utility>
@@ -8,9 +10,6 @@
 
 namespace pinfeed::detail {
 namespace {
-
-/// A photo comes from the page cache in a tenth of this, and from a disk in several times as long.
-constexpr std::int64_t kSlowReadNs = 150'000;
 
 std::size_t index_in(const RowWriter& writer, std::size_t row) {
   return static_cast<std::size_t>(writer.records().indices[row]);
@@ -27,14 +26,18 @@ std::shared_ptr<Sampler> choose_sampler(const LoaderOptions& options) {
   return options.shuffle ? shuffled_sampler() : sequential_sampler();
 }
 
-IndexedJob::IndexedJob(AnyDataset dataset, SlotLayout layout, const LoaderOptions& options)
+IndexedJob::IndexedJob(AnyDataset dataset, SlotLayout layout, const LoaderOptions& options,
+                       std::shared_ptr<storage::RangeTable> remote_bytes)
     : dataset_(std::move(dataset)),
       layout_(std::move(layout)),
       skips_errors_(options.on_error == OnError::skip),
       has_get_batch_(dataset_.has_get_batch()),
       dataset_size_(dataset_.size()),
       plain_sampler_(options.sampler ? nullptr : choose_sampler(options)),
-      workers_(static_cast<std::size_t>(std::max(1, options.num_workers.value_or(0)))) {
+      workers_(static_cast<std::size_t>(std::max(1, options.num_workers.value_or(0)))),
+      remote_bytes_(std::move(remote_bytes)),
+      on_wait_(options.on_wait),
+      timeout_(options.timeout) {
   if (options.worker_mode == WorkerMode::thread && options.num_workers != 0 &&
       dataset_.has_init_worker()) {
     for (WorkerState& worker : workers_) worker.own_copy = dataset_;
@@ -47,6 +50,43 @@ void IndexedJob::start(int worker) {
 }
 
 void IndexedJob::run(Run& run) {
+  if (remote_bytes_) {
+    load_remote(run);
+  } else {
+    load(run);
+  }
+}
+
+void IndexedJob::load_remote(Run& run) {
+  const RequestHeader& header = layout_.records(run.fixed()).header;
+  const auto start = std::chrono::steady_clock::now();
+  std::exception_ptr interruption;
+  const auto check = [&] {
+    if (run.is_abandoned()) throw RunAbandoned();
+    // On the calling thread, nobody else can notice Ctrl-C or the time-out.
+    if (header.original_error == nullptr) return;
+    try {
+      if (on_wait_ && !interruption) on_wait_();
+      if (timeout_.count() > 0 && std::chrono::steady_clock::now() - start > timeout_) {
+        throw WorkerError(
+            fmt::format("timed out after {} s without a batch: it waits for the network.\n  Check "
+                        "the server, or raise timeout.",
+                        timeout_.count()));
+      }
+    } catch (...) {
+      interruption = std::current_exception();
+    }
+    if (interruption) throw RemoteError("the read was interrupted.");
+  };
+  const auto [first, end] = header.tickets;
+  const std::uint64_t likely =
+      first + (end - first) * run.number() * header.rows_per_run / header.rows;
+  const storage::ReadScope scope(check, *remote_bytes_, header.tickets, likely);
+  load(run);
+  if (interruption) *header.original_error = interruption;
+}
+
+void IndexedJob::load(Run& run) {
   WorkerState& worker = workers_[static_cast<std::size_t>(run.worker())];
   const AnyDataset& dataset = worker.own_copy ? *worker.own_copy : dataset_;
   RowWriter writer(layout_, run);
@@ -124,7 +164,7 @@ void IndexedJob::load_singly(const AnyDataset& dataset, RowWriter& writer, Run& 
       }
       writer.finish_row(row);
     } catch (...) {
-      if (writer.fail_row(row) == RowState::broken || !skips_errors_) return;
+      if (writer.fail_row(row) != RowState::failed || !skips_errors_) return;
     }
   }
 }

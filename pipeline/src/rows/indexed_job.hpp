@@ -14,6 +14,9 @@ namespace pinfeed::detail {
 
 class RowWriter;
 
+/// A photo comes from the page cache in a tenth of this, and from a disk in several times as long.
+inline constexpr std::int64_t kSlowReadNs = 150'000;
+
 /// The sampler that the options ask for.
 std::shared_ptr<Sampler> choose_sampler(const LoaderOptions& options);
 
@@ -21,7 +24,8 @@ std::shared_ptr<Sampler> choose_sampler(const LoaderOptions& options);
 class IndexedJob final : public Job {
  public:
   /// `options` have been through settle_options().
-  IndexedJob(AnyDataset dataset, SlotLayout layout, const LoaderOptions& options);
+  IndexedJob(AnyDataset dataset, SlotLayout layout, const LoaderOptions& options,
+             std::shared_ptr<storage::RangeTable> remote_bytes);
 
   const AnyDataset& dataset() const noexcept { return dataset_; }
   const SlotLayout& layout() const noexcept { return layout_; }
@@ -40,6 +44,8 @@ class IndexedJob final : public Job {
     bool reads_are_slow = false;
   };
 
+  void load(Run& run);
+  void load_remote(Run& run);
   void look_up_indices(WorkerState& worker, const RowWriter& writer) const;
   bool load_together(const AnyDataset& dataset, RowWriter& writer, Run& run) const;
   void load_singly(const AnyDataset& dataset, RowWriter& writer, Run& run) const;
@@ -51,6 +57,11 @@ class IndexedJob final : public Job {
   std::size_t dataset_size_;
   std::shared_ptr<Sampler> plain_sampler_;
   std::vector<WorkerState> workers_;
+  /// Null for local data.
+  std::shared_ptr<storage::RangeTable> remote_bytes_;
+  /// For a worker on the calling thread.
+  std::function<void()> on_wait_;
+  std::chrono::duration<double> timeout_;
 };
 
 }  // namespace pinfeed::detail

@@ -58,6 +58,7 @@ RunOffer IndexedRequest::write(Ring& ring, std::size_t slot) {
                     .seed = plan_->seed(),
                     .first_position = range_.first_position,
                     .position_step = range_.position_step,
+                    .tickets = range_.tickets,
                     .original_error = range_.workers == 0 ? &original_error_ : nullptr};
   std::fill_n(records.runs.begin(), run_count(), RunRecord{});
   std::fill_n(records.states.begin(), range_.rows, RowState::wanted);
@@ -75,8 +76,9 @@ std::vector<std::size_t> IndexedRequest::review(const SlotMemory& memory) {
     if (state == RowState::done) continue;
     if (state != RowState::wanted) {
       const std::string cause = read_text(memory, slot.errors[row]);
-      if (state == RowState::broken || !job_->skips_errors()) {
+      if (state != RowState::failed || !job_->skips_errors()) {
         if (original_error_) std::rethrow_exception(original_error_);
+        if (state == RowState::unreachable) throw RemoteError(printable_lines(cause));
         throw SampleError(explain(row, cause));
       }
       substitute(slot, row, cause);
@@ -128,7 +130,11 @@ void IndexedRequest::want_again(const SlotRecords& slot, std::size_t row,
 }
 
 SlotContents IndexedRequest::collect(const SlotMemory& memory) {
-  return job_->layout().contents(memory, run_count(), job_->skips_errors());
+  SlotContents contents = job_->layout().contents(memory, run_count(), job_->skips_errors());
+  read_ns_ = 0;
+  for (const RunTime& time : contents.times)
+    read_ns_ += time.phase_ns[static_cast<std::size_t>(Phase::read)];
+  return contents;
 }
 
 std::int64_t IndexedRequest::index_of(std::size_t row) const {

@@ -22,6 +22,7 @@ struct RowRange {
   int workers = 0;
   /// Whether the rows may leave their heavy work to the device stage.
   bool offloads = false;
+  storage::Tickets tickets{};
 };
 
 /// A batch of an indexed data set. It decides what becomes of rows that fail or are rejected.
@@ -32,6 +33,8 @@ class IndexedRequest final : public Request {
 
   const std::shared_ptr<const EpochPlan>& plan() const noexcept { return plan_; }
   const RowRange& range() const noexcept { return range_; }
+  /// Once delivered: how long its workers spent reading.
+  std::int64_t read_ns() const noexcept { return read_ns_; }
   /// Once delivered: why the skipped rows' own samples were left out, in their order.
   std::vector<std::string> skip_reasons() const;
 
@@ -64,6 +67,7 @@ class IndexedRequest final : public Request {
   /// Guards the skips, which describe() reads while review() may change them.
   mutable std::mutex mutex_;
   std::map<std::size_t, Skip> skips_;
+  std::int64_t read_ns_ = 0;
   std::exception_ptr original_error_;
   std::exception_ptr sampler_error_;
 };

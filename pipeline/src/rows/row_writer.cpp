@@ -10,6 +10,7 @@
 
 #include <pinfeed/detail/host_limits.hpp>
 #include <pinfeed/detail/text.hpp>
+#include <pinfeed/remote_error.hpp>
 
 #include "batch/fields.hpp"
 #include "engine/recorder.hpp"
@@ -113,6 +114,9 @@ RowState RowWriter::fail_row(std::size_t row) {
     throw;
   } catch (const std::bad_alloc&) {
     text = "out of host memory (std::bad_alloc)";
+  } catch (const RemoteError& error) {
+    text = error.what();
+    state = RowState::unreachable;
   } catch (const std::exception& error) {
     text = error.what();
     const bool is_ours = dynamic_cast<const FieldError*>(&error) != nullptr ||

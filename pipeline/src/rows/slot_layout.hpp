@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include <pinfeed/detail/read_scope.hpp>
 #include <pinfeed/detail/ring.hpp>
 #include <pinfeed/rng.hpp>
 #include <pinfeed/schema.hpp>
@@ -30,6 +31,8 @@ enum class RowState : std::uint8_t {
   failed,
   /// The program is at fault, so another sample would fare no better.
   broken,
+  /// Its server is at fault.
+  unreachable,
 };
 
 struct RunRecord {
@@ -62,6 +65,8 @@ struct RequestHeader {
   /// Row r has the place first_position + r * position_step in the epoch's order.
   std::uint64_t first_position = 0;
   std::uint64_t position_step = 1;
+  /// Under which the loader's window holds the batch's remote bytes.
+  storage::Tickets tickets{};
   /// Where a worker on the calling thread leaves the first exception itself, or null.
   std::exception_ptr* original_error = nullptr;
   StreamCursor stream{};

@@ -8,6 +8,8 @@
 #include <string_view>
 #include <vector>
 
+#include <pinfeed/byte_ranges.hpp>
+
 namespace pinfeed {
 
 namespace detail {
@@ -36,8 +38,8 @@ struct ListOptions {
   std::string encoding{};
 };
 
-/// Paths with optional labels, in one flat index that never changes. Copies and forked workers
-/// share it. Whatever makes one throws Error if it would be empty.
+/// Paths or URLs with optional labels, in one flat index that never changes. Copies and forked
+/// workers share it. Whatever makes one throws Error if it would be empty.
 class FileList {
  public:
   /// ROOT/CLASS/**/FILE, in the order of torchvision's ImageFolder. Hidden entries are left out.
@@ -63,6 +65,12 @@ class FileList {
   /// The path from root(), or the absolute one if a list mixes both kinds.
   std::string_view name(std::size_t index) const;
   const std::string& root() const noexcept;
+
+  /// The file's bytes. Throws SampleError, also past `max_bytes`, or RemoteError.
+  std::string read(std::size_t index, std::size_t max_bytes) const;
+  /// For a data set's members of the same names.
+  void locate(std::size_t index, std::size_t max_bytes, ByteRanges& ranges) const;
+  bool is_remote() const noexcept;
 
   bool has_labels() const noexcept;
   /// Throws Error without labels.

@@ -10,6 +10,8 @@
 #include <string_view>
 #include <vector>
 
+#include <pinfeed/byte_ranges.hpp>
+
 namespace pinfeed {
 
 namespace detail {
@@ -24,7 +26,7 @@ struct TarPlace {
 }  // namespace detail
 
 struct TarOptions {
-  /// Where gzipped shards are unpacked, once. Empty is $PINFEED_CACHE, or else pinfeed/ in
+  /// The disk cache, for remote and gzipped shards. Empty is $PINFEED_CACHE, or else pinfeed/ in
   /// $XDG_CACHE_HOME or ~/.cache.
   std::filesystem::path cache_folder{};
   /// Of one member's long name or pax header.
@@ -46,8 +48,8 @@ struct TarMember {
 /// name's first dot. It never changes, copies and forked workers share it, and any thread may read.
 class TarIndex {
  public:
-  /// `pattern` is a path that may hold braces, "train-{000..146}.tar", and wildcards; or a folder
-  /// of shards.
+  /// `pattern` is a path or URL that may hold braces, "train-{000..146}.tar", and wildcards; or a
+  /// folder of shards.
   static TarIndex scan(const std::string& pattern, const TarOptions& options = {});
   static TarIndex scan_all(const std::vector<std::string>& patterns,
                            const TarOptions& options = {});
@@ -72,10 +74,14 @@ class TarIndex {
   /// As find(), but throws a SampleError that names the shard, the key and the members found.
   TarMember at(std::size_t sample, std::string_view extensions) const;
 
-  /// Fills `destination`, which is at most as long as the member. Throws SampleError.
+  /// Fills `destination`, which is at most as long as the member. Throws SampleError, or
+  /// RemoteError.
   void read(const TarMember& member, std::span<std::byte> destination) const;
   /// Starts reading the member into the page cache, and does not wait.
   void will_need(const TarMember& member) const noexcept;
+  /// For a data set's members of the same names.
+  void locate(const TarMember& member, ByteRanges& ranges) const;
+  bool is_remote() const noexcept;
 
   /// From the keys, extensions and sizes, but not from where the shards are.
   std::uint64_t fingerprint() const noexcept;

@@ -6,8 +6,11 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <filesystem>
 
 #include <pinfeed/detail/fingerprint.hpp>
+#include <pinfeed/detail/remote.hpp>
+#include <pinfeed/detail/url.hpp>
 
 namespace pinfeed::sources {
 namespace {
@@ -43,22 +46,35 @@ void widen_each(const std::byte* in, std::span<std::byte> out) {
 
 bool is_integer(DType dtype) noexcept { return dtype >= DType::uint8 && dtype <= DType::int64; }
 
-Array::Array(std::string file, ArrayHeader header, storage::SharedBytes data, bool is_mapped)
-    : file_(std::move(file)),
+Array::Array(const storage::InputFile& file, ArrayHeader header, std::size_t data_bytes)
+    : Array(file.path(), std::move(header), data_bytes,
+            file.remote() ? storage::SharedBytes() : file.map()) {
+  if (header_.is_fortran_order || row_bytes_ == 0) return;
+  is_remote_ = file.remote() != nullptr;
+  object_ = is_remote_ ? file.remote()
+                       : std::make_shared<const storage::Object>(
+                             storage::Object{std::filesystem::absolute(file.path())});
+}
+
+Array::Array(const std::string& file, ArrayHeader header, std::size_t data_bytes,
+             storage::SharedBytes data)
+    : file_(storage::public_path(file)),
       header_(std::move(header)),
       data_(std::move(data)),
       element_bytes_(size_of(header_.dtype)),
-      row_bytes_(rows() == 0 ? 0 : data_.bytes.size() / rows()),
-      is_mapped_(is_mapped) {
+      row_bytes_(rows() == 0 ? 0 : data_bytes / rows()) {
+  if (!data_.bytes.empty()) data_.bytes = data_.bytes.substr(header_.data_offset, data_bytes);
   if (element_bytes_ == 1) header_.is_big_endian = false;
   if (row_bytes_ <= element_bytes_) header_.is_fortran_order = false;
 }
 
-void Array::copy_rows(std::size_t first, std::span<std::byte> out) const noexcept {
+void Array::copy_rows(std::size_t first, std::span<std::byte> out) const {
   if (out.empty()) return;
   if (header_.is_fortran_order) {
     for (std::size_t at = 0; at < out.size(); at += row_bytes_)
       gather_fortran_row(first++, &out[at]);
+  } else if (is_remote_) {
+    storage::read_remote(*object_, header_.data_offset + first * row_bytes_, out);
   } else {
     std::memcpy(out.data(), data_.bytes.data() + first * row_bytes_, out.size());
   }
@@ -88,7 +104,7 @@ void Array::gather_fortran_row(std::size_t row, std::byte* out) const noexcept {
   }
 }
 
-void Array::widen_rows(std::size_t first, std::span<std::byte> out) const noexcept {
+void Array::widen_rows(std::size_t first, std::span<std::byte> out) const {
   const std::span<std::byte> narrow = out.last(out.size() / sizeof(std::int64_t) * element_bytes_);
   copy_rows(first, narrow);
   switch (header_.dtype) {
@@ -110,20 +126,33 @@ void Array::widen_rows(std::size_t first, std::span<std::byte> out) const noexce
 }
 
 void Array::will_need(std::size_t first, std::size_t count) const noexcept {
-  if (row_bytes_ == 0 || !is_mapped_ || header_.is_fortran_order) return;
+  if (!object_ || is_remote_) return;
   const char* start = data_.bytes.data() + first * row_bytes_;
   const std::size_t into_page =
       reinterpret_cast<std::uintptr_t>(start) % static_cast<std::size_t>(getpagesize());
   madvise(const_cast<char*>(start - into_page), into_page + count * row_bytes_, MADV_WILLNEED);
 }
 
-std::uint64_t Array::fingerprint() const noexcept {
-  const std::size_t edge = std::min<std::size_t>(data_.bytes.size(), 4096);
+void Array::locate(std::size_t first, std::size_t count, ByteRanges& ranges) const {
+  if (object_)
+    ranges.push_back({object_, header_.data_offset + first * row_bytes_, count * row_bytes_});
+}
+
+std::uint64_t Array::fingerprint() const {
+  const std::size_t size = rows() * row_bytes_;
+  const auto edge_at = [&, count = std::min<std::size_t>(size, 4096)](bool is_end) {
+    const std::size_t offset = is_end ? size - count : 0;
+    if (!is_remote_) return std::string(data_.bytes.substr(offset, count));
+    std::string bytes(count, '\0');
+    storage::read_remote(*object_, header_.data_offset + offset,
+                         std::as_writable_bytes(std::span(bytes)));
+    return bytes;
+  };
   return detail::Fingerprint()
       .add(name_of(dtype()))
       .add(shape())
-      .add(data_.bytes.substr(0, edge))
-      .add(data_.bytes.substr(data_.bytes.size() - edge))
+      .add(edge_at(false))
+      .add(edge_at(true))
       .value();
 }
 

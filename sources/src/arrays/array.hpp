@@ -15,7 +15,7 @@ namespace pinfeed::sources {
 
 bool is_integer(DType dtype) noexcept;
 
-/// An array of at least one dimension, mapped or in memory, whose copies share the data.
+/// An array of at least one dimension, mapped, in memory or at a URL, whose copies share the data.
 class Array {
  public:
   /// A .npy or IDX file, plain or gzipped. The format comes from the bytes.
@@ -30,25 +30,32 @@ class Array {
 
   /// Copies rows from `first` on, in C order and this machine's byte order. `out` has just their
   /// size, and they lie inside the array.
-  void copy_rows(std::size_t first, std::span<std::byte> out) const noexcept;
+  void copy_rows(std::size_t first, std::span<std::byte> out) const;
   /// The same for an array of integers, into int64.
-  void widen_rows(std::size_t first, std::span<std::byte> out) const noexcept;
+  void widen_rows(std::size_t first, std::span<std::byte> out) const;
 
   /// Starts fetching a row's first bytes into the processor's cache. GCC drops a call that only
   /// prefetches, unless it is inlined first.
   [[gnu::always_inline]] void prefetch(std::size_t row) const noexcept {
+    if (is_remote_) return;
     __builtin_prefetch(data_.bytes.data() + row * row_bytes_);
     __builtin_prefetch(data_.bytes.data() + row * row_bytes_ +
                        std::min<std::size_t>(row_bytes_, 63));
   }
   /// Starts reading rows from the disk, and does not wait.
   void will_need(std::size_t first, std::size_t count) const noexcept;
+  void locate(std::size_t first, std::size_t count, ByteRanges& ranges) const;
+  bool is_remote() const noexcept { return is_remote_; }
 
   /// From the type, the shape and both ends of the data.
-  std::uint64_t fingerprint() const noexcept;
+  std::uint64_t fingerprint() const;
 
  private:
-  Array(std::string file, ArrayHeader header, storage::SharedBytes data, bool is_mapped);
+  /// Leaves the data where it is.
+  Array(const storage::InputFile& file, ArrayHeader header, std::size_t data_bytes);
+  /// `data` is in memory, and starts with the header.
+  Array(const std::string& file, ArrayHeader header, std::size_t data_bytes,
+        storage::SharedBytes data);
 
   void gather_fortran_row(std::size_t row, std::byte* out) const noexcept;
 
@@ -57,7 +64,9 @@ class Array {
   storage::SharedBytes data_;
   std::size_t element_bytes_;
   std::size_t row_bytes_;
-  bool is_mapped_;
+  /// The file that rows are read from, if they can be read ahead in it.
+  std::shared_ptr<const storage::Object> object_;
+  bool is_remote_ = false;
 };
 
 }  // namespace pinfeed::sources

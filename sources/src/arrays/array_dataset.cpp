@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include <pinfeed/detail/fingerprint.hpp>
+#include <pinfeed/detail/remote.hpp>
 #include "arrays/array.hpp"
 #include "index/names.hpp"
 #include "messages.hpp"
@@ -65,6 +66,14 @@ class ArrayRows {
     for (const Column& column : columns_) column.array.will_need(index, 1);
   }
 
+  void locate(std::size_t index, ByteRanges& ranges) const {
+    for (const Column& column : columns_) column.array.locate(index, 1, ranges);
+  }
+
+  bool is_remote() const {
+    return std::ranges::any_of(columns_, [](const Column& one) { return one.array.is_remote(); });
+  }
+
   std::string describe(std::size_t index) const {
     return fmt::format("{}, row {}", columns_.front().array.file(), index);
   }
@@ -83,17 +92,26 @@ class ArrayRows {
   std::vector<Column> columns_;
 };
 
-/// Finds train-images-idx3-ubyte, train-images.idx3-ubyte and either with .gz.
-std::filesystem::path find_mnist_file(const std::filesystem::path& folder,
-                                      const std::string& start) {
-  std::error_code error;
+std::vector<std::string> file_names_in(const std::filesystem::path& folder) {
   std::vector<std::string> names;
+  if (storage::is_url(folder.native())) {
+    for (const auto& entry : storage::list_remote_folder(folder)) names.push_back(entry.name);
+    return names;
+  }
+  std::error_code error;
   for (const auto& entry : std::filesystem::directory_iterator(folder, error)) {
     if (std::error_code ignored; entry.is_regular_file(ignored)) {
       names.push_back(entry.path().filename());
     }
   }
   if (error) sources::fail("cannot read the folder {}: {}.", folder, error.message());
+  return names;
+}
+
+/// Finds train-images-idx3-ubyte, train-images.idx3-ubyte and either with .gz.
+std::filesystem::path find_mnist_file(const std::filesystem::path& folder,
+                                      const std::string& start) {
+  std::vector<std::string> names = file_names_in(folder);
   std::erase_if(names, sources::is_ignored_name);
   // A plain file comes before its gzipped twin.
   std::ranges::sort(names);

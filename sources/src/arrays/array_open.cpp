@@ -104,23 +104,29 @@ Array Array::open(const storage::InputFile& file, const ArrayOptions& options) {
         file.path(), detail::format_bytes(bytes), detail::format_bytes(options.max_unpacked_bytes));
   }
 
-  storage::SharedBytes data;
-  if (unpacked) {
-    // Asking for one byte more reaches gzip's checksum.
-    unpacked->first(header.data_offset + bytes + 1);
-    const auto owner = std::make_shared<const std::string>(unpacked->take());
-    data = {owner, *owner};
-  } else {
-    data = file.map();
-  }
-  data.bytes.remove_prefix(header.data_offset);
-  if (data.bytes.size() < bytes) fail_for_missing_data(file.path(), header, data.bytes.size());
-  if (data.bytes.size() > bytes) {
+  // Asking for one byte more reaches gzip's checksum.
+  const std::size_t found =
+      (unpacked ? unpacked->first(header.data_offset + bytes + 1).size() : file.size_bytes()) -
+      header.data_offset;
+  if (found < bytes) fail_for_missing_data(file.path(), header, found);
+  if (found > bytes) {
     report(LogLevel::warning, "{} goes on after its array, {}. The rest is not read.", file.path(),
            array_text(header));
   }
-  data.bytes = data.bytes.substr(0, bytes);
-  return {file.path(), header, std::move(data), !unpacked};
+  if (unpacked) {
+    const auto owner = std::make_shared<const std::string>(unpacked->take());
+    return {file.path(), header, bytes, {owner, *owner}};
+  }
+  if (!file.remote() || !header.is_fortran_order) return {file, header, bytes};
+  // A row is spread over the whole file.
+  if (file.size_bytes() > options.max_unpacked_bytes) {
+    fail(
+        "{} is in Fortran order, so all its {} must be held in memory, and the limit is {}.\n  "
+        "Save it in C order, or raise max_unpacked_bytes.",
+        file.path(), detail::format_bytes(file.size_bytes()),
+        detail::format_bytes(options.max_unpacked_bytes));
+  }
+  return {file.path(), header, bytes, file.map()};
 }
 
 Array Array::open_bare(const storage::InputFile& file, DType dtype, std::size_t offset_bytes) {
@@ -131,10 +137,9 @@ Array Array::open_bare(const storage::InputFile& file, DType dtype, std::size_t 
         "  Check dtype and offset_bytes.",
         file.path(), file.size_bytes(), offset_bytes, name_of(dtype));
   }
-  storage::SharedBytes data = file.map();
-  data.bytes.remove_prefix(offset_bytes);
-  const auto count = static_cast<std::int64_t>(data.bytes.size() / size_of(dtype));
-  return {file.path(), {.dtype = dtype, .shape = {count}}, std::move(data), true};
+  const std::size_t bytes = file.size_bytes() - offset_bytes;
+  const auto count = static_cast<std::int64_t>(bytes / size_of(dtype));
+  return {file, {.dtype = dtype, .shape = {count}, .data_offset = offset_bytes}, bytes};
 }
 
 }  // namespace pinfeed::sources

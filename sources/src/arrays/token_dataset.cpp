@@ -23,11 +23,12 @@ void require_bare_tokens(const std::filesystem::path& path, std::string_view sta
 sources::Array open_token_array(const std::filesystem::path& path, const TokenOptions& options) {
   const storage::InputFile file(path);
   const std::string start = file.read_at(0, 10);
-  if (path.extension() == ".gz" && path.stem().extension() == ".bin") {
+  const std::filesystem::path name = storage::public_path(path.native());
+  if (name.extension() == ".gz" && name.stem().extension() == ".bin") {
     sources::fail("{} is gzipped, and bare tokens are read in place.\n  Unpack it with gunzip.",
                   path);
   }
-  if (sources::is_npy(start) || path.extension() == ".gz") {
+  if (sources::is_npy(start) || name.extension() == ".gz") {
     if (options.offset_bytes > 0) {
       sources::fail("{} has a header of its own, so offset_bytes must be 0.", path);
     }
@@ -82,6 +83,11 @@ class TokenWindows {
   }
 
   void will_need(std::size_t index) const { tokens_.will_need(index * stride_, span()); }
+
+  void locate(std::size_t index, ByteRanges& ranges) const {
+    tokens_.locate(index * stride_, span(), ranges);
+  }
+  bool is_remote() const { return tokens_.is_remote(); }
 
   std::string describe(std::size_t index) const {
     return fmt::format("{}, from token {}", tokens_.file(), index * stride_);

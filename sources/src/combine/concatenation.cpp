@@ -98,6 +98,13 @@ class Concatenation {
     parts_[part].will_need(index - starts_[part]);
   }
 
+  void locate(std::size_t index, ByteRanges& ranges) const {
+    const std::size_t part = part_of(index);
+    parts_[part].locate(index - starts_[part], ranges);
+  }
+
+  bool is_remote() const { return std::ranges::any_of(parts_, &AnyDataset::is_remote); }
+
   std::string describe(std::size_t index) const {
     const std::size_t part = part_of(index);
     return parts_[part].describe(index - starts_[part]);

@@ -30,6 +30,9 @@ class Selection : public sources::DatasetWrapper {
     DatasetWrapper::get_batch(mapped, out);
   }
   void will_need(std::size_t index) const { DatasetWrapper::will_need(inner(index)); }
+  void locate(std::size_t index, ByteRanges& ranges) const {
+    DatasetWrapper::locate(inner(index), ranges);
+  }
   std::string describe(std::size_t index) const { return DatasetWrapper::describe(inner(index)); }
   std::uint64_t fingerprint() const {
     return detail::Fingerprint().add(DatasetWrapper::fingerprint()).add(key_).value();

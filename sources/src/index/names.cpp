@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 namespace pinfeed::sources {
 
@@ -13,6 +14,9 @@ bool is_ignored_name(std::string_view name) noexcept {
 }
 
 std::string absolute_folder(const std::filesystem::path& folder) {
+  if (const std::string& url = folder.native(); is_url(url)) {
+    return url.ends_with('/') && !url.ends_with("://") ? url.substr(0, url.size() - 1) : url;
+  }
   // ".." stays, since after a link it does not undo the part before it.
   std::filesystem::path result;
   for (const auto& part : std::filesystem::absolute(folder.empty() ? "." : folder)) {
@@ -22,7 +26,8 @@ std::string absolute_folder(const std::filesystem::path& folder) {
 }
 
 std::string path_below(std::string_view root, std::string_view name) {
-  if (name.starts_with('/')) return std::string(name);
+  if (name.starts_with('/') || is_url(name)) return std::string(name);
+  if (is_url(root)) return storage::url_below(root, name);
   std::string path;
   path.reserve(root.size() + 1 + name.size());
   path += root;
@@ -30,14 +35,24 @@ std::string path_below(std::string_view root, std::string_view name) {
   return path += name;
 }
 
+bool move_root(std::string& root, const std::filesystem::path& given) {
+  if (given.empty()) return false;
+  const std::string saved = std::exchange(root, absolute_folder(given));
+  return absolute_folder(storage::public_path(root)) != absolute_folder(saved);
+}
+
 std::string remove_common_folder(StringPool& paths) {
   const std::string_view common = paths.common_prefix();
   const std::size_t cut = common.rfind('/');
+  const bool is_remote = is_url(common);
+  if (is_remote ? cut < common.find("://") + 3 : !common.starts_with('/')) return "/";
+  const bool is_encoded = is_remote && !storage::is_s3_url(common);
   std::string folder(common.substr(0, std::max<std::size_t>(cut, 1)));
   StringPool names;
   for (std::size_t i = 0; i < paths.size(); ++i) {
     const std::string_view path = paths[i];
-    names.push_back(path.substr(std::min(path.find_first_not_of('/', cut), path.size())));
+    const auto name = path.substr(std::min(path.find_first_not_of('/', cut), path.size()));
+    names.push_back(is_encoded ? storage::percent_decoded(name) : name);
   }
   paths = std::move(names);
   return folder;

@@ -4,12 +4,14 @@
 
 #include <algorithm>
 
+#include <pinfeed/detail/parse.hpp>
+
 #include "messages.hpp"
 
 namespace pinfeed::sources {
 namespace {
 
-constexpr std::string_view kIndexVersion = "1";
+constexpr int kIndexVersion = 2;
 
 std::uint32_t extend_checksum(std::uint32_t checksum, std::string_view bytes) {
   // zlib starts anew when it is given a null pointer.
@@ -25,14 +27,33 @@ std::string_view object_bytes(const T& value) {
 
 }  // namespace
 
-IndexWriter::IndexWriter(std::string path, std::string_view kind)
+IndexWriter::IndexWriter(std::string path, std::string_view kind, bool has_versions)
     : file_(std::move(path), {.sync = true}) {
-  append(fmt::format("pinfeed {} {}\n", kind, kIndexVersion));
+  append(fmt::format("pinfeed {} {}\n", kind, has_versions ? kIndexVersion : 1));
 }
 
 void IndexWriter::append(std::string_view bytes) {
   checksum_ = extend_checksum(checksum_, bytes);
   file_.write(bytes);
+}
+
+std::string IndexWriter::public_path(std::string_view path) {
+  std::string open = storage::public_path(path);
+  if (open != path && !std::exchange(has_left_out_secrets_, true)) {
+    report(LogLevel::warning,
+           "the index is saved without the password or query of URLs such as {}. If the server "
+           "needs them, put them in root when you load it.",
+           open);
+  }
+  return open;
+}
+
+void IndexWriter::put_path(std::string_view path) { put(public_path(path)); }
+
+void IndexWriter::put_paths(const StringPool& paths) {
+  StringPool open;
+  for (std::size_t i = 0; i < paths.size(); ++i) open.push_back(public_path(paths[i]));
+  put(open);
 }
 
 void IndexWriter::put(std::string_view bytes) {
@@ -65,9 +86,10 @@ IndexReader::IndexReader(std::string path, std::string_view kind)
   const std::size_t line_end = rest_.substr(0, start.size() + 10).find('\n');
   require(line_end != std::string_view::npos && rest_.size() > line_end + sizeof(std::uint32_t));
   const std::string_view version = rest_.substr(start.size(), line_end - start.size());
-  if (version != kIndexVersion) {
+  version_ = detail::parse_number<int>(version).value_or(0);
+  if (version_ < 1 || version_ > kIndexVersion) {
     fail(
-        "{} has format version {}, and this pinfeed reads version {}.\n"
+        "{} has format version {}, and this pinfeed reads versions 1 to {}.\n"
         "  Upgrade pinfeed, or scan the data and save it again.",
         path_, version, kIndexVersion);
   }

@@ -14,14 +14,19 @@
 #include "index/string_pool.hpp"
 
 // A saved index is the line "pinfeed KIND VERSION", then sections that each start with their
-// length in bytes (8 bytes, little endian), then the CRC-32 of all that (4 bytes).
+// length in bytes (8 bytes, little endian), then the CRC-32 of all that (4 bytes). Version 2 adds
+// sections at the end, with the versions of remote objects.
 
 namespace pinfeed::sources {
 
 class IndexWriter {
  public:
-  IndexWriter(std::string path, std::string_view kind);
+  /// Without versions it writes version 1, which every release reads.
+  IndexWriter(std::string path, std::string_view kind, bool has_versions);
 
+  /// These two leave out the secrets of URLs.
+  void put_path(std::string_view path);
+  void put_paths(const StringPool& paths);
   void put(std::string_view bytes);
   void put(const StringPool& pool);
   void put(const std::vector<std::string>& texts);
@@ -34,9 +39,11 @@ class IndexWriter {
 
  private:
   void append(std::string_view bytes);
+  std::string public_path(std::string_view path);
 
   storage::AtomicFile file_;
   std::uint32_t checksum_ = 0;
+  bool has_left_out_secrets_ = false;
 };
 
 /// Reads the sections in the order in which they were put. Throws Error for any damage.
@@ -44,6 +51,7 @@ class IndexReader {
  public:
   IndexReader(std::string path, std::string_view kind);
 
+  int version() const noexcept { return version_; }
   std::string_view bytes();
   StringPool pool();
   std::vector<std::string> texts();
@@ -63,6 +71,7 @@ class IndexReader {
   std::string path_;
   storage::SharedBytes mapping_;
   std::string_view rest_;
+  int version_ = 0;
 };
 
 }  // namespace pinfeed::sources

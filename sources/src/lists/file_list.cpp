@@ -4,6 +4,7 @@
 #include <utility>
 
 #include <pinfeed/detail/fingerprint.hpp>
+#include <pinfeed/detail/remote.hpp>
 #include "index/names.hpp"
 #include "index/saved_index.hpp"
 #include "lists/file_table.hpp"
@@ -31,11 +32,22 @@ detail::FileTable with_common_root(detail::FileTable table) {
   return table;
 }
 
+storage::Object object_of(const detail::FileTable& table, std::size_t index) {
+  sources::check_index(index, table.names.size());
+  std::string path = sources::path_below(table.root, table.names[index]);
+  if (table.sizes.empty()) return {std::move(path)};
+  return {std::move(path), table.sizes[index], std::string(table.versions[index])};
+}
+
 }  // namespace
 
 FileList::FileList(detail::FileTable table) {
   table.names.shrink_to_fit();
   table.labels.shrink_to_fit();
+  table.is_remote = storage::is_url(table.root);
+  for (std::size_t i = 0; i < table.names.size() && !table.is_remote; ++i) {
+    table.is_remote = storage::is_url(table.names[i]);
+  }
   table.fingerprint =
       detail::Fingerprint().add(table.names.bytes).add(table.names.ends).add(table.labels).value();
   table_ = std::make_shared<const detail::FileTable>(std::move(table));
@@ -81,12 +93,24 @@ FileList FileList::load(const std::filesystem::path& file, const std::filesystem
   sources::IndexReader reader(file, kFileListKind);
   detail::FileTable table{std::string(reader.bytes()), reader.pool(), reader.values<std::int64_t>(),
                           reader.texts()};
+  if (reader.version() >= 2) {
+    table.sizes = reader.values<std::uint64_t>();
+    table.versions = reader.pool();
+  }
   reader.require_end();
+  reader.require(table.sizes.size() == table.versions.size() &&
+                 (table.sizes.empty() ||
+                  (table.sizes.size() == table.names.size() && storage::is_url(table.root))));
   reader.require(table.names.size() > 0 &&
                  (table.labels.empty() || table.labels.size() == table.names.size()) &&
                  find_classless_label(table) == table.labels.end());
-  if (!root.empty()) table.root = sources::absolute_folder(root);
-  if (std::error_code ignored; !std::filesystem::is_directory(table.root, ignored)) {
+  if (sources::move_root(table.root, root)) {
+    // A copy in another place has versions of its own.
+    table.sizes = {};
+    table.versions = {};
+  }
+  if (std::error_code ignored; !storage::is_url(sources::path_below(table.root, table.names[0])) &&
+                               !std::filesystem::is_directory(table.root, ignored)) {
     sources::fail(
         "{} lists files in {}, which is not a folder here.\n  Set root to where they are.", file,
         table.root);
@@ -95,11 +119,16 @@ FileList FileList::load(const std::filesystem::path& file, const std::filesystem
 }
 
 void FileList::save(const std::filesystem::path& file) const {
-  sources::IndexWriter writer(file, kFileListKind);
-  writer.put(table_->root);
-  writer.put(table_->names);
+  const bool has_versions = !table_->sizes.empty();
+  sources::IndexWriter writer(file, kFileListKind, has_versions);
+  writer.put_path(table_->root);
+  writer.put_paths(table_->names);
   writer.put(table_->labels);
   writer.put(table_->classes);
+  if (has_versions) {
+    writer.put(table_->sizes);
+    writer.put(table_->versions);
+  }
   writer.commit();
 }
 
@@ -115,6 +144,23 @@ std::string_view FileList::name(std::size_t index) const {
 }
 
 const std::string& FileList::root() const noexcept { return table_->root; }
+
+std::string FileList::read(std::size_t index, std::size_t max_bytes) const {
+  const storage::Object object = object_of(*table_, index);
+  if (storage::is_url(object.path)) return storage::read_whole_remote(object, max_bytes);
+  const auto file = storage::InputFile::of_sample(object.path);
+  storage::check_file_size(file.size_bytes(), max_bytes);
+  return file.read_at(0, file.size_bytes());
+}
+
+void FileList::locate(std::size_t index, std::size_t max_bytes, ByteRanges& ranges) const {
+  auto object = std::make_shared<const storage::Object>(object_of(*table_, index));
+  const std::uint64_t size =
+      object->size_bytes == storage::kUnknownSize ? max_bytes : object->size_bytes;
+  if (size > 0 && size <= max_bytes) ranges.push_back({std::move(object), 0, size});
+}
+
+bool FileList::is_remote() const noexcept { return table_->is_remote; }
 
 bool FileList::has_labels() const noexcept { return !table_->labels.empty(); }
 
@@ -132,6 +178,7 @@ std::size_t FileList::memory_bytes() const noexcept {
   std::size_t bytes = table_->names.bytes.capacity() +
                       table_->names.ends.capacity() * sizeof(std::uint64_t) +
                       table_->labels.capacity() * sizeof(std::int64_t);
+  bytes += table_->versions.bytes.capacity() + 2 * table_->sizes.capacity() * sizeof(std::uint64_t);
   for (const std::string& name : classes()) bytes += sizeof(std::string) + name.size();
   return bytes;
 }

@@ -17,6 +17,12 @@ struct FileTable {
   /// Empty, or one for each name.
   std::vector<std::int64_t> labels;
   std::vector<std::string> classes;
+  /// Empty, or one for each name: what the listing of a bucket told.
+  std::vector<std::uint64_t> sizes{};
+  sources::StringPool versions{};
+
+  // The rest is not saved.
+  bool is_remote = false;
   std::uint64_t fingerprint = 0;
 };
 

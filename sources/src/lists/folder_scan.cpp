@@ -17,6 +17,29 @@ std::string_view top_folder(const Folder& folder) {
   return std::string_view(folder.name).substr(0, folder.name.find('/'));
 }
 
+struct FolderTree {
+  std::list<Folder> folders;
+  /// Of a bucket.
+  std::vector<storage::RemoteEntry> keys{};
+};
+
+FolderTree look_into(const std::string& root, const ScanOptions& options) {
+  if (!is_url(root)) return {walk_folders(root, options.extensions)};
+  std::vector<storage::RemoteEntry> keys = storage::list_remote_tree(root);
+  return {folders_of_keys(keys, options.extensions), std::move(keys)};
+}
+
+void add_versions(detail::FileTable& table, const std::vector<storage::RemoteEntry>& keys) {
+  for (std::size_t i = 0; i < table.names.size() && !keys.empty(); ++i) {
+    const auto key = std::ranges::lower_bound(
+        keys, table.names[i], {}, [](const auto& one) { return std::string_view(one.name); });
+    table.sizes.push_back(key->size_bytes);
+    table.versions.push_back(key->version);
+  }
+  table.sizes.shrink_to_fit();
+  table.versions.shrink_to_fit();
+}
+
 void reserve_names(StringPool& names, const std::list<Folder>& folders) {
   std::size_t count = 0;
   std::size_t bytes = 0;
@@ -113,7 +136,7 @@ detail::FileTable scan_class_folders(const std::filesystem::path& root,
                                      const ScanOptions& options) {
   detail::FileTable table;
   table.root = absolute_folder(root);
-  std::list<Folder> folders = walk_folders(table.root, options.extensions);
+  auto [folders, keys] = look_into(table.root, options);
   const StringPool loose = std::exchange(folders.front().files, {});
   folders.sort([](const Folder& a, const Folder& b) {
     return std::pair(top_folder(a), std::string_view(a.name)) <
@@ -146,18 +169,20 @@ detail::FileTable scan_class_folders(const std::filesystem::path& root,
   warn_of_empty_classes(table);
   warn_of_splits_as_classes(table);
   warn_of_unlisted_images(table.root, folders, options);
+  add_versions(table, keys);
   return table;
 }
 
 detail::FileTable scan_flat_folder(const std::filesystem::path& root, const ScanOptions& options) {
   detail::FileTable table;
   table.root = absolute_folder(root);
-  std::list<Folder> folders = walk_folders(table.root, options.extensions);
+  auto [folders, keys] = look_into(table.root, options);
   folders.sort([](const Folder& a, const Folder& b) { return a.name < b.name; });
   reserve_names(table.names, folders);
   for (Folder& folder : folders) move_names(folder, table.names);
   if (table.names.size() == 0) fail_without_files(table.root, folders, options);
   warn_of_unlisted_images(table.root, folders, options);
+  add_versions(table, keys);
   return table;
 }
 

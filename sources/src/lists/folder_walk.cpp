@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
+#include <map>
 #include <memory>
 #include <mutex>
 
@@ -45,6 +46,12 @@ bool is_foreign_image(std::string_view name) {
 /// Listing these by default would move the samples of a folder that a saved run depends on.
 bool is_optional_image(std::string_view name) {
   return has_lower_ending(name, ".tga") || has_lower_ending(name, ".psd");
+}
+
+void note_other_file(Folder& folder, std::string_view name) {
+  folder.others.add(name);
+  if (is_foreign_image(name)) folder.foreign_images.add(name);
+  if (is_optional_image(name)) folder.optional_images.add(name);
 }
 
 bool lies_in_itself(const Folder& folder) {
@@ -91,6 +98,34 @@ class FolderWalk {
   std::list<Folder> run() {
     detail::run_in_parallel_scope(0,
                                   [this] { tasks_.run_and_wait([this] { visit("", nullptr); }); });
+    return std::move(folders_);
+  }
+
+  /// The keys are in byte order.
+  std::list<Folder> sort_in(const std::vector<storage::RemoteEntry>& keys) {
+    std::map<std::string_view, Folder*> known{{"", &folders_.emplace_back()}};
+    for (const storage::RemoteEntry& entry : keys) {
+      const std::string_view key = entry.name;
+      Folder* folder = &folders_.front();
+      for (std::size_t start = 0;;) {
+        const std::size_t slash = key.find('/', start);
+        const std::string_view name = key.substr(start, slash - start);
+        if (name.empty() || is_ignored_name(name)) break;
+        if (slash == std::string_view::npos) {
+          if (has_wanted_ending(name) || extensions_.empty()) {
+            folder->files.push_back(name);
+          } else {
+            note_other_file(*folder, name);
+          }
+          break;
+        }
+        Folder*& below = known[key.substr(0, slash)];
+        if (below == nullptr)
+          below = &folders_.emplace_back(Folder{std::string(key.substr(0, slash)), folder});
+        folder = below;
+        start = slash + 1;
+      }
+    }
     return std::move(folders_);
   }
 
@@ -149,9 +184,7 @@ class FolderWalk {
       } else if (kind == EntryKind::file && (has_ending || extensions_.empty())) {
         files.push_back(name);
       } else {
-        folder.others.add(name);
-        if (is_foreign_image(name)) folder.foreign_images.add(name);
-        if (is_optional_image(name)) folder.optional_images.add(name);
+        note_other_file(folder, name);
       }
     }
     if (errno != 0) fail_to_read(folder);
@@ -171,6 +204,11 @@ class FolderWalk {
 std::list<Folder> walk_folders(const std::string& root,
                                const std::vector<std::string>& extensions) {
   return FolderWalk(root, extensions).run();
+}
+
+std::list<Folder> folders_of_keys(const std::vector<storage::RemoteEntry>& keys,
+                                  const std::vector<std::string>& extensions) {
+  return FolderWalk("", extensions).sort_in(keys);
 }
 
 }  // namespace pinfeed::sources

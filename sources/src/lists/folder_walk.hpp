@@ -9,6 +9,8 @@
 #include <utility>
 #include <vector>
 
+#include <pinfeed/detail/remote.hpp>
+
 #include "index/string_pool.hpp"
 
 namespace pinfeed::sources {
@@ -40,5 +42,9 @@ struct Folder {
 /// `root`, then every folder below it in no fixed order, read in parallel. Links are followed,
 /// except one to a folder that it lies in. Throws Error for a folder that cannot be read.
 std::list<Folder> walk_folders(const std::string& root, const std::vector<std::string>& extensions);
+
+/// The same for the keys in a bucket.
+std::list<Folder> folders_of_keys(const std::vector<storage::RemoteEntry>& keys,
+                                  const std::vector<std::string>& extensions);
 
 }  // namespace pinfeed::sources

@@ -55,7 +55,8 @@ class ListParser {
           list_.file, row.line, row.cells.size(), layout_.columns, listed(row.cells));
     }
     if (path.empty()) fail("{}, line {}: the path is missing.", list_.file, row.line);
-    if (layout_.paths_have_extensions && !has_extension(path) && !list_.has_file(path)) {
+    if (layout_.paths_have_extensions && !has_extension(path) && !is_url(path) &&
+        !list_.has_file(path)) {
       fail("{}, line {}: {} is not a file.\n  Correct or remove the line.", list_.file, row.line,
            excerpt(path));
     }
@@ -64,7 +65,7 @@ class ListParser {
   void add(const Row& row) {
     std::string path(row.cell(layout_.path_column));
     check(row, path);
-    if (!has_extension(path)) path += layout_.missing_ending;
+    if (!has_extension(path) && !is_url(path)) path += layout_.missing_ending;
     if (path.find('\\') != std::string::npos) {
       // Looking at every file would be slow on a network disk, so the first decides.
       if (!turns_backslashes_) turns_backslashes_ = !list_.has_file_as_written(path);
@@ -81,7 +82,9 @@ class ListParser {
     constexpr std::size_t kTries = 64;
     const std::size_t count = table_.names.size();
     for (std::size_t i = 0; i < count; i += 1 + count / kTries) {
-      if (list_.has_file_as_written(table_.names[i])) return;
+      if (is_url(path_below(list_.root, table_.names[i])) ||
+          list_.has_file_as_written(table_.names[i]))
+        return;
     }
     fail(
         "{}, line {}: there is no file {}, and none of the others that were tried is there.\n"
@@ -132,8 +135,10 @@ detail::FileTable read_list_file(const std::filesystem::path& file, const ListOp
     fail("{} has {}, and the limit for a list is {}.\n  If it is one, raise max_file_bytes.", file,
          detail::format_bytes(input.size_bytes()), detail::format_bytes(options.max_file_bytes));
   }
-  const std::string root =
-      absolute_folder(options.root.empty() ? file.parent_path() : options.root);
+  const std::filesystem::path folder =
+      input.remote() ? std::filesystem::path(storage::folder_of_url(input.path()))
+                     : file.parent_path();
+  const std::string root = absolute_folder(options.root.empty() ? folder : options.root);
   const std::string text =
       decode_list({input.path(), input.read_at(0, input.size_bytes()), root, &options});
   return ListParser({input.path(), text, root, &options}).parse();

@@ -15,10 +15,10 @@ namespace pinfeed::sources {
 namespace {
 
 // Of two known names, the earlier wins.
-constexpr std::array<std::string_view, 17> kPathColumnNames{
-    "path", "filepath",  "imagepath", "imgpath",   "paths",     "filename",
-    "file", "filenames", "files",     "imagefile", "imagename", "image",
-    "img",  "fname",     "imageid",   "name",      "id"};
+constexpr std::array<std::string_view, 19> kPathColumnNames{
+    "path",      "filepath", "imagepath", "imgpath",   "paths",   "filename", "file",
+    "filenames", "files",    "imagefile", "imagename", "image",   "img",      "fname",
+    "imageid",   "name",     "id",        "url",       "imageurl"};
 constexpr std::array<std::string_view, 13> kLabelColumnNames{
     "label", "labels",     "target",   "labelid",   "classid",   "classindex", "classidx",
     "class", "categoryid", "category", "classname", "labelname", "y"};
@@ -45,6 +45,10 @@ std::size_t rank_as_path_header(std::string_view name, const ListOptions& option
   return !name.empty() && name_key(name) == name_key(options.path_column) ? 1 : 0;
 }
 
+bool is_one_url(std::string_view cell) {
+  return is_url(cell) && (has_extension(cell) || cell.find(' ') == std::string_view::npos);
+}
+
 LayoutGuess try_path_column(const ListSource& list, std::span<const Row> rows, char separator,
                             std::size_t column) {
   const std::span<const Row> top = rows.first(std::min(rows.size(), kMostTitleRows));
@@ -58,7 +62,8 @@ LayoutGuess try_path_column(const ListSource& list, std::span<const Row> rows, c
     guess.layout.header = *first++;
   } else if (list.options->path_column.empty()) {
     first = std::ranges::find_if(top, [&](const Row& row) {
-      return has_extension(row.cell(column)) && !row.cell(0).starts_with('#');
+      return (has_extension(row.cell(column)) || is_url(row.cell(column))) &&
+             !row.cell(0).starts_with('#');
     });
     if (first == top.end()) first = top.begin();
     while (first != top.begin() && list.has_file(first[-1].cell(column))) --first;
@@ -79,6 +84,7 @@ LayoutGuess try_path_column(const ListSource& list, std::span<const Row> rows, c
   for (const Row& row : trial) {
     // A file outweighs all else, and any evidence from the data outweighs a column's name.
     if (list.has_file(row.cell(column))) guess.score += 1000;
+    if (is_one_url(row.cell(column))) guess.score += 500;
     if (has_extension(row.cell(column))) guess.score += 100;
   }
   guess.layout.paths_have_extensions = !trial.empty() && has_extension(trial[0].cell(column));
@@ -159,6 +165,14 @@ std::optional<std::size_t> other_column(const ListSource& list, const LayoutGues
 }  // namespace
 
 bool ListSource::has_file_as_written(std::string_view name) const {
+  // Each look would be a request, so the name must do.
+  if (is_url(root) && !name.starts_with('/')) {
+    static const ScanOptions kImages;
+    const std::string lower = ascii_lower(name);
+    return !is_url(name) && name.find('\\') == std::string_view::npos &&
+           std::ranges::any_of(kImages.extensions,
+                               [&](const std::string& one) { return lower.ends_with(one); });
+  }
   struct stat status {};
   return !name.empty() && stat(path_below(root, name).c_str(), &status) == 0 &&
          S_ISREG(status.st_mode);

@@ -1,5 +1,6 @@
 #include "tar/patterns.hpp"
 
+#include <fnmatch.h>
 #include <glob.h>
 
 #include <algorithm>
@@ -8,6 +9,7 @@
 #include <optional>
 
 #include <pinfeed/detail/parse.hpp>
+#include <pinfeed/detail/remote.hpp>
 
 #include "index/names.hpp"
 #include "messages.hpp"
@@ -85,18 +87,50 @@ std::vector<std::string> wildcard_matches(const std::string& pattern) {
   return {found.gl_pathv, found.gl_pathv + found.gl_pathc};
 }
 
+bool is_shard_name(std::string_view name) {
+  const std::string lower = ascii_lower(name);
+  return !is_ignored_name(lower) &&
+         (lower.ends_with(".tar") || lower.ends_with(".tar.gz") || lower.ends_with(".tgz"));
+}
+
 std::vector<std::string> shards_in_folder(const std::string& folder) {
   std::vector<std::string> shards;
   std::error_code error;
   for (const auto& entry : std::filesystem::directory_iterator(folder, error)) {
-    const std::string name = ascii_lower(entry.path().filename().native());
-    if (is_ignored_name(name)) continue;
-    if (name.ends_with(".tar") || name.ends_with(".tar.gz") || name.ends_with(".tgz")) {
-      shards.push_back(entry.path());
-    }
+    if (is_shard_name(entry.path().filename().native())) shards.push_back(entry.path());
   }
   if (error) fail("cannot read the folder {}: {}.", folder, error.message());
   if (shards.empty()) fail("there is no .tar, .tar.gz or .tgz file in {}.", folder);
+  return shards;
+}
+
+/// The shards that a URL without braces stands for.
+std::vector<std::string> remote_shards(const std::string& url) {
+  const std::string_view path = storage::split_url(url).path;
+  const std::size_t wildcard = path.find_first_of(storage::is_s3_url(url) ? "*?[" : "*");
+  std::vector<std::string> shards;
+  if (wildcard != std::string_view::npos) {
+    const std::size_t start = path.rfind('/', wildcard) + 1;
+    const std::string folder = url.substr(0, static_cast<std::size_t>(&path[start] - url.data()));
+    const std::string rest(path.substr(start));
+    const bool is_deep = rest.find('/') != std::string::npos;
+    for (const auto& entry :
+         is_deep ? storage::list_remote_tree(folder) : storage::list_remote_folder(folder)) {
+      if (entry.name == rest) return {url};
+      if (fnmatch(rest.c_str(), entry.name.c_str(), FNM_PATHNAME | FNM_PERIOD) == 0 &&
+          !entry.name.ends_with('/')) {
+        shards.push_back(folder + entry.name);
+      }
+    }
+    if (shards.empty()) fail("no file matches {}.", url);
+  } else if (!is_shard_name(path) && (path.ends_with('/') || storage::is_remote_folder(url))) {
+    for (const auto& entry : storage::list_remote_folder(url)) {
+      if (is_shard_name(entry.name)) shards.push_back(path_below(url, entry.name));
+    }
+    if (shards.empty()) fail("there is no .tar, .tar.gz or .tgz file in {}.", url);
+  } else {
+    shards.push_back(url);
+  }
   return shards;
 }
 
@@ -122,13 +156,19 @@ std::vector<std::string> expand_braces(std::string_view pattern) {
 std::vector<std::string> find_shards(const std::string& pattern) {
   std::error_code ignored;
   if (std::filesystem::is_regular_file(pattern, ignored)) return {pattern};
-  if (pattern.find("://") != std::string::npos || pattern.starts_with("pipe:")) {
-    fail("{} is not a local path.\n  Download the shards, or mount their bucket.", pattern);
+  if (!is_url(pattern) &&
+      (pattern.find("://") != std::string::npos || pattern.starts_with("pipe:"))) {
+    fail(
+        "{} is not a local path, nor an http(s):// or s3:// URL.\n  Download the shards, or mount "
+        "their bucket.",
+        pattern);
   }
   std::vector<std::string> shards;
   for (const std::string& path : expand_braces(pattern)) {
     std::vector<std::string> found{path};
-    if (std::filesystem::is_directory(path, ignored)) {
+    if (is_url(path)) {
+      found = remote_shards(path);
+    } else if (std::filesystem::is_directory(path, ignored)) {
       found = shards_in_folder(path);
     } else if (path.find_first_of("*?[") != std::string::npos &&
                !std::filesystem::exists(path, ignored)) {

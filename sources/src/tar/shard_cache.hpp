@@ -2,12 +2,13 @@
 
 #include <string>
 
+#include <pinfeed/detail/input_file.hpp>
 #include <pinfeed/tar_index.hpp>
 
 namespace pinfeed::sources {
 
-/// `shard` itself if it is a plain tar file, and otherwise its unpacked copy in the cache, which
-/// is made if it is not there. Any number of threads and processes may ask at once.
-std::string plain_tar_of(const std::string& shard, const TarOptions& options);
+/// The shard's own path if it is a plain tar file. For a gzipped one, that of its unpacked copy in
+/// the disk cache.
+std::string plain_tar_of(storage::InputFile& shard, const TarOptions& options);
 
 }  // namespace pinfeed::sources

@@ -5,10 +5,12 @@
 
 #include <pinfeed/detail/fingerprint.hpp>
 #include <pinfeed/detail/input_file.hpp>
+#include <pinfeed/detail/remote.hpp>
 #include "index/names.hpp"
 #include "index/saved_index.hpp"
 #include "messages.hpp"
 #include "tar/patterns.hpp"
+#include "tar/shard_cache.hpp"
 #include "tar/tar_reader.hpp"
 #include "tar/tar_table.hpp"
 
@@ -43,6 +45,7 @@ bool is_sound_table(const detail::TarTable& table) {
            ends.back() == total;
   };
   if (table.shard_bytes.size() != table.shards.size() ||
+      table.versions.size() != table.shards.size() ||
       !divides(table.shard_ends, table.shards.size(), table.keys.size()) ||
       !divides(table.sample_ends, table.keys.size(), table.members.size())) {
     return false;
@@ -57,6 +60,44 @@ bool is_sound_table(const detail::TarTable& table) {
     }
   }
   return true;
+}
+
+bool has_indexed_header(const TarMember& member, std::string_view block) {
+  return sources::tar_header_check(block) == member.place.header_check;
+}
+
+bool read_local_member(const std::string& path, const TarMember& member,
+                       std::span<std::byte> destination) {
+  std::array<char, sources::kTarBlockBytes> header{};
+  return storage::read_range(path, member.place.offset - header.size(),
+                             std::as_writable_bytes(std::span(header)), destination) &&
+         has_indexed_header(member, {header.data(), header.size()});
+}
+
+void read_remote_member(const storage::Object& shard, const TarMember& member,
+                        std::span<std::byte> destination) {
+  // In one piece, since a read that no window has foreseen is a request.
+  std::string bytes(sources::kTarBlockBytes + destination.size(), '\0');
+  storage::read_remote(shard, member.place.offset - sources::kTarBlockBytes,
+                       std::as_writable_bytes(std::span(bytes)));
+  if (!has_indexed_header(member, bytes)) {
+    sources::fail<RemoteError>("{} has changed since it was indexed.\n  Scan the shards again.",
+                               shard.path);
+  }
+  std::ranges::copy(std::as_bytes(std::span(bytes)).last(destination.size()), destination.begin());
+}
+
+/// Its copy in the cache may be damaged or deleted while a job runs.
+bool read_packed_member(const detail::TarTable& table, const TarMember& member,
+                        std::span<std::byte> destination) {
+  const auto& [packed, copy] = table.open_shards[member.place.shard];
+  try {
+    if (read_local_member(copy->path, member, destination)) return true;
+  } catch (const SampleError&) {  // NOLINT(bugprone-empty-catch): the second read tells
+  }
+  storage::InputFile file(packed, table.options.cache_folder);
+  return sources::plain_tar_of(file, table.options) == copy->path &&
+         read_local_member(copy->path, member, destination);
 }
 
 }  // namespace
@@ -97,16 +138,21 @@ TarIndex TarIndex::load(const std::filesystem::path& file, const std::filesystem
   table.sample_ends = reader.values<std::uint64_t>();
   table.members = reader.values<detail::TarTable::Member>();
   table.extensions = reader.texts();
+  table.versions =
+      reader.version() >= 2 ? reader.texts() : std::vector<std::string>(table.shards.size());
   reader.require_end();
   reader.require(is_sound_table(table));
-  if (!root.empty()) table.root = sources::absolute_folder(root);
+  // A copy in another place has versions of its own.
+  if (sources::move_root(table.root, root)) std::ranges::fill(table.versions, "");
   sources::reopen_shards(table, options);
   return TarIndex(std::move(table));
 }
 
 void TarIndex::save(const std::filesystem::path& file) const {
-  sources::IndexWriter writer(file, kTarIndexKind);
-  writer.put(table_->root);
+  const bool has_versions =
+      !std::ranges::all_of(table_->versions, [](const std::string& one) { return one.empty(); });
+  sources::IndexWriter writer(file, kTarIndexKind, has_versions);
+  writer.put_path(table_->root);
   writer.put(table_->shards);
   writer.put(table_->shard_bytes);
   writer.put(table_->shard_ends);
@@ -114,6 +160,7 @@ void TarIndex::save(const std::filesystem::path& file) const {
   writer.put(table_->sample_ends);
   writer.put(table_->members);
   writer.put(table_->extensions);
+  if (has_versions) writer.put(table_->versions);
   writer.commit();
 }
 
@@ -126,9 +173,8 @@ std::string_view TarIndex::key(std::size_t sample) const {
 
 std::string TarIndex::describe(std::size_t sample) const {
   const std::string_view name = key(sample);
-  return fmt::format(
-      "{}: {}", sources::path_below(table_->root, table_->shards[shard_of_sample(*table_, sample)]),
-      name);
+  const std::string& shard = table_->open_shards[shard_of_sample(*table_, sample)].path;
+  return fmt::format("{}: {}", storage::public_path(shard), name);
 }
 
 const std::vector<std::string>& TarIndex::extensions() const noexcept { return table_->extensions; }
@@ -172,21 +218,33 @@ void TarIndex::read(const TarMember& member, std::span<std::byte> destination) c
   if (destination.size() > member.size_bytes) {
     sources::fail("cannot read {} bytes of a member of {}.", destination.size(), member.size_bytes);
   }
-  const std::string& path = table_->plain_tars.at(member.place.shard);
-  std::array<char, sources::kTarBlockBytes> header{};
-  if (!storage::read_range(path, member.place.offset - header.size(),
-                           std::as_writable_bytes(std::span(header)), destination) ||
-      sources::tar_header_check({header.data(), header.size()}) != member.place.header_check) {
+  const auto& [path, tar] = table_->open_shards.at(member.place.shard);
+  if (storage::is_url(tar->path)) {
+    read_remote_member(*tar, member, destination);
+  } else if (tar->path == path ? !read_local_member(path, member, destination)
+                               : !read_packed_member(*table_, member, destination)) {
     sources::fail<SampleError>("{} has changed since it was indexed.\n  Scan the shards again.",
                                path);
   }
 }
 
 void TarIndex::will_need(const TarMember& member) const noexcept {
-  if (member.place.shard >= table_->plain_tars.size()) return;
-  storage::read_ahead(table_->plain_tars[member.place.shard],
+  if (member.place.shard >= table_->open_shards.size()) return;
+  storage::read_ahead(table_->open_shards[member.place.shard].plain_tar->path,
                       member.place.offset - sources::kTarBlockBytes,
                       member.size_bytes + sources::kTarBlockBytes);
+}
+
+void TarIndex::locate(const TarMember& member, ByteRanges& ranges) const {
+  ranges.push_back({table_->open_shards.at(member.place.shard).plain_tar,
+                    member.place.offset - sources::kTarBlockBytes,
+                    member.size_bytes + sources::kTarBlockBytes});
+}
+
+bool TarIndex::is_remote() const noexcept {
+  return std::ranges::any_of(table_->open_shards, [](const auto& shard) {
+    return storage::is_url(shard.plain_tar->path);
+  });
 }
 
 std::uint64_t TarIndex::fingerprint() const noexcept { return table_->fingerprint; }

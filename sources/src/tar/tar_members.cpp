@@ -54,6 +54,14 @@ class RawMembers {
     }
   }
 
+  void locate(std::size_t sample, ByteRanges& ranges) const {
+    for (const MemberField& field : fields_) {
+      const auto member = index_.find(sample, field.extensions);
+      if (member && member->size_bytes <= field.max_bytes) index_.locate(*member, ranges);
+    }
+  }
+
+  bool is_remote() const { return index_.is_remote(); }
   std::string describe(std::size_t sample) const { return index_.describe(sample); }
   std::uint64_t fingerprint() const { return index_.fingerprint(); }
 

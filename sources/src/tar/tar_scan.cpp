@@ -5,6 +5,8 @@
 #include <unordered_map>
 
 #include <pinfeed/detail/parallel_scope.hpp>
+#include <pinfeed/detail/read_scope.hpp>
+#include <pinfeed/remote_error.hpp>
 
 #include "index/names.hpp"
 #include "messages.hpp"
@@ -17,7 +19,12 @@ namespace {
 
 /// Runs in parallel, yet always reports the first shard that fails.
 template <class Work>
-void for_each_shard(std::size_t count, const Work& work) {
+void for_each_shard(const detail::TarTable& table, const Work& work) {
+  const std::size_t count = table.open_shards.size();
+  if (std::ranges::any_of(table.open_shards, is_url, &detail::TarTable::OpenShard::path)) {
+    storage::for_each_over_network(count, work);
+    return;
+  }
   std::vector<std::exception_ptr> errors(count);
   detail::run_in_parallel_scope(0, [&] {
     tbb::parallel_for(
@@ -34,6 +41,24 @@ void for_each_shard(std::size_t count, const Work& work) {
   for (const std::exception_ptr& error : errors) {
     if (error) std::rethrow_exception(error);
   }
+}
+
+/// Fills in a shard whose path is known, and passes its plain tar to `use`. Returns its version.
+template <class Use>
+std::string open_shard(detail::TarTable::OpenShard& shard, const TarOptions& options,
+                       const Use& use) {
+  storage::InputFile file(shard.path, options.cache_folder);
+  const std::string plain = plain_tar_of(file, options);
+  const bool is_packed = plain != shard.path;
+  shard.plain_tar = file.remote() && !is_packed
+                        ? file.remote()
+                        : std::make_shared<const storage::Object>(storage::Object{plain});
+  if (is_packed) {
+    use(storage::InputFile(plain));
+  } else {
+    use(file);
+  }
+  return file.remote() ? file.remote()->version : "";
 }
 
 /// Where the key ends, or npos for a file that belongs to no sample.
@@ -120,15 +145,21 @@ void append_shard(const detail::TarTable& shard, ExtensionNumbers& extension_num
 
 detail::TarTable scan_shards(const std::vector<std::string>& shards, const TarOptions& options) {
   detail::TarTable table;
-  for (const std::string& shard : shards) table.shards.push_back(absolute_folder(shard));
-  table.plain_tars.resize(shards.size());
+  table.options = options;
+  for (const std::string& shard : shards) {
+    table.open_shards.push_back({is_url(shard) ? shard : absolute_folder(shard), nullptr});
+    table.shards.push_back(storage::public_path(table.open_shards.back().path));
+  }
+  table.versions.resize(shards.size());
   table.shard_bytes.resize(shards.size());
   std::vector<detail::TarTable> parts(shards.size());
-  for_each_shard(shards.size(), [&](std::size_t i) {
-    table.plain_tars[i] = plain_tar_of(std::string(table.shards[i]), options);
-    const storage::InputFile archive(table.plain_tars[i]);
-    table.shard_bytes[i] = archive.size_bytes();
-    group_members(list_tar(archive, shards[i], options.max_header_bytes), shards[i], parts[i]);
+  for_each_shard(table, [&](std::size_t i) {
+    table.versions[i] =
+        open_shard(table.open_shards[i], options, [&](const storage::InputFile& archive) {
+          table.shard_bytes[i] = archive.size_bytes();
+          group_members(list_tar(archive, shards[i], options.max_header_bytes), shards[i],
+                        parts[i]);
+        });
   });
 
   ExtensionNumbers extension_number(table);
@@ -145,16 +176,28 @@ detail::TarTable scan_shards(const std::vector<std::string>& shards, const TarOp
 }
 
 void reopen_shards(detail::TarTable& table, const TarOptions& options) {
-  table.plain_tars.resize(table.shards.size());
-  for_each_shard(table.shards.size(), [&](std::size_t i) {
-    const std::string shard = path_below(table.root, table.shards[i]);
-    if (std::error_code ignored; !std::filesystem::exists(shard, ignored)) {
+  table.options = options;
+  for (std::size_t i = 0; i < table.shards.size(); ++i) {
+    table.open_shards.push_back({path_below(table.root, table.shards[i]), nullptr});
+  }
+  for_each_shard(table, [&](std::size_t i) {
+    const std::string& shard = table.open_shards[i].path;
+    if (std::error_code ignored; !is_url(shard) && !std::filesystem::exists(shard, ignored)) {
       fail("the indexed shard {} is not there.\n  Set root to the folder that holds {}.", shard,
            table.shards[i]);
     }
-    table.plain_tars[i] = plain_tar_of(shard, options);
-    if (const std::uint64_t size = storage::InputFile(table.plain_tars[i]).size_bytes();
-        size != table.shard_bytes[i]) {
+    std::uint64_t size = 0;
+    const std::string version =
+        open_shard(table.open_shards[i], options,
+                   [&](const storage::InputFile& tar) { size = tar.size_bytes(); });
+    if (const std::string saved = std::exchange(table.versions[i], version);
+        !saved.empty() && saved != version) {
+      fail<RemoteError>(
+          "{} has changed since it was indexed: its version was {}, and is {}.\n  Scan the shards "
+          "again.",
+          shard, saved, version);
+    }
+    if (size != table.shard_bytes[i]) {
       fail("{} has {} bytes, and had {} when it was indexed.\n  Scan the shards again.", shard,
            size, table.shard_bytes[i]);
     }

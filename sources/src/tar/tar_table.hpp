@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -29,9 +30,18 @@ struct TarTable {
   std::vector<std::uint64_t> sample_ends;
   std::vector<Member> members;
   std::vector<std::string> extensions;
+  /// For each shard: its ETag, or nothing if it is local.
+  std::vector<std::string> versions;
 
-  /// Not saved: the file to read for each shard, which for a gzipped one is in the cache.
-  std::vector<std::string> plain_tars;
+  // The rest is not saved.
+  struct OpenShard {
+    /// With the secrets of its URL.
+    std::string path;
+    /// What is read: the shard, or the unpacked copy of a gzipped one.
+    std::shared_ptr<const storage::Object> plain_tar;
+  };
+  std::vector<OpenShard> open_shards;
+  TarOptions options;
   std::uint64_t fingerprint = 0;
 };
 
@@ -41,7 +51,7 @@ namespace pinfeed::sources {
 
 detail::TarTable scan_shards(const std::vector<std::string>& shards, const TarOptions& options);
 
-/// Fills plain_tars of a table that was loaded. Throws Error for a shard of another size.
+/// Fills open_shards of a table that was loaded. Throws Error for another size or version.
 void reopen_shards(detail::TarTable& table, const TarOptions& options);
 
 }  // namespace pinfeed::sources

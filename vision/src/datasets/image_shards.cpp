@@ -96,4 +96,12 @@ void ImageShards::will_need(std::size_t index) const {
   }
 }
 
+void ImageShards::locate(std::size_t index, ByteRanges& ranges) const {
+  for (const std::string* extensions : {&members_.image, &members_.label}) {
+    const auto member = extensions->empty() ? std::nullopt : shards_.find(index, *extensions);
+    if (member && member->size_bytes <= pipeline_.options().max_file_bytes)
+      shards_.locate(*member, ranges);
+  }
+}
+
 }  // namespace pinfeed::vision

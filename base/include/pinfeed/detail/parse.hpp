@@ -34,4 +34,23 @@ std::optional<Number> parse_number(std::string_view text, Base... base) {
   return value;
 }
 
+/// "4096", "1.5GiB" or "24G", which count in 1024s, or "24GB", which counts in 1000s.
+inline std::optional<std::size_t> parse_bytes(std::string_view text) {
+  double bytes = -1;
+  const char* end = std::from_chars(text.data(), text.data() + text.size(), bytes).ptr;
+  std::string unit = ascii_lower(std::string_view(end, text.data() + text.size()));
+  std::erase(unit, ' ');
+  const std::size_t prefix =
+      unit.empty() ? std::string::npos : std::string_view("kmgt").find(unit[0]);
+  if (prefix != std::string::npos) {
+    unit.erase(0, 1);
+    for (std::size_t i = 0; i <= prefix; ++i) bytes *= unit == "b" ? 1000 : 1024;
+    if (unit == "i" || unit == "ib") unit.clear();
+  }
+  if ((unit.empty() || unit == "b") && bytes >= 0 && bytes < 0x1p63) {
+    return static_cast<std::size_t>(bytes);
+  }
+  return std::nullopt;
+}
+
 }  // namespace pinfeed::detail

@@ -22,6 +22,8 @@ class DatasetWrapper {
     inner_.get_batch(indices, out);
   }
   void will_need(std::size_t index) const { inner_.will_need(index); }
+  void locate(std::size_t index, ByteRanges& ranges) const { inner_.locate(index, ranges); }
+  bool is_remote() const { return inner_.is_remote(); }
   std::string describe(std::size_t index) const { return inner_.describe(index); }
   std::uint64_t fingerprint() const { return inner_.fingerprint(); }
   std::vector<DeviceStage> device_stages() const { return inner_.device_stages(); }

@@ -8,7 +8,7 @@
 
 #include <pinfeed/detail/input_file.hpp>
 
-struct gzFile_s;
+struct z_stream_s;
 
 namespace pinfeed::storage {
 
@@ -20,14 +20,20 @@ std::string_view foreign_packing(std::string_view start) noexcept;
 /// Unpacks a gzip file from its start, however many members it has.
 class GzipReader {
  public:
+  /// `file` outlives the reader.
   explicit GzipReader(const InputFile& file);
+  ~GzipReader();
 
   /// Fills `destination`, or returns a smaller count at the end. Throws Error for damage.
   std::size_t read(std::span<char> destination);
 
  private:
-  std::string path_;
-  std::unique_ptr<gzFile_s, int (*)(gzFile_s*)> stream_;
+  const InputFile* file_;
+  std::unique_ptr<z_stream_s> stream_;
+  std::string input_;
+  /// Where `input_` ends in the file.
+  std::uint64_t offset_ = 0;
+  bool has_ended_ = false;
 };
 
 }  // namespace pinfeed::storage

@@ -32,7 +32,9 @@ class ImageFolder {
   std::vector<DeviceStage> device_stages() const { return pipeline_.device_stages(); }
   void get(std::size_t index, Sample& out) const;
   void will_need(std::size_t index) const;
-  std::string describe(std::size_t index) const { return path(index); }
+  void locate(std::size_t index, ByteRanges& ranges) const;
+  bool is_remote() const noexcept { return files_.is_remote(); }
+  std::string describe(std::size_t index) const;
   std::uint64_t fingerprint() const noexcept { return files_.fingerprint(); }
 
  private:

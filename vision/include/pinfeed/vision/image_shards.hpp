@@ -21,7 +21,7 @@ struct ShardMembers {
 /// A Dataset of the images in WebDataset tar shards, with the fields of an ImageFolder.
 class ImageShards {
  public:
-  /// `pattern` is a path that may hold braces, "train-{000..146}.tar", and wildcards.
+  /// `pattern` is a path or URL that may hold braces, "train-{000..146}.tar", and wildcards.
   ImageShards(const std::string& pattern, ImagePipeline transform, ShardMembers members = {});
   ImageShards(TarIndex shards, ImagePipeline transform, ShardMembers members = {});
 
@@ -38,6 +38,8 @@ class ImageShards {
   std::vector<DeviceStage> device_stages() const { return pipeline_.device_stages(); }
   void get(std::size_t index, Sample& out) const;
   void will_need(std::size_t index) const;
+  void locate(std::size_t index, ByteRanges& ranges) const;
+  bool is_remote() const noexcept { return shards_.is_remote(); }
   std::string describe(std::size_t index) const { return shards_.describe(index); }
   std::uint64_t fingerprint() const noexcept { return shards_.fingerprint(); }
 

@@ -1,0 +1,139 @@
+#include "loader/read_ahead.hpp"
+
+#include <algorithm>
+
+#include <pinfeed/detail/host_limits.hpp>
+#include <pinfeed/log.hpp>
+
+#include "rows/indexed_job.hpp"
+
+namespace pinfeed::detail {
+namespace {
+
+/// Holds two pieces for each lane of the default block shuffle, with samples of 250 KB.
+constexpr std::size_t kUsualWindowBytes = std::size_t{2} << 30;
+/// Where the sampler promises nothing, waiting for more neighbours would only hold memory.
+constexpr std::size_t kUsualReach = 2;
+constexpr std::size_t kRangesPerRow = 4;
+constexpr std::size_t kQuickReadsToClose = 512;
+
+std::size_t window_bytes() {
+  std::size_t bytes = kUsualWindowBytes;
+  for (const auto& limit : {cgroup_memory_limit(), machine_memory()}) {
+    if (!limit) continue;
+    bytes = std::min(bytes, limit->free_bytes / 4 / static_cast<std::size_t>(ranks_on_node()));
+  }
+  return bytes;
+}
+
+}  // namespace
+
+ReadAhead::ReadAhead(const AnyDataset& dataset, const Shard& shard, BlockLayout layout,
+                     std::size_t batches, NextPlan next_plan)
+    : shard_(shard),
+      options_{
+          .has_remote_ranges = dataset.is_remote(),
+          .needed_ranges = batches * shard.batch_size * kRangesPerRow,
+          .reach = kUsualReach + layout.block_samples * layout.lanes / shard.global_batch_size()},
+      next_plan_(std::move(next_plan)) {
+  if (!is_remote()) return;
+  options_.max_bytes = window_bytes();
+  window_ = std::make_unique<storage::ReadWindow>(options_);
+}
+
+std::shared_ptr<storage::RangeTable> ReadAhead::table() const {
+  return is_remote() ? window_->table() : nullptr;
+}
+
+storage::Tickets ReadAhead::request(const AnyDataset& dataset, const Cursor& place,
+                                    std::size_t outstanding) {
+  if (!window_) return {};
+  if (requested_ != outstanding || (!planned_.empty() && planned_.front() != place)) {
+    restart(outstanding);
+  }
+  if (planned_.empty()) {
+    next_ = place;
+    plan_batch(dataset);
+  }
+  planned_.pop_front();
+  ++requested_;
+  const storage::Tickets tickets = window_->need_group();
+  while (has_ranges_ && window_->wants_group()) {
+    if (shard_.rows(next_.remaining()) == 0) {
+      auto plan = next_plan_(*next_.plan);
+      if (!plan || shard_.rows(plan->size()) == 0) break;
+      next_ = {std::move(plan), 0};
+    }
+    plan_batch(dataset);
+  }
+  window_->advance();
+  return tickets;
+}
+
+void ReadAhead::restart(std::size_t outstanding) {
+  window_->clear();
+  planned_.clear();
+  for (requested_ = 0; requested_ < outstanding; ++requested_) {
+    window_->add_group({});
+    window_->need_group();
+  }
+}
+
+void ReadAhead::plan_batch(const AnyDataset& dataset) {
+  std::vector<std::int64_t> indices(shard_.rows(next_.remaining()));
+  std::vector<storage::WantedRange> wanted;
+  ByteRanges ranges;
+  try {
+    next_.plan->look_up(next_.position + shard_.rank, shard_.world_size, indices);
+    for (const std::int64_t index : indices) {
+      ranges.clear();
+      dataset.locate(static_cast<std::size_t>(index), ranges);
+      for (storage::ByteRange& range : ranges) {
+        wanted.push_back({std::move(range), static_cast<std::uint64_t>(index)});
+      }
+    }
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): its batch will meet it again
+  }
+  has_ranges_ = has_ranges_ || !wanted.empty();
+  window_->add_group(wanted);
+  planned_.push_back(next_);
+  next_.advance(shard_);
+}
+
+void ReadAhead::deliver(std::size_t rows, std::int64_t read_ns) {
+  if (!window_) {
+    slow_batches_ = read_ns > kSlowReadNs * static_cast<std::int64_t>(rows) ? slow_batches_ + 1 : 0;
+    if (slow_batches_ < patience_) return;
+    if (options_.max_bytes == 0) options_.max_bytes = window_bytes();
+    window_ = std::make_unique<storage::ReadWindow>(options_);
+    return;
+  }
+  if (requested_ == 0) return;
+  --requested_;
+  window_->release_group();
+  if (!is_remote() && (!has_ranges_ || window_->quick_reads() >= kQuickReadsToClose)) {
+    window_.reset();
+    planned_.clear();
+    requested_ = slow_batches_ = 0;
+    // Large samples are slow to read even from the page cache.
+    patience_ *= 2;
+  } else if (is_remote() && !has_warned_ && window_->traffic().overflows > 0) {
+    has_warned_ = true;
+    log(LogLevel::warning,
+        "the memory for reading ahead is too small for these batches, so workers fetch samples one "
+        "at a time. Raise PINFEED_READ_AHEAD_BYTES.");
+  }
+}
+
+void ReadAhead::add_to(LoaderStats& stats) const {
+  if (!is_remote()) return;
+  const storage::Traffic& traffic = window_->traffic();
+  stats.network_requests = traffic.requests;
+  stats.fetched_bytes = traffic.fetched_bytes;
+  stats.network_seconds = 1e-9 * static_cast<double>(traffic.request_ns);
+  stats.network_wait_seconds = 1e-9 * static_cast<double>(traffic.wait_ns);
+  stats.disk_cache_hits = traffic.cache_hits;
+  stats.disk_cache_hit_bytes = traffic.cache_hit_bytes;
+}
+
+}  // namespace pinfeed::detail

@@ -1,0 +1,107 @@
+#include "remote/download.hpp"
+
+#include <cstring>
+
+#include <pinfeed/detail/read_scope.hpp>
+#include <pinfeed/detail/remote.hpp>
+#include <pinfeed/detail/url_messages.hpp>
+
+#include "cache/cached_object.hpp"
+#include "remote/fetch.hpp"
+
+namespace pinfeed::storage {
+namespace {
+
+void require_same(const Object& object, const Reply& reply) {
+  std::string change;
+  if (reply.kind == Reply::Kind::missing) {
+    change = "the server now answers 404";
+  } else if (reply.size_bytes != object.size_bytes && reply.size_bytes != kUnknownSize) {
+    change = fmt::format("it had {} bytes, and has {}", object.size_bytes, reply.size_bytes);
+  } else if (!object.version.empty() && !reply.version.empty() && reply.version != object.version) {
+    change = fmt::format("its version was {}, and is {}", object.version, reply.version);
+  } else {
+    return;
+  }
+  fail<RemoteError>("{} has changed since it was indexed: {}.\n  Scan the data again.", object.path,
+                    change);
+}
+
+void count_cache_hit(std::uint64_t bytes) {
+  if (bytes == 0) return;
+  ++current_traffic().cache_hits;
+  current_traffic().cache_hit_bytes += bytes;
+}
+
+}  // namespace
+
+void check_file_size(std::uint64_t size_bytes, std::uint64_t max_bytes) {
+  if (size_bytes <= max_bytes) return;
+  fail<SampleError>("the file has {} or more, and the limit is {}.\n  Raise max_file_bytes.",
+                    detail::format_bytes(size_bytes), detail::format_bytes(max_bytes));
+}
+
+// It asks for one byte and not for HEAD, which a URL that is signed for GET would refuse.
+std::optional<Object> find_remote(const std::string& url) {
+  const Reply reply = fetch({.url = url, .size_bytes = 1}, [](const auto&... /*byte*/) {});
+  if (reply.kind == Reply::Kind::missing) return std::nullopt;
+  if (reply.size_bytes == kUnknownSize) {
+    fail<RemoteError>("cannot read {}: the server does not tell its size.\n  Serve it as a file.",
+                      url);
+  }
+  return Object{url, reply.size_bytes, reply.version};
+}
+
+void download(const Object& object, std::uint64_t offset, std::span<std::byte> destination) {
+  if (destination.empty()) return;
+  const auto receive = [&](const Reply& reply, std::uint64_t position, std::string_view bytes) {
+    require_same(object, reply);
+    std::memcpy(destination.data() + position, bytes.data(), bytes.size());
+  };
+  require_same(object, fetch({object.path, offset, destination.size()}, receive));
+}
+
+void download_cached(const Object& object, std::uint64_t offset, std::span<std::byte> destination) {
+  const CachedObject cached(object);
+  const auto start_of = [&](std::span<std::byte> part) {
+    return offset + static_cast<std::uint64_t>(part.data() - destination.data());
+  };
+  std::span<std::byte> missing = cached.load(offset, destination);
+  if (!missing.empty()) {
+    const DownloadTurn turn = cached.wait_for_turn(start_of(missing), missing.size());
+    missing = cached.load(start_of(missing), missing);
+    download(object, start_of(missing), missing);
+    cached.store(start_of(missing), missing);
+  }
+  count_cache_hit(destination.size() - missing.size());
+}
+
+std::string download_unknown(const Object& object, std::uint64_t max_bytes) {
+  Object known = CachedObject::last_seen(object);
+  std::string bytes(known.size_bytes <= max_bytes ? known.size_bytes : 0, '\0');
+  const bool is_cached =
+      !bytes.empty() &&
+      CachedObject(known).load(0, std::as_writable_bytes(std::span(bytes))).empty();
+  std::string fetched;
+  const Reply reply =
+      fetch({.url = object.path, .unless_version = is_cached ? known.version : ""},
+            [&](const Reply& head, std::uint64_t position, std::string_view part) {
+              const bool is_told = head.size_bytes != kUnknownSize;
+              check_file_size(is_told ? head.size_bytes : position + part.size(), max_bytes);
+              if (is_told) fetched.reserve(head.size_bytes);
+              fetched.replace(position, std::string::npos, part);
+            });
+  if (reply.kind == Reply::Kind::missing) {
+    throw SampleError("the server answered 404: there is no such file.");
+  }
+  if (reply.kind == Reply::Kind::unchanged) {
+    count_cache_hit(bytes.size());
+    return bytes;
+  }
+  known.size_bytes = fetched.size();
+  known.version = reply.version;
+  CachedObject(known).store(0, std::as_bytes(std::span(fetched)));
+  return fetched;
+}
+
+}  // namespace pinfeed::storage

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string>
+
+#include <pinfeed/detail/object.hpp>
+
+// The layer below the window: bytes from the disk cache or the server.
+
+namespace pinfeed::storage {
+
+/// Past the cache.
+void download(const Object& object, std::uint64_t offset, std::span<std::byte> destination);
+
+/// The range starts on a cache block, and ends on one or with the object.
+void download_cached(const Object& object, std::uint64_t offset, std::span<std::byte> destination);
+
+/// For an object of unknown size. Throws as read_whole_remote() does.
+std::string download_unknown(const Object& object, std::uint64_t max_bytes);
+
+}  // namespace pinfeed::storage

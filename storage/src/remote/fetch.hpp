@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <string_view>
+
+#include <pinfeed/detail/object.hpp>
+
+namespace pinfeed::storage {
+
+struct Fetch {
+  std::string url{};
+  std::uint64_t offset = 0;
+  /// kUnknownSize asks for all of it.
+  std::uint64_t size_bytes = kUnknownSize;
+  /// Asks for no bytes if the object still has this version.
+  std::string unless_version{};
+  /// Makes it a request to the bucket of `url`. It is encoded and sorted, as signing needs.
+  std::string s3_query{};
+};
+
+struct Reply {
+  enum class Kind { found, unchanged, missing };
+  Kind kind = Kind::found;
+  /// Of the whole object.
+  std::uint64_t size_bytes = kUnknownSize;
+  std::string version{};
+};
+
+/// Takes bytes that lie `position` after the start of what was asked for. After a failure they come
+/// again from position 0. It may throw, and must not wait.
+using BytesReceiver = std::function<void(const Reply&, std::uint64_t position, std::string_view)>;
+
+/// One read of a URL, with its signature, redirects and retries. It delivers all that was asked
+/// for, as far as the object reaches, or throws RemoteError.
+Reply fetch(const Fetch& what, const BytesReceiver& receive);
+
+}  // namespace pinfeed::storage
