@@ -128,7 +128,7 @@ AnyDataset images_in_shards(const std::filesystem::path& pattern,
                             const std::optional<std::string>& image, const std::string& label) {
   vision::ShardMembers members{.label = label};
   if (image) members.image = *image;
-  return vision::ImageShards(pattern.string(), pipeline, members);
+  return vision::ImageShards(open_shards({pattern}, {}), pipeline, members);
 }
 
 }  // namespace
