@@ -24,6 +24,12 @@ FIXED = transforms.Compose(
 RANDOM = [vision.RandomResizedCrop(24), vision.RandomHorizontalFlip(), vision.Normalize()]
 
 
+def randaugment(size):
+    before = [transforms.RandomResizedCrop(size), transforms.RandomHorizontalFlip()]
+    after = [transforms.Normalize(MEAN, STD), transforms.RandomErasing(0.5)]
+    return transforms.Compose([*before, transforms.RandAugment(), transforms.ToTensor(), *after])
+
+
 def with_pillow(path, transform=FIXED):
     with Image.open(path) as image:
         return transform(image.convert("RGB"))

@@ -168,6 +168,14 @@ def test_a_transform_that_cannot_be_matched_is_refused_by_name():
         defer(vision.Transform(RANDOM, record_geometry=True))
 
 
+def test_a_transform_that_can_nearly_be_matched_needs_exact_to_be_false():
+    on_floats = transforms.Compose([transforms.ToTensor(), transforms.Resize((20, 30))])
+    with pytest.raises(ValueError, match="exact=False"):
+        defer(on_floats)
+    expected = with_pillow(io.BytesIO(jpeg(0)), on_floats)
+    torch.testing.assert_close(defer(on_floats, exact=False)(jpeg(0)), expected, rtol=0, atol=0.006)
+
+
 def test_importing_it_does_not_import_pytorch():
     code = "import sys; from pinfeed.vision import defer; print('torch' in sys.modules)"
     assert run_python(code) == "False\n"

@@ -20,6 +20,7 @@ from deferring import (
     load,
     mendable_jpeg,
     on_host,
+    randaugment,
     with_pillow,
 )
 from PIL import Image
@@ -111,6 +112,15 @@ def test_a_recipe_may_be_made_in_a_worker_and_a_batch_may_have_no_image():
         return [defer([vision.RandomResizedCrop(8 + i)])(FILES[i]) for _ in range(i % 3)]
 
     assert decoded(assert_as_on_the_cpu(Made(9, sample), None)) == {"gpu": 9}
+
+
+def test_published_recipes_have_the_cpus_bytes_when_deferred_and_when_used():
+    import timm
+
+    options = {"auto_augment": "rand-m9-mstd0.5-inc1", "re_prob": 0.5, "re_mode": "pixel"}
+    views = defer([randaugment(24), timm.data.create_transform(24, is_training=True, **options)])
+    dataset = Made(32, lambda i: (views(FILES[i % 16]), [x + 0 for x in views(FILES[i % 16])]))
+    assert decoded(assert_as_on_the_cpu(dataset, 16)) == {"gpu": 32}
 
 
 def hugging_faces(samples):
@@ -417,6 +427,6 @@ def test_a_resume_says_so_if_the_stream_gives_other_images(warnings):
 def test_real_photos_in_large_batches_have_the_cpus_bytes(imagenet_sample, device_type):
     paths = sorted(imagenet_sample.glob("*/*"))
     size, batch_size = (1024, 256) if device_type == "cuda" else (24, 8)
-    transform = defer(vision.train_transform(224, "bfloat16"))
+    transform = defer(randaugment(224))
     dataset = Made(size, lambda i: (transform(paths[i % len(paths)]), i))
     assert decoded(assert_as_on_the_cpu(dataset, batch_size, shuffle=True))["gpu"] > 0.9 * size
