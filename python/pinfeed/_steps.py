@@ -38,6 +38,10 @@ _PYTHON_NAMES = {
 }
 
 
+def _read(name: str, value: object) -> object:
+    return _READERS[name](value) if name in _READERS else read.plain(value)
+
+
 class Step:
     """The base of the steps in pinfeed.vision. Others cannot be added from Python."""
 
@@ -78,7 +82,7 @@ class Step:
     def _make(self, kind: str = "", /, **changed: object) -> _core.Step:
         """The core ignores the arguments that its step lacks, such as `antialias`."""
         arguments = {
-            "probability" if name == "p" else name: _READERS.get(name, read.plain)(value)
+            "probability" if name == "p" else name: _read(name, value)
             for name, value in vars(self).items()
             if name not in changed
         }

@@ -154,7 +154,7 @@ _TIMM_CHOICES: dict[str, tuple[str, list[float]]] = {
     "t3aw": (
         "Solarize+ Desaturate GaussianBlur Rotate ShearX ShearY Posterize+ AutoContrast Color+ "
         "Sharpness+ Contrast+ Brightness+ Equalize Invert",
-        [6, 6, 6, 3, 2, 2] + [1] * 8,
+        [6, 6, 6, 3, 2, 2, *[1] * 8],
     ),
     "tweights": (
         "Rotate ShearX ShearY TranslateXRel TranslateYRel Color+ Sharpness+ AutoContrast "
