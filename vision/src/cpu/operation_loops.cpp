@@ -68,7 +68,7 @@ Raster run_operation(const Operation& operation, const Raster& in, const std::in
                        tables};
   Raster out;
   visit_operation(operation, [&]<class Op>(const Op& op) {
-    Size size = in.size;
+    Size size = in.size;  // NOLINT(misc-const-correctness): some operations change it
     if constexpr (GatherOp<Op>) size = size_after(op, size);
     out = Raster::allocate(size, memory);
     if (arithmetic == Arithmetic::fastest && run_with_vectors(operation, grid, out)) return;
