@@ -189,6 +189,36 @@ class DeferredRecipe:
     def render(self, file: bytes, name: bytes, seed: int, addresses: list[int], /) -> None: ...
     def plan(self, file: bytes, name: bytes, seed: int, was_decoded: bool, /) -> PlannedImage: ...
 
+class Mask:
+    def __init__(self, levels: bytes, height: int, width: int, /) -> None: ...
+
+class AnnotationFollower:
+    def __init__(self, views: Sequence[Transform], exif_orientation: bool, /) -> None: ...
+    def follow(
+        self,
+        file: bytes,
+        name: bytes,
+        seed: int,
+        mask: Mask | None,
+        mask_name: bytes,
+        mask_fill: int,
+        addresses: list[int],
+        boxes: list[list[float]],
+        points: list[list[float]],
+    ) -> list[tuple[list[list[float] | None], list[list[float]]]]: ...
+
+def annotated_images(
+    files: FileList | None,
+    root: _Path,
+    pipeline: ImagePipeline,
+    masks: _Path,
+    coco: _Path,
+    mask_fill: int,
+    crowd: bool,
+    collate: str,
+) -> tuple[Dataset, FileList, dict[int, str]]: ...
+def read_mask(file: _Path, /) -> Mask: ...
+def decode_mask(file: bytes, /) -> Mask: ...
 def read_image_file(path: bytes, /) -> bytes: ...
 
 class SimulatedGpu:

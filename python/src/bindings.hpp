@@ -35,6 +35,7 @@ void bind_datasets(nb::module_& module);
 void bind_vision(nb::module_& module);
 void bind_planned_image(nb::module_& module);
 void bind_simulated_gpu(nb::module_& module);
+void bind_annotations(nb::module_& module);
 void bind_mixing(nb::module_& module);
 void bind_host_kernels(nb::module_& module);
 void bind_loader(nb::module_& module);

@@ -70,6 +70,7 @@ NB_MODULE(_core, module) {
   py::bind_vision(module);
   py::bind_planned_image(module);
   py::bind_simulated_gpu(module);
+  py::bind_annotations(module);
   py::bind_mixing(module);
   py::bind_host_kernels(module);
   py::bind_loader(module);

@@ -125,6 +125,18 @@ def test_a_coco_file_from_windows_reads_the_same(pinfeed, scene, encoding):
     assert pinfeed.dump(*scene)["labels"].tolist() == [3, 7]
 
 
+def test_a_name_is_found_however_its_accents_are_written(pinfeed, scene, tmp_path):
+    (scene[0] / "a.png").rename(scene[0] / "\u00e9.png")
+    scene[-1].write_text(scene[-1].read_text().replace("a.png", "e\\u0301.png"))
+    for number, name in enumerate(("b", "c", "e\u0301")):
+        save_mask(tmp_path / "masks" / f"{name}.png", np.full((32, 32), number, np.uint8))
+    assert pinfeed.dump(*scene, "--masks", tmp_path / "masks")["mask"][:, 0, 0].tolist() == [
+        0,
+        1,
+        2,
+    ]
+
+
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [

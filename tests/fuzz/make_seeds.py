@@ -148,9 +148,19 @@ def image() -> Iterator[bytes]:
         yield content
 
 
+def coco() -> Iterator[bytes]:
+    text = """{"info": {}, "categories": [{"id": 1, "name": "a"}], "annotations": [
+      {"image_id": 2, "category_id": 1, "bbox": [1, 2.5, 3, 4], "iscrowd": 0, "segmentation": []},
+      {"image_id": 1, "category_id": 1.0, "bbox": [0, 0, 1e3, 1], "keypoints": [1, 2, 2]}],
+      "images": [
+      {"id": 2, "file_name": "a.jpg", "width": 4, "height": 3}, {"id": 1, "file_name": "b.jpg"}]}"""
+    yield text.encode()
+    yield text.encode("utf-16")
+
+
 SEEDS = {"array": array, "tar": tar, "list": lists, "index": index, "state": state, "jpeg": jpeg}
-SEEDS |= {"allocator_settings": allocator_settings, "trace": trace, "image": image}
 SEEDS |= {"url": url, "listing": listing, "credentials": credentials, "cache_entry": cache_entry}
+SEEDS |= {"allocator_settings": allocator_settings, "trace": trace, "image": image, "coco": coco}
 
 
 def main(root: Path) -> None:

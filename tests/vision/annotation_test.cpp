@@ -124,6 +124,13 @@ TEST(Annotations, ThatCannotFollowOrHaveNoFieldAreRefused) {
   EXPECT_THAT(error_with(boxed, {}, {{.keypoints = {&point, 1}}}), says("has 1 keypoints"));
 }
 
+TEST(Annotations, AtAUrlAreRefusedBeforeAnyRequest) {
+  const auto open = [] {
+    AnnotatedImages(".", {.masks = "http://127.0.0.1/masks"}, eval_transform(4));
+  };
+  EXPECT_THAT(error_of<Error>(open), says("local files only"));
+}
+
 struct AnnotatedOnAnyGpu : AnnotatedImages {
   std::vector<DeviceStage> device_stages() const {
     return also_for_simulated_gpus(AnnotatedImages::device_stages());

@@ -65,15 +65,19 @@ class DeferredTransform:
         return f"defer({self._views if self._is_list else self._views[0]!r})"
 
     def __call__(self, image: Any) -> Any:
+        views, _, _ = self._transform(image)
+        return views if self._is_list else views[0]
+
+    def _transform(self, image: Any) -> tuple[Sequence[torch.Tensor], ImageInput, int]:
+        """The views, with the input and the seed that they were made from."""
         seed = int(torch.randint(_SEED_COUNT, (), device=_CPU))
         given = read_input(image, self._turns_upright)
         try:
-            views = self._apply(given, seed)
+            return self._apply(given, seed), given, seed
         except _core.SampleError as error:
             if (decoded := read_leniently(given)) is None:
                 raise UnreadableImageError(*error.args) from None
-            views = self._apply(decoded, seed)
-        return views if self._is_list else views[0]
+            return self._apply(decoded, seed), decoded, seed
 
     def _apply(self, given: ImageInput, seed: int) -> Sequence[torch.Tensor]:
         file, name, was_decoded, turns_upright = given
@@ -98,9 +102,11 @@ class DeferredTransform:
         return self._build(True)
 
     def _build(self, turns_upright: bool) -> _core.DeferredRecipe:
+        return _core.DeferredRecipe(self._native_views(), turns_upright, self._verifies)
+
+    def _native_views(self) -> list[_core.Transform]:
         # No view becomes a field, so two may have one name.
-        views = [
+        return [
             dataclasses.replace(view, field=f"view {number}")._native()
             for number, view in enumerate(self._views)
         ]
-        return _core.DeferredRecipe(views, turns_upright, self._verifies)

@@ -1,8 +1,10 @@
-#include "lists/accents.hpp"
+#include <pinfeed/detail/accents.hpp>
 
 #include <utf8proc.h>
 
+#include <algorithm>
 #include <cstdlib>
+#include <filesystem>
 #include <memory>
 
 namespace pinfeed::sources {
@@ -24,6 +26,18 @@ std::string with_joined_accents(std::string_view text) {
 
 std::string with_split_accents(std::string_view text) {
   return normal_form(text, UTF8PROC_DECOMPOSE);
+}
+
+std::string spelling_below(std::string_view root, std::string name) {
+  if (std::ranges::all_of(name, [](unsigned char c) { return c < 0x80; })) return name;
+  const auto is_file = [&root](const std::string& spelling) {
+    std::error_code ignored;
+    return std::filesystem::is_regular_file(std::filesystem::path(root) / spelling, ignored);
+  };
+  for (const std::string& other : {with_joined_accents(name), with_split_accents(name)}) {
+    if (other != name && !is_file(name) && is_file(other)) return other;
+  }
+  return name;
 }
 
 std::string class_spelling(std::string_view label) {

@@ -5,7 +5,8 @@
 
 #include <pinfeed/detail/parse.hpp>
 
-#include "lists/accents.hpp"
+#include <pinfeed/detail/accents.hpp>
+
 #include "lists/list_layout.hpp"
 #include "messages.hpp"
 

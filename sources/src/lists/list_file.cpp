@@ -3,8 +3,9 @@
 
 #include <pinfeed/detail/input_file.hpp>
 
+#include <pinfeed/detail/accents.hpp>
 #include "index/names.hpp"
-#include "lists/accents.hpp"
+
 #include "lists/file_table.hpp"
 #include "lists/label_reader.hpp"
 #include "lists/list_layout.hpp"

@@ -7,8 +7,9 @@
 #include <span>
 #include <vector>
 
+#include <pinfeed/detail/accents.hpp>
 #include "index/names.hpp"
-#include "lists/accents.hpp"
+
 #include "messages.hpp"
 
 namespace pinfeed::sources {
@@ -179,11 +180,7 @@ bool ListSource::has_file_as_written(std::string_view name) const {
 }
 
 std::string ListSource::spelling_on_disk(std::string name) const {
-  if (std::ranges::all_of(name, [](unsigned char c) { return c < 0x80; })) return name;
-  for (const std::string& other : {with_joined_accents(name), with_split_accents(name)}) {
-    if (other != name && !has_file_as_written(name) && has_file_as_written(other)) return other;
-  }
-  return name;
+  return spelling_below(root, std::move(name));
 }
 
 bool ListSource::has_file(std::string_view name) const {

@@ -3,8 +3,10 @@
 #include <unordered_map>
 #include <utility>
 
+#include <pinfeed/detail/accents.hpp>
 #include <pinfeed/detail/input_file.hpp>
 #include <pinfeed/detail/text.hpp>
+#include <pinfeed/detail/url.hpp>
 #include <pinfeed/vision/annotated_images.hpp>
 
 #include "annotations/coco.hpp"
@@ -12,7 +14,19 @@
 namespace pinfeed::vision {
 namespace {
 
-std::shared_ptr<const detail::CocoIndex> read_coco(const std::filesystem::path& file) {
+void refuse_urls(const std::string& root, const AnnotationFiles& files) {
+  for (const std::string& path : {root, files.masks.native(), files.coco.native()}) {
+    if (!storage::is_url(path)) continue;
+    throw Error(
+        "images with annotations are read from local files only.\n  Download them, or mount their "
+        "bucket.");
+  }
+}
+
+std::shared_ptr<const detail::CocoIndex> read_coco(const std::string& root,
+                                                   const AnnotationFiles& files) {
+  refuse_urls(root, files);
+  const std::filesystem::path& file = files.coco;
   if (file.empty()) return nullptr;
   return std::make_shared<const detail::CocoIndex>(storage::InputFile(file).map().bytes,
                                                    file.native());
@@ -21,17 +35,21 @@ std::shared_ptr<const detail::CocoIndex> read_coco(const std::filesystem::path& 
 FileList files_of_coco(const detail::CocoIndex& coco, const std::filesystem::path& root) {
   std::vector<std::string> names;
   names.reserve(coco.images.size());
-  for (const detail::CocoIndex::Entry& image : coco.images) names.push_back(image.file_name);
+  for (const detail::CocoIndex::Entry& image : coco.images)
+    names.push_back(sources::spelling_below(root.native(), image.file_name));
   return FileList::from_paths(names, {}, {}, root);
 }
 
 std::string without_extension(std::string_view name) {
-  return std::filesystem::path(name).replace_extension().lexically_normal();
+  return sources::with_joined_accents(
+      std::filesystem::path(name).replace_extension().lexically_normal().native());
 }
 
 /// The mask of each image, in the images' order.
-std::optional<FileList> pair_masks(const FileList& images, const std::filesystem::path& folder) {
+std::optional<FileList> pair_masks(const FileList& images, const AnnotationFiles& files) {
   using pinfeed::detail::printable;
+  refuse_urls(images.path(0), files);
+  const std::filesystem::path& folder = files.masks;
   if (folder.empty()) return std::nullopt;
   const FileList found = FileList::scan_flat(folder, {.extensions = {".png"}});
   std::unordered_map<std::string, std::size_t> by_name;
@@ -76,15 +94,15 @@ AnnotationFields fields_of_files(const AnnotationFiles& files, const detail::Coc
 
 AnnotatedImages::AnnotatedImages(const std::filesystem::path& root,
                                  const AnnotationFiles& annotations, const ImagePipeline& transform)
-    : coco_(read_coco(annotations.coco)),
+    : coco_(read_coco(root, annotations)),
       files_(coco_ ? files_of_coco(*coco_, root) : FileList::scan_flat(root)),
-      masks_(pair_masks(files_, annotations.masks)),
+      masks_(pair_masks(files_, annotations)),
       pipeline_(transform.with_annotations(fields_of_files(annotations, coco_.get()))) {}
 
 AnnotatedImages::AnnotatedImages(FileList files, const AnnotationFiles& annotations,
                                  const ImagePipeline& transform)
     : files_(std::move(files)),
-      masks_(pair_masks(files_, annotations.masks)),
+      masks_(pair_masks(files_, annotations)),
       pipeline_(transform.with_annotations(fields_of_files(annotations, nullptr))) {}
 
 std::map<std::int64_t, std::string> AnnotatedImages::categories() const {

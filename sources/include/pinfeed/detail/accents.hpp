@@ -11,6 +11,9 @@ namespace pinfeed::sources {
 std::string with_joined_accents(std::string_view text);
 std::string with_split_accents(std::string_view text);
 
+/// `name`, or its other form if only that is a file below `root`.
+std::string spelling_below(std::string_view root, std::string name);
+
 /// Joins only the accents of European Latin letters. Classes are numbered in the order of their
 /// names, so joining more would give some lists other labels than a model was trained with.
 std::string class_spelling(std::string_view label);

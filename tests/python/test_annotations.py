@@ -1,0 +1,163 @@
+"""Masks, boxes and keypoints, against torchvision v2 with the same draws."""
+
+import json
+import pickle
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from same_draws import Draws, Rng, view_rng
+from torchvision import tv_tensors
+from torchvision.transforms import v2
+
+import pinfeed
+from pinfeed import vision
+from pinfeed.annotated import AnnotatedImages, defer_annotated
+
+FILL = {tv_tensors.Mask: 255, "others": 0}
+CHAINS = {
+    "segmentation": lambda t, fill: [
+        t.RandomResize(26, 104),
+        t.RandomHorizontalFlip(),
+        t.RandomCrop(48, pad_if_needed=True, **fill),
+    ],
+    "crop": lambda t, fill: [t.RandomVerticalFlip(), t.RandomResizedCrop((70, 90))],
+    "pad": lambda t, fill: [
+        t.RandomCrop(50),
+        t.ColorJitter(0.4),
+        t.Pad((1, 2, 3, 4), **fill),
+        t.Resize((37, 111)),
+        t.CenterCrop((30, 80)),
+    ],
+    "warp": lambda t, fill: [
+        t.RandomResizedCrop(64),
+        t.RandomRotation(40, **fill),
+        t.RandomHorizontalFlip(),
+        t.RandomAffine(10, (0.3, 0.3), (0.7, 1.4), 15, **fill),
+    ],
+}
+
+
+@pytest.fixture(scope="module")
+def scenes(photos, tmp_path_factory):
+    """The folder of the masks and of COCO's file, and each photo's path and annotations."""
+    root, rng = tmp_path_factory.mktemp("annotations"), np.random.default_rng(0)
+    coco = {"images": [], "annotations": [], "categories": [{"id": 3, "name": "été"}]}
+    rows = []
+    for number, path in enumerate(sorted(photos.glob("*/*"))):
+        name, size = path.relative_to(photos), Image.open(path).size
+        mask = Image.fromarray(rng.integers(0, 200, size[::-1], dtype=np.uint8))
+        mask.putpalette([9, 8, 7] * 256)
+        (root / name).parent.mkdir(exist_ok=True)
+        mask.save((root / name).with_suffix(".png"))
+        boxes = np.sort(rng.uniform(0, size, (number % 7, 2, 2)), axis=1).reshape(-1, 4)
+        points = rng.uniform(0, size, (len(boxes), 2, 2))
+        coco["images"].append({"id": number, "file_name": str(name)})
+        for label, (box, pair) in enumerate(zip(boxes, points, strict=True)):
+            bbox, keypoints = [*box[:2], *(box[2:] - box[:2])], [*pair[0], 2, *pair[1], 1]
+            coco["annotations"].append(
+                {"image_id": number, "category_id": label, "bbox": bbox, "keypoints": keypoints}
+            )
+        given = {"boxes": boxes, "labels": np.arange(len(boxes)), "keypoints": points}
+        rows.append((path, given | {"mask": (root / name).with_suffix(".png")}))
+    (root / "coco.json").write_text(json.dumps(coco))
+    return root, rows
+
+
+def by_torchvision(chain, path, given, rng, as_tensor):
+    """The mask goes as a tv_tensors.Mask, or else as a palette image, which Pillow moves."""
+    image, mask = Image.open(path).convert("RGB"), Image.open(given["mask"])
+    on_canvas = {"canvas_size": image.size[::-1], "dtype": torch.float32}
+    sample = {
+        "image": image,
+        "boxes": tv_tensors.BoundingBoxes(given["boxes"], format="XYXY", **on_canvas),
+        "keypoints": tv_tensors.KeyPoints(given["keypoints"], **on_canvas),
+    }
+    sample["mask"] = tv_tensors.Mask(np.array(mask)) if as_tensor else mask
+    steps = CHAINS[chain](v2, {"fill": FILL if as_tensor else 255})
+    draws, kept = Draws(), torch.ones(len(given["boxes"]), dtype=torch.bool)
+    with draws.patched():
+        draws.start(rng)
+        for step in steps:
+            with draws._turn_of(step, sample["image"]):
+                sample = sample if isinstance(step, v2.ColorJitter) else step(sample)
+            kept &= v2.functional.sanitize_bounding_boxes(
+                sample["boxes"], min_size=1e-4, min_area=0
+            )[1]
+    kept &= v2.functional.sanitize_bounding_boxes(sample["boxes"])[1]
+    return {
+        "mask": torch.as_tensor(np.array(sample["mask"].numpy() if as_tensor else sample["mask"])),
+        "boxes": sample["boxes"].data[kept],
+        "labels": torch.as_tensor(given["labels"])[kept],
+        "keypoints": sample["keypoints"].data[kept],
+    }
+
+
+def assert_same(ours, theirs):
+    assert torch.equal(ours["mask"], theirs["mask"])
+    assert torch.equal(ours["labels"], theirs["labels"])
+    torch.testing.assert_close(ours["boxes"], theirs["boxes"], rtol=0, atol=1e-3)
+    torch.testing.assert_close(ours["keypoints"][..., :2], theirs["keypoints"], rtol=0, atol=1e-3)
+
+
+# torchvision's rotation of a tensor has no specified result.
+@pytest.mark.parametrize(
+    ("chain", "as_v2"),
+    [(name, v) for name in CHAINS for v in (False, True) if (name, v) != ("warp", True)],
+)
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_annotations_equal_torchvisions(photos, scenes, chain, as_v2, device):
+    root, rows = scenes
+    transform = vision.Transform(CHAINS[chain](vision, {}), as_torchvision_v2=as_v2)
+    images = AnnotatedImages(photos, transform, masks=root, coco=root / "coco.json")
+    assert images.categories == {3: "été"}
+    copied = pickle.loads(pickle.dumps(images))
+    with pinfeed.Loader(copied, len(rows), num_workers=0, device=device) as loader:
+        (batch,) = loader.epoch(0)
+        lengths = batch["boxes_lengths"].tolist()
+        assert 0 < sum(lengths) < sum(len(given["boxes"]) for _, given in rows)
+        for row, (path, given) in enumerate(rows):
+            ours = {
+                n: batch[n][row, : lengths[row]].cpu() for n in ("boxes", "labels", "keypoints")
+            }
+            ours["mask"] = batch["mask"][row].cpu()
+            assert_same(ours, by_torchvision(chain, path, given, view_rng(row), as_v2))
+            assert (batch["labels"][row, lengths[row] :] == -1).all()
+
+
+@pytest.mark.parametrize("chain", CHAINS)
+def test_a_data_set_of_ones_own_gets_the_same_from_defer_annotated(scenes, chain):
+    steps = CHAINS[chain](vision, {})
+    function = pickle.loads(pickle.dumps(defer_annotated(steps)))
+    forms = (str, lambda path: path.read_bytes(), Image.open, lambda p: np.int64(Image.open(p)))
+    for row, (path, given) in enumerate(scenes[1]):
+        torch.manual_seed(row)
+        rng = Rng(int(torch.randint(1 << 62, ()))).fork(0)
+        torch.manual_seed(row)
+        ours = function(path, **given | {"mask": forms[row % 4](given["mask"])})
+        assert_same(ours, by_torchvision(chain, path, given, rng, False))
+        torch.manual_seed(row)
+        assert torch.equal(ours["image"], vision.defer(steps)(path))
+
+
+@pytest.mark.parametrize(
+    ("given", "cause"),
+    [
+        ({"mask": np.zeros((4, 4, 3), np.uint8)}, "height, width"),
+        ({"mask": np.full((4, 4), 256)}, "0 to 255"),
+        ({"boxes": [1, 2, 3, 4]}, "objects, 4"),
+        ({"boxes": tv_tensors.BoundingBoxes([1] * 4, format="XYWH", canvas_size=(9, 9))}, "XYWH"),
+        ({"boxes": [[1, 2, 3, 4]], "labels": [1, 2]}, "numbers of objects differ"),
+        ({"keypoints": [[1, 2]]}, "2 or 3"),
+    ],
+)
+def test_annotations_of_a_wrong_form_are_refused(scenes, given, cause):
+    with pytest.raises(ValueError, match=cause):
+        defer_annotated(vision.eval_transform(8))(scenes[1][0][0], **given)
+
+
+def test_a_mask_of_another_size_is_an_error_that_names_both_files(scenes):
+    (image, _), (_, other) = scenes[1][:2]
+    with pytest.raises(pinfeed.SampleError, match=f"{image}: .* its mask {other['mask']} is"):
+        defer_annotated(vision.eval_transform(8))(image, mask=other["mask"])
