@@ -149,7 +149,11 @@ class AnnotationsOnADevice : public OnADevice {
       photo = folder_.write("images/" + id + ".jpg", "");
       write_jpeg(photo, textured_image(90 + 7 * i, 120 - 5 * i));
       write_png(folder_.write("masks/" + id + ".png", ""), noisy_mask(90 + 7 * i, 120 - 5 * i));
-      images += R"(,{"id":)" + id + R"(,"file_name":")" + id + R"(.jpg"})";
+      images.append(R"(,{"id":)")
+          .append(id)
+          .append(R"(,"file_name":")")
+          .append(id)
+          .append(R"(.jpg"})");
       for (int k = 4; k <= i; ++k) {
         objects += R"(,{"image_id":)" + id + R"(,"category_id":)" + std::to_string(k) +
                    R"(,"keypoints":[40,40,2],"bbox":[)" + std::to_string(7 * k) + ",9,30,50]}";
