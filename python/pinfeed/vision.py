@@ -5,12 +5,10 @@ from __future__ import annotations
 import copy
 import operator
 import os
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, Literal
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from pinfeed import _core
-from pinfeed._defer import defer
 from pinfeed._mixing import with_mixing
 from pinfeed._steps import (
     AutoAugment,
@@ -44,9 +42,11 @@ from pinfeed._steps import (
     TimmRandAugment,
     TimmRandomErasing,
     TrivialAugmentWide,
-    natives,
     require,
 )
+from pinfeed._transform import DType as _DType
+from pinfeed._transform import Layout as _Layout
+from pinfeed._transform import Transform
 
 __all__ = [
     "AutoAugment",
@@ -89,30 +89,6 @@ __all__ = [
     "with_mixing",
 ]
 
-_DType = Literal["uint8", "float32", "float16", "bfloat16"]
-_Layout = Literal["nchw", "nhwc"]
-
-
-@dataclass(frozen=True)
-class Transform:
-    """How a decoded image becomes one field. The steps must leave every image the same size.
-
-    Floats hold x / 255. uint8 keeps the pixels, and skips Normalize. `record_geometry` adds the
-    fields FIELD_crop and FIELD_flip. `as_torchvision_v2` multiplies by 1 / 255 as v2's ToDtype
-    does, where ToTensor divides.
-    """
-
-    steps: Sequence[Step] = ()
-    dtype: _DType = "float32"
-    layout: _Layout = "nchw"
-    field: str = "image"
-    record_geometry: bool = False
-    as_torchvision_v2: bool = False
-
-    def _native(self) -> _core.Transform:
-        options = self.field, self.record_geometry, self.as_torchvision_v2
-        return _core.Transform(natives(self.steps), self.dtype, self.layout, *options)
-
 
 def train_transform(
     size: int = 224, dtype: _DType = "float32", layout: _Layout = "nchw"
@@ -126,6 +102,29 @@ def eval_transform(
 ) -> Transform:
     """Resize to size / 0.875, CenterCrop, Normalize."""
     return Transform((Resize(round(size / 0.875)), CenterCrop(size), Normalize()), dtype, layout)
+
+
+def defer(
+    transform: Any, exact: bool = True, *, exif_orientation: bool = False, verify: bool = False
+) -> Callable[[Any], Any]:
+    """`transform` as a function of an image file, which a DataLoader then decodes on its GPU.
+
+    `transform` is what `native=True` takes, or the steps of pinfeed.vision. A list of transforms
+    gives a list of views of one decode. Raises ValueError if a step cannot be matched exactly, or
+    with `exact=False` not even nearly.
+
+    The function takes a path, bytes, a file object, a Pillow image, a uint8 array or Hugging Face's
+    {"bytes", "path"}, and works on it as on Image.open(path).convert("RGB"). In a worker of a
+    pinfeed.DataLoader with a GPU it returns a handle, which becomes a GPU tensor in the batch.
+    Anywhere else it returns the finished tensor. Its draws are seeded from torch's generator.
+
+    Damage that only the GPU's decoding finds is raised by the loader, past the data set's own
+    `try`. With `verify=True` the function looks for such damage, and raises it itself.
+    """
+    # Only now, since it needs PyTorch.
+    from pinfeed._torch.deferred import DeferredTransform, views_of
+
+    return DeferredTransform(*views_of(transform, exact), exif_orientation, verify)
 
 
 def _pipeline(

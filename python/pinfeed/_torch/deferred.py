@@ -9,11 +9,12 @@ from typing import Any
 
 import torch
 
-from pinfeed import _core, vision
+from pinfeed import _core, _steps
 from pinfeed._torch import handover
+from pinfeed._torch.foreign_transform import translate_transform
 from pinfeed._torch.handle import Handle
 from pinfeed._torch.image_input import ImageInput, UnreadableImageError, read_input, read_leniently
-from pinfeed._torch.translation import translate_transform
+from pinfeed._transform import Transform
 
 _CPU = torch.device("cpu")
 _SEED_COUNT = 1 << 62
@@ -25,22 +26,22 @@ _WAS_DECODED = (
 
 
 def _are_steps(value: object) -> bool:
-    return isinstance(value, list | tuple) and all(isinstance(s, vision.Step) for s in value)
+    return isinstance(value, list | tuple) and all(isinstance(s, _steps.Step) for s in value)
 
 
-def _as_view(transform: Any, exact: bool) -> vision.Transform:
-    if isinstance(transform, vision.Step):
-        return vision.Transform((transform,))
+def _as_view(transform: Any, exact: bool) -> Transform:
+    if isinstance(transform, _steps.Step):
+        return Transform((transform,))
     if _are_steps(transform):
-        return vision.Transform(tuple(transform))
-    if not isinstance(transform, vision.Transform):
+        return Transform(tuple(transform))
+    if not isinstance(transform, Transform):
         return translate_transform(transform, exact)
     if transform.record_geometry:
         raise ValueError("defer() gives only the image, so leave record_geometry out.")
     return transform
 
 
-def views_of(transform: Any, exact: bool) -> tuple[list[vision.Transform], bool]:
+def views_of(transform: Any, exact: bool) -> tuple[list[Transform], bool]:
     """The views, and whether they were given as a list."""
     is_list = isinstance(transform, list | tuple) and not _are_steps(transform)
     return [_as_view(view, exact) for view in (transform if is_list else [transform])], is_list
@@ -48,7 +49,7 @@ def views_of(transform: Any, exact: bool) -> tuple[list[vision.Transform], bool]
 
 class DeferredTransform:
     def __init__(
-        self, views: Sequence[vision.Transform], is_list: bool, turns_upright: bool, verifies: bool
+        self, views: Sequence[Transform], is_list: bool, turns_upright: bool, verifies: bool
     ) -> None:
         self._views, self._is_list = views, is_list
         self._turns_upright, self._verifies = bool(turns_upright), bool(verifies)

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from pinfeed import vision
+from pinfeed import _steps
 from pinfeed._step_arguments import plain
 
 # The longest prefix comes first.
@@ -45,7 +45,7 @@ def has_native_form(name: str) -> bool:
     return name in _READERS
 
 
-def native_form(step: Any) -> vision.Step:
+def native_form(step: Any) -> _steps.Step:
     """What the step does to a Pillow image. Raises ValueError or TypeError."""
     return _READERS[name_of(step)](step)
 
@@ -69,7 +69,7 @@ def _frozen(value: Any) -> Any:
     return tuple(_frozen(part) for part in value) if isinstance(value, list | tuple) else value
 
 
-def _namesake(kind: type[Any], step: Any, **changed: Any) -> vision.Step:
+def _namesake(kind: type[Any], step: Any, **changed: Any) -> _steps.Step:
     """Our steps' arguments are the names of torchvision's attributes."""
     given = {"as_pillow_13": _has_pillow_13(), "as_torchvision_v2": _is_v2(step)} | changed
     fill = getattr(step, "fill", None)
@@ -79,62 +79,62 @@ def _namesake(kind: type[Any], step: Any, **changed: Any) -> vision.Step:
         for field in dataclasses.fields(kind)
         if field.name in given or hasattr(step, field.name)
     }
-    made: vision.Step = kind(**{name: _frozen(value) for name, value in arguments.items()})
+    made: _steps.Step = kind(**{name: _frozen(value) for name, value in arguments.items()})
     return made
 
 
-def _resize(step: Any) -> vision.Step:
+def _resize(step: Any) -> _steps.Step:
     _require(step.size is not None, "it has no size. Give the short side, and max_size too")
-    return _namesake(vision.Resize, step)
+    return _namesake(_steps.Resize, step)
 
 
-def _random_crop(step: Any) -> vision.Step:
+def _random_crop(step: Any) -> _steps.Step:
     if not _is_v2(step) or step.padding is None:
-        return _namesake(vision.RandomCrop, step)
+        return _namesake(_steps.RandomCrop, step)
     _require(
         not step.pad_if_needed or step.padding_mode in ("constant", "edge"),
         "v2 mirrors padding and pad_if_needed as one border. Put a Pad before it, or use v1's",
     )
     left, right, top, bottom = step.padding
-    return _namesake(vision.RandomCrop, step, padding=(left, top, right, bottom))
+    return _namesake(_steps.RandomCrop, step, padding=(left, top, right, bottom))
 
 
-def _auto_augment(step: Any) -> vision.Step:
+def _auto_augment(step: Any) -> _steps.Step:
     pairs = step._policies if _is_v2(step) else step.policies
     usual = type(step)(step.policy)
     _require(
         pairs == (usual._policies if _is_v2(step) else usual.policies),
         "its policy has been edited. Use one of the three of AutoAugmentPolicy",
     )
-    return _namesake(vision.AutoAugment, step)
+    return _namesake(_steps.AutoAugment, step)
 
 
-def _random_erasing(step: Any) -> vision.Step:
+def _random_erasing(step: Any) -> _steps.Step:
     return _namesake(
-        vision.RandomErasing, step, value="random" if step.value is None else step.value
+        _steps.RandomErasing, step, value="random" if step.value is None else step.value
     )
 
 
-def _normalize(step: Any) -> vision.Step:
+def _normalize(step: Any) -> _steps.Step:
     mean, std = (np.ravel(_frozen(values)) for values in (step.mean, step.std))
-    return vision.Normalize(_frozen(mean), _frozen(std))
+    return _steps.Normalize(_frozen(mean), _frozen(std))
 
 
-def _timm_crop(step: Any) -> vision.Step:
+def _timm_crop(step: Any) -> _steps.Step:
     if not isinstance(step.interpolation, list | tuple):
-        return _namesake(vision.RandomResizedCrop, step)
-    return vision.RandomChoice(
+        return _namesake(_steps.RandomResizedCrop, step)
+    return _steps.RandomChoice(
         tuple(
-            _namesake(vision.RandomResizedCrop, step, interpolation=each)
+            _namesake(_steps.RandomResizedCrop, step, interpolation=each)
             for each in step.interpolation
         )
     )
 
 
-def _timm_erasing(step: Any) -> vision.Step:
+def _timm_erasing(step: Any) -> _steps.Step:
     least, most = (math.exp(bound) for bound in step.log_aspect_ratio)
     mode = "pixel" if step.per_pixel else "rand" if step.rand_color else "const"
-    return _namesake(vision.TimmRandomErasing, step, min_aspect=least, max_aspect=most, mode=mode)
+    return _namesake(_steps.TimmRandomErasing, step, min_aspect=least, max_aspect=most, mode=mode)
 
 
 # The sections of a configuration that choose timm's operations: their names, and their weights.
@@ -174,7 +174,7 @@ def _timm_choices(step: Any) -> str:
     raise Unmatched("it has operations of its own choice. Use those of a configuration string")
 
 
-def _timm_rand_augment(step: Any) -> vision.Step:
+def _timm_rand_augment(step: Any) -> _steps.Step:
     settings = [
         (op.magnitude, op.magnitude_std, op.magnitude_max, op.prob, op.kwargs, op.hparams)
         for op in step.ops
@@ -201,36 +201,36 @@ def _timm_rand_augment(step: Any) -> vision.Step:
         _require(interpolation == (2, 3), "give it one interpolation, or bilinear and bicubic")
         interpolation = None
     config = "-".join(["rand", *sections, _timm_choices(step)])
-    return vision.TimmRandAugment(config, interpolation, fill, hparams.get("translate_pct", 0.45))
+    return _steps.TimmRandAugment(config, interpolation, fill, hparams.get("translate_pct", 0.45))
 
 
-def _as(kind: type[vision.Step]) -> Callable[[Any], vision.Step]:
+def _as(kind: type[_steps.Step]) -> Callable[[Any], _steps.Step]:
     return lambda step: _namesake(kind, step)
 
 
-_TORCHVISION: dict[str, Callable[[Any], vision.Step]] = {
+_TORCHVISION: dict[str, Callable[[Any], _steps.Step]] = {
     kind.__name__: _as(kind)
     for kind in (
-        vision.CenterCrop,
-        vision.ColorJitter,
-        vision.GaussianBlur,
-        vision.Grayscale,
-        vision.Pad,
-        vision.RandAugment,
-        vision.RandomAdjustSharpness,
-        vision.RandomAffine,
-        vision.RandomAutocontrast,
-        vision.RandomEqualize,
-        vision.RandomGrayscale,
-        vision.RandomHorizontalFlip,
-        vision.RandomInvert,
-        vision.RandomPosterize,
-        vision.RandomResize,
-        vision.RandomResizedCrop,
-        vision.RandomRotation,
-        vision.RandomSolarize,
-        vision.RandomVerticalFlip,
-        vision.TrivialAugmentWide,
+        _steps.CenterCrop,
+        _steps.ColorJitter,
+        _steps.GaussianBlur,
+        _steps.Grayscale,
+        _steps.Pad,
+        _steps.RandAugment,
+        _steps.RandomAdjustSharpness,
+        _steps.RandomAffine,
+        _steps.RandomAutocontrast,
+        _steps.RandomEqualize,
+        _steps.RandomGrayscale,
+        _steps.RandomHorizontalFlip,
+        _steps.RandomInvert,
+        _steps.RandomPosterize,
+        _steps.RandomResize,
+        _steps.RandomResizedCrop,
+        _steps.RandomRotation,
+        _steps.RandomSolarize,
+        _steps.RandomVerticalFlip,
+        _steps.TrivialAugmentWide,
     )
 } | {
     "AutoAugment": _auto_augment,
@@ -240,12 +240,12 @@ _TORCHVISION: dict[str, Callable[[Any], vision.Step]] = {
     "Resize": _resize,
 }
 
-_READERS: dict[str, Callable[[Any], vision.Step]] = {
+_READERS: dict[str, Callable[[Any], _steps.Step]] = {
     f"{version}.{name}": read for name, read in _TORCHVISION.items() for version in ("v1", "v2")
 } | {
     "timm.RandAugment": _timm_rand_augment,
     "timm.RandomErasing": _timm_erasing,
     "timm.RandomResizedCropAndInterpolation": _timm_crop,
-    "open_clip.color_jitter": lambda step: vision.RandomApply((native_form(step.transf),), step.p),
-    "open_clip.gray_scale": lambda step: vision.RandomGrayscale(step.p),
+    "open_clip.color_jitter": lambda step: _steps.RandomApply((native_form(step.transf),), step.p),
+    "open_clip.gray_scale": lambda step: _steps.RandomGrayscale(step.p),
 }

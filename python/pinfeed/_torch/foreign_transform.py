@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 
 import torch
 
-from pinfeed import _core, vision
+from pinfeed import _core, _steps
 from pinfeed._arguments import dtype_name
 from pinfeed._torch.foreign_steps import (
     Unmatched,
@@ -19,6 +19,7 @@ from pinfeed._torch.foreign_steps import (
     name_of_kind,
     native_form,
 )
+from pinfeed._transform import Transform
 
 
 class NoNativePath(ValueError):
@@ -29,13 +30,13 @@ def refuse(reason: str) -> NoReturn:
     raise NoNativePath(f"the native path cannot be taken: {reason.removesuffix('.')}.")
 
 
-def translate_transform(transform: Any, exact: bool = True) -> vision.Transform:
+def translate_transform(transform: Any, exact: bool = True) -> Transform:
     """Raises NoNativePath. Without `exact`, steps whose result is not specified pass too."""
     chain = _Chain(exact)
     steps = chain.read(transform)
     if chain.form is _Form.PILLOW:
         refuse("the transform must make a tensor. End it with ToTensor()")
-    native = vision.Transform(steps, chain.dtype, as_torchvision_v2=chain.scales_as_v2)
+    native = Transform(steps, chain.dtype, as_torchvision_v2=chain.scales_as_v2)
     try:
         _core.ImagePipeline([native._native()], False, 0)
     except _core.Error as error:
@@ -66,17 +67,17 @@ _TO_BYTES = _both("PILToTensor") | {"v2.ToImage", "timm.MaybePILToTensor"}
 _TO_RGB = {"v2.RGB", "open_clip.MaybeConvertMode", "open_clip._convert_to_rgb"}
 _TO_DTYPE = _both("ConvertImageDtype") | {"v2.ToDtype"}
 
-_ERASING = vision.RandomErasing | vision.TimmRandomErasing
+_ERASING = _steps.RandomErasing | _steps.TimmRandomErasing
 # These give the same on a tensor as on a Pillow image, which tests hold them to.
 _MOVING = (
-    vision.CenterCrop
-    | vision.Pad
-    | vision.RandomCrop
-    | vision.RandomHorizontalFlip
-    | vision.RandomVerticalFlip
+    _steps.CenterCrop
+    | _steps.Pad
+    | _steps.RandomCrop
+    | _steps.RandomHorizontalFlip
+    | _steps.RandomVerticalFlip
 )
 _EXACT_ON_BYTES = (
-    vision.RandomEqualize | vision.RandomInvert | vision.RandomPosterize | vision.RandomSolarize
+    _steps.RandomEqualize | _steps.RandomInvert | _steps.RandomPosterize | _steps.RandomSolarize
 )
 
 _NEAREST = {
@@ -150,8 +151,8 @@ class _Chain:
         self._is_grey = False
         self._depth = 0
 
-    def read(self, transform: Any) -> tuple[vision.Step, ...]:
-        steps: list[vision.Step] = []
+    def read(self, transform: Any) -> tuple[_steps.Step, ...]:
+        steps: list[_steps.Step] = []
         for step in _flatten(transform):
             try:
                 steps += self._read_step(step)
@@ -161,7 +162,7 @@ class _Chain:
                 refuse(f"{_describe(step)} has no native form here: {error}")
         return tuple(steps)
 
-    def _read_step(self, step: Any) -> list[vision.Step]:
+    def _read_step(self, step: Any) -> list[_steps.Step]:
         name = name_of(step)
         if name in ("v2.ToPureTensor", "v2.Identity"):
             return []
@@ -181,24 +182,24 @@ class _Chain:
             refuse(f"{_describe(step)} has no native form. {_nearest(step)}")
         return self._place(native_form(step), name)
 
-    def _container(self, step: Any, name: str) -> vision.Step:
+    def _container(self, step: Any, name: str) -> _steps.Step:
         self._depth += 1
         runs = [self.read(each) for each in step.transforms]
         self._depth -= 1
         if name.endswith("RandomApply"):
-            return vision.RandomApply(sum(runs, ()), step.p)
-        choices = tuple(run[0] if len(run) == 1 else vision.RandomApply(run, 1) for run in runs)
+            return _steps.RandomApply(sum(runs, ()), step.p)
+        choices = tuple(run[0] if len(run) == 1 else _steps.RandomApply(run, 1) for run in runs)
         is_even = step.p is None or len(set(step.p)) == 1 and step.p[0] > 0
-        return vision.RandomChoice(choices, None if is_even else tuple(step.p))
+        return _steps.RandomChoice(choices, None if is_even else tuple(step.p))
 
-    def _to_rgb(self, step: Any, name: str) -> list[vision.Step]:
+    def _to_rgb(self, step: Any, name: str) -> list[_steps.Step]:
         if getattr(step, "mode", "RGB") != "RGB":
             raise Unmatched('only the mode "RGB" has one. For "L", use Grayscale')
         if not self._is_grey:
             return []
         if self.form is not _Form.PILLOW:
             raise Unmatched("it gets a grey tensor. Use Grayscale(3)")
-        return self._place(vision.Grayscale(3), name)
+        return self._place(_steps.Grayscale(3), name)
 
     def _convert(self, step: Any, name: str) -> None:
         if name in _TO_DTYPE:
@@ -227,9 +228,9 @@ class _Chain:
         else:
             raise Unmatched("float32 can only become float16 or bfloat16")
 
-    def _place(self, step: vision.Step, name: str) -> list[vision.Step]:
+    def _place(self, step: _steps.Step, name: str) -> list[_steps.Step]:
         """Checks that the step means at this place what it means to the core."""
-        if isinstance(step, vision.Normalize):
+        if isinstance(step, _steps.Normalize):
             if self.form not in (_Form.FLOATS, _Form.ERASED) or self._depth:
                 raise Unmatched("it must come once, after ToTensor(), and in no container")
             self.form = _Form.NORMALISED
@@ -238,15 +239,15 @@ class _Chain:
             return self._place_erasing(step, name)
         if self.form in (_Form.ERASED, _Form.NORMALISED):
             raise Unmatched("only erasing may follow Normalize or erasing. Move it before them")
-        if isinstance(step, vision.Grayscale):
+        if isinstance(step, _steps.Grayscale):
             self._is_grey = step.num_output_channels == 1
         if self.form is not _Form.PILLOW:
             return [self._on_tensor(step, name)]
-        if isinstance(step, vision.GaussianBlur):
+        if isinstance(step, _steps.GaussianBlur):
             self._approximate("its last bit depends on torch's back end")
         return [step]
 
-    def _place_erasing(self, step: vision.Step, name: str) -> list[vision.Step]:
+    def _place_erasing(self, step: _steps.Step, name: str) -> list[_steps.Step]:
         if self.form is _Form.NORMALISED:
             return [step]
         if self.form in (_Form.FLOATS, _Form.ERASED):
@@ -259,15 +260,15 @@ class _Chain:
         if getattr(step, "value", 0) == "random" or getattr(step, "mode", "const") != "const":
             raise Unmatched("noise needs floats. Move it after Normalize")
         # The core takes erasing that ends a chain for floats. A step that does nothing ends it.
-        return [step] if self._depth else [step, vision.Pad(0)]
+        return [step] if self._depth else [step, _steps.Pad(0)]
 
-    def _on_tensor(self, step: Any, name: str) -> vision.Step:
+    def _on_tensor(self, step: Any, name: str) -> _steps.Step:
         if name == "timm.RandAugment":
             raise Unmatched("it needs a Pillow image. Move it before ToTensor()")
         if getattr(step, "antialias", True) is not True:
             raise Unmatched("it does not antialias on a tensor. Move it before ToTensor()")
         if self.form is _Form.FLOATS:
-            if isinstance(step, vision.RandomSolarize):
+            if isinstance(step, _steps.RandomSolarize):
                 step = dataclasses.replace(step, threshold=step.threshold * 255)
             fill = getattr(step, "fill", None)
             if fill is not None and any(torch.tensor(fill).flatten()):
@@ -278,10 +279,10 @@ class _Chain:
         if not is_exact:
             self._approximate(
                 "it gives other bytes on a tensor. Move it before ToTensor() or ToImage()"
-                if not isinstance(step, vision.GaussianBlur)
+                if not isinstance(step, _steps.GaussianBlur)
                 else "its last bit depends on torch's back end"
             )
-        native: vision.Step = step
+        native: _steps.Step = step
         return native
 
     def _approximate(self, reason: str) -> None:
