@@ -121,7 +121,7 @@ class ImagePipeline:
 
 def image_folder(files: FileList, pipeline: ImagePipeline, /) -> Dataset: ...
 def image_shards(
-    pattern: _Path, pipeline: ImagePipeline, image: str | None, label: str
+    patterns: Sequence[_Path], pipeline: ImagePipeline, image: str | None, label: str
 ) -> Dataset: ...
 
 class Mixing:

@@ -5,10 +5,11 @@ from __future__ import annotations
 import copy
 import operator
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from pinfeed import _core
+from pinfeed._datasets import _absolute, _one_or_many
 from pinfeed._mixing import with_mixing
 from pinfeed._steps import (
     AutoAugment,
@@ -183,12 +184,13 @@ class ImageFolder(_core.Dataset):
 class ImageShards(_core.Dataset):
     """The images in WebDataset shards, such as "train-{000..146}.tar".
 
+    It takes one pattern or several, or a file from `pinfeed index`.
     `image` and `label` name the members by extension, as in "jpg;png". The usual ones are found.
     """
 
     def __init__(
         self,
-        pattern: str | os.PathLike[str],
+        pattern: str | os.PathLike[str] | Iterable[str | os.PathLike[str]],
         transform: Transform | Sequence[Step] | Sequence[Transform],
         *,
         image: str | None = None,
@@ -197,11 +199,11 @@ class ImageShards(_core.Dataset):
         sync_points_bytes: int = 0,
     ) -> None:
         pipeline = _pipeline(transform, exif_orientation, sync_points_bytes)
-        super().__init__(_core.image_shards(pattern, pipeline, image, label))
+        patterns = _one_or_many(pattern)
+        super().__init__(_core.image_shards(patterns, pipeline, image, label))
         options = {"exif_orientation": exif_orientation, "sync_points_bytes": sync_points_bytes}
-        place = os.fspath(pattern)
-        place = place if "://" in place else os.path.abspath(place)
-        self.__call = (place, copy.deepcopy(transform)), options | {"image": image, "label": label}
+        arguments = [_absolute(each) for each in patterns], copy.deepcopy(transform)
+        self.__call = arguments, options | {"image": image, "label": label}
 
     def __reduce__(self) -> Any:
         return _remake, (type(self), ImageShards, *self.__call), vars(self)

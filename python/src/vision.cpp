@@ -123,12 +123,12 @@ void make_pipeline(vision::ImagePipeline* self, std::vector<vision::Transform> v
                                                       .sync_points_bytes = sync_points_bytes});
 }
 
-AnyDataset images_in_shards(const std::filesystem::path& pattern,
+AnyDataset images_in_shards(const std::vector<std::filesystem::path>& patterns,
                             const vision::ImagePipeline& pipeline,
                             const std::optional<std::string>& image, const std::string& label) {
   vision::ShardMembers members{.label = label};
   if (image) members.image = *image;
-  return vision::ImageShards(open_shards({pattern}, {}), pipeline, members);
+  return vision::ImageShards(open_shards(patterns, {}), pipeline, members);
 }
 
 }  // namespace
@@ -144,7 +144,7 @@ void bind_vision(nb::module_& module) {
   module.def("image_folder", [](const FileList& files, const vision::ImagePipeline& pipeline) {
     return AnyDataset(vision::ImageFolder(files, pipeline));
   });
-  module.def("image_shards", &images_in_shards, "pattern"_a, "pipeline"_a, "image"_a.none(),
+  module.def("image_shards", &images_in_shards, "patterns"_a, "pipeline"_a, "image"_a.none(),
              "label"_a, WithoutGil());
 }
 

@@ -1,5 +1,6 @@
 """pinfeed.Loader and the native data sets."""
 
+import copy
 import gc
 import itertools
 import json
@@ -88,6 +89,10 @@ def test_shards_and_lists_hold_the_folders_images(photos, tmp_path):
     assert_same(
         list(pinfeed.Loader(vision.ImageShards(tmp_path / "*.tar", transform), 9)), expected
     )
+    twice = copy.deepcopy(vision.ImageShards([tmp_path / "0.tar", f"{tmp_path}/*.tar"], transform))
+    for name in ("image", "label"):
+        once = torch.cat([batch[name] for batch in expected])
+        assert_same([batch[name] for batch in pinfeed.Loader(twice, 24)], [once, once])
     (members,) = pinfeed.Loader(pinfeed.tar_members(tmp_path / "0.tar", ["cls"]), 24)
     assert bytes(members["cls"]).decode() == "".join(str(label) for _, label in rows)
 
