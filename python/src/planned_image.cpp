@@ -64,6 +64,16 @@ bool has_stray_marker(std::span<const std::byte> file, const gpu::JpegHeader& jp
   return false;
 }
 
+/// States hold it, so it never changes. It reads only a spread of the file, as digest.py does.
+std::uint64_t mark_of(std::span<const std::byte> file, std::uint64_t seed) {
+  constexpr std::size_t kMostBytes = 64;
+  std::uint64_t mark = seed + file.size();
+  for (std::size_t at = 0; at < file.size(); at += (file.size() / kMostBytes) | 1) {
+    mark = mark * 257 + std::to_integer<std::uint64_t>(file[at]);
+  }
+  return mark;
+}
+
 class DeferredRecipe {
  public:
   DeferredRecipe(std::vector<vision::Transform> views, bool exif_orientation, bool verifies)
@@ -100,7 +110,7 @@ class DeferredRecipe {
   PlannedImage plan(const nb::bytes& file, const nb::bytes& name, std::uint64_t seed,
                     bool was_decoded) const {
     const std::span<const std::byte> bytes = span_of(file);
-    PlannedImage image{recipe_, formats_, name, seed + bytes.size()};
+    PlannedImage image{recipe_, formats_, name, mark_of(bytes, seed)};
     on_image_named(name, [&] {
       RecipeRun& run = start(bytes, seed);
       gpu::PlanHeader header{gpu::Route::setting};

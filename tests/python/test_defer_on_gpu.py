@@ -409,9 +409,16 @@ def test_a_resumed_run_has_the_pixels_of_an_unbroken_one(make, tmp_path, warning
     second.close()
 
 
-def test_a_resume_says_so_if_the_stream_gives_other_images(warnings):
+@pytest.mark.parametrize("kind", ["JPEG", "BMP"])
+def test_a_resume_says_so_if_the_stream_gives_other_images(kind, warnings):
+    """BMP files of one width and height are all equally long."""
+
+    def converted(file):
+        Image.open(io.BytesIO(file)).save(result := io.BytesIO(), kind)
+        return result.getvalue()
+
     def loader(files):
-        dataset = Split(8, lambda i: fixed(files[i]))
+        dataset = Split(8, lambda i: fixed(converted(files[i])))
         return pinfeed.DataLoader(dataset, 2, num_workers=1, device="cuda")
 
     first, second = loader(FILES), loader(FILES[::-1])
