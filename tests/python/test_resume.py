@@ -136,12 +136,14 @@ class Counting(IterableDataset):
 
 
 @pytest.mark.parametrize("workers", [0, 1])
-def test_an_iterable_with_hooks_is_not_read_again(workers):
+def test_an_iterable_with_hooks_is_not_read_again(workers, caplog):
+    """But for its last two batches, which hold the four samples that a resume checks."""
     loader = make(Counting(), num_workers=workers)
-    list(itertools.islice(loader, 2))
+    list(itertools.islice(loader, 4))
     resumed = make(Counting(first_allowed=6), num_workers=workers)
     resumed.load_state_dict(loader.state_dict())
-    assert torch.cat(list(resumed)).tolist() == list(range(6, 14))
+    assert torch.cat(list(resumed)).tolist() == [12, 13]
+    assert not [text for text in caplog.messages if "resume" in text]
 
 
 class Epochs(IterableDataset):
