@@ -138,6 +138,7 @@ def webdatasets(samples):
 COLLATIONS = {
     "stack": lambda samples: torch.stack([x for x, _ in samples]),
     "stack by keywords": lambda samples: torch.stack(tensors=[x for x, _ in samples], dim=0),
+    "stack by axis": lambda samples: torch.stack([x for x, _ in samples], axis=0),
     "reversed": lambda samples: torch.stack([x for x, _ in samples[::-1]]),
     "default_collate": lambda samples: {"batch": default_collate(samples)},
     "lists": lambda samples: tuple(zip(*samples, strict=True)),
@@ -220,6 +221,27 @@ def test_any_other_use_gives_the_same_bytes_and_one_warning_that_names_it(warnin
     assert decoded(assert_as_on_the_cpu(dataset)) == {}
     load(dataset, device="cuda")
     assert [text.split("`")[1] for text in warnings()] == [name for name, _ in USES]
+
+
+def test_a_handle_may_be_stacked_along_an_axis_and_copied_beside_a_cycle():
+    def sample(i):
+        x, cycle = augment(FILES[i]), []
+        cycle.append(cycle)
+        return torch.stack([x, x], axis=1), copy.deepcopy([cycle, x])[1]
+
+    assert_as_on_the_cpu(Made(4, sample))
+
+
+def replace_data(x):
+    other = torch.zeros(x.shape)
+    other.data = x
+    return other + 1
+
+
+@pytest.mark.parametrize("use", [replace_data, lambda x: torch.from_dlpack(torch.to_dlpack(x))])
+def test_native_code_that_takes_a_handles_memory_gets_an_error_and_does_not_crash(use):
+    with pytest.raises(RuntimeError, match="a deferred image has no memory"):
+        load(Made(4, lambda i: use(fixed(FILES[i]))), device="cuda")
 
 
 def test_an_edit_reaches_neither_an_earlier_stack_nor_another_view(warnings):

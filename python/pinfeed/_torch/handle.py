@@ -14,6 +14,7 @@ from pinfeed._torch.handover import Part
 
 _CPU = torch.device("cpu")
 _IMAGE_DIMENSIONS = 3
+_HAS_NO_MEMORY = "a deferred image has no memory that native code could read. Pass its clone()."
 # Without arguments these only tell the shape or the type.
 _DESCRIBING = {
     "__len__",
@@ -52,6 +53,8 @@ class Handle(torch.Tensor):
 
     def __new__(cls, parts: Sequence[Part], shape: torch.Size, dtype: torch.dtype) -> Handle:
         handle = torch.Tensor._make_wrapper_subclass(cls, shape, dtype=dtype, device=_CPU)
+        # Native code that passes both hooks by would otherwise read through a null pointer.
+        torch._C._set_storage_access_error_msg(handle, _HAS_NO_MEMORY)
         handle._parts, handle._shape, handle._dtype = parts, shape, dtype
         return handle
 
@@ -67,15 +70,14 @@ class Handle(torch.Tensor):
         if describes and args and type(args[0]) is cls and args[0]._pixels is None:
             with torch._C.DisableTorchFunctionSubclass():
                 return func(*args, **kwargs)
-        return func(*_rendered(args, name), **_rendered(kwargs, name))
+        return _call_on_pixels(func, name, args, kwargs)
 
     @classmethod
     def __torch_dispatch__(  # type: ignore[override]
         cls, func: Any, types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
         """For uses that pass __torch_function__ by, such as torch.tensor(handle)."""
-        name = func.overloadpacket.__name__
-        return func(*_rendered(args, name), **_rendered(kwargs or {}, name))
+        return _call_on_pixels(func, func.overloadpacket.__name__, args, kwargs or {})
 
     def as_subclass(self, cls: Any) -> Any:
         """It passes both of those by."""
@@ -107,11 +109,14 @@ class Handle(torch.Tensor):
         return self._pixels
 
 
+def _call_on_pixels(func: Any, use: str, args: Any, kwargs: dict[str, Any]) -> Any:
+    keywords = {name: _rendered(value, use) for name, value in kwargs.items()}
+    return func(*_rendered(args, use), **keywords)
+
+
 def _rendered(value: Any, use: str) -> Any:
     if type(value) is Handle:
         return value._render(use)
-    if isinstance(value, dict):
-        return {key: _rendered(item, use) for key, item in value.items()}
     if isinstance(value, list | tuple):
         items = [_rendered(item, use) for item in value]
         if any(new is not old for new, old in zip(items, value, strict=True)):
@@ -119,10 +124,12 @@ def _rendered(value: Any, use: str) -> Any:
     return value
 
 
-def stack(tensors: Sequence[Any], dim: object = 0, *, out: object = None) -> Handle | None:
+def stack(
+    tensors: Sequence[Any], dim: object = 0, *, axis: object = 0, out: object = None
+) -> Handle | None:
     """torch.stack without the pixels, or None if it needs them or has nothing to defer."""
     first = next((row for row in tensors if type(row) is Handle and row._pixels is None), None)
-    if first is None or dim != 0 or out is not None:
+    if first is None or dim != 0 or axis != 0 or out is not None:
         return None
     shape, dtype = first._shape, first._dtype
     parts: list[Part] = []
