@@ -164,6 +164,8 @@ def test_what_is_no_image_is_refused(image):
 def test_a_transform_that_cannot_be_matched_is_refused_by_name():
     with pytest.raises(ValueError, match="Lambda"):
         defer(transforms.Compose([transforms.Lambda(abs), FIXED]))
+    with pytest.raises(ValueError, match="To chain them, use Compose"):
+        defer(FIXED.transforms)
     with pytest.raises(ValueError, match="record_geometry"):
         defer(vision.Transform(RANDOM, record_geometry=True))
 

@@ -11,7 +11,7 @@ import torch
 
 from pinfeed import _core, _steps
 from pinfeed._torch import handover
-from pinfeed._torch.foreign_transform import translate_transform
+from pinfeed._torch.foreign_transform import NoNativePath, translate_transform
 from pinfeed._torch.handle import Handle
 from pinfeed._torch.image_input import ImageInput, UnreadableImageError, read_input, read_leniently
 from pinfeed._transform import Transform
@@ -44,7 +44,14 @@ def _as_view(transform: Any, exact: bool) -> Transform:
 def views_of(transform: Any, exact: bool) -> tuple[list[Transform], bool]:
     """The views, and whether they were given as a list."""
     is_list = isinstance(transform, list | tuple) and not _are_steps(transform)
-    return [_as_view(view, exact) for view in (transform if is_list else [transform])], is_list
+    if not is_list:
+        return [_as_view(transform, exact)], False
+    try:
+        return [_as_view(view, exact) for view in transform], True
+    except NoNativePath as error:
+        raise NoNativePath(
+            f"{error}\n  Each item of this list is a view of its own. To chain them, use Compose."
+        ) from None
 
 
 class DeferredTransform:
