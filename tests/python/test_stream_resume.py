@@ -309,6 +309,13 @@ def test_a_stream_that_cannot_repeat_itself_says_so_once(kind, workers, caplog):
     assert sum("not exact" in text for text in warnings_in(caplog)) == 1
 
 
+@pytest.mark.parametrize("workers", [0, 1])
+def test_a_resume_says_so_if_it_cannot_look_into_the_batches(workers, caplog):
+    options = {"num_workers": workers, "collate_fn": frozenset}
+    list(resumed_after(2, lambda: pinfeed.DataLoader(FromTheClock(), 100, **options)))
+    assert sum("may not be exact" in text for text in warnings_in(caplog)) == 1
+
+
 def test_a_replaced_worker_whose_stream_differs_says_so(tmp_path, caplog):
     class Dies(FromTheClock):
         def __iter__(self):

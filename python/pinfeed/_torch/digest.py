@@ -19,6 +19,7 @@ _DEEPEST = 6
 
 
 def digest(batch: object) -> int:
+    """0 if nothing in it can be read."""
     checksum = 0
     for piece in _pieces(batch, _DEEPEST):
         checksum = zlib.crc32(piece, checksum)

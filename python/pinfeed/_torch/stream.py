@@ -35,6 +35,10 @@ _IS_UNCHECKED = (
     "this resume may not be exact: the state is another rank's or an older pinfeed's, so it cannot "
     "show that the data set repeats itself. If that shuffles, samples may be lost or come twice."
 )
+_IS_UNREADABLE = (
+    "this resume may not be exact: the batches hold no numbers, text or CPU tensors, so nothing "
+    "shows that the data set repeats itself.\n  Put an id into each sample."
+)
 _WORKER_DIFFERS = (
     "a worker was replaced, and the data set does not repeat that worker's batches, so samples of "
     "this epoch may be lost or come twice.\n  Have the data set draw from random, numpy.random or "
@@ -83,6 +87,8 @@ class Stream:
         elif not self._go_checked(place):
             self._warn(_DOES_NOT_REPEAT)
             self._go_unchecked(place, is_under_way=True)
+        elif not place.first_digest and not any(step.digest for step in place.last_steps):
+            self._warn(_IS_UNREADABLE)
 
     def make(self, collate: Callable[[Any], Any], watch: Stopwatch) -> tuple[Any, Report]:
         """The next batch. Raises EndOfStream."""
