@@ -256,6 +256,17 @@ SCENARIOS = [
 ]
 
 
+@pytest.mark.parametrize("rank", [0, 1])
+def test_a_native_data_set_gives_each_rank_its_half_of_a_split_batch(rank, tmp_path):
+    from pinfeed._torch.shares import Layout, MapShare
+
+    np.save(tmp_path / "rows.npy", np.arange(12))
+    loader = pinfeed.DataLoader(pinfeed.open_array(tmp_path / "rows.npy"), 4)
+    turns, _ = MapShare(loader, Layout(rank, 2, True, True), 0, None).start(0, 0)
+    halves = np.arange(12).reshape(3, 2, 2)[:, rank]
+    assert [turn.batch["data"].tolist() for turn in turns] == halves.tolist()
+
+
 @pytest.fixture(scope="module")
 def output_of_two_ranks(tmp_path_factory, request):
     folder = tmp_path_factory.mktemp("ranks")

@@ -235,6 +235,9 @@ class MapShare(PythonShare):
             vars(self.loader).update(
                 {"sampler": _SingleKeys(share)} if source is None else {"batch_sampler": share}
             )
+            if layout.split_batches and loader.batch_size is not None:
+                # The native path cuts the order into batches by this.
+                vars(self.loader)["batch_size"] = loader.batch_size // layout.ranks
         if not loader.drop_last and isinstance(loader.dataset, Sized):
             self._note_padding(len(loader.dataset), is_sharded)
 
