@@ -43,21 +43,6 @@ def _as_packed(kind: type[PackedSequence], data: Any, sizes: list[int], *indices
     return kind._make((data, torch.tensor(sizes, dtype=torch.int64, device="cpu"), *indices))
 
 
-class _WithWarnings:
-    """Unpickles as the value, and has the consumer log what the deferred images warned of."""
-
-    def __init__(self, value: object) -> None:
-        self._value = value
-
-    def __reduce__(self) -> Any:
-        return _after_warnings, (self._value, handover.take_warnings())
-
-
-def _after_warnings(value: object, texts: list[str]) -> object:
-    handover.say_once(texts)
-    return value
-
-
 class Packer(pickle.Pickler):
     def __init__(self, slot: _core.Slot, stays_on_host: bool) -> None:
         self._buffer = io.BytesIO()
@@ -79,7 +64,7 @@ class Packer(pickle.Pickler):
 
     def pack(self, value: object) -> bytes:
         try:
-            self.dump(_WithWarnings(value))
+            self.dump(value)
             self.images.store()
         finally:
             self._stacked.clear()

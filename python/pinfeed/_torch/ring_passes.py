@@ -13,7 +13,7 @@ from torch.utils.data import DataLoader
 
 from pinfeed import _core
 from pinfeed._log import logger
-from pinfeed._torch import seeding
+from pinfeed._torch import handover, seeding
 from pinfeed._torch.delivery import TorchDelivery
 from pinfeed._torch.keys import pickle_keys
 from pinfeed._torch.order import Order, draw_base_seed, generators_of
@@ -32,7 +32,7 @@ from pinfeed._torch.resources import Resources
 from pinfeed._torch.worker import Answer, StreamOrder, Worker, flush_output
 
 _ANY_WORKER = -1
-_BATCHES_ON_DEVICE = 2
+BATCHES_ON_DEVICE = 2
 _pass_numbers = itertools.count()
 
 
@@ -61,7 +61,7 @@ class RingPass(Pass):
             "num_workers": loader.num_workers,
             "pin_memory": pins or None,
             "device": device,
-            "prefetch_batches": _BATCHES_ON_DEVICE,
+            "prefetch_batches": BATCHES_ON_DEVICE,
             "timeout": loader.timeout,
             "world_size": 1,
         }
@@ -112,6 +112,7 @@ class RingPass(Pass):
         finally:
             self._note_answer(note, answer)
         self._resources.watch.add(*answer.seconds)
+        handover.say_once(answer.image_warnings)
         for text in answer.warnings:
             if text not in self._warnings:
                 self._warnings.add(text)

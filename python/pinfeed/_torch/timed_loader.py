@@ -19,10 +19,10 @@ from pinfeed._torch.epochs import Epochs, is_stream
 from pinfeed._torch.native_pass import NativePass
 from pinfeed._torch.own_state import StateLoader, take_snapshot
 from pinfeed._torch.passes import END
+from pinfeed._torch.ring_passes import BATCHES_ON_DEVICE
 
 # An epoch with fewer batches is repeated, or the start of its workers would be all that is timed.
 _LONG_EPOCH_BATCHES = 1024
-_BATCHES_ON_DEVICE = 2
 
 
 @contextmanager
@@ -156,7 +156,7 @@ class TimedLoader:
         if (ahead := self._loader.prefetch_factor) is None:
             return 0
         return int(
-            2 * (ahead + 1) if self._is_native else ahead * self.workers() + _BATCHES_ON_DEVICE
+            2 * (ahead + 1) if self._is_native else ahead * self.workers() + BATCHES_ON_DEVICE
         )
 
     def has_one_worker_a_batch(self) -> bool:

@@ -7,6 +7,7 @@ import multiprocessing.util
 import pickle
 import signal
 import sys
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -15,7 +16,7 @@ from torch.utils.data import DataLoader, IterableDataset, default_collate
 from torch.utils.data._utils import worker as torch_worker
 
 from pinfeed import _core
-from pinfeed._torch import seeding
+from pinfeed._torch import handover, seeding
 from pinfeed._torch.failure import Failure
 from pinfeed._torch.own_state import OwnState, StateLoader, has_state, take_snapshot
 from pinfeed._torch.packing import Packer
@@ -60,6 +61,8 @@ class Answer(NamedTuple):
     seconds: tuple[float, float, float] = (0, 0, 0)
     # For the consumer's thread to log.
     warnings: tuple[str, ...] = ()
+    # Those about deferred images, which it logs only once in the program.
+    image_warnings: Sequence[str] = ()
 
 
 def _inherited_handlers() -> dict[int, Any]:
@@ -187,7 +190,8 @@ class Worker:
             if has_state(loader.dataset):
                 report = Report(take_snapshot(loader.dataset), has_ended=False)
         seconds = watch.fetch_seconds, watch.read_seconds, watch.collate_seconds
-        return Answer(batch, None, False, rows, self._id, report, seconds, self._take_warnings())
+        warnings = self._take_warnings(), handover.take_warnings()
+        return Answer(batch, None, False, rows, self._id, report, seconds, *warnings)
 
     def _take_warnings(self) -> tuple[str, ...]:
         warnings = tuple(self._warnings)
