@@ -148,6 +148,17 @@ class Bench:
     def __init__(self, folder: Path, nginx: servers.Nginx, shards: int) -> None:
         self.folder, self.nginx, self.shards = folder, nginx, shards
 
+    def environment(self, home: Path) -> dict[str, str]:
+        """With TLS, since LitData refuses plain HTTP."""
+        names = ("SSL_CERT_FILE", "CURL_CA_BUNDLE", "AWS_CA_BUNDLE")
+        return {
+            **servers.isolated_environment(home),
+            **dict.fromkeys(names, str(self.nginx.certificate)),
+            "AWS_ENDPOINT_URL": self.nginx.tls_url,
+            "AWS_DEFAULT_REGION": "us-east-1",
+            "LITDATA_DISABLE_VERSION_CHECK": "1",
+        }
+
     def index(self, place: str, repeats: int) -> Path:
         """Of the shards, each under `repeats` names."""
         file = self.folder / f"{place}-{repeats}.index"
@@ -155,9 +166,9 @@ class Bench:
             for number in range(self.shards, repeats * self.shards):
                 if not (link := self.folder / f"near/{number}.tar").exists():
                     link.hardlink_to(self.folder / f"near/{number % self.shards}.tar")
-            pattern = f"{self.nginx.url}/{place}/{{0..{repeats * self.shards - 1}}}.tar"
+            pattern = f"{self.nginx.tls_url}/{place}/{{0..{repeats * self.shards - 1}}}.tar"
             command = [os.environ.get("PINFEED_BIN", "pinfeed"), "index", pattern, "--out", file]
-            env = servers.isolated_environment(self.folder) | {"PINFEED_CACHE_BYTES": "0"}
+            env = self.environment(self.folder) | {"PINFEED_CACHE_BYTES": "0"}
             subprocess.run(command, env=env, check=True)
         return file
 
@@ -165,15 +176,13 @@ class Bench:
         job = {
             "side": side,
             "work": work,
-            "url": f"{self.nginx.url}/{place}",
+            "url": f"{self.nginx.tls_url}/{place}",
             "shards": self.shards * repeats,
             "index": str(self.index(place, repeats)),
             "workers": CORES * (2 if side.endswith("twice the workers") else 1),
         }
         with tempfile.TemporaryDirectory(dir=self.folder) as home:
-            env = servers.isolated_environment(Path(home)) | variables
-            env |= {"AWS_ENDPOINT_URL": self.nginx.url, "AWS_DEFAULT_REGION": "us-east-1"}
-            env |= {"AWS_ALLOW_HTTP": "true", "LITDATA_DISABLE_VERSION_CHECK": "1"}
+            env = self.environment(Path(home)) | variables
             with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as process:
                 result = process.submit(run_job, job, env).result()
         print(work, place, side, result, file=sys.stderr)

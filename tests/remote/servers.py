@@ -110,6 +110,7 @@ class Nginx(Server):
         subprocess.run(
             [openssl, "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256"]
             + ["-nodes", "-subj", "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1"]
+            + ["-addext", "basicConstraints=CA:FALSE"]
             + ["-keyout", folder / "key.pem", "-out", self.certificate],
             check=True,
             capture_output=True,

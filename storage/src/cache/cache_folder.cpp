@@ -24,7 +24,7 @@ constexpr std::uint64_t kLargestDefaultBytes = std::uint64_t{64} << 30;
 std::uint64_t on_disk(std::uint64_t size_bytes) { return (size_bytes + 4095) / 4096 * 4096; }
 
 fs::path default_cache_folder() {
-  if (const std::string own = text_variable({"PINFEED_CACHE"}); !own.empty()) return own;
+  if (std::string own = text_variable({"PINFEED_CACHE"}); !own.empty()) return own;
   if (const std::string all = text_variable({"XDG_CACHE_HOME"}); !all.empty()) {
     return fs::path(all) / "pinfeed";
   }

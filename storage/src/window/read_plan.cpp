@@ -46,7 +46,7 @@ Piece ReadPlan::take_piece(std::uint64_t horizon) {
   std::uint64_t first = piece.range.offset;
   std::uint64_t end = first + piece.range.size_bytes;
 
-  const auto gather = [&](auto place, auto stop) {
+  const auto gather = [&](auto place, const auto& stop) {
     std::uint64_t number = at(seed).wanted.number;
     for (std::size_t passed = 0; place != stop && passed < kMostPassedOver; ++place) {
       const auto [object, offset, ticket] = *place;
