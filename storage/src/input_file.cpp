@@ -93,8 +93,12 @@ void InputFile::refill(std::uint64_t offset, std::size_t count) const {
   std::string bytes = goes_on && offset < first ? buffer_.substr(offset - buffer_offset_) : "";
   const std::size_t kept = bytes.size();
   bytes.resize(kept + end - first);
-  (uses_cache_ ? download_cached : download)(
-      *remote_, first, std::as_writable_bytes(std::span(bytes)).subspan(kept));
+  const auto fresh = std::as_writable_bytes(std::span(bytes)).subspan(kept);
+  if (uses_cache_) {
+    download_cached(*remote_, first, fresh);
+  } else {
+    download(*remote_, first, fresh);
+  }
   buffer_ = std::move(bytes);
   buffer_offset_ = first - kept;
 }

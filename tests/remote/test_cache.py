@@ -36,10 +36,11 @@ def index(pinfeed, proxy, tmp_path):
     return tmp_path / "index"
 
 
-def test_a_second_run_in_another_order_fetches_next_to_nothing(pinfeed, nginx, data, index):
-    first = pinfeed.epoch(index, "--block-shuffle", "--lanes", 16)
+@pytest.mark.parametrize("order", [["--shuffle"], ["--block-shuffle"], []])
+def test_a_second_run_in_another_order_fetches_next_to_nothing(pinfeed, nginx, data, index, order):
+    first = pinfeed.epoch(index, "--block-shuffle", "--lanes", 16, "--batch-size", 8)
     nginx.take_traffic()
-    second = pinfeed.epoch(index, "--shuffle", "--seed", 1)
+    second = pinfeed.epoch(index, *order, "--seed", 1)
     assert sum(nginx.take_traffic()) < 0.01 * size_of(data / "shards")
     assert (
         first["disk_cache_hit_bytes"] < 0.01 * first["fetched_bytes"] and second["disk_cache_hits"]

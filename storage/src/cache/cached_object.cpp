@@ -149,8 +149,8 @@ std::uint32_t CachedObject::checksum(std::uint64_t offset,
   return std::max<std::uint32_t>(static_cast<std::uint32_t>(crc), 1);
 }
 
-std::span<std::byte> CachedObject::load(std::uint64_t offset,
-                                        std::span<std::byte> destination) const {
+std::span<std::byte> CachedObject::load(std::uint64_t offset, std::span<std::byte> destination,
+                                        const BlockFilter& is_wanted) const {
   if (folder_ == nullptr) return destination;
   std::size_t first_missing = destination.size();
   std::size_t end_of_missing = 0;
@@ -164,7 +164,8 @@ std::span<std::byte> CachedObject::load(std::uint64_t offset,
         std::ranges::max(checksums) != 0 && read_exactly(file, bytes, part.data_offset);
     for (std::size_t i = 0; i < checksums.size(); ++i) {
       const std::span<std::byte> block = block_of(bytes, i);
-      if (!is_read || checksums[i] == 0 || checksums[i] != checksum(offset + done, block)) {
+      if ((!is_wanted || is_wanted(offset + done)) &&
+          (!is_read || checksums[i] == 0 || checksums[i] != checksum(offset + done, block))) {
         first_missing = std::min(first_missing, done);
         end_of_missing = done + block.size();
       }

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <span>
 #include <utility>
 
@@ -34,6 +35,9 @@ inline std::pair<std::uint64_t, std::uint64_t> whole_blocks(const Object& object
                    (end + kCacheBlockBytes - 1) / kCacheBlockBytes * kCacheBlockBytes)};
 }
 
+/// Whether anybody will read the block at an offset. An empty one stands for all blocks.
+using BlockFilter = std::function<bool(std::uint64_t offset)>;
+
 /// While it lives, other processes wait before they download the same blocks.
 class DownloadTurn {
  public:
@@ -62,8 +66,9 @@ class CachedObject {
   /// `object` with the size and version under which it was last stored, if it was.
   static Object last_seen(Object object);
 
-  /// Fills `destination`, but for the part that it returns.
-  std::span<std::byte> load(std::uint64_t offset, std::span<std::byte> destination) const;
+  /// Fills the wanted blocks of `destination`, but for the part that it returns.
+  std::span<std::byte> load(std::uint64_t offset, std::span<std::byte> destination,
+                            const BlockFilter& is_wanted = {}) const;
   /// Does nothing if there is no room.
   void store(std::uint64_t offset, std::span<const std::byte> bytes) const;
   DownloadTurn wait_for_turn(std::uint64_t offset, std::uint64_t size_bytes) const;

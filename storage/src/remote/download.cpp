@@ -61,15 +61,16 @@ void download(const Object& object, std::uint64_t offset, std::span<std::byte> d
   require_same(object, fetch({object.path, offset, destination.size()}, receive));
 }
 
-void download_cached(const Object& object, std::uint64_t offset, std::span<std::byte> destination) {
+void download_cached(const Object& object, std::uint64_t offset, std::span<std::byte> destination,
+                     const BlockFilter& is_wanted) {
   const CachedObject cached(object);
   const auto start_of = [&](std::span<std::byte> part) {
     return offset + static_cast<std::uint64_t>(part.data() - destination.data());
   };
-  std::span<std::byte> missing = cached.load(offset, destination);
+  std::span<std::byte> missing = cached.load(offset, destination, is_wanted);
   if (!missing.empty()) {
     const DownloadTurn turn = cached.wait_for_turn(start_of(missing), missing.size());
-    missing = cached.load(start_of(missing), missing);
+    missing = cached.load(start_of(missing), missing, is_wanted);
     download(object, start_of(missing), missing);
     cached.store(start_of(missing), missing);
   }

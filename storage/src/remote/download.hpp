@@ -7,6 +7,8 @@
 
 #include <pinfeed/detail/object.hpp>
 
+#include "cache/cached_object.hpp"
+
 // The layer below the window: bytes from the disk cache or the server.
 
 namespace pinfeed::storage {
@@ -15,7 +17,8 @@ namespace pinfeed::storage {
 void download(const Object& object, std::uint64_t offset, std::span<std::byte> destination);
 
 /// The range starts on a cache block, and ends on one or with the object.
-void download_cached(const Object& object, std::uint64_t offset, std::span<std::byte> destination);
+void download_cached(const Object& object, std::uint64_t offset, std::span<std::byte> destination,
+                     const BlockFilter& is_wanted = {});
 
 /// For an object of unknown size. Throws as read_whole_remote() does.
 std::string download_unknown(const Object& object, std::uint64_t max_bytes);

@@ -179,6 +179,23 @@ class ReadWindow::State {
     if (piece.range.object->size_bytes == kUnknownSize) note_file_bytes(bytes);
   }
 
+  /// A gap that the disk cache lacks is no reason to fetch the bytes around it again.
+  BlockFilter wanted_blocks(const Piece& piece) {
+    const std::uint64_t start = piece.range.offset;
+    std::vector<bool> blocks(piece.range.size_bytes / kCacheBlockBytes + 1);
+    for (const std::uint64_t ticket : piece.tickets) {
+      const ByteRange& range = plan_.at(ticket).wanted.range;
+      const auto first = static_cast<std::ptrdiff_t>((range.offset - start) / kCacheBlockBytes);
+      const auto last =
+          static_cast<std::ptrdiff_t>((range.offset - start + range.size_bytes) / kCacheBlockBytes);
+      const bool ends_on_block = (range.offset + range.size_bytes) % kCacheBlockBytes == 0;
+      std::fill(blocks.begin() + first, blocks.begin() + last + (ends_on_block ? 0 : 1), true);
+    }
+    return [start, blocks = std::move(blocks)](std::uint64_t offset) {
+      return blocks[(offset - start) / kCacheBlockBytes];
+    };
+  }
+
   void read_remote_piece(const Piece& piece, Lock& lock) {
     const auto& [object, offset, size_bytes] = piece.range;
     const bool is_sized = object->size_bytes != kUnknownSize;
@@ -188,6 +205,7 @@ class ReadWindow::State {
           if (generation != generation_) throw ReadWithdrawn();
         },
         &table_->traffic());
+    const BlockFilter is_wanted = memory ? wanted_blocks(piece) : nullptr;
     auto state = RangeTable::State::here;
     std::string text;
     lock.unlock();
@@ -195,7 +213,7 @@ class ReadWindow::State {
       if (!is_sized) text = download_unknown(*object, size_bytes);
       if (memory) {
         download_cached(*object, offset,
-                        std::as_writable_bytes(std::span(memory.get(), size_bytes)));
+                        std::as_writable_bytes(std::span(memory.get(), size_bytes)), is_wanted);
       }
     } catch (const ReadWithdrawn&) {
       state = RangeTable::State::absent;
