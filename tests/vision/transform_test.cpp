@@ -103,6 +103,31 @@ TEST(Transform, BuildsNoGiantIntermediateForASliver) {
               says("512 x 1024000", "max_pixels"));
 }
 
+TEST(Transform, RefusesABorderPastTheLimitThatAResizeWouldRead) {
+  EXPECT_THAT(failure_of_steps({Pad{1'000'000}, ResizeTo{8}}, {4, 4}),
+              says("2000004 x 2000004", "max_pixels"));
+}
+
+TEST(Transform, RefusesToShiftAGiantIntermediateBeforeItListsItsRows) {
+  const std::vector<Step> steps{Resize{256}, RandomAffine{.translate = {{0.1, 0.1}}}};
+  detail::ViewPlanner planner;
+  EXPECT_THAT(error_of([&] { planner.plan(steps, {10'000, 1}, 1, Rng()); }), says("256 x 2560000"));
+  EXPECT_EQ(planner.program().tables.size(), 0U);
+}
+
+TEST(Transform, ShrinksASliverBeforeItWidensItWithTheNearestFilter) {
+  const std::vector<Step> steps{ResizeTo{{9, 40}, Interpolation::nearest}};
+  detail::ViewPlanner planner;
+  planner.plan(steps, {700, 3}, 1, Rng());
+  EXPECT_EQ(planner.program().first_pass().resized_width, 3);
+
+  // Widened first, it is no sliver.
+  const TempFolder folder;
+  const Paths files = write_textured_pngs(folder, {{700, 3}});
+  const Transform widened{{ResizeTo{{700, 40}, Interpolation::nearest}, steps[0]}};
+  EXPECT_EQ(load_views(files, {{steps}})[0].bytes, load_views(files, {widened})[0].bytes);
+}
+
 TEST(Transform, EvalResizesAsTorchvisionDoes) {
   const Transform eval = eval_transform(224);
   detail::ViewPlanner planner;

@@ -123,6 +123,8 @@ void ViewPlanner::normalize() {
 }
 
 void ViewPlanner::warp(const Affine& map, Size size, Interpolation filter, Colour fill) {
+  // Before the lists of sources, which are as long as its sides.
+  check_intermediate();
   record(Move::Kind::warp, size, map);
   if (filter != Interpolation::nearest) {
     return add(FilteredWarpOp{size, map, filter == Interpolation::bicubic, to_pixel(fill)}, size);
@@ -218,6 +220,8 @@ void ViewPlanner::resize(Size size, Interpolation filter, bool as_pillow_13) {
   while (size_ != size) {
     if (resized_) close_pass();
     ViewPlan& pass = open_pass();
+    // A black border becomes pixels here.
+    if (size_.width > input_size_.width || size_.height > input_size_.height) check_intermediate();
 
     // Rounded weights are not quite symmetric, so an earlier flip must stay before the resize.
     Orientation turn = Orientation::from_exif(pass.orientation);
@@ -229,12 +233,13 @@ void ViewPlanner::resize(Size size, Interpolation filter, bool as_pillow_13) {
     turn_window_into_crop(pass);
 
     // Pillow shrinks a tall image vertically first, which rounds differently. That takes two
-    // passes.
+    // passes. The nearest filter has no rounding, and does it only so as not to widen a sliver.
     const std::int64_t rows_lost = size_.height - size.height;
     const std::int64_t columns_lost = size_.width - size.width;
-    const bool is_tall = as_pillow_13 ? rows_lost > 2 * columns_lost
-                                      : size_.height > std::int64_t{100} * size_.width;
-    const bool splits = is_tall && rows_lost > 0 && filter != Interpolation::nearest;
+    const bool is_tall = as_pillow_13 && filter != Interpolation::nearest
+                             ? rows_lost > 2 * columns_lost
+                             : size_.height > std::int64_t{100} * size_.width;
+    const bool splits = is_tall && rows_lost > 0;
     size_ = splits ? Size(size.height, size_.width) : size;
     resized_ = true;
     pass.filter = filter;
