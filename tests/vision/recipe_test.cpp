@@ -2,6 +2,7 @@
 // to the CPU for steps in any order, and check what is refused.
 
 #include <cmath>
+#include <cstring>
 
 #include <pinfeed/detail/named_recipes.hpp>
 
@@ -127,6 +128,20 @@ TEST(NewSteps, LeaveTheDrawsOfCropsAndFlipsAsTheyWere) {
       files,
       {{{RandomGrayscale{}, RandomResizedCrop{16}, ColorJitter{0.4}, RandomHorizontalFlip{}}}});
   for (std::size_t i = 0; i < files.size(); ++i) EXPECT_EQ(jittered[i].geometry, plain[i].geometry);
+}
+
+TEST(NewSteps, EraseInTheSameUnitsInsideRandomApplyAndRandomChoice) {
+  const TempFolder folder;
+  const Paths files{folder.path() / "a.png"};
+  write_png(files[0], {16, 16, 3, std::vector<std::uint8_t>(16 * 16 * 3)});
+  const RandomErasing erase{.probability = 1, .value = {0.5F}};
+  for (const Step& step : std::vector<Step>{erase, RandomApply{{erase}, 1},
+                                            RandomChoice{{erase, RandomApply{{erase}, 1}}}}) {
+    const Outcome erased = load_views(files, {{{CenterCrop{16}, step, Normalize{{0}, {2}}}}})[0];
+    std::vector<float> values(erased.bytes.size() / sizeof(float));
+    std::memcpy(values.data(), erased.bytes.data(), erased.bytes.size());
+    EXPECT_EQ(std::ranges::max(values), 0.25F);
+  }
 }
 
 TEST(NoiseTable, HasTheQuantilesOfAStandardNormal) {

@@ -14,9 +14,20 @@ bool is_one_of(const Step& step) {
   return (std::holds_alternative<Kinds>(step) || ...);
 }
 
+bool only_erases(const Step& step) {
+  const auto check_kind = [&](const auto& held) {
+    if constexpr (requires { held.transforms; }) {
+      return std::ranges::all_of(held.transforms, only_erases);
+    } else {
+      return is_one_of<RandomErasing, TimmRandomErasing>(step);
+    }
+  };
+  return std::visit(check_kind, step);
+}
+
 std::size_t count_float_steps(const std::vector<Step>& steps) {
   auto first = std::ranges::find_if(steps, is_one_of<Normalize>);
-  while (first != steps.begin() && is_one_of<RandomErasing, TimmRandomErasing>(first[-1])) --first;
+  while (first != steps.begin() && only_erases(first[-1])) --first;
   return steps.end() - first;
 }
 
