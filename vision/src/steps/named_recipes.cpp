@@ -19,7 +19,7 @@ std::vector<Step> timm_steps(int size) {
 std::vector<Step> dino_steps(int view, int size) {
   const bool is_large = view < 2;
   std::vector<Step> steps{
-      RandomResizedCrop{.size = is_large ? size : std::max(size * 3 / 7, 1),
+      RandomResizedCrop{.size = is_large ? size : std::max(static_cast<int>(size * 3.0 / 7), 1),
                         .scale = is_large ? std::array{0.4, 1.0} : std::array{0.05, 0.4},
                         .interpolation = Interpolation::bicubic},
       RandomHorizontalFlip{}, RandomApply{{ColorJitter{0.4, 0.4, 0.2, 0.1}}, 0.8},
