@@ -49,7 +49,7 @@ struct FolderContents {
 
 /// Of a file, from its first bytes where they tell, and of a pattern. Throws Error if it is
 /// missing.
-Format format_of_file(const std::string& path);
+Format format_of_file(const std::string& file);
 
 /// "NAME=FILE", or a FILE that is named after its stem.
 ArrayField array_argument(const std::string& argument);
