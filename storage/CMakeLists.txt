@@ -5,7 +5,7 @@ pinfeed_library(storage)
 target_include_directories(pinfeed_storage SYSTEM PRIVATE ${Boost_INCLUDE_DIRS})
 target_link_libraries(pinfeed_storage
   PUBLIC pinfeed::base
-  PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json> ZLIB::ZLIB)
+  PRIVATE pinfeed::workers $<BUILD_INTERFACE:nlohmann_json::nlohmann_json> ZLIB::ZLIB)
 
 set(PINFEED_REMOTE AUTO CACHE STRING "Read URLs, with libcurl and pugixml: AUTO, ON or OFF")
 if(PINFEED_REMOTE)

@@ -80,6 +80,10 @@ void LoaderFlags::declare(Flags& flags) {
   flags.toggle(
       "--no-pin-memory", [this] { options.pin_memory = false; }, "Copy from pageable memory");
   flags.number("--prefetch-batches", options.prefetch_batches, "Batches in the ring", 1);
+  flags.size("--prefetch-bytes", options.prefetch_bytes,
+             "Memory within which more small batches go in flight");
+  flags.size("--cache-bytes", options.cache_bytes,
+             "Host memory that keeps image files for later epochs");
   declare_device(flags, options.device);
   flags.choice("--decode", options.decode,
                {{"auto", Decode::automatic}, {"cpu", Decode::cpu}, {"gpu", Decode::gpu}},

@@ -85,6 +85,8 @@ class Loader:
         stream_priority: int = 0,
         device_memory_limit_bytes: int = 0,
         trace_file: str | os.PathLike[str] = "",
+        cache_bytes: int = 0,
+        prefetch_bytes: int = 1536 << 20,
         output: Output = "auto",
     ) -> None:
         _check_arguments(dataset, sampler, output)
@@ -115,6 +117,8 @@ class Loader:
             "stream_priority": stream_priority,
             "device_memory_limit_bytes": device_memory_limit_bytes,
             "trace_file": os.fspath(trace_file),
+            "cache_bytes": cache_bytes,
+            "prefetch_bytes": prefetch_bytes,
         }
         self.dataset = dataset
         self._sampler = sampler

@@ -52,6 +52,8 @@ LoaderOptions to_options(const nb::dict& settings) {
   reader.read("pin_memory", options.pin_memory);
   reader.read("drop_last", options.drop_last);
   reader.read("prefetch_batches", options.prefetch_batches);
+  reader.read("prefetch_bytes", options.prefetch_bytes);
+  reader.read("cache_bytes", options.cache_bytes);
   reader.read("seed", options.seed);
   reader.read("device", options.device);
   reader.read("worker_mode", options.worker_mode, {"process", "thread"});
@@ -98,6 +100,9 @@ nb::dict to_dict(const LoaderStats& stats) {
   figures["network_wait_seconds"] = stats.network_wait_seconds;
   figures["disk_cache_hits"] = stats.disk_cache_hits;
   figures["disk_cache_hit_bytes"] = stats.disk_cache_hit_bytes;
+  figures["direct_bytes"] = stats.direct_bytes;
+  figures["memory_cache_hits"] = stats.memory_cache_hits;
+  figures["memory_cache_bytes"] = stats.memory_cache_bytes;
   figures["workers"] = stats.workers;
   figures["active_workers"] = stats.active_workers;
   figures["ring_bytes"] = stats.ring_bytes;

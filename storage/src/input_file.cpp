@@ -138,7 +138,9 @@ SharedBytes InputFile::map() const {
     const auto owner = std::make_shared<const std::string>(read_whole_remote(*remote_, size));
     return {owner, *owner};
   }
-  void* address = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, descriptor(), 0);
+  void* address = mmap(nullptr, size, PROT_READ, MAP_SHARED, descriptor(), 0);
+  // Only a shared mapping can be pinned without a copy, but some FUSE file systems allow none.
+  if (address == MAP_FAILED) address = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, descriptor(), 0);
   if (address == MAP_FAILED) {
     fail("cannot map {} ({}) into memory: {}.", path_, detail::format_bytes(size),
          errno_text(errno));

@@ -5,4 +5,4 @@ pinfeed_test_suite(vision LIBRARIES pinfeed::vision hwy::hwy JPEG::JPEG PRIVATE_
 if(PINFEED_STB AND STB_INCLUDE_DIR)
   target_compile_definitions(vision_test PRIVATE PINFEED_WITH_STB)
 endif()
-target_sources(vision_test PRIVATE ../kernels/jpeg_files.cpp)
+target_sources(vision_test PRIVATE ../kernels/jpeg_files.cpp ../loader/processes.cpp)

@@ -78,6 +78,11 @@ std::string detail::text_for(const BenchResult& result, Audience audience) {
                             detail::counted(stats.workers, "worker"),
                             stats.ring_is_pinned ? "pinned" : "pageable",
                             detail::format_bytes(stats.ring_bytes)));
+  if (result.options.cache_bytes > 0) {
+    text +=
+        report_line("memory cache", fmt::format("{} hits, {} held", stats.memory_cache_hits,
+                                                detail::format_bytes(stats.memory_cache_bytes)));
+  }
   std::string decoded;
   for (const auto& [name, count] : detail::kDecodeCounts) {
     if (stats.decoded.*count == 0) continue;

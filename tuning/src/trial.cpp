@@ -36,7 +36,8 @@ LoaderStats stats_between(const LoaderStats& start, LoaderStats end, double seco
   for (const auto count :
        {&LoaderStats::batches, &LoaderStats::samples, &LoaderStats::skipped_samples,
         &LoaderStats::offloaded_samples, &LoaderStats::rejected_samples,
-        &LoaderStats::worker_restarts, &LoaderStats::copied_bytes, &LoaderStats::network_requests,
+        &LoaderStats::worker_restarts, &LoaderStats::copied_bytes, &LoaderStats::direct_bytes,
+        &LoaderStats::memory_cache_hits, &LoaderStats::network_requests,
         &LoaderStats::fetched_bytes, &LoaderStats::disk_cache_hits,
         &LoaderStats::disk_cache_hit_bytes}) {
     end.*count -= start.*count;

@@ -21,6 +21,10 @@
 
 namespace pinfeed {
 
+namespace detail {
+class LoaderMemory;
+}
+
 /// What a data set may adapt its schema and stages to.
 struct LoaderInfo {
   Device device{};
@@ -30,6 +34,8 @@ struct LoaderInfo {
   /// field as a batch would hold it. If it returns true, deliver that field as float32: the wrapper
   /// rounds it in the end.
   std::function<bool(const Field& image, bool channels_last)> wants_float32{};
+  /// For pinfeed's own data sets, during prepare(). A wrapper passes it on.
+  detail::LoaderMemory* memory = nullptr;
 };
 
 struct WorkerInfo {

@@ -96,6 +96,12 @@ struct LoaderOptions {
   std::function<void()> on_wait = nullptr;
   /// Where to write a timeline that Perfetto opens, when the loader is destroyed.
   std::string trace_file{};
+  /// Host memory that keeps the image files that have been read, for the later epochs and for the
+  /// node's other ranks. A GPU reads it by itself. Zero is no cache.
+  std::size_t cache_bytes = 0;
+  /// While prefetch_batches is 3 and a GPU waits for small batches, more are put in flight, as long
+  /// as all of them together take no more host and device memory than this.
+  std::size_t prefetch_bytes = std::size_t{1536} << 20;
 };
 
 }  // namespace pinfeed

@@ -12,6 +12,7 @@ namespace pinfeed {
 
 namespace detail {
 class RowWriter;
+class PinnedRegion;
 enum class Offload : std::uint8_t { no, yes, rejected };
 }  // namespace detail
 
@@ -54,6 +55,7 @@ class Sample {
 
  private:
   friend class detail::RowWriter;
+  friend class detail::PinnedRegion;
   Sample(detail::RowWriter& writer, std::size_t row) : writer_(&writer), row_(row) {}
 
   template <class T>

@@ -74,6 +74,12 @@ struct LoaderStats {
   std::size_t disk_cache_hits = 0;
   std::size_t disk_cache_hit_bytes = 0;
 
+  /// The files that the memory cache served, and how much it holds now.
+  std::size_t memory_cache_hits = 0;
+  std::size_t memory_cache_bytes = 0;
+  /// The part of copied_bytes that the GPU read straight from that cache or from a mapped file.
+  std::size_t direct_bytes = 0;
+
   /// In the batches that have been delivered.
   DecodeCounts decoded{};
 

@@ -27,6 +27,7 @@ class BatchBuilder : public StageBatch {
   /// Brings the fields to the device, but for the variable-length ones that a stage consumes.
   void place_fields();
   bool has_scattered_rows() const;
+  std::span<RaggedField> ragged_fields() noexcept { return contents_.ragged; }
   /// Runs the stages and hands over the fields that are left.
   Batch finish();
 

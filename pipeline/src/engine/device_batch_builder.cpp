@@ -34,10 +34,8 @@ DeviceBatchBuilder::~DeviceBatchBuilder() {
 Batch DeviceBatchBuilder::queue() {
   driver_.record(started_.get(), streams_.copy);
   place_fields();
-  if (has_scattered_rows()) {
-    arena_ = allocate_for_copy(lease_->memory().arena_used_bytes()).data;
-    for (const ArenaBlock& part : lease_->memory().arena) copy_in(arena_ + part.offset, part.bytes);
-  }
+  if (has_scattered_rows()) place_scattered_rows();
+  if (!pieces_.empty()) gather_lent_rows();
   driver_.record(copied_.get(), streams_.copy);
   if (streams_.stage != streams_.copy) driver_.wait(streams_.stage, copied_.get());
 
@@ -49,6 +47,36 @@ Batch DeviceBatchBuilder::queue() {
   driver_.record(done_->get(), streams_.stage);
   hand_over_storage(batch);
   return batch;
+}
+
+void DeviceBatchBuilder::place_scattered_rows() {
+  constexpr std::size_t kMask = Ring::kArenaAlignment - 1;
+  // Lent rows come behind the arena, as if they were in it.
+  std::size_t size_bytes = lease_->memory().arena_used_bytes();
+  std::vector<const ArenaBlock*> lent;
+  for (RaggedField& field : ragged_fields()) {
+    for (const std::size_t row : field.lent_rows) {
+      field.rows[row].offset = (size_bytes + kMask) & ~kMask;
+      size_bytes = (field.rows[row].offset + field.rows[row].bytes.size() + kMask) & ~kMask;
+      lent.push_back(&field.rows[row]);
+    }
+  }
+  arena_ = allocate_for_copy(size_bytes).data;
+  for (const ArenaBlock& part : lease_->memory().arena) copy_in(arena_ + part.offset, part.bytes);
+  for (const ArenaBlock* row : lent) {
+    add_pieces(row->bytes, DType::uint8, {device_address(*row), row->bytes.size()}, pieces_);
+  }
+}
+
+void DeviceBatchBuilder::gather_lent_rows() {
+  for (const GatherPiece& piece : pieces_) direct_bytes_ += piece.size_bytes;
+  if (driver_.is_simulated()) {
+    driver_.synchronize(streams_.copy);
+    return gather_on_host(pieces_);
+  }
+  gather_on_gpu(
+      {static_cast<const GatherPiece*>(upload(std::as_bytes(std::span(pieces_)))), pieces_.size()},
+      streams_.copy);
 }
 
 /// Leaves the batch as the only owner of its memory, so that it is the consumer who releases it.
@@ -93,7 +121,8 @@ std::vector<Rejection> DeviceBatchBuilder::wait(Recorder& recorder) {
   recorder.update([&](LoaderStats& stats) {
     stats.copy_seconds += copy_seconds;
     stats.device_stage_seconds += stage_seconds;
-    stats.copied_bytes += copied_bytes_;
+    stats.copied_bytes += copied_bytes_ + direct_bytes_;
+    stats.direct_bytes += direct_bytes_;
     stats.rejected_samples += rejected_rows.size();
   });
   const auto copy_ns = static_cast<std::int64_t>(copy_seconds * 1e9);
@@ -115,7 +144,14 @@ std::vector<std::size_t> DeviceBatchBuilder::scratch_sizes() const {
 
 Memory DeviceBatchBuilder::place(const DenseField& part) {
   Memory memory = allocate_for_copy(part.bytes.size());
-  copy_in(memory.data, part.bytes);
+  const auto is_lent = [](const LentRow& row) { return row.bytes != nullptr; };
+  if (part.lent.empty() || !std::ranges::all_of(part.lent, is_lent))
+    copy_in(memory.data, part.bytes);
+  for (std::size_t row = 0; row < part.lent.size(); ++row) {
+    const auto& [bytes, size_bytes, stored] = part.lent[row];
+    const std::size_t row_bytes = part.bytes.size() / part.lent.size();
+    add_pieces({bytes, size_bytes}, stored, {memory.data + row * row_bytes, row_bytes}, pieces_);
+  }
   return memory;
 }
 

@@ -6,6 +6,7 @@
 
 #include "engine/batch_builder.hpp"
 #include "engine/device_memory.hpp"
+#include "engine/gather.hpp"
 #include "engine/recorder.hpp"
 #include "engine/slot_queue.hpp"
 
@@ -59,6 +60,8 @@ class DeviceBatchBuilder final : public BatchBuilder {
 
   /// The block is promised to the copy stream only, behind what is queued there now.
   Memory allocate_for_copy(std::size_t size_bytes);
+  void place_scattered_rows();
+  void gather_lent_rows();
   void order_stage_after_copies();
   void copy_in(std::byte* to, std::span<const std::byte> from);
   void hand_over_storage(const Batch& batch);
@@ -78,7 +81,9 @@ class DeviceBatchBuilder final : public BatchBuilder {
   std::vector<Memory> uploads_;
   std::byte* arena_ = nullptr;
   std::vector<StageFlags> flags_;
+  std::vector<GatherPiece> pieces_;
   std::size_t copied_bytes_ = 0;
+  std::size_t direct_bytes_ = 0;
 };
 
 }  // namespace pinfeed::detail

@@ -2,6 +2,7 @@
 #include <pthread.h>
 
 #include <algorithm>
+#include <atomic>
 #include <condition_variable>
 #include <deque>
 #include <numeric>
@@ -21,8 +22,10 @@
 namespace pinfeed::detail {
 namespace {
 
-/// Enough for one batch's kernels to fill the gaps that another's leave.
-constexpr std::size_t kMostStageStreams = 3;
+/// Of the time. If the consumer's stream idles for more, the depth rises.
+constexpr double kIdleShareToDeepen = 0.1;
+/// CUDA has 8 queues to a GPU by default, so more streams would only share those.
+constexpr std::size_t kMostStageStreams = 8;
 /// The host may run ahead of its GPU by any number of batches that take no more than this.
 constexpr std::size_t kFreeBacklogBytes = std::size_t{32} << 20;
 /// A wait for the consumer's event could not be interrupted, so the launcher looks this often.
@@ -58,7 +61,8 @@ class DeviceFeed final : public Feed {
         host_memory_(parts_.pinned_for),
         copy_stream_(ledger_->gpu(), options.stream_priority),
         meter_(ledger_->gpu()),
-        depth_(options.depth) {
+        depth_(options.depth),
+        wanted_depth_(options.depth) {
     try {
       finisher_ = start_thread("pinfeed-finish", &DeviceFeed::finish_batches);
       launcher_ = start_thread("pinfeed-launch", &DeviceFeed::launch_batches);
@@ -100,6 +104,7 @@ class DeviceFeed final : public Feed {
       meter_.delivered(consumer);
       decode_counter_.add(pending->decoded, *parts_.recorder);
       ledger_->gpu()->allocator().mark_step();
+      deepen_if_idle();
     }
     return batch;
   }
@@ -112,7 +117,9 @@ class DeviceFeed final : public Feed {
     for (; !pending_.empty(); pending_.pop_back()) pending_.back()->cancelled = true;
   }
 
-  std::size_t capacity() const noexcept override { return ring_.slot_count() + options_.depth; }
+  std::size_t capacity() const noexcept override {
+    return parts_.slots->slots_in_use() + wanted_depth_;
+  }
 
   std::optional<std::size_t> oldest_slot() const override {
     const std::lock_guard lock(mutex_);
@@ -133,6 +140,35 @@ class DeviceFeed final : public Feed {
     bool is_last_chance = false;
     bool awaits_backlog = false;
   };
+
+  /// Small batches spend most of their way waiting for the latency of kernels, which more of them
+  /// in flight hide.
+  void deepen_if_idle() {
+    if (wanted_depth_ >= deepest_ || ++batches_at_depth_ % (2 * wanted_depth_) != 0) return;
+    const std::int64_t now = now_ns();
+    const double seconds = to_seconds(now - std::exchange(looked_ns_, now));
+    const double idle_seconds = meter_.seconds();
+    const bool idles =
+        idle_seconds - std::exchange(idle_seconds_, idle_seconds) > kIdleShareToDeepen * seconds;
+    // The first batches at any depth wait for their memory.
+    if (!idles || batches_at_depth_ == 2 * wanted_depth_) return;
+    const std::lock_guard lock(mutex_);
+    wanted_depth_ = std::min<std::size_t>(2 * wanted_depth_, deepest_);
+    batches_at_depth_ = 0;
+    parts_.slots->use_slots(wanted_depth_);
+  }
+
+  /// From the size of the first batch.
+  std::size_t deepest_for(const DeviceBatchBuilder& first, const SlotMemory& slot) const {
+    std::size_t bytes = slot.fixed.size() + slot.arena_used_bytes();
+    for (const auto& sizes : {first.kept_sizes(), first.scratch_sizes()}) {
+      bytes = std::accumulate(sizes.begin(), sizes.end(), bytes);
+    }
+    if (options_.depth_budget_bytes == 0) return 0;
+    const std::size_t spare_bytes = ledger_->gpu()->driver().memory_info().free_bytes / 8;
+    return std::min({options_.depth_budget_bytes / bytes, options_.depth + spare_bytes / bytes,
+                     ring_.slot_count()});
+  }
 
   std::thread start_thread(const char* name, void (DeviceFeed::*loop)()) {
     return std::thread([this, name, loop] {
@@ -182,6 +218,7 @@ class DeviceFeed final : public Feed {
     if (found == pending_.end()) return NextBatch{};
 
     const auto ahead = static_cast<std::size_t>(found - pending_.begin());
+    depth_.want(wanted_depth_);
     const std::size_t depth = depth_.get();
     const bool backlog_fits = ahead + backlog.batches <= depth ||
                               (backlog.bytes <= kFreeBacklogBytes && !depth_.is_lowered());
@@ -219,7 +256,7 @@ class DeviceFeed final : public Feed {
     SlotContents contents = next.lease->request().collect(next.lease->memory());
     SideStreams streams{copy_stream_.get(), copy_stream_.get()};
     if (!parts_.stages.empty() || !contents.own_stages.empty()) {
-      while (stage_streams_.size() < std::min(options_.depth, kMostStageStreams)) {
+      while (stage_streams_.size() < std::min<std::size_t>(wanted_depth_, kMostStageStreams)) {
         stage_streams_.emplace_back(ledger_->gpu(), options_.stream_priority);
       }
       const std::size_t number = launch_count_ % stage_streams_.size();
@@ -230,6 +267,7 @@ class DeviceFeed final : public Feed {
         next.lease, std::move(contents), parts_.stages, host_memory_, ledger_, streams);
     std::optional<Batch> batch = builder->queue();
     const bool is_first = launch_count_++ == 0;
+    if (is_first) deepest_ = deepest_for(*builder, next.lease->memory());
     const std::vector<std::size_t> spare =
         is_first ? spare_sizes(*builder) : std::vector<std::size_t>();
     {
@@ -277,7 +315,7 @@ class DeviceFeed final : public Feed {
     log(LogLevel::warning,
         fmt::format("memory on {} is short, so the loader keeps {} batches ready there instead of "
                     "{}. Training may wait for data: lower batch_size, or free some memory.",
-                    options_.device.name(), depth_.get(), options_.depth));
+                    options_.device.name(), depth_.get(), wanted_depth_.load()));
   }
 
   /// With the exception that is being handled.
@@ -338,6 +376,12 @@ class DeviceFeed final : public Feed {
   // Only the launcher uses these two.
   std::size_t launch_count_ = 0;
   PrefetchDepth depth_;
+  std::atomic<std::size_t> wanted_depth_;
+  std::atomic<std::size_t> deepest_ = 0;
+  // Only the consumer uses these three.
+  std::size_t batches_at_depth_ = 0;
+  std::int64_t looked_ns_ = 0;
+  double idle_seconds_ = 0;
 
   mutable std::mutex mutex_;
   std::condition_variable launched_;

@@ -43,7 +43,7 @@ Engine::Engine(const LoaderOptions& options, const RingShape& shape, std::shared
   }
   const GpuLocality locality = device_.is_cuda() ? locate_gpu(device_, workers_) : GpuLocality{};
   ring_ = make_ring(shape, locality.numa_node);
-  slots_ = std::make_shared<SlotQueue>(ring_);
+  slots_ = std::make_shared<SlotQueue>(ring_, shape.slots);
   worker_cpus_ = locality.cpus;
   start_workers(std::move(job));
 
@@ -51,9 +51,9 @@ Engine::Engine(const LoaderOptions& options, const RingShape& shape, std::shared
   feed_ = device_.is_cuda()
               ? make_device_feed(std::move(parts),
                                  {device_, options.prefetch_batches, options.stream_priority,
-                                  options.device_memory_limit_bytes})
+                                  options.device_memory_limit_bytes,
+                                  shape.spare_slots > 0 ? options.prefetch_bytes : 0})
               : make_host_feed(std::move(parts));
-  capacity_ = workers_ == 0 ? 0 : feed_->capacity();
 }
 
 Engine::~Engine() = default;
@@ -73,7 +73,7 @@ void Engine::stop_workers() {
 }
 
 std::shared_ptr<Ring> Engine::make_ring(const RingShape& shape, int numa_node) {
-  RingOptions ring{.slots = shape.slots,
+  RingOptions ring{.slots = shape.slots + shape.spare_slots,
                    .fixed_bytes = shape.fixed_bytes,
                    .arena_bytes = shape.uses_arena ? kFirstArenaBytes : kErrorArenaBytes,
                    .grows = shape.uses_arena,

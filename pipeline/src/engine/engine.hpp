@@ -28,6 +28,8 @@ struct RingShape {
   /// What workers get for the sample in hand when they are stopped, unless the consumer has just
   /// given up waiting for them.
   std::chrono::milliseconds stop_grace = kShortStopGrace;
+  /// More slots, which a feed to a GPU takes into use if it must, within prefetch_bytes.
+  std::size_t spare_slots = 0;
 };
 
 /// Makes batches to order: the ring, the workers that fill it and the feed that empties it. It
@@ -42,7 +44,9 @@ class Engine {
   ~Engine();
 
   /// Whether another request would be worked on ahead of time.
-  bool wants_request() const noexcept { return requests_.size() < capacity_; }
+  bool wants_request() const noexcept {
+    return requests_.size() < (workers_ == 0 ? 0 : feed_->capacity());
+  }
   void submit(std::shared_ptr<Request> request);
   /// The requests that have been neither taken nor withdrawn, oldest first.
   const std::deque<std::shared_ptr<Request>>& requests() const noexcept { return requests_; }
@@ -85,7 +89,6 @@ class Engine {
   std::vector<int> worker_cpus_;
   std::unique_ptr<WorkerPool> pool_;
   std::unique_ptr<Feed> feed_;
-  std::size_t capacity_ = 1;
   std::deque<std::shared_ptr<Request>> requests_;
   std::optional<std::int64_t> last_take_ns_;
   bool stall_logged_ = false;

@@ -53,6 +53,8 @@ struct DeviceFeedOptions {
   int stream_priority = 0;
   /// Zero is no limit.
   std::size_t memory_limit_bytes = 0;
+  /// The depth may rise while the batches in flight take no more than this.
+  std::size_t depth_budget_bytes = 0;
 };
 
 std::unique_ptr<Feed> make_device_feed(FeedParts parts, const DeviceFeedOptions& options);

@@ -27,6 +27,11 @@ class PrefetchDepth {
     return true;
   }
 
+  /// Does nothing once memory has been short.
+  void want(std::size_t depth) noexcept {
+    if (lowest_ == wanted_) wanted_ = depth_ = lowest_ = depth;
+  }
+
   void note_launch() noexcept {
     if (!is_lowered() || ++launches_ < patience_) return;
     launches_ = 0;

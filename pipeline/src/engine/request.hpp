@@ -17,6 +17,14 @@
 
 namespace pinfeed::detail {
 
+/// Bytes of a row that a worker has left in a PinnedRegion, for the GPU to fetch.
+struct LentRow {
+  /// Null for a row that is in the slot.
+  const std::byte* bytes = nullptr;
+  std::size_t size_bytes = 0;
+  DType stored = DType::uint8;
+};
+
 /// A dense array in host memory, on its way into a batch.
 struct DenseField {
   std::string name;
@@ -26,6 +34,8 @@ struct DenseField {
   std::span<std::byte> bytes;
   /// Null for memory in the slot.
   std::shared_ptr<Storage> storage = nullptr;
+  /// By row, or empty.
+  std::span<const LentRow> lent{};
 };
 
 /// A variable-length field, still scattered over the slot's arena.
@@ -35,6 +45,8 @@ struct RaggedField {
   std::vector<std::int64_t> lengths;
   /// How many dense parts come before it in the batch.
   std::size_t position = 0;
+  /// The rows that are in a PinnedRegion, and so have no offset in the arena.
+  std::vector<std::size_t> lent_rows{};
 };
 
 /// The time that a worker spent on one run, on the steady clock.

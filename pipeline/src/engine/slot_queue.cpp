@@ -1,7 +1,6 @@
 #include "engine/slot_queue.hpp"
 
 #include <algorithm>
-#include <numeric>
 
 #include <pinfeed/detail/owner_process.hpp>
 #include <pinfeed/error.hpp>
@@ -19,9 +18,16 @@ SlotLease::~SlotLease() {
   if (const auto queue = queue_.lock()) queue->release(*this);
 }
 
-SlotQueue::SlotQueue(std::shared_ptr<Ring> ring)
-    : ring_(std::move(ring)), released_(ring_->slot_count()), requests_(ring_->slot_count()) {
-  std::iota(released_.begin(), released_.end(), 0);
+SlotQueue::SlotQueue(std::shared_ptr<Ring> ring, std::size_t slots)
+    : ring_(std::move(ring)), requests_(ring_->slot_count()) {
+  released_.reserve(ring_->slot_count());
+  use_slots(slots);
+}
+
+void SlotQueue::use_slots(std::size_t count) {
+  const std::lock_guard lock(mutex_);
+  while (slots_in_use_ < std::min(count, ring_->slot_count())) released_.push_back(slots_in_use_++);
+  grant_slots();
 }
 
 std::shared_ptr<SlotLease> SlotQueue::submit(std::shared_ptr<Request> request) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include <pinfeed/detail/loader_memory.hpp>
 #include <pinfeed/detail/text.hpp>
 #include <pinfeed/log.hpp>
 #include <pinfeed/sampler.hpp>
@@ -31,6 +32,19 @@ std::size_t slots_for_rows(const LoaderOptions& options) {
                   (workers + options.batch_size - 1) / options.batch_size + 1);
 }
 
+/// For batches that wait for kernels, unless the user has chosen the depth or may lack the room.
+std::size_t spare_slots_for(const LoaderOptions& options, std::size_t fixed_bytes) {
+  constexpr std::size_t kDeepest = 16;
+  /// Each slot's fixed part is reserved and pinned at once, whether it is used or not.
+  constexpr std::size_t kMostReservedBytes = std::size_t{16} << 20;
+  if (options.prefetch_batches != LoaderOptions().prefetch_batches || options.prefetch_bytes == 0 ||
+      options.shm == Shm::strict || options.num_workers == 0) {
+    return 0;
+  }
+  return std::min(kDeepest - std::min(kDeepest, slots_for_rows(options)),
+                  kMostReservedBytes / fixed_bytes);
+}
+
 class IndexedLoader final : public Loader {
  public:
   IndexedLoader(AnyDataset dataset, const LoaderOptions& given)
@@ -40,8 +54,12 @@ class IndexedLoader final : public Loader {
                options_.uneven, options_.drop_last},
         sampler_(choose_sampler(options_)),
         governor_(options_.num_workers.value_or(0)),
-        steers_(given.num_workers.is_automatic()) {
-    dataset.prepare({device_, options_.decode, options_.batch_size});
+        steers_(given.num_workers.is_automatic()),
+        memory_(options_, device_, given.cache_bytes > 0 ? dataset.fingerprint() : 0) {
+    dataset.prepare({.device = device_,
+                     .decode = options_.decode,
+                     .batch_size = options_.batch_size,
+                     .memory = &memory_});
     if (dataset.size() == 0)
       throw Error("the data set is empty. A loader needs at least 1 sample.");
     const Schema written = dataset.schema();
@@ -55,19 +73,23 @@ class IndexedLoader final : public Loader {
               .seed = options_.seed};
 
     offloads_ = can_offload(stages);
+    if (!stages.empty()) memory_.forget_pinned_files();
     advise_on_order(*sampler_, dataset, shard_.world_size);
     read_ahead_.emplace(dataset, shard_, sampler_->block_layout(),
                         slots_for_rows(options_) + options_.prefetch_batches,
                         [this](const EpochPlan& plan) { return plan_after(plan); });
-    job_ =
-        std::make_shared<IndexedJob>(std::move(dataset), SlotLayout(written, options_.batch_size),
-                                     options_, read_ahead_->table());
+    job_ = std::make_shared<IndexedJob>(
+        std::move(dataset), SlotLayout(written, options_.batch_size, memory_.has_pinned_files()),
+        options_, read_ahead_->table());
     // An order that does not fit the data set shows now, and not at the first batch.
     if (sampler_->is_stateless() && shard_.ends_for_all(size_of_first_order()))
       warn_of_no_batches();
-    const RingShape shape{slots_for_rows(options_), job_->layout().fixed_bytes(),
-                          job_->layout().has_variable_fields()};
+    RingShape shape{slots_for_rows(options_), job_->layout().fixed_bytes(),
+                    job_->layout().has_variable_fields()};
+    if (offloads_ && !read_ahead_->is_remote())
+      shape.spare_slots = spare_slots_for(options_, shape.fixed_bytes);
     engine_ = std::make_unique<Engine>(options_, shape, job_, std::move(stages));
+    memory_.start();
   }
 
   std::int64_t current_epoch() const noexcept override { return place_.epoch; }
@@ -81,6 +103,7 @@ class IndexedLoader final : public Loader {
   LoaderStats stats() const override {
     LoaderStats stats = engine_->stats();
     read_ahead_->add_to(stats);
+    memory_.add_to(stats);
     return stats;
   }
 
@@ -130,6 +153,7 @@ class IndexedLoader final : public Loader {
     if (shard_.ends_for_all(delivered_.remaining())) note_epoch_end();
     if (offloads_) count_offloaded(batch);
     report(*request);
+    memory_.report();
     steer();
     request_ahead();
     return batch;
@@ -275,6 +299,7 @@ class IndexedLoader final : public Loader {
   std::optional<ReadAhead> read_ahead_;
   Governor governor_;
   bool steers_;
+  LoaderMemory memory_;
   bool offloads_ = false;
 
   /// What state() stores.

@@ -22,6 +22,11 @@ LoaderOptions options_for_stream(LoaderOptions options) {
         "a stream has no sample to put in a skipped one's place.\n  Pass over bad samples in its "
         "reader, and leave on_error at raise.");
   }
+  if (options.cache_bytes > 0) {
+    throw Error(
+        "a stream does not say which files it reads, so it has no memory cache.\n  Leave "
+        "cache_bytes at 0.");
+  }
   // A stream's order depends on the number of its parts, so that must not follow the machine.
   options.num_workers = options.num_workers.value_or(1);
   return options;

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include <pinfeed/detail/host_limits.hpp>
+#include <pinfeed/detail/loader_memory.hpp>
 #include <pinfeed/detail/text.hpp>
 #include <pinfeed/remote_error.hpp>
 
@@ -151,8 +152,13 @@ std::span<std::byte> RowWriter::open(std::size_t row, std::size_t column, bool z
   const SlotLayout::Column& where = columns_[column];
   if (!where.field.is_variable()) {
     const auto bytes = fixed_.subspan(where.offset + row * where.unit_bytes, where.unit_bytes);
-    if (std::exchange(touched(row, column), 1) == 0 && zeroed) {
-      std::memset(bytes.data(), 0, bytes.size());
+    const bool is_first = std::exchange(touched(row, column), 1) == 0;
+    if (is_first && zeroed) std::memset(bytes.data(), 0, bytes.size());
+    if (where.lent_offset != 0) {
+      // A wrapper may change what the data set inside it has lent.
+      const LentRow lent = std::exchange(layout_.lent_rows(fixed_, where)[row], {});
+      if (!is_first && lent.bytes != nullptr)
+        copy_widened({lent.bytes, lent.size_bytes}, lent.stored, bytes);
     }
     return bytes;
   }
@@ -190,6 +196,22 @@ std::span<std::byte> RowWriter::resize(std::size_t row, std::size_t column, std:
   const ArenaBlock block = run_.allocate(size_bytes, blocks_per_row * records_.header.rows);
   layout_.refs(fixed_, where)[row] = {block.offset, length};
   return block.bytes;
+}
+
+bool RowWriter::refer(std::size_t row, std::size_t column, std::span<const std::byte> bytes,
+                      DType stored) {
+  const SlotLayout::Column& where = columns_[column];
+  if (where.field.is_variable()) {
+    layout_.refs(fixed_, where)[row] = {0, bytes.size() / where.unit_bytes, bytes.data()};
+  } else {
+    // A wrapper may have given the field another size.
+    const std::size_t elements = where.unit_bytes / size_of(where.field.dtype);
+    const bool fits = where.field.dtype == stored || where.field.dtype == DType::int64;
+    if (where.lent_offset == 0 || !fits || bytes.size() != elements * size_of(stored)) return false;
+    layout_.lent_rows(fixed_, where)[row] = {bytes.data(), bytes.size(), stored};
+  }
+  touched(row, column) = 1;
+  return true;
 }
 
 void RowWriter::begin_phase(Phase phase) noexcept {

@@ -48,6 +48,8 @@ class RowWriter {
   /// `zeroed` applies the first time that a row's field is asked for.
   std::span<std::byte> open(std::size_t row, std::size_t column, bool zeroed);
   std::span<std::byte> resize(std::size_t row, std::size_t column, std::size_t length);
+  /// See PinnedRegion::lend.
+  bool refer(std::size_t row, std::size_t column, std::span<const std::byte> bytes, DType stored);
   void begin_phase(Phase phase) noexcept;
 
  private:

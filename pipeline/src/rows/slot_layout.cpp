@@ -21,7 +21,7 @@ std::span<T> array_at(std::span<std::byte> fixed, std::size_t offset, std::size_
 
 }  // namespace
 
-SlotLayout::SlotLayout(const Schema& schema, std::size_t batch_size)
+SlotLayout::SlotLayout(const Schema& schema, std::size_t batch_size, bool lends_fixed_fields)
     : batch_size_(batch_size),
       runs_(take(Ring::kMaxRuns, sizeof(RunRecord))),
       states_(take(batch_size, sizeof(RowState))),
@@ -33,7 +33,8 @@ SlotLayout::SlotLayout(const Schema& schema, std::size_t batch_size)
   for (const Field& field : schema) {
     const std::size_t unit = unit_bytes(field);
     columns_.push_back(
-        {field, unit, take(batch_size, field.is_variable() ? sizeof(ArenaRef) : unit)});
+        {field, unit, take(batch_size, field.is_variable() ? sizeof(ArenaRef) : unit),
+         lends_fixed_fields && !field.is_variable() ? take(batch_size, sizeof(LentRow)) : 0});
   }
 }
 
@@ -68,6 +69,11 @@ std::span<ArenaRef> SlotLayout::refs(std::span<std::byte> fixed,
   return array_at<ArenaRef>(fixed, column.offset, batch_size_);
 }
 
+std::span<LentRow> SlotLayout::lent_rows(std::span<std::byte> fixed,
+                                         const Column& column) const noexcept {
+  return array_at<LentRow>(fixed, column.lent_offset, column.lent_offset == 0 ? 0 : batch_size_);
+}
+
 SlotContents SlotLayout::contents(const SlotMemory& memory, std::size_t runs,
                                   bool with_valid_field) const {
   const SlotRecords slot = records(memory.fixed);
@@ -78,6 +84,8 @@ SlotContents SlotLayout::contents(const SlotMemory& memory, std::size_t runs,
     if (!field.is_variable()) {
       contents.dense.push_back({field.name, field.dtype, prepend(rows, field.shape),
                                 memory.fixed.subspan(column.offset, rows * column.unit_bytes)});
+      if (column.lent_offset != 0)
+        contents.dense.back().lent = lent_rows(memory.fixed, column).first(rows);
       continue;
     }
     RaggedField& ragged =
@@ -85,7 +93,11 @@ SlotContents SlotLayout::contents(const SlotMemory& memory, std::size_t runs,
     ragged.rows.reserve(rows);
     ragged.lengths.reserve(rows);
     for (const ArenaRef& ref : refs(memory.fixed, column).first(rows)) {
-      ragged.rows.push_back({ref.offset, memory.at(ref.offset, ref.length * column.unit_bytes)});
+      const std::size_t size_bytes = ref.length * column.unit_bytes;
+      if (ref.lent != nullptr) ragged.lent_rows.push_back(ragged.rows.size());
+      ragged.rows.push_back(
+          {ref.offset, ref.lent != nullptr ? std::span(const_cast<std::byte*>(ref.lent), size_bytes)
+                                           : memory.at(ref.offset, size_bytes)});
       ragged.lengths.push_back(static_cast<std::int64_t>(ref.length));
     }
   }

@@ -22,6 +22,8 @@ struct ArenaRef {
   std::uint64_t offset = 0;
   /// In steps of the field's first dimension, or in bytes for a text.
   std::uint64_t length = 0;
+  /// In place of the offset, for a row that is in a PinnedRegion.
+  const std::byte* lent = nullptr;
 };
 
 enum class RowState : std::uint8_t {
@@ -99,9 +101,11 @@ class SlotLayout {
     std::size_t unit_bytes;
     /// Of the rows or, for a variable length, of their ArenaRefs.
     std::size_t offset;
+    /// Of a fixed-size field's LentRows, or zero if it has none.
+    std::size_t lent_offset;
   };
 
-  SlotLayout(const Schema& schema, std::size_t batch_size);
+  SlotLayout(const Schema& schema, std::size_t batch_size, bool lends_fixed_fields = false);
 
   std::size_t batch_size() const noexcept { return batch_size_; }
   std::size_t fixed_bytes() const noexcept { return fixed_bytes_; }
@@ -110,6 +114,7 @@ class SlotLayout {
 
   SlotRecords records(std::span<std::byte> fixed) const noexcept;
   std::span<ArenaRef> refs(std::span<std::byte> fixed, const Column& column) const noexcept;
+  std::span<LentRow> lent_rows(std::span<std::byte> fixed, const Column& column) const noexcept;
 
   /// The header's rows of every field, and of `index`. Takes the times of `runs` runs with it.
   SlotContents contents(const SlotMemory& memory, std::size_t runs, bool with_valid_field) const;

@@ -30,18 +30,6 @@ void swap_byte_order(DType dtype, std::span<std::byte> bytes) {
   if (part_bytes == 8) reverse_each<8>(bytes);
 }
 
-/// `in` may be the last bytes of `out`: no value is overwritten before it is read.
-template <class Integer>
-void widen_each(const std::byte* in, std::span<std::byte> out) {
-  for (std::size_t i = 0; i < out.size() / sizeof(std::int64_t); ++i) {
-    Integer value{};
-    std::memcpy(&value, in + i * sizeof value, sizeof value);
-    // NOLINTNEXTLINE(bugprone-signed-char-misuse): int8 is a number here.
-    const auto wide = static_cast<std::int64_t>(value);
-    std::memcpy(out.data() + i * sizeof wide, &wide, sizeof wide);
-  }
-}
-
 }  // namespace
 
 bool is_integer(DType dtype) noexcept { return dtype >= DType::uint8 && dtype <= DType::int64; }
@@ -107,22 +95,29 @@ void Array::gather_fortran_row(std::size_t row, std::byte* out) const noexcept {
 void Array::widen_rows(std::size_t first, std::span<std::byte> out) const {
   const std::span<std::byte> narrow = out.last(out.size() / sizeof(std::int64_t) * element_bytes_);
   copy_rows(first, narrow);
-  switch (header_.dtype) {
-    case DType::uint8:
-      return widen_each<std::uint8_t>(narrow.data(), out);
-    case DType::int8:
-      return widen_each<std::int8_t>(narrow.data(), out);
-    case DType::uint16:
-      return widen_each<std::uint16_t>(narrow.data(), out);
-    case DType::int16:
-      return widen_each<std::int16_t>(narrow.data(), out);
-    case DType::uint32:
-      return widen_each<std::uint32_t>(narrow.data(), out);
-    case DType::int32:
-      return widen_each<std::int32_t>(narrow.data(), out);
-    default:
-      return;
-  }
+  detail::copy_widened(narrow, header_.dtype, out);
+}
+
+void Array::prepare(const LoaderInfo& loader, std::size_t rows_per_sample) {
+  /// For less, the GPU's read over the bus costs more than a worker's copy.
+  constexpr std::size_t kLeastLentBytes = 1024;
+  pinned_ = nullptr;
+  const bool is_plain = object_ && !is_remote_ && !header_.is_big_endian;
+  const auto start = reinterpret_cast<std::uintptr_t>(data_.bytes.data());
+  if (loader.memory == nullptr || !is_plain || start % element_bytes_ != 0 ||
+      rows_per_sample * row_bytes_ < kLeastLentBytes)
+    return;
+  into_page_ = start % getpagesize();
+  pinned_ = loader.memory->pin_file(
+      std::as_bytes(std::span(data_.bytes.data() - into_page_, into_page_ + data_.bytes.size())));
+}
+
+void Array::write_rows(std::size_t first, std::size_t count, bool as_int64, Sample& out,
+                       std::string_view field) const {
+  if (pinned_ &&
+      pinned_->lend(out, field, into_page_ + first * row_bytes_, count * row_bytes_, dtype()))
+    return;
+  as_int64 ? widen_rows(first, out.bytes(field)) : copy_rows(first, out.bytes(field));
 }
 
 void Array::will_need(std::size_t first, std::size_t count) const noexcept {

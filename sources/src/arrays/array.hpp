@@ -8,6 +8,7 @@
 
 #include <pinfeed/arrays.hpp>
 #include <pinfeed/detail/input_file.hpp>
+#include <pinfeed/detail/loader_memory.hpp>
 
 #include "arrays/array_header.hpp"
 
@@ -33,6 +34,12 @@ class Array {
   void copy_rows(std::size_t first, std::span<std::byte> out) const;
   /// The same for an array of integers, into int64.
   void widen_rows(std::size_t first, std::span<std::byte> out) const;
+
+  /// Offers the file to the loader's GPU, which then reads the rows by itself.
+  void prepare(const LoaderInfo& loader, std::size_t rows_per_sample);
+  /// Makes them a field of `out`, in whichever of those three ways applies.
+  void write_rows(std::size_t first, std::size_t count, bool as_int64, Sample& out,
+                  std::string_view field) const;
 
   /// Starts fetching a row's first bytes into the processor's cache. GCC drops a call that only
   /// prefetches, unless it is inlined first.
@@ -67,6 +74,9 @@ class Array {
   /// The file that rows are read from, if they can be read ahead in it.
   std::shared_ptr<const storage::Object> object_;
   bool is_remote_ = false;
+  std::shared_ptr<const detail::PinnedRegion> pinned_;
+  /// Where the data begins in that.
+  std::size_t into_page_ = 0;
 };
 
 }  // namespace pinfeed::sources

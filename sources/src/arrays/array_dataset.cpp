@@ -31,6 +31,10 @@ class ArrayRows {
 
   std::size_t size() const { return columns_.front().array.rows(); }
 
+  void prepare(const LoaderInfo& loader) {
+    for (Column& column : columns_) column.array.prepare(loader, 1);
+  }
+
   Schema schema() const {
     Schema schema;
     for (const auto& [field, array] : columns_) {
@@ -53,11 +57,7 @@ class ArrayRows {
         array.prefetch(indices[i]);
       for (std::size_t i = 0; i < indices.size(); ++i) {
         if (i + kRowsAhead < indices.size()) array.prefetch(indices[i + kRowsAhead]);
-        if (field.as_int64) {
-          array.widen_rows(indices[i], out[i].bytes(field.name));
-        } else {
-          array.copy_rows(indices[i], out[i].bytes(field.name));
-        }
+        array.write_rows(indices[i], 1, field.as_int64, out[i], field.name);
       }
     }
   }

@@ -69,6 +69,8 @@ class TokenWindows {
 
   std::size_t size() const { return size_; }
 
+  void prepare(const LoaderInfo& loader) { tokens_.prepare(loader, window_); }
+
   Schema schema() const {
     Schema schema{{"tokens", DType::int64, {static_cast<std::int64_t>(window_)}}};
     if (has_targets_) schema.push_back({"targets", DType::int64, schema.front().shape});
@@ -78,8 +80,8 @@ class TokenWindows {
   void get(std::size_t index, Sample& out) const {
     sources::check_index(index, size_);
     out.begin(Phase::read);
-    tokens_.widen_rows(index * stride_, out.bytes("tokens"));
-    if (has_targets_) tokens_.widen_rows(index * stride_ + 1, out.bytes("targets"));
+    tokens_.write_rows(index * stride_, window_, true, out, "tokens");
+    if (has_targets_) tokens_.write_rows(index * stride_ + 1, window_, true, out, "targets");
   }
 
   void will_need(std::size_t index) const { tokens_.will_need(index * stride_, span()); }

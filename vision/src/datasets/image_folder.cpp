@@ -1,29 +1,13 @@
-#include <algorithm>
 #include <utility>
 
 #include <pinfeed/detail/input_file.hpp>
 #include <pinfeed/detail/url.hpp>
 #include <pinfeed/vision/image_folder.hpp>
 
+#include "datasets/image_cache.hpp"
 #include "datasets/named_errors.hpp"
 
 namespace pinfeed::vision {
-namespace {
-
-void load_remote_image(const ImageFolder& images, std::size_t index, Sample& out) {
-  out.begin(Phase::read);
-  try {
-    const std::string file = images.files().read(index, images.pipeline().options().max_file_bytes);
-    const auto read = [&](std::span<std::byte> room) {
-      std::ranges::copy(std::as_bytes(std::span(file)), room.begin());
-    };
-    images.pipeline().load(file.size(), read, out);
-  } catch (const SampleError& error) {
-    detail::throw_with_name(error, images.describe(index));
-  }
-}
-
-}  // namespace
 
 ImageFolder::ImageFolder(const std::filesystem::path& root, ImagePipeline transform)
     : ImageFolder(FileList::scan_classes(root), std::move(transform)) {}
@@ -38,20 +22,36 @@ Schema ImageFolder::schema() const {
 }
 
 void ImageFolder::get(std::size_t index, Sample& out) const {
-  if (is_remote()) {
-    load_remote_image(*this, index, out);
-  } else {
-    pipeline_.load_file(path(index), out);
-  }
+  is_remote() ? get_remote(index, out) : pipeline_.load_file(path(index), out);
   if (files_.has_labels()) out.field<std::int64_t>("label")[0] = files_.label(index);
 }
 
+void ImageFolder::get_remote(std::size_t index, Sample& out) const {
+  const std::size_t most_bytes = pipeline_.options().max_file_bytes;
+  const auto open = [&](const detail::TakeFile& take) {
+    detail::give_bytes(std::as_bytes(std::span<const char>(files_.read(index, most_bytes))), take);
+  };
+  ByteRanges place;
+  files_.locate(index, most_bytes, place);
+  const storage::Object unknown{path(index)};
+  try {
+    pipeline_.load({place.empty() ? unknown : *place[0].object, 0, open}, out);
+  } catch (const SampleError& error) {
+    detail::throw_with_name(error, describe(index));
+  }
+}
+
 void ImageFolder::will_need(std::size_t index) const {
+  if (pipeline_.cache_ && pipeline_.cache_->holds({path(index)}, 0)) return;
   storage::read_ahead(path(index), 0, pipeline_.options().max_file_bytes);
 }
 
 void ImageFolder::locate(std::size_t index, ByteRanges& ranges) const {
+  const std::size_t before = ranges.size();
   files_.locate(index, pipeline_.options().max_file_bytes, ranges);
+  if (pipeline_.cache_ && ranges.size() > before &&
+      pipeline_.cache_->holds(*ranges.back().object, 0))
+    ranges.pop_back();
 }
 
 std::string ImageFolder::describe(std::size_t index) const {

@@ -6,7 +6,9 @@
 
 #include "annotations/annotation_writer.hpp"
 #include "datasets/float32_views.hpp"
+#include "datasets/image_cache.hpp"
 #include "datasets/named_errors.hpp"
+#include "gpu/batch_plan.hpp"
 #include "gpu/image_plan.hpp"
 #include "steps/recipe.hpp"
 
@@ -52,10 +54,30 @@ void hand_over(const detail::Recipe& recipe, detail::RecipeRun& run,
                  out.bytes(recipe.slot_fields.plan, gpu::plan_bytes(run.programs())));
 }
 
+detail::RecipeRun& thread_run() {
+  thread_local detail::RecipeRun run;
+  return run;
+}
+
+void add_annotations(const detail::Recipe& recipe, detail::RecipeRun& run,
+                     const detail::AnnotationWriter* writer, const Annotations& annotations,
+                     Sample& out) {
+  record_geometry(recipe, run, out);
+  if (writer != nullptr) {
+    out.begin(Phase::transform);
+    writer->write(annotations, run, out);
+  } else if (annotations.mask != nullptr || !annotations.objects.empty()) {
+    throw Error(
+        "annotations were given to a pipeline that has no fields for them.\n  Make it with "
+        "with_annotations().");
+  }
+  out.begin(Phase::other);
+}
+
 void fill_sample(const detail::Recipe& recipe, std::span<const std::byte> file, bool on_gpu,
                  const detail::AnnotationWriter* writer, const Annotations& annotations,
                  Sample& out) {
-  thread_local detail::RecipeRun run;
+  detail::RecipeRun& run = thread_run();
   out.begin(Phase::decode);
   run.plan(recipe, detail::FileBytes(file), Rng(out.rng()()));
   if (on_gpu) {
@@ -68,16 +90,26 @@ void fill_sample(const detail::Recipe& recipe, std::span<const std::byte> file, 
                                    out.bytes(recipe.formats[i].field).data());
     }
   }
-  record_geometry(recipe, run, out);
-  if (writer != nullptr) {
-    out.begin(Phase::transform);
-    writer->write(annotations, run, out);
-  } else if (annotations.mask != nullptr || !annotations.objects.empty()) {
-    throw Error(
-        "annotations were given to a pipeline that has no fields for them.\n  Make it with "
-        "with_annotations().");
-  }
-  out.begin(Phase::other);
+  add_annotations(recipe, run, writer, annotations, out);
+}
+
+/// Plans a cached JPEG from its note, and leaves the file for the GPU to fetch. False, with nothing
+/// done, if the GPU cannot make it from there.
+bool lend_cached(const detail::Recipe& recipe, const detail::ImageCache& cache,
+                 const detail::ImageCache::Note& note, Sample& out) {
+  namespace gpu = detail::gpu;
+  if (!note.jpeg) return false;
+  detail::RecipeRun& run = thread_run();
+  Rng rng = out.rng();
+  run.plan(recipe, {}, note.header, Rng(rng()));
+  if (!std::ranges::all_of(run.programs(), gpu::covers) ||
+      !cache.lend(note, out, recipe.slot_fields.file))
+    return false;
+  out.rng() = rng;
+  run.add_weights();
+  gpu::pack_plan({gpu::Route::gpu, *note.jpeg}, run.programs(),
+                 out.bytes(recipe.slot_fields.plan, gpu::plan_bytes(run.programs())));
+  return true;
 }
 
 }  // namespace
@@ -99,6 +131,7 @@ ImagePipeline ImagePipeline::with_annotations(const AnnotationFields& fields) co
 
 void ImagePipeline::prepare(const LoaderInfo& loader) {
   on_gpu_ = loader.device.is_cuda();
+  cache_ = detail::ImageCache::of(loader, options());
   if (loader.wants_float32) recipe_ = detail::with_float32_where_wanted(*recipe_, loader);
 }
 
@@ -137,11 +170,12 @@ void ImagePipeline::load(std::span<const std::byte> file, Sample& out,
 
 void ImagePipeline::load_file(const std::string& path, Sample& out,
                               const Annotations& annotations) const {
-  out.begin(Phase::read);
-  try {
+  const auto open = [&path](const detail::TakeFile& take) {
     const auto file = storage::InputFile::of_sample(path);
-    const auto read = [&file](std::span<std::byte> room) { file.read_at(0, room); };
-    load(file.size_bytes(), read, out, annotations);
+    take(file.size_bytes(), [&file](std::span<std::byte> room) { file.read_at(0, room); });
+  };
+  try {
+    load(detail::StoredImage{{cache_ ? path : ""}, 0, open}, out, annotations);
   } catch (const SampleError& error) {
     detail::throw_with_name(error, path);
   }
@@ -158,6 +192,21 @@ void ImagePipeline::load(std::size_t size_bytes,
                                         : std::span(memory.take(size_bytes), size_bytes);
   read(file);
   fill_sample(*recipe_, file, on_gpu_, annotation_writer_.get(), annotations, out);
+}
+
+void ImagePipeline::load(const detail::StoredImage& image, Sample& out,
+                         const Annotations& annotations) const {
+  if (cache_ && offers_file(*recipe_, on_gpu_, out)) {
+    const detail::ImageCache::Note* note = cache_->recall(image.object, image.offset);
+    if (note != nullptr && lend_cached(*recipe_, *cache_, *note, out)) {
+      return add_annotations(*recipe_, thread_run(), annotation_writer_.get(), annotations, out);
+    }
+  }
+  const auto take = [&](std::size_t size_bytes, const detail::ReadFile& read) {
+    load(size_bytes, read, out, annotations);
+  };
+  out.begin(Phase::read);
+  cache_ ? cache_->fetch(image, std::cref(take)) : image.open(std::cref(take));
 }
 
 const DecodeOptions& ImagePipeline::options() const noexcept { return recipe_->options; }

@@ -10,6 +10,7 @@
 #include <pinfeed/detail/text.hpp>
 #include <pinfeed/vision/image_shards.hpp>
 
+#include "datasets/image_cache.hpp"
 #include "datasets/named_errors.hpp"
 
 namespace pinfeed::vision {
@@ -35,6 +36,12 @@ void require_member(const TarIndex& shards, const std::string& extensions, std::
       "sample is {}).\n  Name the member to read in ShardMembers::{}.",
       shards.size(), role, extensions, found, all.size() > kMostShown ? " and more" : "",
       shards.describe(0), role)));
+}
+
+storage::ByteRange place_of(const TarIndex& shards, const TarMember& member) {
+  ByteRanges ranges;
+  shards.locate(member, ranges);
+  return ranges.front();
 }
 
 std::optional<std::int64_t> parse_label_text(std::string_view text) {
@@ -79,17 +86,37 @@ Schema ImageShards::schema() const {
 
 void ImageShards::get(std::size_t index, Sample& out) const {
   out.begin(Phase::read);
-  if (has_labels()) out.field<std::int64_t>("label")[0] = label(index);
+  const auto& cache = pipeline_.cache_;
+  if (has_labels()) {
+    const auto read = [&] { return label(index); };
+    const storage::ByteRange place =
+        cache ? place_of(shards_, shards_.at(index, members_.label)) : storage::ByteRange();
+    out.field<std::int64_t>("label")[0] =
+        cache ? cache->number(*place.object, place.offset, read) : read();
+  }
   const TarMember image = shards_.at(index, members_.image);
-  const auto read = [&](std::span<std::byte> room) { shards_.read(image, room); };
+  const auto open = [&](const detail::TakeFile& take) {
+    take(image.size_bytes, [&](std::span<std::byte> room) { shards_.read(image, room); });
+  };
+  const storage::ByteRange place = cache ? place_of(shards_, image) : storage::ByteRange();
   try {
-    pipeline_.load(image.size_bytes, read, out);
+    const storage::Object none;
+    pipeline_.load({cache ? *place.object : none, place.offset, open}, out);
   } catch (const SampleError& error) {
     detail::throw_with_name(error, describe(index));
   }
 }
 
+bool ImageShards::is_cached(std::size_t index) const {
+  const auto image = pipeline_.cache_ ? shards_.find(index, members_.image) : std::nullopt;
+  if (!image) return false;
+  // Only an image that this loader has loaded itself has its label with it.
+  const storage::ByteRange place = place_of(shards_, *image);
+  return pipeline_.cache_->recall(*place.object, place.offset) != nullptr;
+}
+
 void ImageShards::will_need(std::size_t index) const {
+  if (is_cached(index)) return;
   for (const std::string* extensions : {&members_.image, &members_.label}) {
     if (extensions->empty()) continue;
     if (const auto member = shards_.find(index, *extensions)) shards_.will_need(*member);
@@ -97,6 +124,7 @@ void ImageShards::will_need(std::size_t index) const {
 }
 
 void ImageShards::locate(std::size_t index, ByteRanges& ranges) const {
+  if (is_cached(index)) return;
   for (const std::string* extensions : {&members_.image, &members_.label}) {
     const auto member = extensions->empty() ? std::nullopt : shards_.find(index, *extensions);
     if (member && member->size_bytes <= pipeline_.options().max_file_bytes)

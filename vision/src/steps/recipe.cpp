@@ -31,10 +31,10 @@ Recipe::Recipe(std::vector<Transform> transforms, const DecodeOptions& decode_op
   }
 }
 
-void RecipeRun::plan(const Recipe& recipe, FileBytes file, Rng rng) {
+void RecipeRun::plan(const Recipe& recipe, FileBytes file, const ImageHeader& header, Rng rng) {
   recipe_ = &recipe;
   file_ = file;
-  header_ = read_image_header(file, recipe.options);
+  header_ = header;
   planners_.resize(std::max(planners_.size(), recipe.views.size()));
   programs_.clear();
   for (std::size_t view = 0; view < recipe.views.size(); ++view) {

@@ -40,7 +40,11 @@ struct Recipe {
 class RecipeRun {
  public:
   /// Reads the header and makes each view's draws. `file` must stay valid.
-  void plan(const Recipe& recipe, FileBytes file, Rng rng);
+  void plan(const Recipe& recipe, FileBytes file, Rng rng) {
+    plan(recipe, file, read_image_header(file, recipe.options), rng);
+  }
+  /// With a header that is known. Only decode() needs the file then.
+  void plan(const Recipe& recipe, FileBytes file, const ImageHeader& header, Rng rng);
 
   /// One for each view. Where a user's function comes in between, only what is left after render().
   std::span<const Program> programs() const noexcept { return programs_; }

@@ -38,6 +38,8 @@ class ImageFolder {
   std::uint64_t fingerprint() const noexcept { return files_.fingerprint(); }
 
  private:
+  void get_remote(std::size_t index, Sample& out) const;
+
   FileList files_;
   ImagePipeline pipeline_;
 };

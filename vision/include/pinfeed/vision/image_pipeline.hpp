@@ -17,6 +17,8 @@ namespace pinfeed::vision {
 namespace detail {
 struct Recipe;
 class AnnotationWriter;
+class ImageCache;
+struct StoredImage;
 }  // namespace detail
 
 /// From an encoded image to the fields of a sample, on the CPU or on the loader's GPU. A data set
@@ -49,8 +51,16 @@ class ImagePipeline {
   const DecodeOptions& options() const noexcept;
 
  private:
+  friend class ImageFolder;
+  friend class ImageShards;
+
+  /// Through the loader's memory cache, if it has one.
+  void load(const detail::StoredImage& image, Sample& out,
+            const Annotations& annotations = {}) const;
+
   std::shared_ptr<const detail::Recipe> recipe_;
   std::shared_ptr<const detail::AnnotationWriter> annotation_writer_;
+  std::shared_ptr<const detail::ImageCache> cache_;
   bool on_gpu_ = false;
 };
 

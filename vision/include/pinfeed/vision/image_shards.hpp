@@ -44,6 +44,8 @@ class ImageShards {
   std::uint64_t fingerprint() const noexcept { return shards_.fingerprint(); }
 
  private:
+  bool is_cached(std::size_t index) const;
+
   TarIndex shards_;
   ImagePipeline pipeline_;
   ShardMembers members_;
