@@ -46,6 +46,25 @@ def write_mosaics(photos: list[Path], folder: Path) -> None:
         mosaic.save(folder / "mosaic" / f"{number}.jpg", quality=90, subsampling="4:2:0")
 
 
+def write_mask(photo: Path, path: str) -> None:
+    """A palette PNG with regions like a real mask's: the photo, much simplified."""
+    from PIL import Image
+
+    with Image.open(photo) as image:
+        coarse = image.convert("RGB").reduce(min(24, *image.size))
+        coarse.resize(image.size, Image.Resampling.BICUBIC).quantize(6).save(path, "PNG")
+
+
+def write_every_tenth_progressive(photo: Path, path: str) -> None:
+    from PIL import Image
+
+    if int(Path(path).stem) % 10 != 0:
+        os.link(photo, path)
+        return
+    with Image.open(photo) as image:
+        image.save(path, "JPEG", quality="keep", progressive=True)
+
+
 def write_rows(path: Path, count: int, row_bytes: int) -> None:
     import numpy as np
 
@@ -58,7 +77,19 @@ def make(names: set[str], source: Path, scratch: Path, batch_size: int) -> None:
         raise ValueError(f"{source} has no CLASS/FILE.jpg. Give a folder with one folder a class.")
     repeat(originals, scratch / "originals", len(originals), shutil.copyfile)
     photos = photos_in(scratch / "originals")
-    if "photos" in names:
+    if "masks" in names:
+        masks = {photo: str(photo.with_suffix(".png")) for photo in photos}
+        for photo, mask in masks.items():
+            write_mask(photo, mask)
+
+        def link_mask(photo: Path, path: str) -> None:
+            os.link(masks[photo], Path(path).with_suffix(".png"))
+
+        repeat(photos, scratch / "masks", EPOCH_FILES, link_mask)
+    if "progressive" in names:
+        repeat(photos, scratch / "mixed", len(photos), write_every_tenth_progressive)
+        repeat(photos_in(scratch / "mixed"), scratch / "progressive", EPOCH_FILES, os.link)
+    if names & {"photos", "masks", "progressive"}:
         repeat(photos, scratch / "photos", EPOCH_FILES, os.link)
     if "cold" in names:
         # Links would share their pages, so that only the first of them came from the disk.

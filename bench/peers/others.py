@@ -32,7 +32,7 @@ NVJPEG_HYBRID = "gpu_hybrid/threads:(4|8)/"
 _best_nvjpeg: dict[str, str] = {}
 #: Of a batch, for the hardware engines. DALI's default is 0.65.
 DALI_HARDWARE_SHARES = (0.65, 0.8, 1.0)
-_best_dali: list[tuple[int, float]] = []
+_best_dali: dict[bool, list[tuple[int, float]]] = {}
 
 
 def nvjpeg(setting: Setting, candidates: str) -> Figures:
@@ -166,24 +166,26 @@ def mlx_data(setting: Setting) -> Figures:
     return timing.time_uint8_waves(setting, batches, threads)
 
 
-def dali(setting: Setting) -> Figures:
+def dali(setting: Setting, augments: bool = False) -> Figures:
     """The best of several settings, which later rounds then run alone."""
     cores = len(setting.cpus)
-    candidates = _best_dali or list(
+    candidates = _best_dali.get(augments) or list(
         itertools.product((max(cores // 2, 1), cores), DALI_HARDWARE_SHARES)
     )
-    results = {candidate: dali_with(setting, *candidate) for candidate in candidates}
-    _best_dali[:] = [max(results, key=lambda candidate: results[candidate]["rate"])]
+    results = {candidate: dali_with(setting, *candidate, augments) for candidate in candidates}
+    best = max(results, key=lambda candidate: results[candidate]["rate"])
+    _best_dali[augments] = [best]
     details = {
         f"{threads} threads, {share}": figures["rate"]
         for (threads, share), figures in results.items()
     }
-    return results[_best_dali[0]] | {"details": details}
+    return results[best] | {"details": details}
 
 
-def dali_with(setting: Setting, threads: int, hardware_share: float) -> Figures:
+def dali_with(setting: Setting, threads: int, hardware_share: float, augments: bool) -> Figures:
     """The pipeline of DALI's ResNet-50 example, in float16 since it has no bfloat16."""
     from nvidia.dali import fn, pipeline_def, types
+    from nvidia.dali.auto_aug.rand_augment import rand_augment
 
     paths, labels = zip(*pytorch.image_folder(setting.scratch / "photos").samples, strict=True)
 
@@ -191,6 +193,7 @@ def dali_with(setting: Setting, threads: int, hardware_share: float) -> Figures:
         batch_size=setting.batch_size,
         num_threads=threads,
         prefetch_queue_depth=3,
+        enable_conditionals=augments,
         device_id=0 if setting.has_gpu else None,
     )
     def training() -> tuple[Any, Any]:
@@ -206,6 +209,8 @@ def dali_with(setting: Setting, threads: int, hardware_share: float) -> Figures:
             preallocate_height_hint=2000,
         )
         image = fn.resize(image, size=[IMAGE_SIZE] * 2, interp_type=types.INTERP_LINEAR)
+        if augments:
+            image = rand_augment(image, n=2, m=9, shape=[IMAGE_SIZE] * 2)
         return fn.crop_mirror_normalize(
             image,
             dtype=types.FLOAT16,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import dataclasses
 import json
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -11,6 +12,7 @@ import files
 import timing
 import torch
 from setting import (
+    CACHE_BYTES,
     IMAGE_SIZE,
     LARGE_ROW_BATCH,
     LARGE_ROW_BYTES,
@@ -24,10 +26,6 @@ from setting import (
 
 def image_flags(setting: Setting) -> list[Any]:
     return [
-        "--transform",
-        "train",
-        "--image-size",
-        IMAGE_SIZE,
         "--shuffle",
         "--device",
         setting.device,
@@ -60,8 +58,21 @@ def bench(setting: Setting, data: str, *flags: Any) -> Figures:
     }
 
 
-def photos(setting: Setting, *flags: Any, data: str = "photos") -> Figures:
-    return bench(setting, data, *image_flags(setting), "--batch-size", setting.batch_size, *flags)
+def photos(setting: Setting, *flags: Any, data: str = "photos", batch_size: int = 0) -> Figures:
+    rows = batch_size or setting.batch_size
+    return bench(setting, data, *image_flags(setting), "--batch-size", rows, *flags)
+
+
+def segmentation(setting: Setting) -> Figures:
+    return photos(setting, "--transform", "segmentation", "--masks", setting.scratch / "masks")
+
+
+def cached_photos(setting: Setting, first_epoch_seconds: float, data: str = "photos") -> Figures:
+    flags = ("--cache-bytes", CACHE_BYTES, "--warm-up", first_epoch_seconds)
+    figures = photos(setting, *flags, data=data)
+    if figures["details"]["memory_cache_hits"] < 0.95 * figures["details"]["samples"]:
+        raise RuntimeError("the warm-up ended before the cache was full")
+    return figures
 
 
 def cold_photos(setting: Setting) -> Figures:
@@ -121,8 +132,24 @@ def tune(setting: Setting) -> Figures:
     }
 
 
+def timm_steps() -> list[Any]:
+    from pinfeed import vision
+
+    return [
+        vision.RandomResizedCrop(IMAGE_SIZE, interpolation="bicubic"),
+        vision.RandomHorizontalFlip(),
+        vision.TimmRandAugment("rand-m9-mstd0.5-inc1", "bicubic", (124, 116, 104)),
+        vision.Normalize(),
+        vision.TimmRandomErasing(0.25, mode="pixel"),
+    ]
+
+
 def native_loader(
-    setting: Setting, workers: int | None, data: str = "photos", remembers: bool = False
+    setting: Setting,
+    workers: int | None,
+    data: str = "photos",
+    remembers: bool = False,
+    as_timm: bool = False,
 ) -> Callable[[], Iterator[Any]]:
     """Scans the folder, and returns a function that makes a loader and yields its tensors."""
     import pinfeed
@@ -130,9 +157,15 @@ def native_loader(
     transform = pinfeed.vision.train_transform(
         IMAGE_SIZE, dtype="bfloat16" if setting.has_gpu else "float32", layout="nhwc"
     )
-    dataset = pinfeed.vision.ImageFolder(
+    if as_timm:
+        transform = dataclasses.replace(transform, steps=timm_steps())
+    dataset: Any = pinfeed.vision.ImageFolder(
         setting.scratch / data, transform, sync_points_bytes=SYNC_POINTS_BYTES * remembers
     )
+    if as_timm:
+        dataset = pinfeed.vision.with_mixing(
+            dataset, 0.8, 1.0, classes=1000, label_smoothing=0.1, pairing="timm"
+        )
 
     def batches() -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
         loader = pinfeed.Loader(
@@ -159,6 +192,7 @@ def photos_in_python(
     model: str | None = None,
     seconds: float = 1.3,
     remembers: bool = False,
+    as_timm: bool = False,
 ) -> Figures:
     if remembers:
         setting.require_gpu()
@@ -166,7 +200,7 @@ def photos_in_python(
     # The warm-up uses up the 6 batches that are made ahead while the first step runs.
     return timing.time_batches(
         setting,
-        native_loader(setting, workers, remembers=remembers),
+        native_loader(setting, workers, remembers=remembers, as_timm=as_timm),
         setting.batch_size,
         warm_up=8,
         least=24,

@@ -61,11 +61,14 @@ OTHERS = [
 ]
 ON_THE_CPU = "`decode = cpu`, a worker on each core"
 SMALL_ROWS = "rows of 64 bytes in batches of 4,096, rows/s"
+TRAIN = Figure("pinfeed's `train`", OURS.trials)
+RANDAUGMENT = ("`randaugment`, images/s", pinfeed("pinfeed-randaugment"))
+CACHED = pinfeed("pinfeed-cached")
 FIRST = "first_batch_seconds"
 
 ROWS = {
     "photos": Row(
-        "photos", [Line(HEADLINE, OURS, HARDWARE, 6), Line(HEADLINE, OURS, BEST_PYTORCH, 40)]
+        "photos", [Line(HEADLINE, OURS, HARDWARE, 10), Line(HEADLINE, OURS, BEST_PYTORCH, 40)]
     ),
     "peers": Row("photos", [Line(HEADLINE, OURS, peer) for peer in OTHERS]),
     "python": Row(
@@ -111,6 +114,56 @@ ROWS = {
         + fed("resnet50", "with 2 workers: ResNet-50", "-2", 0.95),
     ),
     "resnet18": Row("photos", fed("resnet18", "ResNet-18", "", 0.92)),
+    "pillow-13": Row(
+        "photos", [Line("with `--pillow 13`", pinfeed("pinfeed-pillow-13"), TRAIN, 0.95)]
+    ),
+    "small-batches": Row("photos", [Line("in batches of 32", pinfeed("pinfeed-32"), TRAIN, 0.55)]),
+    "recipes": Row(
+        "masks",
+        [
+            Line(*RANDAUGMENT, TRAIN, 0.6),
+            Line(*RANDAUGMENT, pytorch("pytorch-randaugment"), 50),
+            Line(*RANDAUGMENT, Figure("DALI's RandAugment", ("dali-randaugment",))),
+            Line("`timm`, images/s", pinfeed("pinfeed-timm"), TRAIN, 0.5),
+            Line(
+                "`dino`, images/s of ten views each",
+                pinfeed("pinfeed-dino"),
+                pytorch("pytorch-dino"),
+                60,
+            ),
+            Line(
+                "`segmentation`, samples/s",
+                pinfeed("pinfeed-segmentation"),
+                pytorch("pytorch-segmentation"),
+                10,
+            ),
+            Line(
+                "`randaugment` with `decode = cpu`",
+                pinfeed("pinfeed-randaugment-cpu"),
+                pytorch("pytorch-randaugment"),
+                3,
+            ),
+            Line(
+                "ResNet-50 with `timm` and mixing, 2 workers",
+                pinfeed("resnet50-pinfeed-timm"),
+                Figure("the step alone", ("resnet50-alone",)),
+                0.97,
+            ),
+        ],
+    ),
+    "cached": Row(
+        "progressive",
+        [
+            Line("from the memory cache, images/s", CACHED, HARDWARE, 13),
+            Line("the same, confined to 2 cores", pinfeed("pinfeed-cached-2-cores"), HARDWARE, 7),
+            Line(
+                "from the memory cache, a tenth progressive",
+                pinfeed("pinfeed-cached-progressive"),
+                Figure("with none", CACHED.trials),
+                0.8,
+            ),
+        ],
+    ),
     "remembered": Row(
         "photos",
         [
@@ -133,7 +186,7 @@ ROWS = {
                 "`.npy` rows of 1 MiB to the GPU, GB/s",
                 pinfeed("pinfeed-large-rows", "gigabytes_per_second"),
                 Figure("a pinned copy", ("pinned-copy",), "gigabytes_per_second"),
-                0.8,
+                0.9,
             )
         ],
     ),

@@ -101,7 +101,7 @@ class Runner:
             import torch
 
             made.result()
-        if "photos" in data:
+        if data & {"photos", "masks"}:
             pytorch.image_folder(self.setting.scratch / "photos")
         files.flush(self.setting.scratch)
         photos = files.photos_in(self.setting.scratch / "originals")

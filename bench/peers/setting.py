@@ -23,6 +23,8 @@ MEMORY_WORKERS = 16
 #: Timed of a loader whose workers each make a whole batch, after one wave of warm-up.
 WAVES = 5
 SYNC_POINTS_BYTES = 128 << 20
+#: Holds the whole epoch of the sample photos.
+CACHE_BYTES = 8 << 30
 
 
 class Unavailable(Exception):

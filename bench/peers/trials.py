@@ -12,6 +12,7 @@ import memory
 import others
 import ours
 import pytorch
+import pytorch_recipes
 import timing
 import torch
 from setting import MEMORY_WORKERS, SYNC_POINTS_BYTES, Figures, Setting
@@ -36,6 +37,7 @@ def training_trials(model: str, cores: int) -> dict[str, Trial]:
         f"{model}-alone": trial(timing.step_alone),
         f"{model}-pinfeed": trial(ours.photos_in_python),
         f"{model}-pinfeed-2": trial(ours.photos_in_python, workers=2),
+        f"{model}-pinfeed-timm": trial(ours.photos_in_python, workers=2, as_timm=True),
         f"{model}-pinfeed-remembered": trial(ours.photos_in_python, remembers=True),
         f"{model}-pytorch": trial(pytorch.photos, 1, workers=cores),
         f"{model}-pytorch-2": trial(pytorch.photos, 1, workers=2),
@@ -72,7 +74,28 @@ def all_trials(cores: int) -> dict[str, Trial]:
             command("--decode", "cpu", "--num-workers", 2), on_two_cores=True
         ),
         "pytorch-2-cores": Trial(partial(pytorch.photos, workers=2), on_two_cores=True),
+        "pinfeed-cached-2-cores": Trial(
+            partial(ours.cached_photos, first_epoch_seconds=20), 2, on_two_cores=True
+        ),
         "pinfeed": Trial(command()),
+        "pinfeed-pillow-13": Trial(command("--pillow", 13)),
+        "pinfeed-32": Trial(partial(ours.photos, batch_size=32)),
+        **{
+            f"pinfeed-{recipe}": Trial(command("--transform", recipe))
+            for recipe in ("randaugment", "timm", "dino")
+        },
+        "pinfeed-segmentation": Trial(ours.segmentation),
+        "pinfeed-randaugment-cpu": Trial(
+            command("--transform", "randaugment", "--decode", "cpu", "--num-workers", cores)
+        ),
+        **{
+            f"pytorch-{recipe}": Trial(partial(pytorch_recipes.photos, recipe=recipe), 2)
+            for recipe in pytorch_recipes.ROWS
+        },
+        "pinfeed-cached": Trial(partial(ours.cached_photos, first_epoch_seconds=4)),
+        "pinfeed-cached-progressive": Trial(
+            partial(ours.cached_photos, first_epoch_seconds=8, data="progressive")
+        ),
         "pinfeed-later": Trial(partial(ours.later_epochs, sync_points_bytes=0)),
         "pinfeed-remembered": Trial(
             partial(ours.later_epochs, sync_points_bytes=SYNC_POINTS_BYTES)
@@ -98,7 +121,9 @@ def all_trials(cores: int) -> dict[str, Trial]:
         **memory_trials(),
         "tune": Trial(ours.tune, 1, limit_seconds=120),
         "pinfeed-large-photos": Trial(
-            command("--batch-size", 32, "--warm-up", 0.5, data="large-photos")
+            lambda setting: ours.photos(
+                setting, "--warm-up", 0.5, data="large-photos", batch_size=32
+            )
         ),
         "pytorch-large-photos": Trial(pytorch.large_photos, 1),
         "pinfeed-cold": Trial(ours.cold_photos),
@@ -106,6 +131,7 @@ def all_trials(cores: int) -> dict[str, Trial]:
         "torchvision-cuda": Trial(others.torchvision_decode),
         "nvjpeg-hybrid": Trial(partial(others.nvjpeg, candidates=others.NVJPEG_HYBRID)),
         "dali": Trial(others.dali),
+        "dali-randaugment": Trial(partial(others.dali, augments=True)),
         "spdl": Trial(others.spdl, 2),
         "mlx-data": Trial(others.mlx_data, 2),
     }
