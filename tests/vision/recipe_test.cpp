@@ -133,7 +133,7 @@ TEST(NewSteps, LeaveTheDrawsOfCropsAndFlipsAsTheyWere) {
 TEST(NewSteps, EraseInTheSameUnitsInsideRandomApplyAndRandomChoice) {
   const TempFolder folder;
   const Paths files{folder.path() / "a.png"};
-  write_png(files[0], {16, 16, 3, std::vector<std::uint8_t>(16 * 16 * 3)});
+  write_png(files[0], {16, 16, 3, std::vector<std::uint8_t>(std::size_t{16} * 16 * 3)});
   const RandomErasing erase{.probability = 1, .value = {0.5F}};
   for (const Step& step : std::vector<Step>{erase, RandomApply{{erase}, 1},
                                             RandomChoice{{erase, RandomApply{{erase}, 1}}}}) {

@@ -22,8 +22,9 @@ inline std::array<double, 2> bounds_of(Spread spread) { return {spread.least, sp
 inline std::size_t choose_by_weight(Rng& rng, std::span<const double> weights) {
   double left = rng.uniform(0, std::accumulate(weights.begin(), weights.end(), 0.0));
   std::size_t chosen = 0;
-  for (std::size_t i = 0; i < weights.size() && left >= 0; left -= weights[i++]) {
+  for (std::size_t i = 0; i < weights.size() && left >= 0; ++i) {
     if (weights[i] > 0) chosen = i;
+    left -= weights[i];
   }
   return chosen;
 }
