@@ -103,6 +103,15 @@ def test_ranks_together_stay_within_the_limit(pinfeed, nginx, data, index):
     assert pinfeed.cached_bytes() <= limit // 2
 
 
+def test_eviction_leaves_the_users_own_files_in_the_cache_folder(pinfeed, data):
+    own = ["shards/train-000.tar", "shards/val/0.tar", "shards/2024010120240102", "objects/cat-1"]
+    for name in own:
+        (pinfeed.cache / name).parent.mkdir(parents=True, exist_ok=True)
+        (pinfeed.cache / name).write_text(name)
+    pinfeed("check", data / PACKED, PINFEED_CACHE_BYTES=1)
+    assert [(pinfeed.cache / name).read_text() for name in own] == own
+
+
 def test_room_that_a_user_frees_is_used_again(pinfeed, index, data):
     limit = size_of(data / "shards") * 11 // 10
     pinfeed.dump(index, PINFEED_CACHE_BYTES=limit)

@@ -59,11 +59,24 @@ void for_each_file(const fs::path& folder, const Visit& visit) {
   }
 }
 
+/// The folder may also hold the user's own "shards" or "objects", which must never be evicted. Our
+/// names are a hash of 16 digits, and `separator` after it.
+bool is_our_name(const fs::path& path, char separator) {
+  constexpr std::size_t kDigits = 16;
+  const std::string name = path.filename().native() + '/';
+  return name.find_first_not_of("0123456789abcdef") == kDigits && name[kDigits] == separator &&
+         name.find_first_not_of("0123456789/", kDigits + 1) == std::string::npos;
+}
+
 std::vector<CacheEntry> cache_entries(const fs::path& root) {
   std::vector<CacheEntry> entries;
-  for_each_file(root / "objects", [&](CacheEntry file) { entries.push_back(std::move(file)); });
+  for_each_file(root / "objects", [&](CacheEntry file) {
+    if (is_our_name(file.path, '-')) entries.push_back(std::move(file));
+  });
   const FileDescriptor readers(open((root / "readers").c_str(), O_RDWR | O_CLOEXEC));
   for_each_file(root / "shards", [&](CacheEntry folder) {
+    std::error_code error;
+    if (!is_our_name(folder.path, '/') || !fs::is_directory(folder.path, error)) return;
     for_each_file(folder.path,
                   [&](const CacheEntry& file) { folder.size_bytes += file.size_bytes; });
     struct flock lock = reader_lock(folder.path.filename(), F_WRLCK);
