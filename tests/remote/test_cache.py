@@ -2,6 +2,7 @@ import fcntl
 import os
 import shutil
 import signal
+from email.utils import parsedate
 
 import faulty_proxy as faults
 import pytest
@@ -62,6 +63,25 @@ def test_files_of_a_list_come_from_the_cache_until_they_change(pinfeed, nginx, d
     before = pinfeed.dump(*source)
     nginx.take_traffic()
     assert pinfeed.dump(*source) == before and sum(nginx.take_traffic()) == 0
+    shutil.copyfile(photos / "a b/sub/x.jpg", photos / "a-b/é.jpg")
+    os.utime(photos / "a-b/é.jpg", (1, 1))
+    assert pinfeed.dump(*source) == pinfeed.dump(photos / "list.csv") != before
+
+
+def test_a_file_that_is_replaced_by_an_older_one_is_fetched_again(pinfeed, proxy, data):
+    def without_etag(exchange):
+        """As Python's http.server and Apache do, it answers 304 for any later date."""
+        code, headers, body = exchange.upstream(without="If-Modified-Since")
+        since = exchange.headers["If-Modified-Since"]
+        if since and parsedate(since) >= parsedate(headers["Last-Modified"]):
+            return exchange.answer(304, {}, b"")
+        exchange.answer(code, headers | {"ETag": None}, body)
+
+    proxy.fault = lambda exchange: without_etag
+    photos = shutil.copytree(data / "photos", data / "restored")
+    source = [photos / "list.csv", "--root", f"{proxy.url}/restored"]
+    before = pinfeed.dump(*source)
+    assert pinfeed.epoch(*source)["disk_cache_hits"] == 5
     shutil.copyfile(photos / "a b/sub/x.jpg", photos / "a-b/é.jpg")
     os.utime(photos / "a-b/é.jpg", (1, 1))
     assert pinfeed.dump(*source) == pinfeed.dump(photos / "list.csv") != before

@@ -33,6 +33,11 @@ void count_cache_hit(std::uint64_t bytes) {
   current_traffic().cache_hit_bytes += bytes;
 }
 
+/// Not HEAD, which a URL that is signed for GET would refuse.
+Reply first_byte_of(const std::string& url) {
+  return fetch({.url = url, .size_bytes = 1}, [](const auto&... /*byte*/) {});
+}
+
 }  // namespace
 
 void check_file_size(std::uint64_t size_bytes, std::uint64_t max_bytes) {
@@ -41,9 +46,8 @@ void check_file_size(std::uint64_t size_bytes, std::uint64_t max_bytes) {
                     detail::format_bytes(size_bytes), detail::format_bytes(max_bytes));
 }
 
-// It asks for one byte and not for HEAD, which a URL that is signed for GET would refuse.
 std::optional<Object> find_remote(const std::string& url) {
-  const Reply reply = fetch({.url = url, .size_bytes = 1}, [](const auto&... /*byte*/) {});
+  const Reply reply = first_byte_of(url);
   if (reply.kind == Reply::Kind::missing) return std::nullopt;
   if (reply.size_bytes == kUnknownSize) {
     fail<RemoteError>("cannot read {}: the server does not tell its size.\n  Serve it as a file.",
@@ -83,9 +87,18 @@ std::string download_unknown(const Object& object, std::uint64_t max_bytes) {
   const bool is_cached =
       !bytes.empty() &&
       CachedObject(known).load(0, std::as_writable_bytes(std::span(bytes))).empty();
+  // If-Modified-Since would also pass a file that an older one has replaced.
+  const bool is_dated = known.version.ends_with(" GMT");
+  if (is_cached && is_dated) {
+    const Reply now = first_byte_of(object.path);
+    if (now.version == known.version && now.size_bytes == known.size_bytes) {
+      count_cache_hit(bytes.size());
+      return bytes;
+    }
+  }
   std::string fetched;
   const Reply reply =
-      fetch({.url = object.path, .unless_version = is_cached ? known.version : ""},
+      fetch({.url = object.path, .unless_etag = is_cached && !is_dated ? known.version : ""},
             [&](const Reply& head, std::uint64_t position, std::string_view part) {
               const bool is_told = head.size_bytes != kUnknownSize;
               check_file_size(is_told ? head.size_bytes : position + part.size(), max_bytes);

@@ -155,9 +155,8 @@ class Fetcher {
       request.headers.push_back(
           fmt::format("Range: bytes={}-{}", what_->offset, what_->offset + what_->size_bytes - 1));
     }
-    if (const std::string& version = what_->unless_version; !version.empty()) {
-      request.headers.push_back(
-          (version.ends_with(" GMT") ? "If-Modified-Since: " : "If-None-Match: ") + version);
+    if (!what_->unless_etag.empty()) {
+      request.headers.push_back("If-None-Match: " + what_->unless_etag);
     }
     if (const AwsKeys& keys = account_.keys; may_sign && !keys.key_id.empty()) {
       request.region = account_.region;
@@ -221,7 +220,7 @@ class Fetcher {
       }
     } else if (response.status == 416) {
       reply.size_bytes = std::min(reply.size_bytes, what_->offset);
-    } else if (response.status == 304 && !what_->unless_version.empty()) {
+    } else if (response.status == 304 && !what_->unless_etag.empty()) {
       reply.kind = Reply::Kind::unchanged;
     } else if ((response.status == 404 || response.status == 410) && code_ != "NoSuchBucket") {
       reply.kind = Reply::Kind::missing;

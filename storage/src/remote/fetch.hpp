@@ -14,8 +14,8 @@ struct Fetch {
   std::uint64_t offset = 0;
   /// kUnknownSize asks for all of it.
   std::uint64_t size_bytes = kUnknownSize;
-  /// Asks for no bytes if the object still has this version.
-  std::string unless_version{};
+  /// Asks for no bytes if the object still has this ETag.
+  std::string unless_etag{};
   /// Makes it a request to the bucket of `url`. It is encoded and sorted, as signing needs.
   std::string s3_query{};
 };
