@@ -45,7 +45,7 @@ TEST(Verdict, OfTuneAdvisesNoSettingThatItHasJustTried) {
   EXPECT_THAT(advice(starved_run(2)), Not(HasSubstr("raise num_workers")));
   BenchResult idle = starved_run(8);
   idle.stats.worker_seconds = 10;
-  EXPECT_THAT(advice(idle), says("prefetch_batches to 6"));
+  EXPECT_THAT(advice(idle), says("prefetch_batches to 16"));
 }
 
 TEST(Verdict, OffersTheGpuOnlyWhereTheCoresAreBusyDecoding) {
@@ -66,6 +66,32 @@ TEST(Verdict, AsksForMoreWorkersThanCoresWhenTheyWaitForStorage) {
   EXPECT_THAT(verdict_on(run), says("reading, 75%", "num_workers to 16"));
 }
 
+TEST(Verdict, NamesTheMemoryCacheWhenReadingLimitsALoaderOnAGpu) {
+  BenchResult run = starved_run(8);
+  run.stats.read_seconds = 57;
+  EXPECT_THAT(verdict_on(run), says("Limited by reading", "set cache_bytes"));
+  EXPECT_THAT(detail::verdict_for(run, detail::Audience::native_data_loader),
+              says("pinfeed.Loader with cache_bytes"));
+  EXPECT_THAT(detail::verdict_for(run, detail::Audience::python_dataset),
+              Not(HasSubstr("cache_bytes")));
+  run.options.cache_bytes = 1000;
+  EXPECT_THAT(verdict_on(run), says("after the first epoch", "raise cache_bytes"));
+  run.options.device = "cpu";
+  EXPECT_THAT(verdict_on(run), Not(HasSubstr("cache_bytes")));
+}
+
+TEST(Verdict, NamesNoDepthBelowWhatTheDefaultReaches) {
+  BenchResult run = starved_run(8);
+  run.stats.worker_seconds = 16;
+  run.options.prefetch_batches = 4;
+  EXPECT_THAT(verdict_on(run), says("prefetch_batches to 16"));
+  run.options.device = "cpu";
+  EXPECT_THAT(verdict_on(run), says("prefetch_batches to 8"));
+  run.options.device = "cuda";
+  run.options.prefetch_batches = 16;
+  EXPECT_THAT(verdict_on(run), says("prefetch_batches to 32"));
+}
+
 TEST(Verdict, TellsPageableCopiesFromAFullBus) {
   BenchResult run = starved_run(8);
   run.stats.worker_seconds = 20;
@@ -81,7 +107,7 @@ TEST(Verdict, TellsPageableCopiesFromAFullBus) {
 TEST(Verdict, BlamesTheDeviceStageOrTheHandOverWhenWorkersAreIdle) {
   BenchResult run = starved_run(8);
   run.stats.worker_seconds = 16;
-  EXPECT_THAT(verdict_on(run), says("busy 20%", "prefetch_batches to 6"));
+  EXPECT_THAT(verdict_on(run), says("busy 20%", "prefetch_batches to 16"));
   run.stats.device_stage_seconds = 19;
   EXPECT_THAT(verdict_on(run), says("the GPU's decoding"));
 }

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include <pinfeed/detail/settings.hpp>
 #include <pinfeed/detail/text.hpp>
 
 #include "words.hpp"
@@ -46,6 +47,26 @@ Finding finding_on_python(const LoaderStats& stats, const std::string& cores) {
                    : "use more cores, or do less per sample"};
 }
 
+std::string remedy_for_reading(const BenchResult& result, Audience audience) {
+  const std::string more_workers =
+      fmt::format("if the storage is slow, raise num_workers to {}", 2 * result.stats.workers);
+  if (result.options.device == "cpu" || audience == Audience::python_dataset) {
+    return more_workers + "; if the files are cached, only more cores help";
+  }
+  if (result.options.cache_bytes > 0) {
+    return "measure after the first epoch, and raise cache_bytes until it holds all the images; " +
+           more_workers;
+  }
+  return fmt::format("for images, {} cache_bytes, so that the GPU reads later epochs by itself; {}",
+                     is_data_loader(audience) ? "use pinfeed.Loader with" : "set", more_workers);
+}
+
+/// Any depth that the user names stops the loader from going deeper by itself.
+std::size_t advised_depth(const BenchResult& result, Audience audience) {
+  const bool may_deepen = result.options.device != "cpu" && audience != Audience::python_dataset;
+  return std::max(2 * result.options.prefetch_batches, may_deepen ? kDeepestDefaultPrefetch : 0);
+}
+
 Finding finding_on_busy_workers(const BenchResult& result, Audience audience) {
   const LoaderStats& stats = result.stats;
   const std::string workers = counted(stats.workers, "worker");
@@ -57,9 +78,7 @@ Finding finding_on_busy_workers(const BenchResult& result, Audience audience) {
   const double read_share = stats.read_seconds / stats.worker_seconds;
   if (read_share > 0.5) {
     return {fmt::format("Limited by reading, {} of the workers' time", percent_text(read_share)),
-            fmt::format("if the storage is slow, raise num_workers to {}; if the files are cached, "
-                        "only more cores help",
-                        2 * stats.workers)};
+            remedy_for_reading(result, audience)};
   }
   if (audience == Audience::python_dataset) return finding_on_python(stats, cores);
   if (stats.decode_seconds <= 0.25 * stats.worker_seconds) {
@@ -120,7 +139,7 @@ Finding finding_on_slow_loader(const BenchResult& result, Audience audience) {
   const double staging = share_of_run(stats, stats.device_stage_seconds);
   const std::string more_batches =
       fmt::format("{} to {}", is_data_loader(audience) ? "prefetch_factor" : "prefetch_batches",
-                  2 * result.options.prefetch_batches);
+                  advised_depth(result, audience));
   // Stages overlap on several streams, so their share may pass 1 and cannot be ranked with these.
   if (copying > kSaturated && copying > working) {
     return {fmt::format("Limited by the bus, at {:.1f} GB/s",

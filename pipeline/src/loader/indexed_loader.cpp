@@ -34,15 +34,15 @@ std::size_t slots_for_rows(const LoaderOptions& options) {
 
 /// For batches that wait for kernels, unless the user has chosen the depth or may lack the room.
 std::size_t spare_slots_for(const LoaderOptions& options, std::size_t fixed_bytes) {
-  constexpr std::size_t kDeepest = 16;
   /// Each slot's fixed part is reserved and pinned at once, whether it is used or not.
   constexpr std::size_t kMostReservedBytes = std::size_t{16} << 20;
   if (options.prefetch_batches != LoaderOptions().prefetch_batches || options.prefetch_bytes == 0 ||
       options.shm == Shm::strict || options.num_workers == 0) {
     return 0;
   }
-  return std::min(kDeepest - std::min(kDeepest, slots_for_rows(options)),
-                  kMostReservedBytes / fixed_bytes);
+  return std::min(
+      kDeepestDefaultPrefetch - std::min(kDeepestDefaultPrefetch, slots_for_rows(options)),
+      kMostReservedBytes / fixed_bytes);
 }
 
 class IndexedLoader final : public Loader {

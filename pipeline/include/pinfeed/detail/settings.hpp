@@ -4,6 +4,9 @@
 
 namespace pinfeed::detail {
 
+/// The most batches that a loader puts in flight while prefetch_batches is at its default.
+inline constexpr std::size_t kDeepestDefaultPrefetch = 16;
+
 /// The most workers that `automatic` starts: the usable cores, shared among the node's ranks.
 int automatic_worker_count();
 
