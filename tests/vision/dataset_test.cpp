@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "datasets/named_errors.hpp"
 #include "reference.hpp"
 
 namespace pinfeed::vision::test {
@@ -50,6 +51,14 @@ void write_dots_with_two_bad(const TempFolder& folder) {
   folder.write("1/17.jpg", "");
   write_jpeg(folder.path() / "6/60.jpg", textured_image(64, 64));
   std::filesystem::resize_file(folder.path() / "6/60.jpg", 900);
+}
+
+TEST(ImageErrors, NameAUrlWithoutItsPasswordOrQuery) {
+  const auto named = [](const char* name) {
+    return error_of<SampleError>([&] { detail::throw_with_name(SampleError("bad."), name); });
+  };
+  EXPECT_EQ(named("https://user:hunter2@host/a.jpg?token=hunter2"), "https://host/a.jpg: bad.");
+  EXPECT_EQ(named("me@home/why?.jpg"), "me@home/why?.jpg: bad.");
 }
 
 TEST(ImageFolder, LabelsByFolderAndIgnoresWhatToolsLeaveBehind) {
