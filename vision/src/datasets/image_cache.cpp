@@ -84,9 +84,23 @@ std::int64_t ImageCache::number(const storage::Object& object, std::uint64_t off
                                 const std::function<std::int64_t()>& read) const {
   const storage::CacheKey place = MemoryCache::place_key(object.path, offset, 0);
   if (const auto* known = cache_->recall<std::int64_t>(place)) return *known;
-  const std::int64_t value = read();
+  // Only a remote one is worth sharing with the other ranks.
+  const auto key = storage::is_url(object.path) ? cache_->identify(object, offset) : std::nullopt;
+  std::int64_t value = 0;
+  const std::span bytes = std::as_writable_bytes(std::span(&value, 1));
+  if (const auto cached = key ? cache_->find(*key) : std::nullopt) {
+    cache_->read(*cached, bytes);
+  } else {
+    value = read();
+    if (key) cache_->add(*key, bytes);
+  }
   if (!cache_->is_full()) cache_->note(place, value);
   return value;
+}
+
+bool ImageCache::holds_number(const storage::Object& object, std::uint64_t offset) const {
+  return cache_->recall<std::int64_t>(MemoryCache::place_key(object.path, offset, 0)) != nullptr ||
+         (storage::is_url(object.path) && cache_->find(*cache_->identify(object, offset)));
 }
 
 std::optional<storage::CacheKey> ImageCache::identify(const storage::Object& object,

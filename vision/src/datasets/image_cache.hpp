@@ -52,6 +52,7 @@ class ImageCache {
   /// A number that goes with a cached image, as a shard's label does: `read` is called only once.
   std::int64_t number(const storage::Object& object, std::uint64_t offset,
                       const std::function<std::int64_t()>& read) const;
+  bool holds_number(const storage::Object& object, std::uint64_t offset) const;
 
  private:
   std::optional<storage::CacheKey> identify(const storage::Object& object,

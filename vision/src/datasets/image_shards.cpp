@@ -110,9 +110,10 @@ void ImageShards::get(std::size_t index, Sample& out) const {
 bool ImageShards::is_cached(std::size_t index) const {
   const auto image = pipeline_.cache_ ? shards_.find(index, members_.image) : std::nullopt;
   if (!image) return false;
-  // Only an image that this loader has loaded itself has its label with it.
   const storage::ByteRange place = place_of(shards_, *image);
-  return pipeline_.cache_->recall(*place.object, place.offset) != nullptr;
+  if (!pipeline_.cache_->holds(*place.object, place.offset)) return false;
+  const auto label = has_labels() ? shards_.find(index, members_.label) : std::nullopt;
+  return !label || pipeline_.cache_->holds_number(*place.object, place_of(shards_, *label).offset);
 }
 
 void ImageShards::will_need(std::size_t index) const {
