@@ -74,6 +74,23 @@ TEST_P(OnGpu, LetsAWrapperChangeARowThatWouldBeReadStraightFromAFile) {
   EXPECT_GE(expect_the_cpus_batches(Touched{byte_rows(folder, 12, 2048)}, 50'000), 50'000U);
 }
 
+/// The same, through memory that it has taken beforehand.
+struct TouchedEarly : AnyDataset {
+  void get_batch(std::span<const std::size_t> indices, std::span<Sample> out) const {
+    std::vector<std::span<std::uint8_t>> held;
+    for (std::size_t i = 0; i < out.size(); ++i) {
+      if (indices[i] % 2 == 0) held.push_back(out[i].field<std::uint8_t>("data"));
+    }
+    AnyDataset::get_batch(indices, out);
+    for (const std::span<std::uint8_t> row : held) ++row[7];
+  }
+};
+
+TEST_P(OnGpu, WritesARowIntoMemoryThatAWrapperAlreadyHolds) {
+  const TempFolder folder;
+  EXPECT_GE(expect_the_cpus_batches(TouchedEarly{byte_rows(folder, 12, 2048)}, 50'000), 50'000U);
+}
+
 TEST_P(OnGpu, ShowsAStageTheRowsOfAMappedArrayOnTheHost) {
   const TempFolder folder;
   const AnyDataset rows = byte_rows(folder, 12, 2048);

@@ -204,6 +204,8 @@ bool RowWriter::refer(std::size_t row, std::size_t column, std::span<const std::
   if (where.field.is_variable()) {
     layout_.refs(fixed_, where)[row] = {0, bytes.size() / where.unit_bytes, bytes.data()};
   } else {
+    // A wrapper that has opened the field may still hold its memory, and expects the row there.
+    if (touched(row, column) != 0) return false;
     // A wrapper may have given the field another size.
     const std::size_t elements = where.unit_bytes / size_of(where.field.dtype);
     const bool fits = where.field.dtype == stored || where.field.dtype == DType::int64;
