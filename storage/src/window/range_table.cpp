@@ -1,15 +1,12 @@
 #include "window/range_table.hpp"
 
 #include <linux/futex.h>
-#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include <boost/interprocess/managed_external_buffer.hpp>
-#include <cerrno>
 #include <climits>
 
-#include <pinfeed/detail/url_messages.hpp>
 #include <pinfeed/remote_error.hpp>
 
 namespace pinfeed::storage {
@@ -42,25 +39,19 @@ std::uint64_t identity_of(const Object& object) noexcept {
 
 RangeTable::RangeTable(std::size_t entries, std::size_t heap_bytes) {
   const std::size_t heap_offset = (sizeof(Header) + entries * sizeof(Entry) + 4095) / 4096 * 4096;
-  const std::size_t size = heap_offset + heap_bytes;
   // Its pages cost nothing until they are written, and do not count against /dev/shm.
-  void* address = mmap(nullptr, size, PROT_READ | PROT_WRITE,
-                       MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-  if (address == MAP_FAILED) {
-    fail("cannot map {} for reading ahead: {}.\n  Lower PINFEED_READ_AHEAD_BYTES.",
-         detail::format_bytes(size), detail::errno_text(errno));
+  try {
+    mapping_ = SharedMapping(heap_offset + heap_bytes);
+  } catch (const Error& error) {
+    throw Error(std::string(error.what()) + " PINFEED_READ_AHEAD_BYTES sets how much.");
   }
-  mapping_ = {static_cast<char*>(address), size};
-  header_ = new (address) Header;
+  header_ = new (mapping_.bytes().data()) Header;
   entries_ = {reinterpret_cast<Entry*>(header_ + 1), entries};
   heap_ = std::make_unique<Heap>(
-      Heap{{boost::interprocess::create_only, mapping_.data() + heap_offset, heap_bytes}});
+      Heap{{boost::interprocess::create_only, &mapping_.bytes()[heap_offset], heap_bytes}});
 }
 
-RangeTable::~RangeTable() {
-  heap_.reset();
-  munmap(mapping_.data(), mapping_.size());
-}
+RangeTable::~RangeTable() = default;
 
 Traffic& RangeTable::traffic() const noexcept { return header_->traffic; }
 

@@ -11,6 +11,7 @@
 
 #include <pinfeed/detail/object.hpp>
 #include <pinfeed/detail/read_scope.hpp>
+#include <pinfeed/detail/shared_mapping.hpp>
 
 namespace pinfeed::storage {
 
@@ -72,7 +73,7 @@ class RangeTable {
   Entry& entry(std::uint64_t ticket) const noexcept;
   State wait_for(std::uint64_t ticket) const;
 
-  std::span<char> mapping_;
+  SharedMapping mapping_;
   Header* header_;
   std::span<Entry> entries_;
   std::unique_ptr<Heap> heap_;
