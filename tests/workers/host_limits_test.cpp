@@ -67,6 +67,17 @@ TEST(HostLimits, CountThePageCacheAsFreeButNotSharedMemory) {
   EXPECT_EQ(oom_kill_count(root.path()), 3);
 }
 
+TEST(HostLimits, TakeEachMemoryFigureFromTheTighterOfCgroupAndMachine) {
+  const test::TempFolder root;
+  write_v2_host(root);
+  EXPECT_EQ(usable_memory(root.path()).free_bytes, SIZE_MAX);
+  root.write("proc/meminfo", "MemTotal: 8 kB\nMemAvailable: 1 kB\n");
+  root.write("sys/fs/cgroup/pods/memory.max", "4000\n");
+  root.write("sys/fs/cgroup/pods/memory.current", "900\n");
+  EXPECT_EQ(usable_memory(root.path()).limit_bytes, 4000);
+  EXPECT_EQ(usable_memory(root.path()).free_bytes, 1024);
+}
+
 TEST(HostLimits, TakeAHugeV1MemoryLimitForNone) {
   const test::TempFolder root;
   write_v1_container(root);

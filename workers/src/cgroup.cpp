@@ -140,6 +140,16 @@ std::optional<MemoryLimit> machine_memory(const std::string& root) {
   return MemoryLimit{bytes("MemTotal:") + bytes("SwapTotal:"), available + bytes("SwapFree:")};
 }
 
+MemoryLimit usable_memory(const std::string& root) {
+  MemoryLimit least{SIZE_MAX, SIZE_MAX};
+  for (const auto& limit : {cgroup_memory_limit(root), machine_memory(root)}) {
+    if (!limit) continue;
+    least = {std::min(least.limit_bytes, limit->limit_bytes),
+             std::min(least.free_bytes, limit->free_bytes)};
+  }
+  return least;
+}
+
 std::optional<std::size_t> oom_kill_count(const std::string& root) {
   for (const std::string& folder : cgroup_folders(root, "memory")) {
     for (const char* file : {"/memory.events", "/memory.oom_control"}) {

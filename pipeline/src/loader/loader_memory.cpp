@@ -18,14 +18,6 @@ namespace {
 constexpr std::size_t kFreeMemoryPerPinnedByte = 4;
 constexpr std::chrono::milliseconds kFillCheck{20};
 
-std::size_t free_memory_bytes() {
-  std::size_t bytes = SIZE_MAX;
-  for (const auto& limit : {cgroup_memory_limit(), machine_memory()}) {
-    if (limit) bytes = std::min(bytes, limit->free_bytes);
-  }
-  return bytes;
-}
-
 }  // namespace
 
 LoaderMemory::LoaderMemory(const LoaderOptions& options, Device device, std::uint64_t data_name)
@@ -59,7 +51,8 @@ std::shared_ptr<const PinnedRegion> LoaderMemory::pinned_cache() {
 
 std::shared_ptr<const PinnedRegion> LoaderMemory::pin_file(std::span<const std::byte> mapping) {
   if (const auto known = files_.find(mapping.data()); known != files_.end()) return known->second;
-  if (!pins_ || file_bytes_ + mapping.size() > free_memory_bytes() / kFreeMemoryPerPinnedByte)
+  if (!pins_ ||
+      file_bytes_ + mapping.size() > usable_memory().free_bytes / kFreeMemoryPerPinnedByte)
     return nullptr;
   // CUDA pins an address only once, and other loaders may have the same mapping.
   storage::SharedMapping alias = storage::SharedMapping::alias_of(mapping);

@@ -18,12 +18,8 @@ constexpr std::size_t kRangesPerRow = 4;
 constexpr std::size_t kQuickReadsToClose = 512;
 
 std::size_t window_bytes() {
-  std::size_t bytes = kUsualWindowBytes;
-  for (const auto& limit : {cgroup_memory_limit(), machine_memory()}) {
-    if (!limit) continue;
-    bytes = std::min(bytes, limit->free_bytes / 4 / static_cast<std::size_t>(ranks_on_node()));
-  }
-  return bytes;
+  return std::min(kUsualWindowBytes,
+                  usable_memory().free_bytes / 4 / static_cast<std::size_t>(ranks_on_node()));
 }
 
 }  // namespace

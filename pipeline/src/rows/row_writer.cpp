@@ -25,11 +25,7 @@ constexpr std::size_t kLongestErrorText = 8000;
 /// What this process could ever hold. A longer row is the sample's fault, as with a damaged header,
 /// and not the ring's.
 std::size_t largest_row_bytes() {
-  std::size_t bytes = std::size_t{1} << 40;
-  for (const auto& limit : {cgroup_memory_limit(), machine_memory()}) {
-    if (limit) bytes = std::min(bytes, limit->limit_bytes);
-  }
-  return bytes;
+  return std::min(std::size_t{1} << 40, usable_memory().limit_bytes);
 }
 
 /// Shorter rows are not worth reading the limits for.

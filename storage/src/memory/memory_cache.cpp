@@ -41,17 +41,12 @@ std::size_t table_bytes(std::size_t budget_bytes, std::size_t record_bytes) {
 
 std::unique_ptr<NodeFile> open_cache_file(std::uint64_t data_name, std::size_t budget_bytes,
                                           std::size_t index_bytes) {
-  std::size_t free_bytes = SIZE_MAX;
-  for (const auto& [limit, whose] :
-       {std::pair{detail::cgroup_memory_limit(), "this job's cgroup allows"},
-        {detail::machine_memory(), "this machine has"}}) {
-    if (!limit) continue;
-    free_bytes = std::min(free_bytes, limit->free_bytes);
-    if (budget_bytes < limit->limit_bytes) continue;
+  const auto [limit_bytes, free_bytes] = detail::usable_memory();
+  if (budget_bytes >= limit_bytes) {
     detail::fail(
-        "cache_bytes is {}, and {} only {} of memory.\n  Lower it. A cache that holds a part of "
-        "the data still helps.",
-        detail::format_bytes(budget_bytes), whose, detail::format_bytes(limit->limit_bytes));
+        "cache_bytes is {}, and this machine or this job's cgroup has only {} of memory.\n  Lower "
+        "it. A cache that holds a part of the data still helps.",
+        detail::format_bytes(budget_bytes), detail::format_bytes(limit_bytes));
   }
   auto file = std::make_unique<NodeFile>(
       fmt::format("pinfeed-cache-{}-{:x}-{}", kMemoryCacheVersion, data_name, budget_bytes),

@@ -31,6 +31,9 @@ std::optional<MemoryLimit> cgroup_memory_limit(const std::string& root = "");
 /// The machine's memory and swap.
 std::optional<MemoryLimit> machine_memory(const std::string& root = "");
 
+/// Each figure is the smaller of those two, or SIZE_MAX if neither is known.
+MemoryLimit usable_memory(const std::string& root = "");
+
 /// How many processes this cgroup's OOM killer has ended.
 std::optional<std::size_t> oom_kill_count(const std::string& root = "");
 
