@@ -95,8 +95,12 @@ template <class... Kinds>
 StepHandle make_step(const std::string& name, const nb::kwargs& given,
                      std::type_identity<std::variant<Kinds...>> /*all*/) {
   StepHandle handle;
-  if (((name == Rules<Kinds>::kName && (handle.step = read_step<Kinds>(given), true)) || ...))
-    return handle;
+  const auto read_as = [&]<class Kind>(std::type_identity<Kind> /*kind*/) {
+    if (name != Rules<Kind>::kName) return false;
+    handle.step = read_step<Kind>(given);
+    return true;
+  };
+  if ((read_as(std::type_identity<Kinds>()) || ...)) return handle;
   throw nb::value_error(("there is no step " + name).c_str());
 }
 

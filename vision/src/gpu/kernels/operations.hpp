@@ -151,7 +151,8 @@ struct OperationKernel {
       const int count = kInRows ? out.width - x : out.height - y;
       Words4 pixels = source.quad(x, y);
       for (int i = 0; i < fused_count; ++i) apply(shared, job, i, pixels);
-      write_quad(args.at<Pixel>(out.at) + y * out.pitch() + x, out.pitch(), pixels, count);
+      const int offset = y * out.pitch() + x;
+      write_quad(args.at<Pixel>(out.at) + offset, out.pitch(), pixels, count);
       if (tallies == Needs::nothing) continue;
       PINFEED_UNROLL
       for (int i = 0; i < 4; ++i) {
