@@ -37,14 +37,13 @@ Batch DeviceBatchBuilder::queue() {
   if (has_scattered_rows()) place_scattered_rows();
   if (!pieces_.empty()) gather_lent_rows();
   driver_.record(copied_.get(), streams_.copy);
-  if (streams_.stage != streams_.copy) driver_.wait(streams_.stage, copied_.get());
 
   Batch batch = finish();
   for (const StageFlags& flags : flags_) {
     driver_.copy_to_host(flags.on_host.data(), flags.on_device, flags.rows * sizeof(std::uint32_t),
-                         streams_.stage);
+                         stream());
   }
-  driver_.record(done_->get(), streams_.stage);
+  driver_.record(done_->get(), stream());
   hand_over_storage(batch);
   return batch;
 }
@@ -167,7 +166,13 @@ Memory DeviceBatchBuilder::allocate_for_copy(std::size_t size_bytes) {
   return {static_cast<std::byte*>(storage->buffer().data()), std::move(storage)};
 }
 
-void DeviceBatchBuilder::order_stage_after_copies() {
+Stream DeviceBatchBuilder::stream() const {
+  if (!std::exchange(stream_is_in_use_, true)) order_stage_after_copies();
+  return streams_.stage;
+}
+
+void DeviceBatchBuilder::order_stage_after_copies() const {
+  if (!stream_is_in_use_ || streams_.stage == streams_.copy) return;
   driver_.record(handoff_.get(), streams_.copy);
   driver_.wait(streams_.stage, handoff_.get());
 }
@@ -192,7 +197,8 @@ std::uint32_t* DeviceBatchBuilder::rejections() {
     const std::size_t size_bytes = size() * sizeof(std::uint32_t);
     flags_.push_back({stage_number(), static_cast<std::uint32_t*>(scratch(size_bytes)),
                       ledger_->gpu()->pinned_pool().allocate(size_bytes), size()});
-    driver_.fill_zero(flags_.back().on_device, size_bytes, streams_.stage);
+    driver_.fill_zero(flags_.back().on_device, size_bytes,
+                      stream_is_in_use_ ? streams_.stage : streams_.copy);
   }
   return flags_.back().on_device;
 }

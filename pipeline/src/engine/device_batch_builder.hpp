@@ -53,7 +53,7 @@ class DeviceBatchBuilder final : public BatchBuilder {
   Memory allocate(std::size_t size_bytes) override;
   std::byte* device_address(const ArenaBlock& block) const override;
   Device device() const override { return ledger_->device(); }
-  Stream stream() const override { return streams_.stage; }
+  Stream stream() const override;
   void* scratch(std::size_t bytes) override { return allocate(bytes).data; }
   void* upload(std::span<const std::byte> bytes) override;
   std::uint32_t* rejections() override;
@@ -62,7 +62,8 @@ class DeviceBatchBuilder final : public BatchBuilder {
   Memory allocate_for_copy(std::size_t size_bytes);
   void place_scattered_rows();
   void gather_lent_rows();
-  void order_stage_after_copies();
+  /// Does nothing until a stage has asked for its stream, which then waits for them all at once.
+  void order_stage_after_copies() const;
   void copy_in(std::byte* to, std::span<const std::byte> from);
   void hand_over_storage(const Batch& batch);
 
@@ -75,6 +76,7 @@ class DeviceBatchBuilder final : public BatchBuilder {
   Event handoff_;
   std::shared_ptr<Event> done_;
   bool waited_ = false;
+  mutable bool stream_is_in_use_ = false;
 
   std::vector<std::shared_ptr<DeviceStorage>> storages_;
   std::vector<std::size_t> kept_sizes_;

@@ -101,7 +101,7 @@ DeviceStage image_stage(std::span<const ViewFormat> views, std::size_t sync_poin
   }
   const auto memory = pinfeed::detail::make_process_owned<SyncPointMemory>(sync_points_bytes);
   stage.run = [images, memory](StageBatch& batch) {
-    const SyncPointTable points = memory->on_gpu(batch.device(), batch.stream());
+    const SyncPointTable points = memory->on_gpu(batch);
     for (const KernelRound& round : images->plan(batch, points)) run_on_gpu(round, batch.stream());
   };
   stage.run_on_cpu = [images, memory](StageBatch& batch) {

@@ -32,11 +32,13 @@ SyncPointMemory::SyncPointMemory(std::size_t budget_bytes)
     : slot_count_(static_cast<std::uint32_t>(std::min<std::size_t>(
           budget_bytes / sizeof(SyncPoints), std::numeric_limits<std::uint32_t>::max()))) {}
 
-SyncPointTable SyncPointMemory::on_gpu(Device device, Stream stream) {
+SyncPointTable SyncPointMemory::on_gpu(const StageBatch& batch) {
   if (slot_count_ == 0) return {};
+  const Device device = batch.device();
   const std::lock_guard lock(mutex_);
   DeviceBuffer& kept = on_gpus_[device.index()];
   if (kept.data() == nullptr) {
+    const Stream stream = batch.stream();
     DeviceBuffer buffer = allocate_sync_points(slot_count_ * sizeof(SyncPoints), device, stream);
     pinfeed::detail::Driver& driver = pinfeed::detail::gpu(device)->driver();
     driver.fill_zero(buffer.data(), buffer.size_bytes(), stream);

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include <pinfeed/device_buffer.hpp>
+#include <pinfeed/device_stage.hpp>
 
 #include "gpu/kernels/sync_points.hpp"
 
@@ -18,7 +19,7 @@ class SyncPointMemory {
   explicit SyncPointMemory(std::size_t budget_bytes);
 
   /// Ready for any stream of the device. Throws Error if there is no room.
-  SyncPointTable on_gpu(Device device, Stream stream);
+  SyncPointTable on_gpu(const StageBatch& batch);
   SyncPointTable on_host();
 
  private:
