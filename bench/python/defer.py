@@ -35,8 +35,9 @@ RECIPE = T.Compose(
         T.RandomErasing(0.25),
     ]
 )
-# In a round, each worker makes one batch. PyTorch's take seconds, and the first is its warm-up.
-PYTORCH_ROUNDS = 2
+# In a round, each worker makes one batch. PyTorch's take seconds, and the first is its warm-up. All
+# the others are timed, since the faster workers have begun the second by the time that it ends.
+PYTORCH_ROUNDS = 6
 # The ring has its full size once each of its slots has been used twice.
 WARM_ROUNDS = 4
 MOST_ROUNDS = 10_000
@@ -134,7 +135,7 @@ class Bench:
         for _ in range(WARM_ROUNDS if is_ours else 1):
             take_round()
         start, samples, seconds = time.perf_counter(), 0, 0.0
-        while seconds < self.seconds and (rows := take_round()):
+        while (seconds < self.seconds or not is_ours) and (rows := take_round()):
             samples, seconds = samples + rows, time.perf_counter() - start
         if is_ours:
             print(f"  {workers} workers: {samples / seconds:,.0f}/s; {describe(loader.stats())}")
@@ -205,7 +206,7 @@ def main() -> None:
     )
     parser.add_argument("--cpu-workers", type=int, default=min(4, cores), help="for the row cpu")
     parser.add_argument("--batch-size", type=int, default=256)
-    parser.add_argument("--seconds", type=float, default=1.5, help="that each run is timed for")
+    parser.add_argument("--seconds", type=float, default=1.5, help="that pinfeed is timed for")
     parser.add_argument("--most-photos", type=int, default=2000)
     parser.add_argument("--device", default="cuda", help="of the first three rows")
     given = parser.parse_args()
