@@ -96,7 +96,7 @@ def test_the_comparison_is_reported_from_saved_figures(tmp_path):
 
     text = page.read_text()
     assert text.startswith("before\n") and text.endswith("after\n") and "\nold\n" not in text
-    assert "| 1,140 ±13.2% (3) |" in text and "| 200 | 5.70 | ≥ 6, **missed** |" in text
+    assert "| 1,140 ±13.2% (3) |" in text and "| 200 | 5.70 | ≥ 10, **missed** |" in text
     assert "| PyTorch, 6 workers | 20 | 57.0 | ≥ 40, met |" in text
     assert "| 800 | PyTorch | not measured |" in text
     assert "`pytorch-cold` did not run: &lt;b&gt;\\| no." in text

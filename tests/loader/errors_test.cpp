@@ -43,7 +43,8 @@ TEST(BadInput, AnEmptyDataSetIsAnErrorAtOnce) {
 TEST(BadInput, EachBadOptionIsNamed) {
   EXPECT_THAT(refusal_of({.batch_size = 0}), says("batch_size is 0"));
   EXPECT_THAT(refusal_of({.batch_size = static_cast<std::size_t>(-1)}), says("batch_size"));
-  EXPECT_THAT(refusal_of({.batch_size = std::size_t{1} << 40}), says("too small", "batch_size"));
+  EXPECT_THAT(refusal_of({.batch_size = std::size_t{1} << 38}), says("too small", "batch_size"));
+  EXPECT_THAT(refusal_of({.batch_size = std::size_t{1} << 46}), says("any memory", "batch_size"));
   EXPECT_THAT(refusal_of({.num_workers = -1}), says("num_workers is -1"));
   EXPECT_THAT(refusal_of({.prefetch_batches = 0}), says("prefetch_batches is 0"));
   EXPECT_THAT(refusal_of({.device = "gpu"}), says("\"gpu\"", "cuda:N"));
