@@ -133,6 +133,12 @@ def test_a_password_and_a_query_are_neither_shown_nor_stored(pinfeed, proxy, dat
         assert file.is_dir() or b"hunter2" not in file.read_bytes()
 
 
+def test_a_folder_without_its_slash_is_not_taken_for_a_wrong_password(pinfeed, nginx):
+    pinfeed("check", f"{nginx.url}/photos", code=1)
+    assert "HTTP cannot list" in pinfeed.said and "index" in pinfeed.said
+    assert "password" not in pinfeed.said
+
+
 def test_what_a_web_server_cannot_do_is_refused(pinfeed, nginx):
     for name in ("shards/", "shards/*.tar"):
         pinfeed("check", f"{nginx.url}/{name}", code=1)

@@ -135,6 +135,7 @@ class Fetcher {
     std::string url = first;
     for (int count = 0; count <= kMostRedirects; ++count) {
       HttpResponse response = exchange(request_for(url, origin_of(url) == origin_of(first)));
+      is_folder_ = split_url(url).path.ends_with('/');
       if (response.redirect.empty() || response.status == 304) return response;
       if (url.starts_with("https:") && !response.redirect.starts_with("https:")) {
         give_up("it redirects from https to " + response.redirect, "Use that URL if you trust it.");
@@ -246,6 +247,8 @@ class Fetcher {
 
   const char* remedy_for_refusal(int status) const {
     if (!is_s3_) {
+      if (status == 403 && is_folder_)
+        return "It is a folder, and HTTP cannot list one. Use a list of URLs or a saved index.";
       return status == 401 || status == 403
                  ? "Check the URL's password or signature, and its expiry."
                  : "Check the URL.";
@@ -266,6 +269,8 @@ class Fetcher {
   bool has_renewed_ = false;
   /// Of the latest exchange.
   std::string code_;
+  /// A web server redirects a folder's URL to one that ends in a slash.
+  bool is_folder_ = false;
   std::uint64_t bytes_to_skip_ = 0;
   std::uint64_t delivered_ = 0;
 };
