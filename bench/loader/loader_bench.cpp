@@ -112,6 +112,19 @@ void first_batch(benchmark::State& state, const std::string& device, WorkerMode 
   }
 }
 
+/// Whether `pid` runs below this process. Never so for 0 and -1, which kill() takes for groups.
+bool is_own_descendant(pid_t pid) {
+  while (pid > 1) {
+    std::ifstream status("/proc/" + std::to_string(pid) + "/status");
+    pid = 0;
+    for (std::string line; std::getline(status, line);) {
+      if (line.starts_with("PPid:")) pid = std::stoi(line.substr(line.find(':') + 1));
+    }
+    if (pid == getpid()) return true;
+  }
+  return false;
+}
+
 /// From a SIGKILL until the worker's replacement runs.
 void worker_replacement(benchmark::State& state) {
   const LogSink sink = set_log_sink([](LogLevel, std::string_view) {});
@@ -125,6 +138,10 @@ void worker_replacement(benchmark::State& state) {
   double slowest_seconds = 0;
   for ([[maybe_unused]] auto iteration : state) {
     loader.epoch(0).next();
+    if (!is_own_descendant(pid)) {
+      state.SkipWithError("the worker's pid is not that of a process below this one");
+      break;
+    }
     const auto start = std::chrono::steady_clock::now();
     kill(pid, SIGKILL);
     pid = wait_for_another(pid);
