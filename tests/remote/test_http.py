@@ -1,6 +1,8 @@
+import shutil
 from urllib.parse import quote
 
 import pytest
+from PIL import Image
 
 SHARDS = "shards/{0..3}.tar"
 TOKENS = ["--window", 100, "--stride", 70, "--targets", "--token-dtype", "uint16"]
@@ -145,3 +147,17 @@ def test_what_a_web_server_cannot_do_is_refused(pinfeed, nginx):
         assert "braces" in pinfeed.said
     pinfeed("index", f"{nginx.url}/{SHARDS}", "--out", f"{nginx.url}/index", code=1)
     assert "only read" in pinfeed.said
+
+
+@pytest.mark.parametrize("local_files", [0, 1])
+def test_annotated_images_refuse_a_url_anywhere_in_a_list_and_keep_its_secrets(
+    pinfeed, proxy, data, tmp_path, local_files
+):
+    url = proxy.url.replace("//", "//user:hunter2@") + "/photos/x.jpg?token=hunter2"
+    (tmp_path / "list.txt").write_text("é.jpg\n" * local_files + url + "\n")
+    shutil.copy(data / "photos/a-b/é.jpg", tmp_path)
+    (tmp_path / "masks").mkdir()
+    Image.new("L", (1, 1)).save(tmp_path / "masks/é.png")
+    pinfeed("check", tmp_path / "list.txt", "--masks", tmp_path / "masks", code=1)
+    assert "local files only" in pinfeed.said and "hunter2" not in pinfeed.said
+    assert not proxy.seen

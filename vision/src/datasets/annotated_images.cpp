@@ -48,7 +48,8 @@ std::string without_extension(std::string_view name) {
 /// The mask of each image, in the images' order.
 std::optional<FileList> pair_masks(const FileList& images, const AnnotationFiles& files) {
   using pinfeed::detail::printable;
-  refuse_urls(images.path(0), files);
+  // A list may mix local files and URLs, whose secrets the messages below would show.
+  for (std::size_t i = 0; i < images.size(); ++i) refuse_urls(images.path(i), files);
   const std::filesystem::path& folder = files.masks;
   if (folder.empty()) return std::nullopt;
   const FileList found = FileList::scan_flat(folder, {.extensions = {".png"}});
