@@ -32,6 +32,17 @@ BenchResult starved_run(int workers) {
                     .ring_is_pinned = true}};
 }
 
+TEST(Verdict, RecommendsTheBlockShuffleOnlyIfItIsOff) {
+  BenchResult run = starved_run(8);
+  run.stats.network_wait_seconds = 60;
+  run.stats.network_requests = 10'000;
+  run.stats.fetched_bytes = 1'000'000;
+  EXPECT_THAT(verdict_on(run), says("Limited by the network", "block shuffle"));
+  run.options.sampler = block_shuffled_sampler();
+  EXPECT_THAT(verdict_on(run), says("Limited by the network", "block_samples"));
+  EXPECT_THAT(verdict_on(run), Not(HasSubstr("block shuffle")));
+}
+
 TEST(Verdict, AsksForAWorkerOnEachIdleCore) {
   EXPECT_THAT(verdict_on(starved_run(2)), says("2 workers", "raise num_workers to 8"));
   EXPECT_THAT(verdict_on(starved_run(0)), says("calling thread", "raise num_workers to 8"));

@@ -6,6 +6,7 @@
 
 #include <pinfeed/detail/settings.hpp>
 #include <pinfeed/detail/text.hpp>
+#include <pinfeed/sampler.hpp>
 
 #include "words.hpp"
 
@@ -96,7 +97,8 @@ Finding finding_on_busy_workers(const BenchResult& result, Audience audience) {
   return {cause, "use more cores, or store baseline JPEGs, which the GPU decodes"};
 }
 
-Finding finding_on_network(const LoaderStats& stats) {
+Finding finding_on_network(const BenchResult& result) {
+  const LoaderStats& stats = result.stats;
   // Below this, a request's time is mostly the wait for its first byte.
   constexpr std::size_t kSmallRequestBytes = std::size_t{512} << 10;
   if (stats.disk_cache_hit_bytes > 10 * stats.fetched_bytes &&
@@ -109,9 +111,10 @@ Finding finding_on_network(const LoaderStats& stats) {
       fmt::format("Limited by the network, with {}, and {} from the disk cache",
                   network_text(stats), format_bytes(stats.disk_cache_hit_bytes));
   if (stats.fetched_bytes < kSmallRequestBytes * stats.network_requests) {
-    return {
-        cause,
-        "read shards with the block shuffle, or raise its block_samples or PINFEED_CONNECTIONS"};
+    const auto& sampler = result.options.sampler;
+    if (sampler && sampler->block_layout().lanes > 0)
+      return {cause, "raise PINFEED_CONNECTIONS or, for shards and arrays, block_samples"};
+    return {cause, "read shards with the block shuffle, or raise PINFEED_CONNECTIONS"};
   }
   return {
       cause,
@@ -121,7 +124,7 @@ Finding finding_on_network(const LoaderStats& stats) {
 Finding finding_on_slow_loader(const BenchResult& result, Audience audience) {
   const LoaderStats& stats = result.stats;
   if (stats.network_wait_seconds > kNetworkBound * stats.worker_seconds)
-    return finding_on_network(stats);
+    return finding_on_network(result);
   const double copying = share_of_run(stats, stats.copy_seconds);
   if (!stats.ring_is_pinned && copying > kWorthPinning) {
     const std::string cause = fmt::format("Limited by copies from pageable memory, {} of the time",
