@@ -17,6 +17,7 @@ namespace pinfeed::storage {
 namespace {
 
 constexpr int kAnswerMilliseconds = 5000;
+constexpr int kPauseMilliseconds = 50;
 
 /// One byte, with the file and the listening socket.
 struct HandOverMessage {
@@ -122,8 +123,10 @@ void NodeFile::serve() const {
     std::array<pollfd, 2> events{{{stop_.get(), POLLIN, 0}, {listener_->get(), POLLIN, 0}}};
     poll(events.data(), events.size(), -1);
     if (events[0].revents != 0) return;
-    // Another holder may have been quicker.
     const FileDescriptor connection(accept4(listener_->get(), nullptr, nullptr, SOCK_CLOEXEC));
+    // EAGAIN means that another holder was quicker. After any other error, such as a lack of
+    // descriptors, the caller stays in the queue, and poll() would return at once.
+    if (!connection.is_open() && errno != EAGAIN) poll(events.data(), 1, kPauseMilliseconds);
     if (!connection.is_open() || !is_same_user(connection.get())) continue;
     HandOverMessage message;
     std::memcpy(CMSG_DATA(message.rights()), descriptors.data(), sizeof descriptors);
