@@ -104,9 +104,16 @@ AwsAccount aws_account(const std::string& bucket, const AwsKeys* refused) {
   const std::lock_guard lock(known.mutex);
   const auto now = std::chrono::floor<std::chrono::seconds>(std::chrono::system_clock::now());
   std::string variables = aws_variables();
-  if (now >= known.renewal || variables != known.variables ||
-      (refused != nullptr && *refused == known.account.keys)) {
-    known.account = read_account();
+  const bool is_unusable =
+      variables != known.variables || (refused != nullptr && *refused == known.account.keys);
+  if (now >= known.renewal || is_unusable) {
+    try {
+      known.account = read_account();
+    } catch (const RemoteError&) {
+      // Keys that are still valid stay. The next try comes at half of their remaining life.
+      const auto failed = std::chrono::system_clock::now();
+      if (is_unusable || failed >= known.account.keys.expiry.value_or(now)) throw;
+    }
     known.variables = std::move(variables);
     known.renewal = std::chrono::sys_seconds::max();
     if (const auto expiry = known.account.keys.expiry) {
