@@ -78,6 +78,15 @@ TEST(HostLimits, TakeEachMemoryFigureFromTheTighterOfCgroupAndMachine) {
   EXPECT_EQ(usable_memory(root.path()).free_bytes, 1024);
 }
 
+TEST(HostLimits, LeaveSwapOutOfTheUsableMemory) {
+  const test::TempFolder root;
+  root.write("proc/meminfo",
+             "MemTotal: 8 kB\nMemAvailable: 1 kB\nSwapTotal: 64 kB\nSwapFree: 32 kB\n");
+  EXPECT_EQ(usable_memory(root.path()).limit_bytes, 8192);
+  EXPECT_EQ(usable_memory(root.path()).free_bytes, 1024);
+  EXPECT_EQ(machine_memory(root.path()).value_or(MemoryLimit{}).free_bytes, 33 * 1024);
+}
+
 TEST(HostLimits, TakeAHugeV1MemoryLimitForNone) {
   const test::TempFolder root;
   write_v1_container(root);

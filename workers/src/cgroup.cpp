@@ -83,6 +83,16 @@ std::optional<double> cpu_quota_in(const std::string& folder) {
   return static_cast<double>(quota) / static_cast<double>(period);
 }
 
+std::size_t meminfo_bytes(const std::string& root, const char* key) {
+  return static_cast<std::size_t>(keyed_number(root + "/proc/meminfo", key).value_or(0)) * 1024;
+}
+
+std::optional<MemoryLimit> machine_ram(const std::string& root) {
+  const std::size_t available = meminfo_bytes(root, "MemAvailable:");
+  if (available == 0) return std::nullopt;
+  return MemoryLimit{meminfo_bytes(root, "MemTotal:"), available};
+}
+
 std::optional<MemoryLimit> memory_limit_in(const std::string& folder) {
   // v1 writes "no limit" as a number close to 2^63.
   constexpr std::int64_t kNoLimit = std::int64_t{1} << 60;
@@ -132,17 +142,15 @@ std::optional<MemoryLimit> cgroup_memory_limit(const std::string& root) {
 }
 
 std::optional<MemoryLimit> machine_memory(const std::string& root) {
-  const auto bytes = [&](const char* key) {
-    return static_cast<std::size_t>(keyed_number(root + "/proc/meminfo", key).value_or(0)) * 1024;
-  };
-  const std::size_t available = bytes("MemAvailable:");
-  if (available == 0) return std::nullopt;
-  return MemoryLimit{bytes("MemTotal:") + bytes("SwapTotal:"), available + bytes("SwapFree:")};
+  const auto ram = machine_ram(root);
+  if (!ram) return std::nullopt;
+  return MemoryLimit{ram->limit_bytes + meminfo_bytes(root, "SwapTotal:"),
+                     ram->free_bytes + meminfo_bytes(root, "SwapFree:")};
 }
 
 MemoryLimit usable_memory(const std::string& root) {
   MemoryLimit least{SIZE_MAX, SIZE_MAX};
-  for (const auto& limit : {cgroup_memory_limit(root), machine_memory(root)}) {
+  for (const auto& limit : {cgroup_memory_limit(root), machine_ram(root)}) {
     if (!limit) continue;
     least = {std::min(least.limit_bytes, limit->limit_bytes),
              std::min(least.free_bytes, limit->free_bytes)};

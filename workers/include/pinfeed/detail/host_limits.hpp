@@ -31,7 +31,7 @@ std::optional<MemoryLimit> cgroup_memory_limit(const std::string& root = "");
 /// The machine's memory and swap.
 std::optional<MemoryLimit> machine_memory(const std::string& root = "");
 
-/// Each figure is the smaller of those two, or SIZE_MAX if neither is known.
+/// The smaller of those two, without swap, which pinned pages cannot use. SIZE_MAX if unknown.
 MemoryLimit usable_memory(const std::string& root = "");
 
 /// How many processes this cgroup's OOM killer has ended.
