@@ -25,8 +25,14 @@ def test_every_block_runs(page, folder):
 
 
 def test_the_readmes_example_loads_the_photos(folder):
-    (block,) = code_blocks("../README.md", "python")
-    assert run_python(block, cwd=folder).startswith("torch.Size([21, 3, 224, 224])")
+    deferred, _ = code_blocks("../README.md", "python")
+    assert run_python(deferred, cwd=folder).startswith("torch.Size([21, 3, 224, 224])")
+
+
+def test_the_readmes_recipe_gives_mixed_labels(folder):
+    _, recipe = code_blocks("../README.md", "python")
+    shown = run_python(recipe + "print(*next(iter(loader))['label'].shape)", cwd=folder)
+    assert shown == "21 1000\n"
 
 
 def test_the_allocators_block_runs_or_says_that_there_is_no_gpu():
