@@ -32,7 +32,7 @@ def test_the_readmes_example_loads_the_photos(folder):
 def test_the_readmes_recipe_gives_mixed_labels(folder):
     _, recipe = code_blocks("../README.md", "python")
     shown = run_python(recipe + "print(*next(iter(loader))['label'].shape)", cwd=folder)
-    assert shown == "21 1000\n"
+    assert shown == "24 1000\n"
 
 
 def test_the_allocators_block_runs_or_says_that_there_is_no_gpu():
