@@ -70,20 +70,16 @@ const DeviceStage& stage_of_group(std::size_t group, std::string_view formats) {
   return stages.emplace(std::move(key), std::move(stage)).first->second;
 }
 
-constexpr std::size_t aligned_in_arena(std::size_t size_bytes) {
-  constexpr std::size_t kMask = detail::Ring::kArenaAlignment - 1;
-  return (size_bytes + kMask) & ~kMask;
-}
-
 /// One block for each image, so that the ring can tell from the first few what the batch will take.
 ImageRecord store_image(const ImageParts& image, std::size_t image_count, detail::Run& run) {
   const std::array parts{image.file, image.plan, image.pixels, image.name};
   std::size_t size_bytes = 0;
-  for (const auto& part : parts) size_bytes += aligned_in_arena(part.size());
+  for (const auto& part : parts) size_bytes += detail::Ring::aligned(part.size());
   const detail::ArenaBlock block = run.allocate(size_bytes, image_count);
   std::size_t used_bytes = 0;
   const auto put = [&](std::span<const std::byte> part) {
-    const std::size_t at = std::exchange(used_bytes, used_bytes + aligned_in_arena(part.size()));
+    const std::size_t at =
+        std::exchange(used_bytes, used_bytes + detail::Ring::aligned(part.size()));
     std::ranges::copy(part, block.bytes.data() + at);
     return SlotRegion{block.offset + at, part.size(), true};
   };

@@ -115,8 +115,7 @@ void RequestAnswer::note_time() {
 }
 
 SlotRegion RequestAnswer::take(std::size_t size_bytes, std::size_t fixed_limit_bytes) {
-  constexpr std::size_t kMask = detail::Ring::kArenaAlignment - 1;
-  const std::size_t offset = (fixed_used_bytes_ + kMask) & ~kMask;
+  const std::size_t offset = detail::Ring::aligned(fixed_used_bytes_);
   if (offset + size_bytes > fixed_limit_bytes) {
     return {run_.allocate(size_bytes, 1).offset, size_bytes, true};
   }

@@ -74,8 +74,7 @@ struct alignas(64) SlotControl {
 
   /// Takes a block from the first `extents_known` extents, if one has room. No block spans two.
   std::optional<ArenaPlace> try_allocate(std::size_t size_bytes, std::uint32_t extents_known) {
-    constexpr std::size_t kMask = Ring::kArenaAlignment - 1;
-    const std::size_t padded = (size_bytes + kMask) & ~kMask;
+    const std::size_t padded = Ring::aligned(size_bytes);
     std::uint64_t start = 0;
     for (std::uint32_t i = 0; i < extents_known; start += extents[i++].size_bytes) {
       const std::uint64_t end = start + extents[i].size_bytes;

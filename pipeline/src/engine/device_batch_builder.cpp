@@ -49,14 +49,13 @@ Batch DeviceBatchBuilder::queue() {
 }
 
 void DeviceBatchBuilder::place_scattered_rows() {
-  constexpr std::size_t kMask = Ring::kArenaAlignment - 1;
   // Lent rows come behind the arena, as if they were in it.
   std::size_t size_bytes = lease_->memory().arena_used_bytes();
   std::vector<const ArenaBlock*> lent;
   for (RaggedField& field : ragged_fields()) {
     for (const std::size_t row : field.lent_rows) {
-      field.rows[row].offset = (size_bytes + kMask) & ~kMask;
-      size_bytes = (field.rows[row].offset + field.rows[row].bytes.size() + kMask) & ~kMask;
+      field.rows[row].offset = Ring::aligned(size_bytes);
+      size_bytes = Ring::aligned(field.rows[row].offset + field.rows[row].bytes.size());
       lent.push_back(&field.rows[row]);
     }
   }

@@ -65,6 +65,9 @@ class Ring {
  public:
   static constexpr std::size_t kMaxRuns = 256;
   static constexpr std::size_t kArenaAlignment = 64;
+  static constexpr std::size_t aligned(std::size_t bytes) noexcept {
+    return (bytes + kArenaAlignment - 1) & ~(kArenaAlignment - 1);
+  }
 
   /// Reserves every page now. Throws SharedMemoryError if they cannot be had.
   explicit Ring(RingOptions options);
