@@ -14,39 +14,9 @@ import warnings
 
 import numpy as np
 from PIL import Image, ImageOps
+from reference_rng import Rng
 
 FILTERS = [Image.BILINEAR, Image.BICUBIC]
-MASK = 2**64 - 1
-GOLDEN = 0x9E3779B97F4A7C15
-
-
-def mix(x):
-    x = (x ^ x >> 30) * 0xBF58476D1CE4E5B9 & MASK
-    x = (x ^ x >> 27) * 0x94D049BB133111EB & MASK
-    return x ^ x >> 31
-
-
-class Rng:
-    """pinfeed::Rng. Which draw goes where is part of what a seed means, and is pinned here."""
-
-    def __init__(self, seed):
-        self.counter = mix(seed + GOLDEN & MASK)
-
-    def fork(self, key):
-        return Rng(self.counter ^ mix(key - GOLDEN & MASK))
-
-    def bits(self):
-        self.counter = self.counter + GOLDEN & MASK
-        return mix(self.counter)
-
-    def chance(self, probability):
-        return (self.bits() >> 40) / 2**24 < probability
-
-    def uniform(self, low, high):
-        return low + (high - low) * ((self.bits() >> 11) / 2**53)
-
-    def up_to(self, most):
-        return self.bits() * (most + 1) >> 64
 
 
 class Chain:
