@@ -128,7 +128,7 @@ def python_heading(name: str, value: object) -> str:
         return "Functions"
     if issubclass(value, Exception):
         return "Errors"
-    if value.__module__ == "pinfeed._steps":
+    if value.__module__ == "pinfeed.vision.steps":
         return "Steps"
     return "Loaders" if name.endswith("Loader") else "Classes"
 
@@ -144,7 +144,7 @@ def write_python(source: Path) -> Pages:
         parts = [f".. automodule:: {module_name}"]
         for heading, directives in groups.items():
             parts += [f"{heading}\n{'-' * len(heading)}", *directives] if directives else []
-        file = ROOT / "python" / f"{module_name.replace('.', '/')}.py"
+        file = Path(inspect.getfile(module)).resolve()
         pages[file] = f"reference/python/{module_name}.rst"
         write_page(source / pages[file], module_name, parts)
     write_page(source / "reference/python/index.rst", "Python", [contents(PYTHON_MODULES)])

@@ -33,9 +33,9 @@ from pinfeed._datasets import (
     tar_members,
     weighted_sampler,
 )
-from pinfeed._loader import Loader
 from pinfeed._memory import empty_cache, memory_stats, memory_summary
 from pinfeed._tuning import BenchResult, TuneResult, bench, tune
+from pinfeed.loader.native_loader import Loader
 
 __version__ = _version
 
@@ -79,13 +79,13 @@ if TYPE_CHECKING:
     from torch.utils.data import get_worker_info as get_worker_info
 
     from pinfeed import accelerate as accelerate
-    from pinfeed._torch.allocator import use_as_torch_allocator as use_as_torch_allocator
-    from pinfeed._torch.data_loader import DataLoader as DataLoader
+    from pinfeed.integrations.allocator import use_as_torch_allocator as use_as_torch_allocator
+    from pinfeed.loader.data_loader import DataLoader as DataLoader
 else:
     _MODULES_THAT_NEED_TORCH = {
-        "DataLoader": "pinfeed._torch.data_loader",
+        "DataLoader": "pinfeed.loader.data_loader",
         "get_worker_info": "torch.utils.data",
-        "use_as_torch_allocator": "pinfeed._torch.allocator",
+        "use_as_torch_allocator": "pinfeed.integrations.allocator",
     }
 
     def __getattr__(name: str) -> object:

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from pinfeed import _core
-from pinfeed._loader import Loader
+from pinfeed.loader.native_loader import Loader
 
 _Step = Callable[[Any], object]
 _Progress = bool | Callable[[float], object]
@@ -123,7 +123,7 @@ def _subject(loader: Any, step: _Step | None, repeats: bool) -> Iterator[dict[st
     if isinstance(loader, Loader):
         yield _native_subject(loader, step)
     elif hasattr(loader, "_pinfeed"):
-        from pinfeed._torch.timed_loader import subject_of
+        from pinfeed.loader.timed_loader import subject_of
 
         with subject_of(loader, step, repeats) as subject:
             yield subject

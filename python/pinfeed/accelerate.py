@@ -12,12 +12,12 @@ import accelerate.data_loader
 import torch
 
 from pinfeed import _core, _ranks
-from pinfeed._loader import Loader
 from pinfeed._log import logger
-from pinfeed._torch.data_loader import DataLoader
-from pinfeed._torch.epochs import is_stream
-from pinfeed._torch.prepared import PreparedLoader, SkippingLoader
-from pinfeed._torch.shares import Layout, MapShare, NativeShare, Share, StreamShare
+from pinfeed.integrations.prepared import PreparedLoader, SkippingLoader
+from pinfeed.integrations.shares import Layout, MapShare, NativeShare, Share, StreamShare
+from pinfeed.loader.data_loader import DataLoader
+from pinfeed.loader.epochs import is_stream
+from pinfeed.loader.native_loader import Loader
 
 __all__ = ["prepare"]
 

@@ -84,7 +84,7 @@ def defer_annotated(
 
     An object whose box ends up empty is dropped from the last three.
     """
-    views, is_list = import_module("pinfeed._torch.deferred").views_of(transform, exact)
-    kind = import_module("pinfeed._torch.annotated").AnnotatedTransform
+    views, is_list = import_module("pinfeed.vision.deferred").views_of(transform, exact)
+    kind = import_module("pinfeed.vision.deferred_annotated").AnnotatedTransform
     function: Callable[..., Any] = kind(views, is_list, exif_orientation, verify, mask_fill)
     return function

@@ -8,7 +8,7 @@
 #include "mixing/mix_draws.hpp"
 #include "on_a_device.hpp"
 
-// tests/python/test_mixing.py holds the CPU's results to torchvision and timm.
+// tests/python/vision/test_mixing.py holds the CPU's results to torchvision and timm.
 
 namespace pinfeed::vision::test {
 namespace {

@@ -1,0 +1,1 @@
+"""What other libraries need from a loader, and a loader from them."""

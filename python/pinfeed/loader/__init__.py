@@ -1,0 +1,1 @@
+"""The two loaders, their iterators and their workers."""

@@ -1,0 +1,234 @@
+"""The replacement for torch.utils.data.DataLoader."""
+
+from __future__ import annotations
+
+import copy
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
+from contextlib import suppress
+from functools import partial
+from typing import Any, Literal, TypeVar, cast
+
+import torch
+import torch.utils.data as torch_data
+from torch.utils.data.dataloader import _BaseDataLoaderIter
+
+from pinfeed import _core
+from pinfeed._log import logger
+from pinfeed.integrations import lightning as _lightning
+from pinfeed.integrations import lightning_pass
+from pinfeed.loader.epochs import Epochs, Native
+from pinfeed.loader.native_pass import as_given
+from pinfeed.loader.samplers import NativeSampler
+from pinfeed.vision.native_folder import check_native_arguments, translate
+
+_Sample = TypeVar("_Sample", covariant=True)
+
+
+class _CurrentEpoch:
+    """The number of the epoch that is under way, or else of the next one."""
+
+    # No property, which would keep a subclass from having an attribute of this name.
+    def __get__(self, loader: DataLoader[Any] | None, owner: type | None = None) -> int:
+        return self if loader is None else loader._pinfeed.progress.epoch  # type: ignore[return-value]
+
+
+def _restore_options(loader: DataLoader[Any], device: object, native: Native) -> None:
+    loader._pinfeed.resources.device, loader._pinfeed.native = device, native
+
+
+class DataLoader(torch_data.DataLoader[_Sample]):
+    """A replacement for torch.utils.data.DataLoader, with the same arguments and a few more.
+
+    - `device` delivers every tensor of a batch there, copied ahead of time on another CUDA stream.
+    - `native=True` reads a torchvision ImageFolder without Python, and raises ValueError if that
+      would change a pixel. `native="approximate"` also accepts steps whose exact result is not
+      specified. `native=False` only turns off the hint that the option would work.
+    - `num_workers` may be "auto", and `sampler` may be one of pinfeed's samplers.
+    - A native data set may be passed too, and its batches are dicts.
+
+    The shared memory holds `prefetch_factor * num_workers` batches, and at least two more than
+    there are workers.
+    """
+
+    current_epoch = _CurrentEpoch()
+
+    _has_hinted = False
+    # What load_state_dict() was given, until the next iter().
+    __given_state: Mapping[str, Any] | None = None
+    __has_warned = False
+
+    def __init__(
+        self,
+        dataset: torch_data.Dataset[_Sample] | _core.Dataset,
+        batch_size: int | None = 1,
+        shuffle: bool | None = None,
+        sampler: Iterable[Any] | _core.Sampler | None = None,
+        batch_sampler: Iterable[list[Any]] | None = None,
+        num_workers: int | Literal["auto"] = 0,
+        collate_fn: Callable[[Any], Any] | None = None,
+        pin_memory: bool = False,
+        drop_last: bool = False,
+        timeout: float = 0,
+        worker_init_fn: Callable[[int], None] | None = None,
+        multiprocessing_context: Any = None,
+        generator: torch.Generator | None = None,
+        *,
+        prefetch_factor: int | None = None,
+        persistent_workers: bool = False,
+        pin_memory_device: str = "",
+        in_order: bool = True,
+        device: str | int | torch.device | None = None,
+        native: Native = None,
+    ) -> None:
+        if isinstance(native, str) and native != "approximate":
+            raise ValueError(f"native is {native!r}. Use True, False or 'approximate'.")
+        # Under one name, since subclasses have private attributes of their own.
+        self._pinfeed = Epochs(device, native)
+        if num_workers == "auto":
+            num_workers = _core.automatic_worker_count()
+        elif isinstance(num_workers, str | None):
+            raise ValueError(f"num_workers is {num_workers!r}. Use a number, or 'auto'.")
+        if isinstance(sampler, _core.Sampler):
+            sampler = NativeSampler(sampler, len(cast(Sized, dataset)), batch_size or 1, generator)
+        super().__init__(
+            dataset,  # type: ignore[arg-type]
+            batch_size,
+            shuffle,
+            sampler,
+            batch_sampler,
+            num_workers,
+            collate_fn,
+            pin_memory,
+            drop_last,
+            timeout,
+            worker_init_fn,
+            multiprocessing_context,
+            generator,
+            prefetch_factor=prefetch_factor,
+            persistent_workers=persistent_workers,
+            pin_memory_device=pin_memory_device,
+            in_order=in_order,
+        )
+        self._show_options(device, native)
+        self._check_arguments()
+        if native and not isinstance(dataset, _core.Dataset):
+            translate(as_given(self))
+        elif native is None:
+            self._hint_at_native_path()
+
+    def __iter__(self) -> Iterator[Any]:  # type: ignore[override]
+        return cast(Iterator[Any], self._get_iterator())
+
+    def state_dict(self) -> dict[str, Any]:
+        """The position after the last batch delivered, for torch.save or JSON."""
+        return _lightning.save(self, partial(self._pinfeed.save, self), is_for_each_rank=True)
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Makes the next iter() resume. Raises pinfeed.Error for another loader's state."""
+        self._pinfeed.load(self, _lightning.own_part(state))
+        self.__given_state = state
+
+    def stats(self) -> dict[str, float]:
+        """What the loader has done so far, such as `wait_fraction`.
+
+        For a Python data set, `fetch_seconds` is the time inside the data set, `read_seconds` the
+        part of that which used no CPU, and `collate_seconds` the time for collation.
+        """
+        return self._pinfeed.resources.stats()
+
+    def worker_pids(self) -> list[int]:
+        """The process ids of the workers."""
+        core = self._pinfeed.resources.core
+        return [] if core is None else core.worker_pids()
+
+    def close(self) -> None:
+        """Ends the workers and frees the ring. The next iter() starts new ones."""
+        self._pinfeed.close()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_pinfeed": copy.copy(self._pinfeed), "_iterator": None}
+
+    def _get_iterator(self) -> Any:
+        """PyTorch's own __iter__ comes here too, if a subclass calls that."""
+        self._check_arguments()
+        given, self.__given_state = self.__given_state, None
+        if (opening := _lightning.opening(self, given)) is not None:
+            return lightning_pass.start(self, self._pinfeed, opening)
+        return self._pinfeed.start(self)
+
+    def _show_options(self, device: object, native: Native) -> None:
+        """Lightning rebuilds a loader from its public attributes, then repeats those records."""
+        for name, value in (("device", device), ("native", native)):
+            # Many a subclass has a `device` of its own.
+            if value is not None:
+                vars(self).setdefault(name, value)
+        # A subclass that takes **kwargs is given only PyTorch's arguments.
+        vars(self)["__pl_attrs_record"] = [((device, native), _restore_options)]
+
+    @property
+    def multiprocessing_context(self) -> Any:
+        """Accelerate asks for it whenever it rebuilds a loader as PyTorch's."""
+        if sys._getframe(1).f_globals.get("__name__") == "accelerate.data_loader":
+            self._warn_of_pytorch(
+                "Accelerate rebuilds this loader as PyTorch's",
+                "Use pinfeed.accelerate.prepare(accelerator, loader).",
+            )
+        return super().multiprocessing_context
+
+    @multiprocessing_context.setter
+    def multiprocessing_context(self, context: Any) -> None:
+        vars(torch_data.DataLoader)["multiprocessing_context"].fset(self, context)
+
+    @property
+    def _index_sampler(self) -> Any:
+        """Each of PyTorch's and torchdata's iterators asks for it."""
+        if isinstance(sys._getframe(1).f_locals.get("self"), _BaseDataLoaderIter):
+            self._warn_of_pytorch(
+                f"{type(self).__name__} runs on PyTorch's own iterator",
+                "Have it call pinfeed.DataLoader's __iter__.",
+            )
+        return super()._index_sampler
+
+    def _warn_of_pytorch(self, cause: str, remedy: str) -> None:
+        if not self.__has_warned:
+            self.__has_warned = True
+            logger.warning(
+                "%s, without pinfeed's workers, device=, native= and state_dict(). %s",
+                cause,
+                remedy,
+            )
+
+    def _check_arguments(self) -> None:
+        context = self.multiprocessing_context
+        if context is not None and context.get_start_method() != "fork":
+            raise ValueError(
+                f"multiprocessing_context is {context.get_start_method()!r}, but pinfeed's workers "
+                "are always forked. Leave it out."
+            )
+        if self.pin_memory_device not in ("", "cuda"):
+            raise ValueError(
+                f"pin_memory_device is {self.pin_memory_device!r}, but memory is pinned for the "
+                "current GPU. Leave it out, and use device= or torch.cuda.set_device."
+            )
+        if self.timeout > 0 and self.num_workers == 0:
+            raise ValueError("timeout needs num_workers > 0.")
+        if self.prefetch_factor == 0:
+            raise ValueError("prefetch_factor is 0. It must be at least 1.")
+        if isinstance(self.dataset, torch_data.IterDataPipe | torch_data.MapDataPipe):
+            raise TypeError("a DataPipe needs PyTorch's own loader to shard and shuffle it.")
+        if isinstance(self.dataset, _core.Dataset):
+            check_native_arguments(as_given(self))
+
+    def _hint_at_native_path(self) -> None:
+        if DataLoader._has_hinted:
+            return
+        # A hint is never worth an error.
+        with suppress(Exception):
+            translate(self)
+            DataLoader._has_hinted = True
+            logger.info(
+                "this ImageFolder and its transforms have a native form, which is several times "
+                "as fast. Pass native=True to use it, or native=False "
+                "to hide this hint."
+            )

@@ -1,0 +1,222 @@
+"""A batch on its way out of a worker: its arrays as blocks of the ring, the rest as a pickle."""
+
+from __future__ import annotations
+
+import io
+import math
+import pickle
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import numpy as np
+import torch
+from torch.nn.utils.rnn import PackedSequence
+from torch.utils.data._utils import collate as torch_collate
+
+from pinfeed import _core
+from pinfeed.loader.delivery import TorchDelivery
+from pinfeed.vision import handle, handover
+
+_SMALLEST_SHIPPED_ARRAY_BYTES = 16 << 10
+
+_Order = Literal["C", "F"]
+
+
+def _is_dense(tensor: torch.Tensor) -> bool:
+    is_special = tensor.is_nested or tensor.is_quantized
+    return tensor.layout is torch.strided and tensor.is_cpu and not is_special
+
+
+def _is_thin_subclass(kind: type[torch.Tensor]) -> bool:
+    """Whether it only adds attributes to a tensor, as torchvision's Image and Mask do."""
+    adds_dispatch = kind.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
+    return not adds_dispatch and kind.__reduce_ex__ is torch.Tensor.__reduce_ex__
+
+
+def _reduce_packed(packed: PackedSequence) -> Any:
+    """Its batch_sizes must stay on the host, so they travel as a list."""
+    data, sizes, *indices = packed
+    return _as_packed, (type(packed), data, sizes.tolist(), *indices)
+
+
+def _as_packed(kind: type[PackedSequence], data: Any, sizes: list[int], *indices: Any) -> Any:
+    return kind._make((data, torch.tensor(sizes, dtype=torch.int64, device="cpu"), *indices))
+
+
+class Packer(pickle.Pickler):
+    def __init__(self, slot: _core.Slot, stays_on_host: bool) -> None:
+        self._buffer = io.BytesIO()
+        super().__init__(self._buffer, pickle.HIGHEST_PROTOCOL)
+        self._slot = slot
+        self._stays_on_host = stays_on_host
+        self._block_count = 0
+        # By id. Holding the tensor keeps the id from being used again.
+        self._stacked: dict[int, tuple[int, torch.Tensor]] = {}
+        self.images = handover.Handover(slot)
+        handover.current = None if stays_on_host else self.images
+
+    def collate(self, samples: list[Any]) -> Any:
+        """default_collate, which stacks straight into the ring."""
+        functions = dict(torch_collate.default_collate_fn_map)
+        if functions.get(torch.Tensor) is torch_collate.collate_tensor_fn:
+            functions[torch.Tensor] = self._stack
+        return torch_collate.collate(samples, collate_fn_map=functions)
+
+    def pack(self, value: object) -> bytes:
+        try:
+            self.dump(value)
+            self.images.store()
+        finally:
+            self._stacked.clear()
+        return self._buffer.getvalue()
+
+    def reducer_override(self, value: Any) -> Any:
+        if type(value) is handle.Handle:
+            return self._reduce_handle(value)
+        if isinstance(value, torch.Tensor):
+            return self._reduce_tensor(value)
+        if isinstance(value, PackedSequence):
+            return _reduce_packed(value)
+        if type(value) is np.ndarray and self._ships(value):
+            number, block = self._add_block(value.nbytes)
+            order: _Order = "F" if value.flags.fnc else "C"
+            np.frombuffer(block, value.dtype).reshape(value.shape, order=order)[...] = value
+            return Unpacker.array, (number, value.dtype, value.shape, order)
+        return NotImplemented
+
+    def _ships(self, array: np.ndarray[Any, Any]) -> bool:
+        is_large = array.nbytes >= _SMALLEST_SHIPPED_ARRAY_BYTES
+        return self._stays_on_host and is_large and array.dtype.kind in "biufc"
+
+    def _add_block(self, size_bytes: int) -> tuple[int, memoryview]:
+        block = self._slot.add_block(size_bytes)
+        self._block_count += 1
+        return self._block_count - 1, block
+
+    def _stack(self, rows: Sequence[torch.Tensor], **options: Any) -> Any:
+        if handle.Handle in map(type, rows):
+            return torch.stack(tuple(rows))
+        first = rows[0]
+        if type(first) is not torch.Tensor or not _is_dense(first) or first.numel() == 0:
+            return torch_collate.collate_tensor_fn(rows, **options)
+        number, block = self._add_block(len(rows) * first.nbytes)
+        stacked = torch.frombuffer(block, dtype=first.dtype).view(len(rows), *first.shape)
+        self._stacked[id(stacked)] = number, stacked
+        return torch.stack(tuple(rows), out=stacked)
+
+    def _reduce_handle(self, image: handle.Handle) -> Any:
+        if image._pixels is not None:
+            return self._reduce_tensor(image._pixels)
+        return Unpacker.images, (*self.images.place(image._parts), tuple(image._shape))
+
+    def _reduce_tensor(self, tensor: torch.Tensor) -> Any:
+        kind = type(tensor)
+        if not _is_dense(tensor) or not _is_thin_subclass(kind):
+            return Unpacker.other_tensor, (pickle.dumps(tensor),)
+        if kind is not torch.Tensor:
+            return _as_subclass, (tensor.as_subclass(torch.Tensor), kind, vars(tensor))
+
+        shape = tuple(tensor.shape)
+        # An order of dimensions, such as channels_last, is kept. Gaps and overlaps are not.
+        strides = (tensor if tensor.is_contiguous() else torch.empty_like(tensor)).stride()
+        number = None
+        if id(tensor) in self._stacked:
+            number = self._stacked[id(tensor)][0]
+        elif math.prod(shape) > 0:
+            number, block = self._add_block(tensor.nbytes)
+            place = torch.frombuffer(block, dtype=tensor.dtype).as_strided(shape, strides)
+            place.copy_(tensor.detach())
+        return Unpacker.tensor, (number, tensor.dtype, shape, strides, tensor.requires_grad)
+
+
+def _as_subclass(tensor: torch.Tensor, kind: type[torch.Tensor], attributes: dict[str, Any]) -> Any:
+    result = tensor.as_subclass(kind)
+    vars(result).update(attributes)
+    return result
+
+
+class Unpacker(pickle.Unpickler):
+    def __init__(self, message: bytes, blocks: list[_core.Tensor], delivery: TorchDelivery) -> None:
+        super().__init__(io.BytesIO(message))
+        self._blocks = blocks
+        self._delivery = delivery
+        self._image_fields: dict[str, torch.Tensor] = {}
+
+    def unpack(self) -> Any:
+        try:
+            return self.load()
+        finally:
+            # The memo holds our own methods, and a cycle would keep the slot until a collection.
+            self.memo.clear()
+
+    def find_class(self, module: str, name: str) -> Any:
+        if module == __name__ and name.startswith("Unpacker."):
+            return getattr(self, name.removeprefix("Unpacker."))
+        return super().find_class(module, name)
+
+    def tensor(
+        self,
+        number: int | None,
+        dtype: torch.dtype,
+        shape: tuple[int, ...],
+        strides: tuple[int, ...],
+        requires_grad: bool,
+    ) -> torch.Tensor:
+        device = self._delivery.device
+        if number is None:
+            return torch.empty(shape, dtype=dtype, device=device, requires_grad=requires_grad)
+        storage = self._delivery.convert(self._blocks[number]).untyped_storage()
+        tensor = torch.empty(0, dtype=dtype, device=device).set_(storage, 0, shape, strides)
+        return tensor.requires_grad_() if requires_grad else tensor
+
+    def images(
+        self, runs: list[handover.Rows | torch.Tensor], is_shared: bool, shape: tuple[int, ...]
+    ) -> torch.Tensor:
+        if not self._image_fields:
+            convert = self._delivery.convert
+            self._image_fields = {
+                field.name: convert(field) for field in self._blocks if field.name
+            }
+        return handover.gather(runs, is_shared, self._image_fields).view(shape)
+
+    def array(
+        self, number: int, dtype: np.dtype[Any], shape: tuple[int, ...], order: _Order
+    ) -> Any:
+        return np.asarray(self._blocks[number]).view(dtype).reshape(shape, order=order)
+
+    def other_tensor(self, pickled: bytes) -> Any:
+        tensor = pickle.loads(pickled)
+        return tensor.to(self._delivery.device) if tensor.is_cpu else tensor
+
+
+class _TensorFinder(pickle.Pickler):
+    def __init__(self, buffer: io.BytesIO) -> None:
+        super().__init__(buffer, pickle.HIGHEST_PROTOCOL)
+        self.tensors: dict[int, torch.Tensor] = {}
+
+    def reducer_override(self, value: Any) -> Any:
+        return _reduce_packed(value) if isinstance(value, PackedSequence) else NotImplemented
+
+    def persistent_id(self, value: Any) -> int | None:
+        if not isinstance(value, torch.Tensor):
+            return None
+        self.tensors[id(value)] = value
+        return id(value)
+
+
+class _TensorPlacer(pickle.Unpickler):
+    def __init__(self, message: bytes, tensors: dict[int, torch.Tensor]) -> None:
+        super().__init__(io.BytesIO(message))
+        self._tensors = tensors
+
+    def persistent_load(self, key: Any) -> torch.Tensor:
+        return self._tensors[key]
+
+
+def move_tensors(batch: object, device: torch.device) -> Any:
+    """The batch with its tensors on `device`: the same ones that a worker would have sent there."""
+    buffer = io.BytesIO()
+    finder = _TensorFinder(buffer)
+    finder.dump(batch)
+    moved = {key: tensor.to(device) for key, tensor in finder.tensors.items()}
+    return _TensorPlacer(buffer.getvalue(), moved).load()

@@ -1,0 +1,1 @@
+"""A DataLoader's position, its generators, and how a resume finds them again."""

@@ -1,0 +1,214 @@
+"""Image data sets. Each step gives the bytes of its torchvision namesake on a Pillow image."""
+
+from __future__ import annotations
+
+import copy
+import operator
+import os
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from pinfeed import _core
+from pinfeed._datasets import _absolute, _one_or_many
+from pinfeed.vision.mixing import with_mixing
+from pinfeed.vision.steps import (
+    AutoAugment,
+    CenterCrop,
+    ColorJitter,
+    GaussianBlur,
+    Grayscale,
+    Normalize,
+    Pad,
+    PillowGaussianBlur,
+    RandAugment,
+    RandomAdjustSharpness,
+    RandomAffine,
+    RandomApply,
+    RandomAutocontrast,
+    RandomChoice,
+    RandomCrop,
+    RandomEqualize,
+    RandomErasing,
+    RandomGrayscale,
+    RandomHorizontalFlip,
+    RandomInvert,
+    RandomPosterize,
+    RandomResize,
+    RandomResizedCrop,
+    RandomRotation,
+    RandomSolarize,
+    RandomVerticalFlip,
+    Resize,
+    Step,
+    TimmRandAugment,
+    TimmRandomErasing,
+    TrivialAugmentWide,
+    require,
+)
+from pinfeed.vision.transform import DType as _DType
+from pinfeed.vision.transform import Layout as _Layout
+from pinfeed.vision.transform import Transform
+
+__all__ = [
+    "AutoAugment",
+    "CenterCrop",
+    "ColorJitter",
+    "GaussianBlur",
+    "Grayscale",
+    "ImageFolder",
+    "ImageShards",
+    "Normalize",
+    "Pad",
+    "PillowGaussianBlur",
+    "RandAugment",
+    "RandomAdjustSharpness",
+    "RandomAffine",
+    "RandomApply",
+    "RandomAutocontrast",
+    "RandomChoice",
+    "RandomCrop",
+    "RandomEqualize",
+    "RandomErasing",
+    "RandomGrayscale",
+    "RandomHorizontalFlip",
+    "RandomInvert",
+    "RandomPosterize",
+    "RandomResize",
+    "RandomResizedCrop",
+    "RandomRotation",
+    "RandomSolarize",
+    "RandomVerticalFlip",
+    "Resize",
+    "Step",
+    "TimmRandAugment",
+    "TimmRandomErasing",
+    "Transform",
+    "TrivialAugmentWide",
+    "defer",
+    "eval_transform",
+    "train_transform",
+    "with_mixing",
+]
+
+
+def train_transform(
+    size: int = 224, dtype: _DType = "float32", layout: _Layout = "nchw"
+) -> Transform:
+    """RandomResizedCrop, RandomHorizontalFlip, Normalize."""
+    return Transform((RandomResizedCrop(size), RandomHorizontalFlip(), Normalize()), dtype, layout)
+
+
+def eval_transform(
+    size: int = 224, dtype: _DType = "float32", layout: _Layout = "nchw"
+) -> Transform:
+    """Resize to size / 0.875, CenterCrop, Normalize."""
+    return Transform((Resize(round(size / 0.875)), CenterCrop(size), Normalize()), dtype, layout)
+
+
+def defer(
+    transform: Any, exact: bool = True, *, exif_orientation: bool = False, verify: bool = False
+) -> Callable[[Any], Any]:
+    """`transform` as a function of an image file, which a DataLoader then decodes on its GPU.
+
+    `transform` is what `native=True` takes, or the steps of pinfeed.vision. A list of transforms
+    gives a list of views of one decode. Raises ValueError if a step cannot be matched exactly, or
+    with `exact=False` not even nearly.
+
+    The function takes a path, bytes, a file object, a Pillow image, a uint8 array or Hugging Face's
+    {"bytes", "path"}, and works on it as on Image.open(path).convert("RGB"). In a worker of a
+    pinfeed.DataLoader with a GPU it returns a handle, which becomes a GPU tensor in the batch.
+    Anywhere else it returns the finished tensor. Its draws are seeded from torch's generator.
+
+    Damage that only the GPU's decoding finds is raised by the loader, past the data set's own
+    `try`. With `verify=True` the function looks for such damage, and raises it itself.
+
+    `exif_orientation` turns images upright by their EXIF tag. Hugging Face's values are always
+    turned. The error that `verify` raises is also Pillow's UnidentifiedImageError.
+    """
+    # Only now, since it needs PyTorch.
+    from pinfeed.vision.deferred import DeferredTransform, views_of
+
+    return DeferredTransform(*views_of(transform, exact), exif_orientation, verify)
+
+
+def _pipeline(
+    transform: Transform | Sequence[Step] | Sequence[Transform],
+    exif_orientation: bool,
+    sync_points_bytes: int,
+) -> _core.ImagePipeline:
+    views: Sequence[Any] = transform if isinstance(transform, Sequence) else [transform]
+    if not any(isinstance(view, Transform) for view in views):
+        views = [Transform(views)]
+    for view in views:
+        require(view, Transform)
+    if operator.index(sync_points_bytes) < 0:
+        raise ValueError(f"sync_points_bytes is {sync_points_bytes}. Use 0 or more.")
+    return _core.ImagePipeline(
+        [view._native() for view in views], exif_orientation, sync_points_bytes
+    )
+
+
+def _remake(kind: type[Any], base: type[Any], arguments: Any, options: dict[str, Any]) -> Any:
+    """A subclass may take other arguments, so only the base's __init__ runs."""
+    dataset = _core.Dataset.__new__(kind)
+    base.__init__(dataset, *arguments, **options)
+    return dataset
+
+
+class ImageFolder(_core.Dataset):
+    """The images in a folder of class folders, or in a FileList, as fields `image` and `label`.
+
+    A list of steps is one Transform. Several transforms, each with a field of its own, are several
+    views of one decode.
+
+    The attribute `classes` has the name of each label, and `files` is the FileList.
+    """
+
+    def __init__(
+        self,
+        source: str | os.PathLike[str] | _core.FileList,
+        transform: Transform | Sequence[Step] | Sequence[Transform],
+        *,
+        exif_orientation: bool = False,
+        sync_points_bytes: int = 0,
+    ) -> None:
+        pipeline = _pipeline(transform, exif_orientation, sync_points_bytes)
+        files = (
+            source if isinstance(source, _core.FileList) else _core.FileList.scan_classes(source)
+        )
+        super().__init__(_core.image_folder(files, pipeline))
+        self.files = files
+        self.classes = files.classes
+        options = {"exif_orientation": exif_orientation, "sync_points_bytes": sync_points_bytes}
+        self.__call = (files, copy.deepcopy(transform)), options
+
+    def __reduce__(self) -> Any:
+        return _remake, (type(self), ImageFolder, *self.__call), vars(self)
+
+
+class ImageShards(_core.Dataset):
+    """The images in WebDataset shards, such as "train-{000..146}.tar".
+
+    It takes one pattern or several, or a file from `pinfeed index`.
+    `image` and `label` name the members by extension, as in "jpg;png". The usual ones are found.
+    """
+
+    def __init__(
+        self,
+        pattern: str | os.PathLike[str] | Iterable[str | os.PathLike[str]],
+        transform: Transform | Sequence[Step] | Sequence[Transform],
+        *,
+        image: str | None = None,
+        label: str = "",
+        exif_orientation: bool = False,
+        sync_points_bytes: int = 0,
+    ) -> None:
+        pipeline = _pipeline(transform, exif_orientation, sync_points_bytes)
+        patterns = _one_or_many(pattern)
+        super().__init__(_core.image_shards(patterns, pipeline, image, label))
+        options = {"exif_orientation": exif_orientation, "sync_points_bytes": sync_points_bytes}
+        arguments = [_absolute(each) for each in patterns], copy.deepcopy(transform)
+        self.__call = arguments, options | {"image": image, "label": label}
+
+    def __reduce__(self) -> Any:
+        return _remake, (type(self), ImageShards, *self.__call), vars(self)

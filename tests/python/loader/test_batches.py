@@ -1,0 +1,96 @@
+"""What a batch keeps on its way to the caller, and what a subclass of the loader may do."""
+
+import multiprocessing
+import time
+
+import numpy as np
+import pytest
+import torch
+from support import Made, Split, assert_same, wait_until
+from torch.nn.utils.rnn import pack_sequence
+from torch.utils.data import Subset
+
+import pinfeed
+from pinfeed.loader.packing import move_tensors
+
+
+def packed(samples):
+    return pack_sequence([torch.ones(2), torch.zeros(3)], enforce_sorted=False)
+
+
+def test_moving_a_packed_sequence_leaves_its_batch_sizes_on_the_host():
+    (moved,) = move_tensors([packed(None)], torch.device("meta"))
+    assert [part.device.type for part in moved] == ["meta", "cpu", "meta", "meta"]
+    assert_same(moved.batch_sizes, packed(None).batch_sizes)
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize("workers", [0, 1])
+def test_a_packed_sequence_arrives_as_its_own_method_would_move_it(workers, device):
+    (batch,) = pinfeed.DataLoader([0], collate_fn=packed, num_workers=workers, device=device)
+    assert_same(batch, packed(None).to(device))
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_a_large_array_keeps_its_order(order):
+    array = np.arange(60_000.0).reshape((20, 30, 100), order=order)
+    ((got,),) = pinfeed.DataLoader([array], num_workers=1, collate_fn=list)
+    assert_same(got, array)
+    assert got.strides == array.strides
+
+
+@pytest.mark.parametrize("name", ["device", "_device", "native", "current_epoch", "_progress"])
+def test_a_subclass_may_have_attributes_named_as_our_additions(name):
+    class Before(pinfeed.DataLoader):
+        def __init__(self):
+            setattr(self, name, "meta")
+            super().__init__(range(2), 2)
+
+    after = pinfeed.DataLoader(range(2), 2)
+    setattr(after, name, "meta")
+    for loader in (Before(), after):
+        assert_same(list(loader), [torch.arange(2)])
+        assert getattr(loader, name) == "meta"
+
+
+@pytest.mark.parametrize("kind", [Made, Split, lambda *both: Subset(Made(*both), range(400))])
+def test_a_worker_drops_an_unwanted_batch_between_samples(kind):
+    count = multiprocessing.Value("i", 0, lock=False)
+
+    def sample(index):
+        count.value += 1
+        if 100 <= index < 200:
+            time.sleep(0.05)
+        return index
+
+    # Nothing ends a persistent worker, so only its own check can cut the second batch short.
+    loader = pinfeed.DataLoader(kind(400, sample), 100, num_workers=1, persistent_workers=True)
+    batches = iter(loader)
+    next(batches)
+    wait_until(lambda: count.value > 100)
+    del batches
+    assert next(iter(loader)).tolist() == list(range(100))
+    assert count.value < 290
+    loader.close()
+
+
+@pytest.mark.parametrize("clones", [False, True])
+def test_a_forked_child_can_read_a_batch_that_the_parent_keeps_or_clones(clones):
+    context = multiprocessing.get_context("fork")
+    is_over, seen = context.Event(), context.Value("d")
+
+    def read_later(batch):
+        is_over.wait(20)
+        seen.value = batch[0, 0].item()
+
+    rows = Made(32, lambda index: torch.full((50_000,), float(index)))
+    for number, batch in enumerate(pinfeed.DataLoader(rows, num_workers=1)):
+        if number == 5:
+            kept = batch.clone() if clones else batch
+            child = context.Process(target=read_later, args=(kept,))
+            child.start()
+            if clones:
+                del kept
+    is_over.set()
+    child.join()
+    assert seen.value == 5

@@ -1,0 +1,469 @@
+"""defer's handles, on a real GPU and on a simulated one with the host build of the kernels."""
+
+import copy
+import io
+import itertools
+import os
+import pickle
+import random
+import tarfile
+
+import numpy as np
+import pytest
+import torch
+from deferring import (
+    FIXED,
+    RANDOM,
+    assert_as_on_the_cpu,
+    broken_jpeg,
+    jpeg,
+    load,
+    mendable_jpeg,
+    on_host,
+    randaugment,
+    with_pillow,
+)
+from PIL import Image, ImageFile
+from support import Made, Split, assert_same, is_first_time
+from torch.utils.data import IterableDataset, default_collate, get_worker_info
+from torchvision import tv_tensors
+
+import pinfeed
+from pinfeed import _core, vision
+from pinfeed.loader import ring_passes
+from pinfeed.loader.delivery import TorchDelivery
+from pinfeed.loader.resources import Resources
+from pinfeed.vision import defer, handover
+
+FILES = [jpeg(seed) for seed in range(16)]
+fixed, augment = defer(FIXED), defer(RANDOM)
+
+
+@pytest.fixture(autouse=True, params=["simulated", pytest.param("real", marks=pytest.mark.gpu)])
+def device_type(request, monkeypatch):
+    """Where a loader with the device "cuda" then delivers."""
+    monkeypatch.setattr(handover, "_said", set())
+    if request.param == "real":
+        yield "cuda"
+        return
+    gpu = _core.SimulatedGpu()
+
+    class Delivery(TorchDelivery):
+        def __init__(self, device, pins):
+            super().__init__("cpu", False)
+
+        def convert(self, field):
+            if field.device == "cpu":
+                return super().convert(field)
+            flat = torch.frombuffer(gpu.read(field), dtype=getattr(torch, field.dtype))
+            return flat.view(field.shape)
+
+    monkeypatch.setattr(ring_passes, "TorchDelivery", Delivery)
+    monkeypatch.setattr(Resources, "placement", lambda self, _: (self.device or "cpu", False))
+    yield "cpu"
+    gpu.close()
+
+
+@pytest.fixture
+def warnings(caplog):
+    def so_far():
+        texts = [record.getMessage() for record in caplog.records if record.levelname == "WARNING"]
+        return [text for text in texts if "/dev/shm" not in text]
+
+    return so_far
+
+
+def decoded(stats):
+    counts = {name: count for name, count in stats.items() if name.startswith("decoded_")}
+    return {name.removeprefix("decoded_"): count for name, count in counts.items() if count}
+
+
+def test_a_batch_holds_torchvisions_bytes_and_is_counted(photos, device_type, warnings):
+    paths = sorted(photos.glob("*/*"))
+    files = [*paths, io.BytesIO(jpeg(0, progressive=True))]
+    batches, stats = load(Made(25, lambda i: (fixed(files[i]), i)), 10, device="cuda")
+    assert {tensor.device.type for batch in batches for tensor in batch} == {device_type}
+    expected = [(with_pillow(file), i) for i, file in enumerate(files)]
+    assert_same(on_host(batches), [default_collate(expected[i : i + 10]) for i in (0, 10, 20)])
+    assert decoded(stats) == {"gpu": 21, "format": 3, "progressive": 1}
+    assert stats["samples"] == 25
+    assert not warnings()
+
+
+@pytest.mark.parametrize("dataset_type", [Made, Split])
+def test_nested_samples_hold_any_number_of_images_recipes_and_views(dataset_type, warnings):
+    half = vision.Transform([vision.RandomResizedCrop((9, 12))], "bfloat16", "nhwc")
+    grey = vision.Transform([vision.RandomCrop(7), vision.Grayscale()], "uint8")
+    views = defer([RANDOM, RANDOM, half, grey])
+
+    def sample(i):
+        frames = torch.stack([augment(FILES[i]), augment(FILES[-i])])
+        many = views(FILES[i])
+        pair = torch.stack(views(FILES[i])[:2])
+        more = {"views": many, "pair": pair, "frames": frames, "large": torch.full((99_999,), i)}
+        return fixed(FILES[i]), more, "text"
+
+    assert decoded(assert_as_on_the_cpu(dataset_type(10, sample))) == {"gpu": 50}
+    assert not warnings()
+
+
+def test_a_recipe_may_be_made_in_a_worker_and_a_batch_may_have_no_image():
+    def sample(i):
+        return [defer([vision.RandomResizedCrop(8 + i)])(FILES[i]) for _ in range(i % 3)]
+
+    assert decoded(assert_as_on_the_cpu(Made(9, sample), None)) == {"gpu": 9}
+
+
+def test_published_recipes_have_the_cpus_bytes_when_deferred_and_when_used():
+    import timm
+
+    options = {"auto_augment": "rand-m9-mstd0.5-inc1", "re_prob": 0.5, "re_mode": "pixel"}
+    views = defer([randaugment(24), timm.data.create_transform(24, is_training=True, **options)])
+    dataset = Made(32, lambda i: (views(FILES[i % 16]), [x + 0 for x in views(FILES[i % 16])]))
+    assert decoded(assert_as_on_the_cpu(dataset, 16)) == {"gpu": 32}
+
+
+def hugging_faces(samples):
+    from transformers import default_data_collator
+
+    return default_data_collator([{"pixel_values": x, "label": y} for x, y in samples])
+
+
+def webdatasets(samples):
+    from webdataset.filters import default_collation_fn
+
+    return default_collation_fn(samples)
+
+
+COLLATIONS = {
+    "stack": lambda samples: torch.stack([x for x, _ in samples]),
+    "stack by keywords": lambda samples: torch.stack(tensors=[x for x, _ in samples], dim=0),
+    "stack by axis": lambda samples: torch.stack([x for x, _ in samples], axis=0),
+    "reversed": lambda samples: torch.stack([x for x, _ in samples[::-1]]),
+    "default_collate": lambda samples: {"batch": default_collate(samples)},
+    "lists": lambda samples: tuple(zip(*samples, strict=True)),
+    "Hugging Face": hugging_faces,
+    "WebDataset": webdatasets,
+}
+
+
+@pytest.mark.parametrize("kind", COLLATIONS)
+def test_a_collate_fn_may_stack_handles_or_pass_them_on(kind, warnings):
+    dataset = Made(10, lambda i: (augment(FILES[i]), i))
+    COLLATIONS[kind]([dataset[0]])  # imports once, and not in each worker
+    assert decoded(assert_as_on_the_cpu(dataset, collate_fn=COLLATIONS[kind])) == {"gpu": 10}
+    assert not warnings()
+
+
+def test_an_image_that_is_given_twice_is_decoded_once_and_shares_no_memory():
+    def twice(samples):
+        return torch.stack(samples), torch.stack(samples), samples[0]
+
+    dataset = Made(4, lambda i: fixed(FILES[i]))
+    ((first, second, single),), stats = load(dataset, device="cuda", collate_fn=twice)
+    expected = torch.stack([with_pillow(io.BytesIO(file)) for file in FILES[:4]])
+    first.zero_()
+    assert_same(on_host([second, single]), [expected, expected[0]])
+    assert decoded(stats) == {"gpu": 4}
+
+
+def test_stacks_of_consecutive_rows_are_views_of_one_field():
+    dataset = Made(4, lambda i: (augment(FILES[i]), augment(FILES[-i])))
+    ((left, right),), _ = load(dataset, device="cuda")
+    assert right.data_ptr() == left.data_ptr() + left.nbytes
+
+
+def test_shape_and_type_are_told_without_decoding(warnings):
+    def sample(i):
+        x = fixed(FILES[i])
+        facts = x.shape, x.size(), x.size(-1), x.ndim, x.dim(), len(x), x.numel(), x.dtype, x.type()
+        return x, repr((facts, x.device, x.is_floating_point(), torch.is_tensor(x)))
+
+    assert decoded(assert_as_on_the_cpu(Made(4, sample))) == {"gpu": 4}
+    assert not warnings()
+
+
+def edit_in_place(x):
+    x[0, :4] = 0
+    return x
+
+
+def add_a_dimension(x):
+    x.unsqueeze_(0)
+    return x.view(x.shape)
+
+
+def copy_into(x):
+    return torch.zeros(x.shape).copy_(x)
+
+
+USES = [
+    ("mul", lambda x: x * 2 + 1),
+    ("__setitem__", edit_in_place),
+    ("unsqueeze_", add_a_dimension),
+    ("copy_", copy_into),
+    ("numpy", lambda x: torch.from_numpy(x.numpy())),
+    ("__array__", lambda x: torch.from_numpy(np.asarray(x))),
+    ("mT", lambda x: x.mT.contiguous()),
+    ("type", lambda x: x.type(torch.float64)),
+    ("cat", lambda x: torch.cat([x, x])),
+    ("stack", lambda x: torch.stack([x, x], 1)),
+    ("__deepcopy__", copy.deepcopy),
+    ("__reduce_ex__", lambda x: pickle.loads(pickle.dumps(x))),
+    ("as_subclass", lambda x: x.as_subclass(torch.Tensor)),
+    ("requires_grad_", lambda x: tv_tensors.Image(x).data),
+    ("_to_copy", lambda x: torch.as_tensor(x, dtype=torch.float64)),
+]
+
+
+def test_any_other_use_gives_the_same_bytes_and_one_warning_that_names_it(warnings):
+    dataset = Made(8, lambda i: [use(augment(FILES[i])) for _, use in USES])
+    assert decoded(assert_as_on_the_cpu(dataset)) == {}
+    load(dataset, device="cuda")
+    assert [text.split("`")[1] for text in warnings()] == [name for name, _ in USES]
+
+
+def test_a_handle_may_be_stacked_along_an_axis_and_copied_beside_a_cycle():
+    def sample(i):
+        x, cycle = augment(FILES[i]), []
+        cycle.append(cycle)
+        return torch.stack([x, x], axis=1), copy.deepcopy([cycle, x])[1]
+
+    assert_as_on_the_cpu(Made(4, sample))
+
+
+def replace_data(x):
+    other = torch.zeros(x.shape)
+    other.data = x
+    return other + 1
+
+
+@pytest.mark.parametrize("use", [replace_data, lambda x: torch.from_dlpack(torch.to_dlpack(x))])
+def test_native_code_that_takes_a_handles_memory_gets_an_error_and_does_not_crash(use):
+    with pytest.raises(RuntimeError, match="a deferred image has no memory"):
+        load(Made(4, lambda i: use(fixed(FILES[i]))), device="cuda")
+
+
+def test_an_edit_reaches_neither_an_earlier_stack_nor_another_view(warnings):
+    views = defer([RANDOM, RANDOM])
+
+    def sample(i):
+        first, second = views(FILES[i])
+        before = torch.stack([first, second])
+        first.add_(1)
+        after = torch.stack([first, second])
+        first.add_(1)
+        return before, after, first, second, torch.stack([second, second]).neg_()
+
+    assert_as_on_the_cpu(Made(8, sample))
+    assert len(warnings()) == 2
+
+
+def test_decoded_pixels_give_the_same_bytes_and_one_warning(warnings):
+    def sample(i):
+        image = Image.open(io.BytesIO(FILES[i]))
+        return augment(image), augment(image.convert("RGB")), augment(np.asarray(image))
+
+    assert decoded(assert_as_on_the_cpu(Made(8, sample))) == {"gpu": 8, "setting": 16}
+    (warning,) = warnings()
+    assert "decoded pixels" in warning
+
+
+@pytest.mark.parametrize("dataset_type", [Made, Split])
+def test_a_rejected_jpeg_is_mended_without_running_the_data_set_again(dataset_type, tmp_path):
+    files = [mendable_jpeg(i) if i % 3 == 0 else FILES[i] for i in range(8)]
+
+    def sample(i):
+        (tmp_path / str(i)).touch(exist_ok=False)
+        return augment(files[7 - i]), fixed(files[i]), i
+
+    batches, stats = load(dataset_type(8, sample), device="cuda")
+    for _, images, numbers in on_host(batches):
+        assert_same(images, torch.stack([with_pillow(io.BytesIO(files[i])) for i in numbers]))
+    assert decoded(stats) == {"gpu": 10, "rejected": 6}
+
+
+def test_a_dead_worker_and_an_abandoned_epoch_change_no_pixel(tmp_path):
+    files = [mendable_jpeg(i) if i % 2 else FILES[i] for i in range(16)]
+
+    def sample(i):
+        if i == 2 and is_first_time(tmp_path / "died"):
+            os._exit(1)
+        return fixed(files[i])
+
+    options = {"num_workers": 2, "device": "cuda", "persistent_workers": True}
+    loader = pinfeed.DataLoader(Made(16, sample), 4, **options)
+    expected = torch.stack([with_pillow(io.BytesIO(file)) for file in files])
+    assert_same(next(iter(loader)).cpu(), expected[:4])
+    assert_same(torch.cat(list(loader)).cpu(), expected)
+    assert loader.stats()["worker_restarts"] == 1
+    loader.close()
+
+
+class AllAtOnce(Made):
+    def __getitems__(self, indices):
+        return [self.make(i) for i in indices]
+
+
+@pytest.mark.parametrize(
+    ("dataset_type", "by_path", "name"),
+    [
+        (Made, True, r"/5\.jpg: "),
+        (Split, True, r"/5\.jpg: "),
+        (Made, False, "sample 5: "),
+        (AllAtOnce, False, "sample 5: "),
+        (Split, False, r"image 1, a file of \d+ bytes: (.|\n)* in batch 1,"),
+    ],
+)
+def test_damage_that_decoding_finds_is_named_and_the_epoch_goes_on(
+    dataset_type, by_path, name, tmp_path
+):
+    files = [broken_jpeg(i) if i == 5 else FILES[i] for i in range(12)]
+    for i, file in enumerate(files):
+        (tmp_path / f"{i}.jpg").write_bytes(file)
+    dataset = dataset_type(12, lambda i: (fixed(tmp_path / f"{i}.jpg" if by_path else files[i]), i))
+    loader = pinfeed.DataLoader(dataset, 4, num_workers=1, device="cuda")
+    batches = iter(loader)
+    next(batches)
+    with pytest.raises(pinfeed.SampleError, match=name):
+        next(batches)
+    assert [numbers.tolist() for _, numbers in batches] == [[8, 9, 10, 11]]
+    loader.close()
+
+
+def test_with_verify_a_data_set_can_skip_a_damaged_file_and_the_rest_stay_deferred(warnings):
+    files = [broken_jpeg(0), FILES[1], mendable_jpeg(2), jpeg(3, restart_marker_rows=1)] * 2
+    files[5] = FILES[5][:-900]
+    careful = defer(FIXED, verify=True)
+
+    def sample(transform, i):
+        try:
+            return transform(io.BytesIO(files[i]))
+        except OSError:
+            return torch.zeros(3, 32, 24)
+
+    batches, stats = load(Made(8, lambda i: sample(careful, i)), 8, device="cuda")
+    assert_same(on_host(batches), [torch.stack([sample(with_pillow, i) for i in range(8)])])
+    assert decoded(stats) == {"gpu": 3, "rejected": 2}
+    assert not warnings()
+
+
+def test_damage_in_a_scan_is_left_to_pillow_if_it_was_told_to_accept_that(monkeypatch):
+    monkeypatch.setattr(ImageFile, "LOAD_TRUNCATED_IMAGES", True)
+    files = [broken_jpeg(0), FILES[1], FILES[2][:-900], FILES[3]]
+    batches, stats = load(Made(4, lambda i: fixed(files[i])), device="cuda")
+    assert_same(on_host(batches), [torch.stack([with_pillow(io.BytesIO(f)) for f in files])])
+    assert decoded(stats)["gpu"] == 2
+
+
+def test_with_verify_no_damage_to_a_scan_is_left_for_the_loader_to_raise():
+    careful, rng = defer(FIXED, verify=True), random.Random(0)
+    files = [bytearray(jpeg(i, restart_marker_rows=i % 2)) for i in range(128)]
+    for file in files:
+        at = rng.randrange(len(file) // 2, len(file) - 4)
+        file[at : at + 2] = rng.choice([b"\xff", rng.randbytes(1)]) + rng.randbytes(1)
+
+    def sample(i):
+        try:
+            return careful(files[i]), True
+        except OSError:
+            return torch.zeros(3, 32, 24), False
+
+    counts = decoded(assert_as_on_the_cpu(Made(128, sample), 32))
+    assert counts["gpu"] > 0 and counts["rejected"] > 0 and sum(counts.values()) < 128
+
+
+class ShuffledAfterwards(IterableDataset):
+    """Its buffer holds handles from one batch to the next."""
+
+    def __iter__(self):
+        buffer = []
+        for i in range(get_worker_info().id, 16, 2):
+            buffer.append((augment(FILES[i]), i))
+            if len(buffer) > 4:
+                yield buffer.pop(random.randrange(len(buffer)))
+        yield from buffer
+
+
+def hugging_face_rows(_):
+    import datasets
+
+    rows = datasets.Dataset.from_dict({"image": FILES, "label": range(16)})
+    return rows.cast_column("image", datasets.Image(decode=False))
+
+
+def hugging_face_table(folder):
+    def transform(rows):
+        return {"image": [augment(image) for image in rows["image"]], "label": rows["label"]}
+
+    return hugging_face_rows(folder).with_transform(transform)
+
+
+def hugging_face_stream(folder):
+    rows = hugging_face_rows(folder).to_iterable_dataset(4).shuffle(seed=1, buffer_size=4)
+    return rows.map(lambda row: {"image": augment(row["image"])})
+
+
+def webdataset_shards(folder):
+    import webdataset
+
+    for shard in range(2):
+        with tarfile.open(folder / f"{shard}.tar", "w") as tar:
+            for i in range(shard, 16, 2):
+                member = tarfile.TarInfo(f"{i}.jpg")
+                member.size = len(FILES[i])
+                tar.addfile(member, io.BytesIO(FILES[i]))
+    shards = webdataset.WebDataset(f"{folder}/{{0..1}}.tar", shardshuffle=False)
+    return shards.shuffle(4).to_tuple("jpg", "__key__").map_tuple(augment, int)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [lambda _: ShuffledAfterwards(), hugging_face_table, hugging_face_stream, webdataset_shards],
+)
+def test_a_resumed_run_has_the_pixels_of_an_unbroken_one(make, tmp_path, warnings):
+    assert decoded(assert_as_on_the_cpu(make(tmp_path), 2)) == {"gpu": 16}
+    unbroken, _ = load(make(tmp_path), 2, device="cuda")
+
+    torch.manual_seed(5)
+    first, second = (
+        pinfeed.DataLoader(make(tmp_path), 2, num_workers=2, device="cuda") for _ in range(2)
+    )
+    batches = iter(first)
+    before = list(itertools.islice(batches, 5))
+    torch.manual_seed(6)
+    second.load_state_dict(first.state_dict())
+    assert_same(before + list(second), unbroken)
+    assert not [text for text in warnings() if "exact" in text or "deferred" in text]
+    first.close()
+    second.close()
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "BMP"])
+def test_a_resume_says_so_if_the_stream_gives_other_images(kind, warnings):
+    """BMP files of one width and height are all equally long."""
+
+    def converted(file):
+        Image.open(io.BytesIO(file)).save(result := io.BytesIO(), kind)
+        return result.getvalue()
+
+    def loader(files):
+        dataset = Split(8, lambda i: fixed(converted(files[i])))
+        return pinfeed.DataLoader(dataset, 2, num_workers=1, device="cuda")
+
+    first, second = loader(FILES), loader(FILES[::-1])
+    batches = iter(first)
+    next(batches)
+    second.load_state_dict(first.state_dict())
+    list(second)
+    assert "not exact" in warnings()[0]
+    first.close()
+    second.close()
+
+
+def test_real_photos_in_large_batches_have_the_cpus_bytes(imagenet_sample, device_type):
+    paths = sorted(imagenet_sample.glob("*/*"))
+    size, batch_size = (1024, 256) if device_type == "cuda" else (24, 8)
+    transform = defer(randaugment(224))
+    dataset = Made(size, lambda i: (transform(paths[i % len(paths)]), i))
+    assert decoded(assert_as_on_the_cpu(dataset, batch_size, shuffle=True))["gpu"] > 0.9 * size
