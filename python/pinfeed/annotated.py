@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import copy
 import os
 from collections.abc import Callable, Sequence
 from importlib import import_module
 from typing import Any, Literal
 
 from pinfeed import _core
-from pinfeed.vision import Step, Transform, _pipeline, _remake
+from pinfeed.vision import Step, Transform, _Images
 
 __all__ = ["AnnotatedImages", "defer_annotated"]
 
@@ -19,7 +18,7 @@ def _absolute(path: str | os.PathLike[str]) -> str:
     return os.fspath(path) if "://" in os.fspath(path) else os.path.abspath(path)
 
 
-class AnnotatedImages(_core.Dataset):
+class AnnotatedImages(_Images):
     """The images below a folder, or those of a FileList, with annotations that follow them.
 
     `masks` is a folder of palette or 8-bit grey PNG files, named as their images. It gives the
@@ -43,7 +42,7 @@ class AnnotatedImages(_core.Dataset):
         exif_orientation: bool = False,
         sync_points_bytes: int = 0,
     ) -> None:
-        pipeline = _pipeline(transform, exif_orientation, sync_points_bytes)
+        pipeline = self._pipeline(transform, exif_orientation, sync_points_bytes)
         files, root = (
             (source, "") if isinstance(source, _core.FileList) else (None, _absolute(source))
         )
@@ -58,11 +57,7 @@ class AnnotatedImages(_core.Dataset):
             files, root, pipeline, **options
         )
         super().__init__(dataset)
-        options |= {"exif_orientation": exif_orientation, "sync_points_bytes": sync_points_bytes}
-        self.__call = (root or files, copy.deepcopy(transform)), options
-
-    def __reduce__(self) -> Any:
-        return _remake, (type(self), AnnotatedImages, *self.__call), vars(self)
+        self._made_by = AnnotatedImages, root or files, options
 
 
 def defer_annotated(

@@ -11,6 +11,7 @@ from typing import Any
 from pinfeed import _core
 from pinfeed._datasets import _absolute, _one_or_many
 from pinfeed.vision.mixing import with_mixing
+from pinfeed.vision.pillow_version import choosing
 from pinfeed.vision.steps import (
     AutoAugment,
     CenterCrop,
@@ -131,31 +132,57 @@ def defer(
     return DeferredTransform(*views_of(transform, exact), exif_orientation, verify)
 
 
-def _pipeline(
-    transform: Transform | Sequence[Step] | Sequence[Transform],
-    exif_orientation: bool,
-    sync_points_bytes: int,
-) -> _core.ImagePipeline:
-    views: Sequence[Any] = transform if isinstance(transform, Sequence) else [transform]
-    if not any(isinstance(view, Transform) for view in views):
-        views = [Transform(views)]
-    for view in views:
-        require(view, Transform)
-    if operator.index(sync_points_bytes) < 0:
-        raise ValueError(f"sync_points_bytes is {sync_points_bytes}. Use 0 or more.")
-    return _core.ImagePipeline(
-        [view._native() for view in views], exif_orientation, sync_points_bytes
-    )
-
-
-def _remake(kind: type[Any], base: type[Any], arguments: Any, options: dict[str, Any]) -> Any:
+def _remake(
+    kind: type[Any], base: type[Any], arguments: Any, options: Any, pillow: int | None = None
+) -> Any:
     """A subclass may take other arguments, so only the base's __init__ runs."""
     dataset = _core.Dataset.__new__(kind)
-    base.__init__(dataset, *arguments, **options)
+    with choosing(pillow):
+        base.__init__(dataset, *arguments, **options)
     return dataset
 
 
-class ImageFolder(_core.Dataset):
+class _Images(_core.Dataset):
+    """The base of the image data sets, which pickle as the call that made them."""
+
+    # The class whose __init__ has run, its first argument, and its own options.
+    _made_by: tuple[type[Any], object, dict[str, Any]]
+
+    def _pipeline(
+        self,
+        transform: Transform | Sequence[Step] | Sequence[Transform],
+        exif_orientation: bool,
+        sync_points_bytes: int,
+    ) -> _core.ImagePipeline:
+        views: Sequence[Any] = transform if isinstance(transform, Sequence) else [transform]
+        if not any(isinstance(view, Transform) for view in views):
+            views = [Transform(views)]
+        for view in views:
+            require(view, Transform)
+        if operator.index(sync_points_bytes) < 0:
+            raise ValueError(f"sync_points_bytes is {sync_points_bytes}. Use 0 or more.")
+        with choosing(None) as choice:
+            natives = [view._native() for view in views]
+        self._pillow, self.__transform = choice.followed, copy.deepcopy(transform)
+        self.__options = {
+            "exif_orientation": exif_orientation,
+            "sync_points_bytes": sync_points_bytes,
+        }
+        return _core.ImagePipeline(natives, exif_orientation, sync_points_bytes)
+
+    def __reduce__(self) -> Any:
+        base, source, options = self._made_by
+        call = type(self), base, (source, self.__transform), options | self.__options
+        return _remake, (*call, self._pillow), vars(self)
+
+    def _remade(self, pillow: int) -> Any:
+        kind, base, arguments, options, _ = _Images.__reduce__(self)[1]
+        dataset = _remake(kind, base, arguments, options, pillow)
+        vars(dataset).update(vars(self), _pillow=pillow)
+        return dataset
+
+
+class ImageFolder(_Images):
     """The images in a folder of class folders, or in a FileList, as fields `image` and `label`.
 
     A list of steps is one Transform. Several transforms, each with a field of its own, are several
@@ -172,21 +199,17 @@ class ImageFolder(_core.Dataset):
         exif_orientation: bool = False,
         sync_points_bytes: int = 0,
     ) -> None:
-        pipeline = _pipeline(transform, exif_orientation, sync_points_bytes)
+        pipeline = self._pipeline(transform, exif_orientation, sync_points_bytes)
         files = (
             source if isinstance(source, _core.FileList) else _core.FileList.scan_classes(source)
         )
         super().__init__(_core.image_folder(files, pipeline))
         self.files = files
         self.classes = files.classes
-        options = {"exif_orientation": exif_orientation, "sync_points_bytes": sync_points_bytes}
-        self.__call = (files, copy.deepcopy(transform)), options
-
-    def __reduce__(self) -> Any:
-        return _remake, (type(self), ImageFolder, *self.__call), vars(self)
+        self._made_by = ImageFolder, files, {}
 
 
-class ImageShards(_core.Dataset):
+class ImageShards(_Images):
     """The images in WebDataset shards, such as "train-{000..146}.tar".
 
     It takes one pattern or several, or a file from `pinfeed index`.
@@ -203,12 +226,8 @@ class ImageShards(_core.Dataset):
         exif_orientation: bool = False,
         sync_points_bytes: int = 0,
     ) -> None:
-        pipeline = _pipeline(transform, exif_orientation, sync_points_bytes)
+        pipeline = self._pipeline(transform, exif_orientation, sync_points_bytes)
         patterns = _one_or_many(pattern)
         super().__init__(_core.image_shards(patterns, pipeline, image, label))
-        options = {"exif_orientation": exif_orientation, "sync_points_bytes": sync_points_bytes}
-        arguments = [_absolute(each) for each in patterns], copy.deepcopy(transform)
-        self.__call = arguments, options | {"image": image, "label": label}
-
-    def __reduce__(self) -> Any:
-        return _remake, (type(self), ImageShards, *self.__call), vars(self)
+        sources = [_absolute(each) for each in patterns]
+        self._made_by = ImageShards, sources, {"image": image, "label": label}

@@ -92,8 +92,7 @@ class DeferredTransform:
     def _apply(self, given: ImageInput, seed: int) -> Sequence[torch.Tensor]:
         file, name, was_decoded, turns_upright = given
         recipe = self._upright_recipe if turns_upright else self._recipe
-        batch = handover.current
-        if batch is None:
+        if not handover.may_defer():
             views = [torch.empty(shape, dtype=dtype, device=_CPU) for shape, dtype in self._outputs]
             recipe.render(file, name, seed, [view.data_ptr() for view in views])
             return views
@@ -102,8 +101,8 @@ class DeferredTransform:
         # Damage that only the GPU finds would be found too late to give the file to Pillow.
         verifies = self._verifies or pillow_reads_truncated_files()
         planned = recipe.plan(file, name, seed, was_decoded, verifies)
-        if not name:
-            batch.name_after_sample(planned)
+        if not name and handover.current is not None:
+            handover.current.name_after_sample(planned)
         return [
             Handle([(planned, view)], shape, dtype)
             for view, (shape, dtype) in enumerate(self._outputs)

@@ -59,10 +59,6 @@ def _is_v2(step: object) -> bool:
     return name_of(step).startswith("v2.")
 
 
-def _has_pillow_13() -> bool:
-    return int(sys.modules["PIL"].__version__.partition(".")[0]) >= 13
-
-
 def _frozen(value: Any) -> Any:
     """A copy that compares by value, so that a transform that was edited is seen to differ."""
     value = plain(value)
@@ -71,7 +67,7 @@ def _frozen(value: Any) -> Any:
 
 def _namesake(kind: type[Any], step: Any, **changed: Any) -> _steps.Step:
     """Our steps' arguments are the names of torchvision's attributes."""
-    given = {"as_pillow_13": _has_pillow_13(), "as_torchvision_v2": _is_v2(step)} | changed
+    given = {"as_torchvision_v2": _is_v2(step)} | changed
     fill = getattr(step, "fill", None)
     _require(not isinstance(fill, dict), "its fill depends on the type. Give the image's alone")
     arguments = {

@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import torch
+from torch.utils.data import get_worker_info
 
 from pinfeed import _core
 from pinfeed._log import logger
@@ -20,6 +24,35 @@ current: Handover | None = None
 # A worker inherits what its parent has said.
 _said: set[str] = set()
 _unsent: list[str] = []
+
+
+@dataclass
+class _Calls:
+    has_deferred: bool = False
+
+
+class _Thread(threading.local):
+    calls: _Calls | None = None
+
+
+_thread = _Thread()
+
+
+@contextmanager
+def deferring() -> Iterator[_Calls]:
+    """For a loader without workers: deferred transforms return handles on this thread."""
+    outer, _thread.calls = _thread.calls, _Calls()
+    try:
+        yield _thread.calls
+    finally:
+        _thread.calls = outer
+
+
+def may_defer() -> bool:
+    if _thread.calls is None:
+        return current is not None and get_worker_info() is not None
+    _thread.calls.has_deferred = True
+    return True
 
 
 def warn(text: str) -> None:
@@ -44,7 +77,7 @@ def say_once(texts: Sequence[str]) -> None:
 
 def _leave_worker() -> None:
     global current
-    current = None
+    current = _thread.calls = None
 
 
 # A process that a data set starts has no slot.

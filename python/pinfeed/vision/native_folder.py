@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import operator
 import os
 import sys
-from collections.abc import Callable, Sized
+from collections.abc import Callable, Sequence, Sized
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,6 +13,7 @@ from torch.utils.data import DataLoader, Subset, default_collate
 
 from pinfeed import _core, vision
 from pinfeed.vision.foreign_transform import NoNativePath, refuse, translate_transform
+from pinfeed.vision.truncated import pillow_reads_truncated_files
 
 __all__ = [
     "NativeFolder",
@@ -33,6 +35,16 @@ class NativeFolder:
         paths = [os.fspath(path) for path, _ in self.samples]
         files = _core.FileList.from_paths(paths, [label for _, label in self.samples])
         return vision.ImageFolder(files, self.transform)
+
+    def needs_pillow(self, keys: Sequence[Any], error: Exception) -> bool:
+        """Whether the Python data set should load a batch for which the core has raised `error`."""
+        if not pillow_reads_truncated_files():
+            return False
+        for key in keys:
+            path = os.fsencode(self.samples[operator.index(key)][0])
+            # Pillow has no limit on scans.
+            _core.check_jpeg_scans(_core.read_image_file(path), path)
+        return True
 
 
 def check_native_arguments(loader: DataLoader[Any]) -> None:

@@ -11,6 +11,7 @@ from typing import Any, ClassVar, Literal
 from pinfeed import _core
 from pinfeed._arguments import as_list
 from pinfeed.vision import step_arguments as read
+from pinfeed.vision.pillow_version import default_pillow
 
 _Size = int | Sequence[int]
 _Range = float | Sequence[float]
@@ -24,6 +25,7 @@ _READERS: dict[str, Callable[[Any], object]] = {
     "size": read.sides,
     "interpolation": read.filter_name,
     "fill": read.colour,
+    "as_pillow_13": lambda flag: default_pillow() == 13 if flag is None else flag,
 }
 _PYTHON_NAMES = {
     "probability": "p",
@@ -112,14 +114,15 @@ def require(value: object, kind: type) -> None:
 class Resize(Step):
     """One number is the short side, and keeps the aspect ratio. Two are height and width.
 
-    Pillow 13 rounds many tall images differently from earlier ones, and `as_pillow_13` follows it.
+    Pillow 13 rounds many tall images differently from earlier ones. The step follows the installed
+    Pillow, or 12 without one, unless `as_pillow_13` is True or False.
     `antialias` has no effect, as on any Pillow image.
     """
 
     size: _Size
     interpolation: _Interpolation = "bilinear"
     max_size: int | None = None
-    as_pillow_13: bool = False
+    as_pillow_13: bool | None = None
     antialias: bool | None = True
 
     def _native(self) -> _core.Step:
@@ -139,7 +142,7 @@ class RandomResize(Step):
     max_size: int
     interpolation: _Interpolation = "bilinear"
     antialias: bool | None = True
-    as_pillow_13: bool = False
+    as_pillow_13: bool | None = None
 
 
 @dataclass(frozen=True)
@@ -157,7 +160,7 @@ class RandomResizedCrop(Step):
     scale: Sequence[float] = (0.08, 1.0)
     ratio: Sequence[float] = (3 / 4, 4 / 3)
     interpolation: _Interpolation = "bilinear"
-    as_pillow_13: bool = False
+    as_pillow_13: bool | None = None
     antialias: bool | None = True
 
 
