@@ -6,6 +6,7 @@
 #include <cstdio>
 #include <new>
 
+#include <pinfeed/detail/option_names.hpp>
 #include <pinfeed/detail/text.hpp>
 
 #include "command_table.hpp"
@@ -82,6 +83,7 @@ class Program {
 }  // namespace
 
 int run(int argc, const char* const* argv) {
+  detail::set_reader(detail::Reader::command);
   try {
     const ExitCode code = Program().run(argc, argv);
     if (std::fflush(stdout) == 0 && std::ferror(stdout) == 0) return code;

@@ -8,6 +8,7 @@
 #include <memory>
 #include <utility>
 
+#include <pinfeed/detail/option_names.hpp>
 #include <pinfeed/log.hpp>
 
 #include "bindings.hpp"
@@ -104,6 +105,9 @@ void pass_on_log_lines() noexcept {
   }
 }
 
-void bind_log(nb::module_& module) { module.def("log_to", &log_to, "logger"_a.none()); }
+void bind_log(nb::module_& module) {
+  detail::set_reader(detail::Reader::python);
+  module.def("log_to", &log_to, "logger"_a.none());
+}
 
 }  // namespace pinfeed::python
