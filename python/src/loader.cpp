@@ -1,8 +1,8 @@
-#include <pinfeed/data_loader.hpp>
 #include <pinfeed/sampler.hpp>
 
 #include "bindings.hpp"
 #include "guarded.hpp"
+#include "loader/loader.hpp"
 #include "rows/slot_layout.hpp"
 
 namespace pinfeed::python {
@@ -24,49 +24,36 @@ class GivenOrder final : public Sampler {
       std::make_shared<std::vector<std::size_t>>();
 };
 
-struct NativeState {
-  NativeState(const AnyDataset& dataset, const LoaderOptions& options) : loader(dataset, options) {}
-
-  DataLoader loader;
-  std::optional<Epoch> epoch;
-  /// Counts the epochs begun, so that an iterator can tell that its own is over.
-  std::uint64_t pass = 0;
-};
-
-using NativeLoader = Guarded<NativeState>;
+using detail::SeekableLoader;
+using NativeLoader = Guarded<SeekableLoader>;
 
 void make_loader(NativeLoader* self, const AnyDataset& dataset, const nb::dict& settings,
                  const SamplerHandle* sampler) {
   LoaderOptions options = to_options(settings);
   if (sampler != nullptr) options.sampler = sampler->sampler;
-  new (self) NativeLoader([&] { return std::make_shared<NativeState>(dataset, options); });
+  new (self) NativeLoader([&] { return detail::make_indexed_loader(dataset, options); });
 }
 
-std::uint64_t begin_epoch(NativeLoader& self, std::int64_t number) {
-  return self.change([&](NativeState& state) {
-    state.epoch = state.loader.epoch(number);
-    return ++state.pass;
+std::optional<Batch> next_batch(NativeLoader& self, std::uint64_t pass, std::uintptr_t stream) {
+  return self.change([&](SeekableLoader& loader) {
+    loader.engine().set_stream(stream_at(stream));
+    return loader.next(pass);
   });
 }
 
-std::optional<std::vector<Tensor>> next_fields(NativeLoader& self, std::uint64_t pass,
-                                               std::uintptr_t stream) {
-  return self.change([&](NativeState& state) -> std::optional<std::vector<Tensor>> {
-    if (!state.epoch || pass != state.pass) {
-      throw Error(
-          "this epoch is over, since its loader has started another.\n  Use one loader for each "
-          "pass that runs at the same time.");
-    }
-    state.loader.set_stream(stream_at(stream));
-    const std::optional<Batch> batch = state.epoch->next();
-    if (!batch) return std::nullopt;
-    return std::vector<Tensor>(batch->fields().begin(), batch->fields().end());
-  });
+std::vector<Tensor> fields_of(const Batch& batch) {
+  return {batch.fields().begin(), batch.fields().end()};
 }
 
-template <auto Member>
-auto ask(NativeLoader& self) {
-  return self.inspect([](NativeState& state) { return (state.loader.*Member)(); });
+template <auto Member, class... Arguments>
+auto ask(NativeLoader& self, Arguments... arguments) {
+  return self.inspect([&](SeekableLoader& loader) { return (loader.*Member)(arguments...); });
+}
+
+template <auto Member, class... Arguments>
+auto tell(NativeLoader& self, Arguments... arguments) {
+  return self.change(
+      [&](SeekableLoader& loader) { return (loader.*Member)(std::move(arguments)...); });
 }
 
 /// The order that a Loader with this seed would have.
@@ -109,32 +96,48 @@ void bind_samplers(nb::module_& module) {
 
 void bind_loader(nb::module_& module) {
   bind_samplers(module);
+  module.def(
+      "fingerprint", [](const AnyDataset& dataset) { return dataset.fingerprint(); }, WithoutGil());
+  nb::class_<Batch>(module, "Batch")
+      .def_prop_ro("fields", &fields_of)
+      .def_prop_ro("padding_rows", &Batch::padding_rows);
+  using L = SeekableLoader;
   nb::class_<NativeLoader>(module, "Loader")
       .def("__init__", &make_loader, "dataset"_a, "settings"_a, "sampler"_a.none())
-      .def("begin", &begin_epoch)
-      .def("next", &next_fields)
-      .def("size",
-           [](NativeLoader& self) {
-             return self.change([](NativeState& state) { return state.loader.size(); });
+      .def("begin", &tell<&L::begin, std::int64_t>)
+      .def("begin_order",
+           &tell<&L::begin_order, std::vector<std::size_t>, std::int64_t, std::size_t>, "indices"_a,
+           "key"_a, "first_batch"_a)
+      .def("refuse_after_peek", &tell<&L::refuse_after_peek, std::int64_t>)
+      .def("next_batch", &next_batch)
+      .def("next",
+           [](NativeLoader& self, std::uint64_t pass, std::uintptr_t stream) {
+             const std::optional<Batch> batch = next_batch(self, pass, stream);
+             return batch ? std::optional(fields_of(*batch)) : std::nullopt;
            })
-      .def("current_epoch", &ask<&DataLoader::current_epoch>)
-      .def("state", &ask<&DataLoader::state>)
-      .def("worker_pids", &ask<&DataLoader::worker_pids>)
-      .def("stats", [](NativeLoader& self) { return to_dict(ask<&DataLoader::stats>(self)); })
-      .def("device", [](NativeLoader& self) { return ask<&DataLoader::device>(self).name(); })
+      .def("size", &tell<&L::batch_count>)
+      .def("current_epoch", &ask<&L::current_epoch>)
+      .def("state", &ask<&L::state_before, std::size_t>, "held_back"_a = 0)
+      .def("state_at", &tell<&L::state_at, std::int64_t, std::size_t>, "epoch"_a, "batches"_a)
+      .def("load_state", &tell<&L::load_state, std::string>)
+      .def(
+          "seek",
+          [](NativeLoader& self, std::int64_t epoch, std::size_t batches) {
+            self.change([&](L& loader) { loader.load_state(loader.state_at(epoch, batches)); });
+          },
+          "epoch"_a, "batches"_a)
+      .def("worker_pids",
+           [](NativeLoader& self) {
+             return self.inspect([](L& loader) { return loader.engine().worker_pids(); });
+           })
+      .def("stats", [](NativeLoader& self) { return to_dict(ask<&L::stats>(self)); })
+      .def("device", [](NativeLoader& self) { return ask<&L::device>(self).name(); })
       .def("shard",
            [](NativeLoader& self) {
-             const LoaderOptions options = ask<&DataLoader::options>(self);
+             const LoaderOptions options = ask<&L::options>(self);
              return nb::make_tuple(options.rank.value_or(0), options.world_size.value_or(1));
            })
-      .def("pins",
-           [](NativeLoader& self) {
-             return ask<&DataLoader::options>(self).pin_memory.value_or(false);
-           })
-      .def("load_state",
-           [](NativeLoader& self, const std::string& text) {
-             self.change([&](NativeState& state) { state.loader.load_state(text); });
-           })
+      .def("pins", [](NativeLoader& self) { return ask<&L::options>(self).pin_memory == true; })
       .def("close", &NativeLoader::close);
 }
 

@@ -260,13 +260,59 @@ TEST(Resume, ADamagedStateIsRefusedAndChangesNothing) {
   EXPECT_EQ(loader.state(), state);
 }
 
-TEST(Resume, WarnsWhenAnotherEpochThanTheStatesIsStarted) {
-  DataLoader loader(Counting{}, {.num_workers = 0});
+TEST(Resume, RefusesAnEpochThatWouldDropOrRepeatSamples) {
+  DataLoader loader(Counting{}, {.batch_size = 10, .num_workers = 0});
   loader.epoch(4).next();
   loader.load_state(loader.state());
-  const CapturedLog log;
+  EXPECT_THAT(error_of([&] { loader.epoch(0); }), says("epoch 4", "repeat", "current_epoch"));
+  EXPECT_THAT(error_of([&] { loader.epoch(5); }), says("epoch 4", "drop", "epoch(4)"));
+  EXPECT_THAT(indices_of(loader.epoch(4)), SizeIs(90));
+
+  const std::string between_epochs = loader.state();
+  loader.load_state(between_epochs);
+  EXPECT_THAT(error_of([&] { loader.epoch(4); }), says("epoch 5", "repeat"));
+  EXPECT_EQ(indices_of(loader.epoch(7)), first_numbers(100));
+  loader.load_state(between_epochs);
+  loader.epoch(5);
   EXPECT_EQ(indices_of(loader.epoch(0)), first_numbers(100));
-  EXPECT_THAT(log.warnings(), ElementsAre(says("epoch 4", "current_epoch()")));
+}
+
+TEST(Resume, RefusesOnceToRestartAnEpochThatWasPeekedAtAfterLoading) {
+  DataLoader loader(Counting{}, {.batch_size = 10, .num_workers = 0});
+  loader.epoch(0).next();
+  const std::string state = loader.state();
+  loader.load_state(state);
+  loader.epoch(0).next();
+  EXPECT_THAT(error_of([&] { loader.epoch(0); }), says("left before its end", "load it again"));
+  EXPECT_EQ(indices_of(loader.epoch(0)), first_numbers(100));
+
+  loader.load_state(state);
+  loader.epoch(0).next();
+  EXPECT_EQ(indices_of(loader.epoch(1)), first_numbers(100));
+}
+
+TEST(Resume, TellsWhichRowsArePadding) {
+  for (int ranks = 1; ranks <= 12; ++ranks) {
+    std::vector<std::int64_t> counted;
+    for (int rank = 0; rank < ranks; ++rank) {
+      DataLoader loader(Counting{10}, {.batch_size = 2,
+                                       .shuffle = true,
+                                       .num_workers = 0,
+                                       .rank = rank,
+                                       .world_size = ranks,
+                                       .on_error = OnError::skip});
+      for (const Batch& batch : loader.epoch(0)) {
+        const auto real = batch.indices().first(batch.size() - batch.padding_rows());
+        counted.insert(counted.end(), real.begin(), real.end());
+        for (std::size_t row = 0; row < batch.size(); ++row) {
+          EXPECT_EQ(batch["valid"].host<bool>()[row], row < real.size());
+        }
+        EXPECT_THAT(batch.skipped_rows(), SizeIs(0));
+      }
+    }
+    std::sort(counted.begin(), counted.end());
+    EXPECT_EQ(counted, first_numbers(10)) << ranks << " ranks";
+  }
 }
 
 TEST(Resume, BetweenEpochsHoldsWhatTheSamplerHasLearnedSince) {

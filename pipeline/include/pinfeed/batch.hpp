@@ -12,7 +12,8 @@ namespace pinfeed {
 
 namespace detail {
 struct BatchAccess;
-}
+class Loader;
+}  // namespace detail
 
 /// Several samples, with one Tensor for each field of the data set.
 ///
@@ -32,16 +33,21 @@ class Batch {
   std::span<const std::int64_t> indices() const noexcept { return indices_; }
   /// The rows that hold a substitute for an unreadable sample, in order.
   std::span<const std::size_t> skipped_rows() const noexcept { return skipped_rows_; }
+  /// How many of the last rows repeat a sample, because of Uneven::pad. Leave them out of metrics.
+  /// The field `valid`, if the batch has it, is false there.
+  std::size_t padding_rows() const noexcept { return padding_rows_; }
 
   /// Tensor::record_stream for every field.
   void record_stream(Stream stream) const;
 
  private:
   friend struct detail::BatchAccess;
+  friend class detail::Loader;
 
   std::vector<Tensor> fields_;
   std::vector<std::int64_t> indices_;
   std::vector<std::size_t> skipped_rows_;
+  std::size_t padding_rows_ = 0;
 };
 
 }  // namespace pinfeed

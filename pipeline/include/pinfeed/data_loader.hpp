@@ -90,7 +90,8 @@ class DataLoader {
   ~DataLoader() = default;
 
   /// Starts epoch `number` from its beginning. The first call after load_state() resumes from the
-  /// saved position instead.
+  /// saved position instead, and throws Error for an epoch that would drop or repeat samples. It
+  /// also throws, once, if the resumed epoch is started again after some of its batches were taken.
   Epoch epoch(std::int64_t number);
   /// The epoch that the next batch belongs to. Start your loop here after load_state().
   std::int64_t current_epoch() const noexcept;

@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <deque>
 #include <utility>
 
 #include <pinfeed/detail/loader_memory.hpp>
@@ -23,6 +24,8 @@ namespace pinfeed::detail {
 namespace {
 
 constexpr std::size_t kMostLoggedSkips = 10;
+/// Trainers fetch a batch or two ahead, and an epoch may have only one.
+constexpr std::size_t kMostRememberedPasses = 8;
 
 /// Batches too small to give every worker a row get more slots, which then cost next to nothing.
 std::size_t slots_for_rows(const LoaderOptions& options) {
@@ -45,10 +48,10 @@ std::size_t spare_slots_for(const LoaderOptions& options, std::size_t fixed_byte
       kMostReservedBytes / fixed_bytes);
 }
 
-class IndexedLoader final : public Loader {
+class IndexedLoader final : public SeekableLoader {
  public:
   IndexedLoader(AnyDataset dataset, const LoaderOptions& given)
-      : Loader(given),
+      : SeekableLoader(given),
         shard_{static_cast<std::size_t>(options_.rank.value_or(0)),
                static_cast<std::size_t>(options_.world_size.value_or(1)), options_.batch_size,
                options_.uneven, options_.drop_last},
@@ -111,7 +114,63 @@ class IndexedLoader final : public Loader {
     return shard_.batches(delivered_.plan ? delivered_.plan->size() : size_of_first_order());
   }
 
+  std::uint64_t begin_order(std::vector<std::size_t> indices, std::int64_t key,
+                            std::size_t first_batch) override {
+    check_epoch(key);
+    const std::size_t size = shard_.global_batch_size();
+    const std::size_t first = first_batch * size;
+    return begin_pass([&] {
+      start_at({std::make_shared<EpochPlan>(std::move(indices), first, place_.samples, place_.seed,
+                                            key, size),
+                first});
+    });
+  }
+
+  std::string state_at(std::int64_t epoch, std::size_t batches) override {
+    check_epoch(epoch);
+    if (!sampler_->is_stateless()) {
+      throw Error("a sampler with a state of its own cannot go to another place. Load a state().");
+    }
+    IndexedState state = place_;
+    state.sampler_state = sampler_->save();
+    const std::size_t size = shard_.global_batch_size();
+    state.epoch = epoch;
+    state.position = state.global_batch_size = 0;
+    if (batches == 0) return to_json(state);
+    const std::size_t samples = make_plan(epoch, size)->size();
+    if (batches > samples / size || shard_.ends_for_all(samples - batches * size)) {
+      ++state.epoch;
+    } else {
+      state.position = batches * size;
+      state.global_batch_size = size;
+    }
+    return to_json(state);
+  }
+
+  std::string state_before(std::size_t batches) const override {
+    if (batches == 0) return state();
+    std::size_t left = batches;
+    for (auto pass = passes_.rbegin(); pass != passes_.rend(); ++pass) {
+      if (left <= pass->batches) {
+        IndexedState state = pass->start;
+        state.position += (pass->batches - left) * shard_.global_batch_size();
+        if (state.position == 0) state.global_batch_size = 0;
+        return to_json(state);
+      }
+      left -= pass->batches;
+    }
+    throw Error(fmt::format("cannot go back {} batches: the loader remembers only the last {}.",
+                            batches, batches - left));
+  }
+
  private:
+  struct PastPass {
+    IndexedState start;
+    std::size_t batches = 0;
+  };
+
+  bool is_in_mid_epoch() const override { return place_.position > 0; }
+
   void begin_epoch(std::int64_t epoch, bool resumes) override {
     epoch_step_ = delivered_.plan && delivered_.plan->epoch() == epoch ? 0 : 1;
     std::shared_ptr<const EpochPlan> plan = std::exchange(upcoming_, nullptr);
@@ -127,9 +186,17 @@ class IndexedLoader final : public Loader {
           "Resume with the sampler that the state was saved with.",
           position, plan->size()));
     }
-    delivered_ = {plan, position};
+    start_at({plan, position});
+  }
+
+  void start_at(Cursor start) {
+    delivered_ = std::move(start);
     ++epochs_begun_;
     note_place();
+    if (!passes_.empty() && passes_.back().batches == 0) passes_.pop_back();
+    if (passes_.size() == kMostRememberedPasses) passes_.pop_front();
+    passes_.push_back({place_});
+    passes_.back().start.global_batch_size = delivered_.plan->global_batch_size();
     const auto& ahead = engine_->requests();
     if (ahead.empty() || !is_next(static_cast<const IndexedRequest&>(*ahead.front()))) rewind();
     request_ahead();
@@ -148,7 +215,9 @@ class IndexedLoader final : public Loader {
     const auto request = std::static_pointer_cast<IndexedRequest>(engine_->requests().front());
     Batch batch = take();
     read_ahead_->deliver(request->range().rows, request->read_ns());
+    mark_padding(batch, request->padding_rows());
     delivered_.advance(shard_);
+    ++passes_.back().batches;
     note_place();
     if (shard_.ends_for_all(delivered_.remaining())) note_epoch_end();
     if (offloads_) count_offloaded(batch);
@@ -182,6 +251,7 @@ class IndexedLoader final : public Loader {
     place_ = std::move(state);
     upcoming_ = nullptr;
     delivered_ = {};
+    passes_.clear();
   }
 
   /// A sampler need not save the same text again, but one that has not changed was not restored.
@@ -222,8 +292,10 @@ class IndexedLoader final : public Loader {
   std::shared_ptr<const EpochPlan> plan_after(const EpochPlan& plan) {
     // The start of an epoch costs many remote bytes, so wait for a sign that there are more epochs.
     const bool may_be_wasted = read_ahead_->is_remote() && epochs_begun_ < 2;
-    if (&plan != delivered_.plan.get() || !sampler_->is_stateless() || may_be_wasted)
+    if (&plan != delivered_.plan.get() || plan.is_given() || !sampler_->is_stateless() ||
+        may_be_wasted) {
       return nullptr;
+    }
     try {
       if (!upcoming_) upcoming_ = make_plan(plan.epoch() + epoch_step_, shard_.global_batch_size());
     } catch (const std::exception&) {
@@ -316,6 +388,8 @@ class IndexedLoader final : public Loader {
   IndexedState place_;
   Cursor delivered_;
   Cursor requested_;
+  /// The latest passes since a state was loaded. The last is the running one.
+  std::deque<PastPass> passes_;
   /// The order of the epoch that is expected next, if it has been made.
   std::shared_ptr<const EpochPlan> upcoming_;
   /// Zero for a loop, as in validation, that starts the same epoch again and again.
@@ -326,7 +400,8 @@ class IndexedLoader final : public Loader {
 
 }  // namespace
 
-std::shared_ptr<Loader> make_indexed_loader(AnyDataset dataset, const LoaderOptions& options) {
+std::shared_ptr<SeekableLoader> make_indexed_loader(AnyDataset dataset,
+                                                    const LoaderOptions& options) {
   return make_process_owned<IndexedLoader>(std::move(dataset), options);
 }
 

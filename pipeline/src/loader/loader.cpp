@@ -20,24 +20,48 @@ constexpr std::int64_t kLastEpoch = (std::int64_t{1} << 53) - 1;
 Loader::Loader(LoaderOptions options)
     : options_(settle_options(std::move(options))), device_(Device::choose(options_.device)) {}
 
-std::uint64_t Loader::begin(std::int64_t epoch) {
-  check_process();
+void Loader::check_epoch(std::int64_t epoch) {
   if (epoch < 0 || epoch > kLastEpoch) {
     throw Error(fmt::format("there is no epoch {}. Epochs count from 0.", epoch));
   }
-  const bool resumes = state_is_loaded_ && epoch == current_epoch();
-  if (state_is_loaded_ && !resumes) {
-    log(LogLevel::warning,
-        fmt::format("the loaded state is in epoch {}, but epoch {} was started. To resume, start "
-                    "with epoch(loader.current_epoch()).",
-                    current_epoch(), epoch));
+}
+
+std::uint64_t Loader::begin(std::int64_t epoch) {
+  check_epoch(epoch);
+  refuse_after_peek(epoch);
+  const std::int64_t saved = current_epoch();
+  const bool has_rest = state_is_loaded_ && is_in_mid_epoch();
+  if (state_is_loaded_ && (epoch < saved || (epoch > saved && has_rest))) {
+    throw Error(fmt::format(
+        "the loaded state is in epoch {0}, so starting epoch {1} would {2} samples.\n  Start your "
+        "loop at the loader's current_epoch. To give up the saved position, first call epoch({0}) "
+        "and take no batch.",
+        saved, epoch, epoch < saved ? "repeat" : "drop"));
   }
+  const bool resumes = state_is_loaded_ && epoch == saved;
+  begin_pass([&] { begin_epoch(epoch, resumes); });
+  if (has_rest) resumed_epoch_ = epoch;
+  return pass_;
+}
+
+std::uint64_t Loader::begin_pass(const std::function<void()>& start) {
+  check_process();
   ++pass_;
   engine_->stop_clock(false);
-  begin_epoch(epoch, resumes);
-  state_is_loaded_ = false;
-  pass_ended_ = false;
+  resumed_epoch_.reset();
+  start();
+  state_is_loaded_ = pass_ended_ = pass_has_delivered_ = false;
   return pass_;
+}
+
+void Loader::refuse_after_peek(std::int64_t epoch) {
+  if (resumed_epoch_ != epoch || !pass_has_delivered_ || pass_ended_) return;
+  resumed_epoch_.reset();
+  throw Error(fmt::format(
+      "epoch {} was resumed from a loaded state and left before its end, so a new pass would not "
+      "give its remaining samples once each.\n  Look at batches before you load the state, or load "
+      "it again. To give up the saved position, repeat this call.",
+      epoch));
 }
 
 std::optional<Batch> Loader::next(std::uint64_t pass) {
@@ -50,6 +74,7 @@ std::optional<Batch> Loader::next(std::uint64_t pass) {
   if (pass_ended_) return std::nullopt;
   std::optional<Batch> batch = next_batch();
   pass_ended_ = !batch;
+  pass_has_delivered_ = pass_has_delivered_ || batch;
   if (pass_ended_) engine_->stop_clock(true);
   return batch;
 }
@@ -60,6 +85,7 @@ void Loader::load_state(std::string_view text) {
   engine_->cancel();
   ++pass_;
   state_is_loaded_ = true;
+  resumed_epoch_.reset();
 }
 
 Batch Loader::take() {

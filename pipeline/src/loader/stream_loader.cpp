@@ -61,6 +61,8 @@ class StreamLoader final : public Loader {
  private:
   std::size_t own_part_count() const { return static_cast<std::size_t>(std::max(1, workers_)); }
 
+  bool is_in_mid_epoch() const override { return !place_.parts.empty(); }
+
   void begin_epoch(std::int64_t epoch, bool resumes) override {
     if (!resumes) place_.parts.clear();
     if (place_.parts.empty()) {

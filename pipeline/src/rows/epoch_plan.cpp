@@ -22,6 +22,20 @@ EpochPlan::EpochPlan(Sampler& sampler, std::size_t dataset_size, std::uint64_t s
   }
 }
 
+EpochPlan::EpochPlan(std::vector<std::size_t> indices, std::size_t first, std::size_t dataset_size,
+                     std::uint64_t seed, std::int64_t epoch, std::size_t global_batch_size)
+    : dataset_size_(dataset_size),
+      seed_(seed),
+      epoch_(epoch),
+      global_batch_size_(global_batch_size),
+      is_given_(true) {
+  order_.size = first + indices.size();
+  // Only padding and substitutes come from before `first`.
+  order_.index_at = [first, indices = std::move(indices)](std::size_t position) {
+    return indices[position < first ? position % indices.size() : position - first];
+  };
+}
+
 void EpochPlan::look_up(std::size_t first, std::size_t step,
                         std::span<std::int64_t> indices) const {
   const std::lock_guard lock(mutex_);

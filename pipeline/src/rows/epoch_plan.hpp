@@ -5,6 +5,7 @@
 #include <mutex>
 #include <span>
 #include <string>
+#include <vector>
 
 #include <pinfeed/sampler.hpp>
 
@@ -15,7 +16,11 @@ class EpochPlan {
  public:
   EpochPlan(Sampler& sampler, std::size_t dataset_size, std::uint64_t seed, std::int64_t epoch,
             std::size_t global_batch_size);
+  /// An order that no sampler has made: `indices`, from the position `first` on.
+  EpochPlan(std::vector<std::size_t> indices, std::size_t first, std::size_t dataset_size,
+            std::uint64_t seed, std::int64_t epoch, std::size_t global_batch_size);
 
+  bool is_given() const noexcept { return is_given_; }
   std::uint64_t seed() const noexcept { return seed_; }
   std::int64_t epoch() const noexcept { return epoch_; }
   std::size_t global_batch_size() const noexcept { return global_batch_size_; }
@@ -36,6 +41,7 @@ class EpochPlan {
   std::size_t global_batch_size_;
   std::string sampler_state_;
   Order order_;
+  bool is_given_ = false;
   mutable std::mutex mutex_;
 };
 

@@ -29,7 +29,7 @@ IndexedRequest::IndexedRequest(std::shared_ptr<const IndexedJob> job,
       plan_(std::move(plan)),
       range_(range),
       rows_per_run_(choose_rows_per_run(range)),
-      indices_(job_->looks_up_indices() ? 0 : range.rows) {
+      indices_(job_->looks_up_indices() && !plan_->is_given() ? 0 : range.rows) {
   try {
     plan_->look_up(range.first_position, range.position_step, indices_);
   } catch (...) {
@@ -40,6 +40,11 @@ IndexedRequest::IndexedRequest(std::shared_ptr<const IndexedJob> job,
 
 std::size_t IndexedRequest::run_count() const noexcept {
   return (range_.rows + rows_per_run_ - 1) / rows_per_run_;
+}
+
+std::size_t IndexedRequest::padding_rows() const noexcept {
+  // A rank gets at most one position past the order's end.
+  return range_.first_position + (range_.rows - 1) * range_.position_step >= plan_->size() ? 1 : 0;
 }
 
 std::vector<std::string> IndexedRequest::skip_reasons() const {
@@ -60,7 +65,8 @@ RunOffer IndexedRequest::write(Ring& ring, std::size_t slot) {
                     .position_step = range_.position_step,
                     .tickets = range_.tickets,
                     .original_error = range_.workers == 0 ? &original_error_ : nullptr};
-  std::fill_n(records.runs.begin(), run_count(), RunRecord{});
+  std::fill_n(records.runs.begin(), run_count(),
+              RunRecord{.time = {}, .has_indices = !indices_.empty()});
   std::fill_n(records.states.begin(), range_.rows, RowState::wanted);
   std::fill_n(records.valid.begin(), range_.rows, true);
   std::fill_n(records.offloads.begin(), range_.rows, range_.offloads ? Offload::yes : Offload::no);
@@ -130,7 +136,10 @@ void IndexedRequest::want_again(const SlotRecords& slot, std::size_t row,
 }
 
 SlotContents IndexedRequest::collect(const SlotMemory& memory) {
+  const auto valid = job_->layout().records(memory.fixed).valid.first(range_.rows);
+  std::ranges::fill(valid.last(padding_rows()), false);
   SlotContents contents = job_->layout().contents(memory, run_count(), job_->skips_errors());
+  std::erase_if(contents.skipped_rows, [&](std::size_t row) { return !skips_.contains(row); });
   read_ns_ = 0;
   for (const RunTime& time : contents.times)
     read_ns_ += time.phase_ns[static_cast<std::size_t>(Phase::read)];

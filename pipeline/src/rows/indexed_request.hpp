@@ -33,6 +33,7 @@ class IndexedRequest final : public Request {
 
   const std::shared_ptr<const EpochPlan>& plan() const noexcept { return plan_; }
   const RowRange& range() const noexcept { return range_; }
+  std::size_t padding_rows() const noexcept;
   /// Once delivered: how long its workers spent reading.
   std::int64_t read_ns() const noexcept { return read_ns_; }
   /// Once delivered: why the skipped rows' own samples were left out, in their order.
