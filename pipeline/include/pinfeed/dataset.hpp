@@ -65,6 +65,8 @@ using LabelNames = std::map<std::int64_t, std::string>;
 /// - `std::string describe(std::size_t) const` names a sample in error messages.
 /// - `std::uint64_t fingerprint() const` lets the loader refuse another data set's resume state.
 ///   Without it, only the size and the field names are compared.
+/// - `std::uint64_t content_fingerprint(std::size_t reads) const` does the same from the data
+///   itself, in about that many short reads. It is called once a state is saved or loaded.
 /// - `std::vector<DeviceStage> device_stages() const` gives the work to do on each whole batch.
 /// - `LabelNames label_names() const` lets concatenate() notice labels that disagree.
 ///
@@ -96,6 +98,7 @@ class DatasetInterface {
   virtual bool is_remote() const = 0;
   virtual std::string describe(std::size_t index) const = 0;
   virtual std::uint64_t fingerprint() const = 0;
+  virtual std::uint64_t content_fingerprint(std::size_t reads) const = 0;
   virtual std::vector<DeviceStage> device_stages() const = 0;
   virtual LabelNames label_names() const = 0;
 };
@@ -243,6 +246,12 @@ class DatasetModel final : public DatasetInterface {
     if constexpr (requires { dataset_.fingerprint(); }) return dataset_.fingerprint();
     return 0;
   }
+  std::uint64_t content_fingerprint([[maybe_unused]] std::size_t reads) const override {
+    if constexpr (requires { dataset_.content_fingerprint(reads); }) {
+      return dataset_.content_fingerprint(reads);
+    }
+    return 0;
+  }
   std::vector<DeviceStage> device_stages() const override {
     if constexpr (requires { dataset_.device_stages(); }) return dataset_.device_stages();
     return {};
@@ -295,6 +304,9 @@ class AnyDataset {
   bool is_remote() const { return held_->is_remote(); }
   std::string describe(std::size_t index) const { return held_->describe(index); }
   std::uint64_t fingerprint() const { return held_->fingerprint(); }
+  std::uint64_t content_fingerprint(std::size_t reads) const {
+    return held_->content_fingerprint(reads);
+  }
   std::vector<DeviceStage> device_stages() const { return held_->device_stages(); }
   LabelNames label_names() const { return held_->label_names(); }
 

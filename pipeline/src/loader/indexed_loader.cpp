@@ -100,7 +100,7 @@ class IndexedLoader final : public SeekableLoader {
   std::string state() const override {
     IndexedState state = place_;
     if (!is_in_an_epoch()) state.sampler_state = sampler_->save();
-    return to_json(state);
+    return text_of(state);
   }
 
   LoaderStats stats() const override {
@@ -136,7 +136,7 @@ class IndexedLoader final : public SeekableLoader {
     const std::size_t size = shard_.global_batch_size();
     state.epoch = epoch;
     state.position = state.global_batch_size = 0;
-    if (batches == 0) return to_json(state);
+    if (batches == 0) return text_of(state);
     const std::size_t samples = make_plan(epoch, size)->size();
     if (batches > samples / size || shard_.ends_for_all(samples - batches * size)) {
       ++state.epoch;
@@ -144,7 +144,7 @@ class IndexedLoader final : public SeekableLoader {
       state.position = batches * size;
       state.global_batch_size = size;
     }
-    return to_json(state);
+    return text_of(state);
   }
 
   std::string state_before(std::size_t batches) const override {
@@ -155,7 +155,7 @@ class IndexedLoader final : public SeekableLoader {
         IndexedState state = pass->start;
         state.position += (pass->batches - left) * shard_.global_batch_size();
         if (state.position == 0) state.global_batch_size = 0;
-        return to_json(state);
+        return text_of(state);
       }
       left -= pass->batches;
     }
@@ -242,6 +242,12 @@ class IndexedLoader final : public SeekableLoader {
       refuse(
           "another data set: both have as many samples, but their files, labels or fields differ");
     }
+    if (const auto& [reads, saved] = state.content; saved != 0) {
+      const std::uint64_t found = job_->dataset().content_fingerprint(reads);
+      if (found != 0 && found != saved) {
+        refuse("another data set: both have the same names and sizes, but their contents differ");
+      }
+    }
     if (state.sampler != place_.sampler) {
       refuse(fmt::format(R"(another order: that was "{}", and this is "{}")",
                          printable(state.sampler), place_.sampler));
@@ -252,6 +258,25 @@ class IndexedLoader final : public SeekableLoader {
     upcoming_ = nullptr;
     delivered_ = {};
     passes_.clear();
+  }
+
+  std::string text_of(IndexedState state) const {
+    if (state.content.fingerprint == 0) state.content = content();
+    return to_json(state);
+  }
+
+  /// Read once, for the first state. Data that cannot be read must not keep a job from saving.
+  Content content() const {
+    constexpr std::size_t kLocalReads = 256;
+    constexpr std::size_t kRemoteReads = 4;
+    if (!content_) {
+      content_ = Content{.reads = job_->dataset().is_remote() ? kRemoteReads : kLocalReads};
+      try {
+        content_->fingerprint = job_->dataset().content_fingerprint(content_->reads);
+      } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the batch that needs it tells
+      }
+    }
+    return *content_;
   }
 
   /// A sampler need not save the same text again, but one that has not changed was not restored.
@@ -386,6 +411,7 @@ class IndexedLoader final : public SeekableLoader {
 
   /// What state() stores.
   IndexedState place_;
+  mutable std::optional<Content> content_;
   Cursor delivered_;
   Cursor requested_;
   /// The latest passes since a state was loaded. The last is the running one.

@@ -19,6 +19,7 @@ constexpr std::uint64_t kStateVersion = 1;
 constexpr std::size_t kLargestStateBytes = std::size_t{256} << 20;
 constexpr int kDeepestState = 32;
 constexpr std::size_t kMostStreamParts = 1024;
+constexpr std::size_t kMostContentReads = 4096;
 /// Leaves room to count on without overflow.
 constexpr std::uint64_t kLargestCount = std::uint64_t{1} << 53;
 
@@ -127,6 +128,10 @@ std::string to_json(const IndexedState& state) {
   json["global_batch_size"] = state.global_batch_size;
   json["sampler"] = state.sampler;
   json["sampler_state"] = to_hex(state.sampler_state);
+  if (state.content.fingerprint != 0) {
+    json["content"] = fmt::format("{:016x}", state.content.fingerprint);
+    json["content_reads"] = state.content.reads;
+  }
   return dump_state(json);
 }
 
@@ -151,6 +156,11 @@ IndexedState parse_indexed_state(std::string_view text) {
   state.global_batch_size = count_member(json, "global_batch_size");
   state.sampler = text_member(json, "sampler");
   state.sampler_state = bytes_member(json, "sampler_state");
+  if (json.contains("content")) {
+    state.content = {count_member(json, "content_reads"), wide_member(json, "content", 16)};
+    if (state.content.reads > kMostContentReads)
+      throw_not_a_state("\"content_reads\" is too large");
+  }
   if (state.position > 0 && state.global_batch_size == 0) {
     throw_not_a_state("\"global_batch_size\" is 0 in mid-epoch");
   }

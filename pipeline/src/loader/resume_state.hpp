@@ -10,6 +10,12 @@
 
 namespace pinfeed::detail {
 
+/// The data set's content_fingerprint(reads). It is 0 where nothing was compared.
+struct Content {
+  std::uint64_t reads = 0;
+  std::uint64_t fingerprint = 0;
+};
+
 struct IndexedState {
   std::uint64_t samples = 0;
   std::uint64_t fingerprint = 0;
@@ -21,6 +27,7 @@ struct IndexedState {
   /// As the epoch's order was made with. Zero before its first batch.
   std::uint64_t global_batch_size = 0;
   std::string sampler_state{};
+  Content content{};
 };
 
 struct StreamState {
