@@ -67,12 +67,7 @@ Format format_of_missing(const std::string& path, const std::error_code& error) 
   const bool is_pattern = path.find_first_of("{*?[") != std::string::npos;
   if (array_argument(path).file != path && storage::is_url(array_argument(path).file.native()))
     return Format::arrays;
-  if (path.find("://") != std::string::npos) {
-    throw Error(
-        fmt::format("{} is not a local path, nor an http(s):// or s3:// URL.\n  Download the data, "
-                    "or mount its bucket.",
-                    detail::printable(path)));
-  }
+  storage::refuse_other_scheme(array_argument(path).file.native());
   if (is_pattern && is_named_as_file(path)) {
     throw Error(
         fmt::format("there is no file {}, and only tar shards are found by a pattern.\n"

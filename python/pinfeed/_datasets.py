@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copyreg
+import multiprocessing.context
 import operator
 import os
 import tempfile
@@ -137,8 +138,22 @@ def block_shuffled_sampler(block_samples: int = 16, lanes: int = 256) -> _core.S
     return _Sampler(made, block_shuffled_sampler, block_samples, lanes)
 
 
+class _Url(str):
+    """Keeps its secrets in a copy and in a spawned worker, but not in any other pickle."""
+
+    def __deepcopy__(self, memo: object) -> _Url:
+        return self
+
+    def __reduce__(self) -> Any:
+        return str, (str(self) if _pickles_for_child() else _core.storable_url(self),)
+
+
+def _pickles_for_child() -> bool:
+    return multiprocessing.context.get_spawning_popen() is not None
+
+
 def _absolute(path: _Path) -> _Path:
-    return path if isinstance(path, str) and "://" in path else Path(path).absolute()
+    return _Url(path) if isinstance(path, str) and "://" in path else Path(path).absolute()
 
 
 def _one_or_many(value: Any) -> list[Any]:
@@ -158,7 +173,8 @@ def _part_of_split(
 def _pickle_files(files: _core.FileList) -> Any:
     """As its saved index, so that no folder is scanned again."""
     with tempfile.TemporaryDirectory() as folder:
-        files.save(index := Path(folder, "index"))
+        save = files._save_for_worker if _pickles_for_child() else files.save
+        save(index := Path(folder, "index"))
         return _unpickle_files, (index.read_bytes(),)
 
 

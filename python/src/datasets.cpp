@@ -82,6 +82,16 @@ void bind_file_list(nb::module_& module) {
       .def_static("load", &FileList::load, "file"_a, "root"_a = "", WithoutGil(),
                   "Reads a saved index. `root` names the folder if it has moved.")
       .def("save", &FileList::save, "file"_a, WithoutGil(), "Saves the list as an index.")
+      .def(
+          "_save_for_worker",
+          [](const FileList& self, const Path& file) {
+            const storage::SecretsKept kept;
+            self.save(file);
+          },
+          WithoutGil())
+      // It cannot change.
+      .def("__copy__", [](nb::object self) { return self; })
+      .def("__deepcopy__", [](nb::object self, nb::handle /*memo*/) { return self; })
       .def("__len__", &FileList::size)
       .def(
           "path",
@@ -170,6 +180,7 @@ void bind_datasets(nb::module_& module) {
       .def("__getitem__", &refuse_indexing)
       .def("__len__", &AnyDataset::size);
   bind_file_list(module);
+  module.def("storable_url", [](const std::string& url) { return storage::storable_url(url); });
 
   module.def(
       "open_array", [](const Path& file) { return open_array(file); }, "file"_a, WithoutGil(),

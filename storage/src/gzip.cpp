@@ -48,10 +48,8 @@ std::size_t GzipReader::read(std::span<char> destination) {
       const std::uint64_t end = offset_ - stream_->avail_in;
       has_ended_ = !is_gzip(file_->read_at(end, 2));
       if (has_ended_ && file_->size_bytes() - end > kMostPaddingBytes) {
-        report(LogLevel::warning,
-               "{} has {} bytes, but its gzip data ends at byte {}. The rest is not read.\n"
-               "  If data is missing, download or copy it again.",
-               file_->path(), file_->size_bytes(), end);
+        fail("{} has {} bytes, but its gzip data ends at byte {}.\n  Download or copy it again.",
+             file_->path(), file_->size_bytes(), end);
       }
       inflateReset(stream_.get());
     } else if (status != Z_OK) {

@@ -12,6 +12,7 @@
 #include <limits>
 
 #include <pinfeed/detail/remote.hpp>
+#include <pinfeed/detail/unpacked_copy.hpp>
 #include <pinfeed/detail/url_messages.hpp>
 
 #include "cache/cached_object.hpp"
@@ -57,6 +58,7 @@ InputFile::InputFile(const std::string& path, bool is_sample, const std::string&
       open_remote(path, cache_folder);
       return;
     }
+    refuse_other_scheme(path);
     if (is_sample_) fail<SampleError>("the file cannot be opened: {}.", errno_text(errno));
     fail("cannot open {}: {}.", path_, errno_text(errno));
   }
@@ -68,8 +70,15 @@ InputFile::InputFile(const std::string& path, bool is_sample, const std::string&
          S_ISDIR(status.st_mode) ? "folder" : "pipe or device");
   }
   size_bytes_ = static_cast<std::uint64_t>(status.st_size);
-  modified_ns_ = status.st_mtim.tv_sec * 1'000'000'000 + status.st_mtim.tv_nsec;
+  changed_ns_ = status.st_ctim.tv_sec * 1'000'000'000 + status.st_ctim.tv_nsec;
 }
+
+InputFile::InputFile(const UnpackedCopy& copy)
+    : is_sample_(false),
+      path_(copy.path()),
+      descriptor_(-1),
+      size_bytes_(copy.size_bytes()),
+      unpacked_(&copy) {}
 
 void InputFile::open_remote(const std::string& url, const std::string& cache_folder) {
   // A sample is read whole, so one request brings its size and its bytes.
@@ -104,6 +113,7 @@ void InputFile::refill(std::uint64_t offset, std::size_t count) const {
 }
 
 void InputFile::read_at(std::uint64_t offset, std::span<std::byte> destination) const {
+  if (unpacked_ != nullptr) return unpacked_->read_at(offset, destination);
   if (remote_) {
     if (destination.empty()) return;
     const std::uint64_t end = offset + destination.size();

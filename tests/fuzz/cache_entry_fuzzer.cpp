@@ -13,7 +13,7 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   if (size < 4) return 0;
   std::vector<std::byte> content(1300);
   for (std::size_t i = 0; i < content.size(); ++i) content[i] = static_cast<std::byte>(i % 251);
-  const storage::Object object{"s3://b/k", content.size(), "\"v\"", fuzz::scratch_folder()};
+  const storage::Object object{"http://b/k", content.size(), "\"v\"", fuzz::scratch_folder()};
   storage::CachedObject(object).store(0, content);
   std::vector<std::byte> loaded(content.size());
   fuzz::require(storage::CachedObject(object).load(0, loaded).empty(), "storing mends an entry");

@@ -7,14 +7,14 @@
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   using namespace pinfeed;
   return fuzz::accept_or_refuse(data, size, [](std::string_view text) {
-    storage::AwsProfile profile;
-    const bool is_found = storage::read_aws_profile(text, "work", profile);
-    fuzz::require(is_found || profile.empty(), "settings come only from their own section");
-    for (const auto& [key, value] : profile) {
-      fuzz::require(value.find('\n') == std::string::npos, "a value is one line");
-    }
     if (const auto keys = storage::parse_process_keys(text)) {
       fuzz::require(!keys->key_id.empty() && !keys->secret_key.empty(), "keys are whole");
+    }
+    for (const auto& [title, settings] :
+         storage::parse_aws_file(text, storage::AwsFileKind::config, "config")) {
+      for (const auto& [key, value] : settings) {
+        fuzz::require(value.find('\n') == std::string::npos, "a value is one line");
+      }
     }
   });
 }

@@ -53,7 +53,9 @@ class Command:
         return json.loads(self("bench", *flags, *arguments, **variables))
 
     def cached_bytes(self):
-        return sum(file.stat().st_size for file in self.cache.rglob("*") if file.is_file())
+        """As the disk counts them."""
+        files = [*self.cache.glob("objects/*"), *self.cache.glob("shards/*/*")]
+        return sum(file.stat().st_blocks * 512 for file in files)
 
 
 @pytest.fixture(autouse=True)

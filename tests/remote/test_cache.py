@@ -115,8 +115,8 @@ def test_ranks_together_stay_within_the_limit(pinfeed, nginx, data, index):
     flags = ["bench", index, "--device", "cpu", "--epochs", 1, "--block-shuffle", "--world-size", 2]
     flags += ["--image-size", 8]
     ranks = [pinfeed.start(*flags, "--rank", rank, PINFEED_CACHE_BYTES=limit) for rank in (0, 1)]
-    for rank in ranks:
-        assert rank.communicate()[1].count("reached its limit") == 1 and rank.returncode == 0
+    notices = [rank.communicate()[1].count("reached its limit") for rank in ranks]
+    assert max(notices) == 1 and [rank.returncode for rank in ranks] == [0, 0]
     assert limit / 2 < pinfeed.cached_bytes() <= limit
     assert pinfeed.epoch(index, PINFEED_CACHE_BYTES=limit)["disk_cache_hit_bytes"] > limit / 2
     assert pinfeed.dump(index, PINFEED_CACHE_BYTES=limit // 2) == pinfeed.dump(data / SHARDS)

@@ -71,7 +71,7 @@ def test_a_missing_file_of_a_list_is_a_bad_sample(pinfeed, nginx, tmp_path):
     assert "gone.jpg" in pinfeed.said and "404" in pinfeed.said
     assert pinfeed.dump(tmp_path / "urls.txt", "--on-error", "skip")["valid"] == b"\1\0"
     pinfeed.dump(tmp_path / "urls.txt", "--max-file-bytes", 100, code=1)
-    assert "max_file_bytes" in pinfeed.said
+    assert "--max-file-bytes" in pinfeed.said
 
 
 @pytest.mark.parametrize("name", [SHARDS, "photos/list.csv"])

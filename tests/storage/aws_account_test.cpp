@@ -60,5 +60,23 @@ TEST_F(AwsKeyRenewal, ThatFailsIsAnErrorOnceTheKeysHaveExpired) {
   EXPECT_THAT(test::error_of<RemoteError>([] { key_at(240); }), test::says("credential_process"));
 }
 
+// The addresses are those that botocore 1.43 makes.
+TEST(Bucket, GoesIntoTheHostNameWhereAwsToolsPutItThere) {
+  AwsAccount account{.region = "eu-west-1"};
+  EXPECT_EQ(bucket_address("abc", account), "https://abc.s3.eu-west-1.amazonaws.com");
+  EXPECT_EQ(bucket_address("a.bc", account), "https://s3.eu-west-1.amazonaws.com/a.bc");
+  EXPECT_EQ(bucket_address("A_bc", account), "https://s3.eu-west-1.amazonaws.com/A_bc");
+  account.uses_fips = account.uses_dual_stack = true;
+  account.addressing_style = "path";
+  EXPECT_EQ(bucket_address("abc", account),
+            "https://s3-fips.dualstack.eu-west-1.amazonaws.com/abc");
+  account = {.endpoint = "https://store.test:9000/"};
+  EXPECT_EQ(bucket_address("abc", account), "https://store.test:9000/abc");
+  account.addressing_style = "virtual";
+  EXPECT_EQ(bucket_address("abc", account), "https://abc.store.test:9000");
+  account.endpoint = "http://127.0.0.1:9000";
+  EXPECT_EQ(bucket_address("abc", account), "http://127.0.0.1:9000/abc");
+}
+
 }  // namespace
 }  // namespace pinfeed::storage

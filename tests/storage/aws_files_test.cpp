@@ -1,30 +1,47 @@
 #include <gtest/gtest.h>
 
+#include <pinfeed/remote_error.hpp>
+
 #include "remote/aws_files.hpp"
+#include "support/errors.hpp"
 
 namespace pinfeed::storage {
 namespace {
 
-TEST(AwsProfile, IsReadAsPeopleWriteIt) {
-  AwsProfile profile;
-  const char* text =
-      "[default]\nregion=a\n[ profile  work ] # ours\r\n  Region = b\n; x = 1\n  s3 =\n"
-      "    region = c\n  credential_process = get --as=me\n[other]\nregion = d";
-  EXPECT_TRUE(read_aws_profile(text, "work", profile));
-  EXPECT_EQ(profile,
-            (AwsProfile{{"region", "b"}, {"s3", ""}, {"credential_process", "get --as=me"}}));
-  EXPECT_FALSE(read_aws_profile(text, "wor", profile));
+AwsSections config_of(std::string_view text) {
+  return parse_aws_file(text, AwsFileKind::config, "config");
 }
 
-TEST(AwsProfile, LosesTheQuotesAndCommentsAroundPastedValues) {
-  AwsProfile profile;
-  read_aws_profile(
+TEST(AwsFile, IsReadAsPeopleWriteIt) {
+  const char* text =
+      "[default]\nregion=a\n[ profile  \"my work\" ] # ours\r\n  Region = b\n; x = 1\n  s3 =\n"
+      "    region = c\n  credential_process = get\n    --as=me\n[services s]\nx = d";
+  EXPECT_EQ(config_of(text), (AwsSections{{"profile default", {{"region", "a"}}},
+                                          {"profile my work",
+                                           {{"region", "b"},
+                                            {"s3", ""},
+                                            {"s3.region", "c"},
+                                            {"credential_process", "get --as=me"}}},
+                                          {"services s", {{"x", "d"}}}}));
+}
+
+TEST(AwsFile, LosesTheQuotesAndCommentsAroundPastedValues) {
+  auto sections = parse_aws_file(
       "[work]\ra = \"k/1\"  # new\rb =\u00a0k#2\rc: http://h:9\rcredential_process = \"a b\" \"#\"",
-      "work", profile);
-  EXPECT_EQ(profile, (AwsProfile{{"a", "k/1"},
-                                 {"b", "k#2"},
-                                 {"c", "http://h:9"},
-                                 {"credential_process", "\"a b\" \"#\""}}));
+      AwsFileKind::credentials, "credentials");
+  EXPECT_EQ(sections["profile work"], (AwsSettings{{"a", "k/1"},
+                                                   {"b", "k#2"},
+                                                   {"c", "http://h:9"},
+                                                   {"credential_process", "\"a b\" \"#\""}}));
+}
+
+TEST(AwsFile, WithTwoReadingsIsRefusedByItsLineNumberAlone) {
+  for (const char* text : {"[default]\r\na = 1\r\nA = hunter2", "[default]\n\n[default]",
+                           "[default]\n\nhunter2", "\n\na = hunter2"}) {
+    const std::string error = test::error_of<RemoteError>([&] { config_of(text); });
+    EXPECT_THAT(error, test::says("config, line 3"));
+    EXPECT_EQ(error.find("hunter2"), std::string::npos);
+  }
 }
 
 TEST(AwsKeys, ExpireAtTheTimeThatTheirZoneSays) {

@@ -2,6 +2,8 @@
 
 #include <pinfeed/detail/url.hpp>
 
+#include "support/errors.hpp"
+
 namespace pinfeed::storage {
 namespace {
 
@@ -13,6 +15,41 @@ TEST(Url, LosesItsSecretsInAMessageAndNothingElse) {
   for (const char* harmless : {"s3://bucket/what?.tar", "http://host, says me@home?", "/a?b@c"}) {
     EXPECT_EQ(without_secrets(harmless), harmless);
   }
+}
+
+TEST(Url, IsStoredWithWhatNamesItsObjectAndWithoutItsSecrets) {
+  EXPECT_EQ(storable_url("https://u:p@h/a?X-Amz-Date=1&versionId=7&X-Amz-Signature=s&token=t"),
+            "https://h/a?versionId=7");
+  EXPECT_EQ(storable_url("https://h/a?sv=1&se=2&sig=3"), "https://h/a");
+  EXPECT_EQ(storable_url("s3://bucket/what?x=1"), "s3://bucket/what?x=1");
+  for (const char* url : {"https://h/a?id=hunter2", "https://h/a?se=hunter2", "http://h/?hunter2",
+                          "http://h/a?dl=1;key=hunter2", "{http://u:hunter2@h/a,http://h/b}"}) {
+    const std::string error = test::error_of([&] { storable_url(url); });
+    EXPECT_THAT(error, test::says("cannot store"));
+    EXPECT_EQ(error.find("hunter2"), std::string::npos);
+  }
+}
+
+TEST(Url, KeepsItsIdentityUnderANewSignatureOnly) {
+  const std::string identity = url_identity("https://u:1@h/a?id=1&Expires=1&Signature=1");
+  EXPECT_EQ(url_identity("https://u:2@h/a?id=1&Expires=2&Signature=2"), identity);
+  EXPECT_NE(url_identity("https://u:1@h/a?id=2&Expires=1&Signature=1"), identity);
+  EXPECT_NE(url_identity("https://h/a?st=1"), url_identity("https://h/a?st=2"));
+  EXPECT_NE(url_identity("https://h/a?token=1"), url_identity("https://h/a?token=2"));
+}
+
+TEST(Url, OfAnotherSchemeIsRefusedWithTheOneThatWorks) {
+  const auto refusal = [](const char* url) {
+    return test::error_of([&] { refuse_other_scheme(url); });
+  };
+  EXPECT_THAT(refusal("gs://b/0.tar"), test::says("https://storage.googleapis.com/b/0.tar"));
+  EXPECT_THAT(refusal("hf://datasets/me/set/a/0.tar"),
+              test::says("https://huggingface.co/datasets/me/set/resolve/main/a/0.tar"));
+  EXPECT_THAT(refusal("hf://me/model@v2/0.npy"),
+              test::says("https://huggingface.co/me/model/resolve/v2/0.npy"));
+  EXPECT_THAT(refusal("az://box/0.tar?sig=hunter2"),
+              test::says("az://box/0.tar is not", "blob.core.windows.net/box/0.tar,"));
+  EXPECT_THAT(refusal("HTTPS://u:hunter2@h/a"), test::says("HTTPS://h/a is", "Use https://h/a."));
 }
 
 TEST(Url, OfAFileEncodesItsNameAndKeepsTheFoldersQuery) {

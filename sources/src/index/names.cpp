@@ -17,6 +17,7 @@ std::string absolute_folder(const std::filesystem::path& folder) {
   if (const std::string& url = folder.native(); is_url(url)) {
     return url.ends_with('/') && !url.ends_with("://") ? url.substr(0, url.size() - 1) : url;
   }
+  storage::refuse_other_scheme(folder.native());
   // ".." stays, since after a link it does not undo the part before it.
   std::filesystem::path result;
   for (const auto& part : std::filesystem::absolute(folder.empty() ? "." : folder)) {
@@ -27,6 +28,7 @@ std::string absolute_folder(const std::filesystem::path& folder) {
 
 std::string path_below(std::string_view root, std::string_view name) {
   if (name.starts_with('/') || is_url(name)) return std::string(name);
+  storage::refuse_other_scheme(name);
   if (is_url(root)) return storage::url_below(root, name);
   std::string path;
   path.reserve(root.size() + 1 + name.size());
@@ -38,7 +40,8 @@ std::string path_below(std::string_view root, std::string_view name) {
 bool move_root(std::string& root, const std::filesystem::path& given) {
   if (given.empty()) return false;
   const std::string saved = std::exchange(root, absolute_folder(given));
-  return absolute_folder(storage::public_path(root)) != absolute_folder(saved);
+  return absolute_folder(storage::public_path(root)) !=
+         absolute_folder(storage::public_path(saved));
 }
 
 std::string remove_common_folder(StringPool& paths) {

@@ -38,10 +38,10 @@ void IndexWriter::append(std::string_view bytes) {
 }
 
 std::string IndexWriter::public_path(std::string_view path) {
-  std::string open = storage::public_path(path);
+  std::string open = storage::storable_url(path);
   if (open != path && !std::exchange(has_left_out_secrets_, true)) {
     report(LogLevel::warning,
-           "the index is saved without the password or query of URLs such as {}. If the server "
+           "the index is saved without the password or signature of URLs such as {}. If the server "
            "needs them, put them in root when you load it.",
            open);
   }

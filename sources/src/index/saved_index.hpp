@@ -24,7 +24,7 @@ class IndexWriter {
   /// Without versions it writes version 1, which every release reads.
   IndexWriter(std::string path, std::string_view kind, bool has_versions);
 
-  /// These two leave out the secrets of URLs.
+  /// These two leave out the secrets of URLs, and refuse what may be one.
   void put_path(std::string_view path);
   void put_paths(const StringPool& paths);
   void put(std::string_view bytes);

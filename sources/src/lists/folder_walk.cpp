@@ -110,7 +110,11 @@ class FolderWalk {
       for (std::size_t start = 0;;) {
         const std::size_t slash = key.find('/', start);
         const std::string_view name = key.substr(start, slash - start);
-        if (name.empty() || is_ignored_name(name)) break;
+        if (slash == 0 && !key.ends_with('/') && (has_wanted_ending(key) || extensions_.empty())) {
+          fail("the key .../{} has two slashes before its first folder.\n  Rename it.", key);
+        }
+        // Further down, two slashes in a row enclose a folder without a name.
+        if (slash == 0 || start == key.size() || is_ignored_name(name)) break;
         if (slash == std::string_view::npos) {
           if (has_wanted_ending(name) || extensions_.empty()) {
             folder->files.push_back(name);

@@ -156,12 +156,9 @@ std::vector<std::string> expand_braces(std::string_view pattern) {
 std::vector<std::string> find_shards(const std::string& pattern) {
   std::error_code ignored;
   if (std::filesystem::is_regular_file(pattern, ignored)) return {pattern};
-  if (!is_url(pattern) &&
-      (pattern.find("://") != std::string::npos || pattern.starts_with("pipe:"))) {
-    fail(
-        "{} is not a local path, nor an http(s):// or s3:// URL.\n  Download the shards, or mount "
-        "their bucket.",
-        pattern);
+  storage::refuse_other_scheme(pattern);
+  if (pattern.starts_with("pipe:")) {
+    fail("a shard cannot come from a pipe: command.\n  Give its URL, or download it.");
   }
   std::vector<std::string> shards;
   for (const std::string& path : expand_braces(pattern)) {

@@ -10,7 +10,6 @@
 #include "index/saved_index.hpp"
 #include "messages.hpp"
 #include "tar/patterns.hpp"
-#include "tar/shard_cache.hpp"
 #include "tar/tar_reader.hpp"
 #include "tar/tar_table.hpp"
 
@@ -74,30 +73,18 @@ bool read_local_member(const std::string& path, const TarMember& member,
          has_indexed_header(member, {header.data(), header.size()});
 }
 
-void read_remote_member(const storage::Object& shard, const TarMember& member,
+bool read_cached_member(const detail::TarTable::OpenShard& shard, const TarMember& member,
                         std::span<std::byte> destination) {
   // In one piece, since a read that no window has foreseen is a request.
   std::string bytes(sources::kTarBlockBytes + destination.size(), '\0');
-  storage::read_remote(shard, member.place.offset - sources::kTarBlockBytes,
-                       std::as_writable_bytes(std::span(bytes)));
-  if (!has_indexed_header(member, bytes)) {
-    sources::fail<RemoteError>("{} has changed since it was indexed.\n  Scan the shards again.",
-                               shard.path);
+  const std::uint64_t offset = member.place.offset - sources::kTarBlockBytes;
+  if (shard.unpacked) {
+    shard.unpacked->read_at(offset, std::as_writable_bytes(std::span(bytes)));
+  } else {
+    storage::read_remote(*shard.plain_tar, offset, std::as_writable_bytes(std::span(bytes)));
   }
   std::ranges::copy(std::as_bytes(std::span(bytes)).last(destination.size()), destination.begin());
-}
-
-/// Its copy in the cache may be damaged or deleted while a job runs.
-bool read_packed_member(const detail::TarTable& table, const TarMember& member,
-                        std::span<std::byte> destination) {
-  const auto& [packed, copy] = table.open_shards[member.place.shard];
-  try {
-    if (read_local_member(copy->path, member, destination)) return true;
-  } catch (const SampleError&) {  // NOLINT(bugprone-empty-catch): the second read tells
-  }
-  storage::InputFile file(packed, table.options.cache_folder);
-  return sources::plain_tar_of(file, table.options) == copy->path &&
-         read_local_member(copy->path, member, destination);
+  return has_indexed_header(member, bytes);
 }
 
 }  // namespace
@@ -153,7 +140,7 @@ void TarIndex::save(const std::filesystem::path& file) const {
       !std::ranges::all_of(table_->versions, [](const std::string& one) { return one.empty(); });
   sources::IndexWriter writer(file, kTarIndexKind, has_versions);
   writer.put_path(table_->root);
-  writer.put(table_->shards);
+  writer.put_paths(table_->shards);
   writer.put(table_->shard_bytes);
   writer.put(table_->shard_ends);
   writer.put(table_->keys);
@@ -218,14 +205,15 @@ void TarIndex::read(const TarMember& member, std::span<std::byte> destination) c
   if (destination.size() > member.size_bytes) {
     sources::fail("cannot read {} bytes of a member of {}.", destination.size(), member.size_bytes);
   }
-  const auto& [path, tar] = table_->open_shards.at(member.place.shard);
-  if (storage::is_url(tar->path)) {
-    read_remote_member(*tar, member, destination);
-  } else if (tar->path == path ? !read_local_member(path, member, destination)
-                               : !read_packed_member(*table_, member, destination)) {
-    sources::fail<SampleError>("{} has changed since it was indexed.\n  Scan the shards again.",
-                               path);
+  const auto& shard = table_->open_shards.at(member.place.shard);
+  const bool is_remote = storage::is_url(shard.path);
+  if (is_remote || shard.unpacked ? read_cached_member(shard, member, destination)
+                                  : read_local_member(shard.path, member, destination)) {
+    return;
   }
+  constexpr const char* kChanged = "{} has changed since it was indexed.\n  Scan the shards again.";
+  if (is_remote) sources::fail<RemoteError>(kChanged, shard.path);
+  sources::fail<SampleError>(kChanged, shard.path);
 }
 
 void TarIndex::will_need(const TarMember& member) const noexcept {

@@ -6,13 +6,13 @@
 #include <unordered_map>
 #include <utility>
 
+#include <pinfeed/detail/gzip.hpp>
 #include <pinfeed/detail/parallel_scope.hpp>
 #include <pinfeed/detail/read_scope.hpp>
 #include <pinfeed/remote_error.hpp>
 
 #include "index/names.hpp"
 #include "messages.hpp"
-#include "tar/shard_cache.hpp"
 #include "tar/tar_reader.hpp"
 #include "tar/tar_table.hpp"
 
@@ -50,14 +50,15 @@ template <class Use>
 std::string open_shard(detail::TarTable::OpenShard& shard, const TarOptions& options,
                        const Use& use) {
   storage::InputFile file(shard.path, options.cache_folder);
-  const std::string plain = plain_tar_of(file, options);
-  const bool is_packed = plain != shard.path;
-  shard.plain_tar = file.remote() && !is_packed
-                        ? file.remote()
-                        : std::make_shared<const storage::Object>(storage::Object{plain});
-  if (is_packed) {
-    use(storage::InputFile(plain));
+  if (storage::is_gzip(file.read_at(0, 2))) {
+    shard.unpacked = std::make_shared<const storage::UnpackedCopy>(file, options.cache_folder,
+                                                                   options.max_unpacked_bytes);
+    shard.plain_tar = std::make_shared<storage::Object>(storage::Object{shard.unpacked->path()});
+    use(storage::InputFile(*shard.unpacked));
   } else {
+    shard.plain_tar = file.remote()
+                          ? file.remote()
+                          : std::make_shared<storage::Object>(storage::Object{shard.path});
     use(file);
   }
   return file.remote() ? file.remote()->version : "";
@@ -183,6 +184,24 @@ void warn_of_empty_shards(const detail::TarTable& table) {
   if (!empty.empty()) report(LogLevel::warning, "there are no samples in {}.", listed(empty, 3));
 }
 
+/// A root holds a query only if all shards share it. Otherwise they keep their whole URLs.
+void choose_root(detail::TarTable& table) {
+  StringPool urls;
+  for (const auto& shard : table.open_shards) urls.push_back(storage::unsigned_url(shard.path));
+  const auto query_of = [&](std::size_t i) {
+    return is_url(urls[i]) ? storage::split_url(urls[i]).query : "";
+  };
+  table.root = remove_common_folder(table.shards);
+  const std::string_view shared = is_url(table.root) ? query_of(0) : "";
+  for (std::size_t i = 0; i < urls.size(); ++i) {
+    if (query_of(i) == shared) continue;
+    table.root = "/";
+    table.shards = std::move(urls);
+    return;
+  }
+  table.root += shared;
+}
+
 }  // namespace
 
 detail::TarTable scan_shards(const std::vector<std::string>& shards, const TarOptions& options) {
@@ -214,7 +233,7 @@ detail::TarTable scan_shards(const std::vector<std::string>& shards, const TarOp
         listed(shards, 3));
   }
   warn_of_empty_shards(table);
-  table.root = remove_common_folder(table.shards);
+  choose_root(table);
   return table;
 }
 

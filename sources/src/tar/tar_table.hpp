@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include <pinfeed/detail/unpacked_copy.hpp>
 #include <pinfeed/tar_index.hpp>
 
 #include "index/string_pool.hpp"
@@ -39,6 +40,7 @@ struct TarTable {
     std::string path;
     /// What is read: the shard, or the unpacked copy of a gzipped one.
     std::shared_ptr<const storage::Object> plain_tar;
+    std::shared_ptr<const storage::UnpackedCopy> unpacked{};
   };
   std::vector<OpenShard> open_shards;
   TarOptions options;

@@ -11,6 +11,7 @@
 #include <thread>
 #include <vector>
 
+#include "cache/cache_file.hpp"
 #include "process_local.hpp"
 #include "variables.hpp"
 
@@ -21,7 +22,17 @@ namespace fs = std::filesystem;
 
 constexpr std::uint64_t kLargestDefaultBytes = std::uint64_t{64} << 30;
 
-std::uint64_t on_disk(std::uint64_t size_bytes) { return (size_bytes + 4095) / 4096 * 4096; }
+constexpr std::uint64_t kDiskBlockBytes = 4096;
+
+/// Holes take no room.
+std::uint64_t on_disk(const struct stat& status) {
+  return static_cast<std::uint64_t>(status.st_blocks) * 512;
+}
+
+std::uint64_t on_disk(int descriptor) {
+  struct stat status {};
+  return fstat(descriptor, &status) == 0 ? on_disk(status) : 0;
+}
 
 fs::path default_cache_folder() {
   if (std::string own = text_variable({"PINFEED_CACHE"}); !own.empty()) return own;
@@ -32,24 +43,16 @@ fs::path default_cache_folder() {
   return home.empty() ? fs::path() : fs::path(home) / ".cache/pinfeed";
 }
 
-struct flock reader_lock(const std::string& name, short type) {
-  struct flock lock {};
-  lock.l_type = type;
-  lock.l_start = static_cast<off_t>(cache_hash(name) >> 2);
-  lock.l_len = 1;
-  return lock;
-}
-
 struct KnownFolders {
   std::mutex mutex;
   std::map<fs::path, CacheFolder> folders;
+  std::size_t loaders = 0;
 };
 
 struct CacheEntry {
   fs::path path;
   std::uint64_t size_bytes = 0;
-  std::int64_t modified = 0;
-  bool is_in_use = false;
+  std::int64_t last_use = 0;
 };
 
 /// Other processes add and remove entries meanwhile, so no failure counts.
@@ -59,8 +62,7 @@ void for_each_file(const fs::path& folder, const Visit& visit) {
   for (fs::directory_iterator file(folder, error); file != end(file); file.increment(error)) {
     struct stat status {};
     if (lstat(file->path().c_str(), &status) != 0) continue;
-    visit(CacheEntry{file->path(), on_disk(static_cast<std::uint64_t>(status.st_size)),
-                     status.st_mtim.tv_sec});
+    visit(CacheEntry{file->path(), on_disk(status), std::max(status.st_mtime, status.st_atime)});
   }
 }
 
@@ -78,14 +80,14 @@ std::vector<CacheEntry> cache_entries(const fs::path& root) {
   for_each_file(root / "objects", [&](CacheEntry file) {
     if (is_our_name(file.path, '-')) entries.push_back(std::move(file));
   });
-  const FileDescriptor readers(open((root / "readers").c_str(), O_RDWR | O_CLOEXEC));
   for_each_file(root / "shards", [&](CacheEntry folder) {
     std::error_code error;
     if (!is_our_name(folder.path, '/') || !fs::is_directory(folder.path, error)) return;
-    for_each_file(folder.path,
-                  [&](const CacheEntry& file) { folder.size_bytes += file.size_bytes; });
-    struct flock lock = reader_lock(folder.path.filename(), F_WRLCK);
-    folder.is_in_use = fcntl(readers.get(), F_OFD_GETLK, &lock) != 0 || lock.l_type != F_UNLCK;
+    folder.last_use = 0;
+    for_each_file(folder.path, [&](const CacheEntry& file) {
+      folder.size_bytes += file.size_bytes;
+      folder.last_use = std::max(folder.last_use, file.last_use);
+    });
     entries.push_back(std::move(folder));
   });
   return entries;
@@ -93,19 +95,14 @@ std::vector<CacheEntry> cache_entries(const fs::path& root) {
 
 }  // namespace
 
-std::uint64_t cache_hash(std::string_view text) noexcept {
-  return std::hash<std::string_view>()(text);
-}
-
-/// The file `used`, locked for this thread alone.
+/// The file `used`, locked for this process alone. The caller holds the folder's mutex.
 class CacheFolder::Ledger {
  public:
   explicit Ledger(CacheFolder& folder)
-      : lock_(folder.mutex_),
-        file_(open((folder.path_ / "used").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666)) {
+      : file_(open((folder.path_ / "used").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666)) {
     // Its holder may be stopped, as with Ctrl-Z.
     for (int waited_ms = 0; flock(file_.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;) {
-      is_held_ = ++waited_ms < 3000 && folder.takes_downloads();
+      is_held_ = ++waited_ms < 3000 && !folder.is_closed_;
       if (!is_held_) return;
       std::this_thread::sleep_for(std::chrono::milliseconds(1));
     }
@@ -119,7 +116,7 @@ class CacheFolder::Ledger {
   ~Ledger() {
     if (!is_held_) return;
     const std::string text = fmt::format("{:020}\n", used_bytes);
-    [[maybe_unused]] const auto written = pwrite(file_.get(), text.data(), text.size(), 0);
+    write_exactly(file_.get(), std::as_bytes(std::span(text)), 0);
     // Closing alone would not release it if another thread has forked meanwhile.
     flock(file_.get(), LOCK_UN);
   }
@@ -129,7 +126,6 @@ class CacheFolder::Ledger {
   std::uint64_t used_bytes = 0;
 
  private:
-  std::lock_guard<std::mutex> lock_;
   FileDescriptor file_;
   bool is_held_ = true;
 };
@@ -143,26 +139,55 @@ CacheFolder* CacheFolder::at(const std::string& folder) {
   return &known.folders.try_emplace(path, path).first->second;
 }
 
-void CacheFolder::reopen_all() {
+void CacheFolder::begin_loader() {
   auto& known = process_local<KnownFolders>();
   const std::lock_guard lock(known.mutex);
+  ++known.loaders;
+  // Somebody may have made room, or changed the limit.
   for (auto& [path, folder] : known.folders) {
-    if (!folder.is_closed_.exchange(false)) continue;
-    folder.is_limit_applied_ = false;
-    folder.has_counted_ = false;
+    const std::lock_guard inner(folder.mutex_);
+    folder.is_closed_ = folder.is_full_ = folder.is_limit_applied_ = false;
+    folder.next_count_ = {};
   }
 }
 
-void CacheFolder::apply_limit() {
+void CacheFolder::end_loader() {
+  auto& known = process_local<KnownFolders>();
+  const std::lock_guard lock(known.mutex);
+  // A forked child has begun none.
+  if (known.loaders == 0 || --known.loaders > 0) return;
+  for (auto& [path, folder] : known.folders) {
+    const std::lock_guard inner(folder.mutex_);
+    folder.claims_.drop_unheld();
+    folder.next_count_ = {};
+  }
+}
+
+void CacheFolder::claim(std::uint64_t name, int holds) {
   const auto limit = size_variable("PINFEED_CACHE_BYTES");
-  if (!limit || is_limit_applied_.exchange(true)) return;
-  Ledger ledger(*this);
-  if (ledger.used_bytes > *limit) ledger.used_bytes = count_and_trim();
-  if (*limit == 0) is_closed_ = true;
+  const std::lock_guard lock(mutex_);
+  if (holds > 0) claims_.add(name, holds);
+  // The limit may have been lowered. That also evicts downloads that are about to be claimed.
+  if (limit && !std::exchange(is_limit_applied_, true)) {
+    Ledger ledger(*this);
+    if (ledger.used_bytes > *limit) ledger.used_bytes = count_and_trim();
+    if (*limit == 0) is_closed_ = true;
+  }
+  if (limit != 0U) claims_.add(name, 0);
+}
+
+void CacheFolder::let_go(std::uint64_t name) {
+  const std::lock_guard lock(mutex_);
+  claims_.let_go(name);
 }
 
 void CacheFolder::close(std::string_view reason) {
-  if (is_closed_.exchange(true) || is_closing_said_.exchange(true)) return;
+  is_closed_ = true;
+  say_once(reason);
+}
+
+void CacheFolder::say_once(std::string_view reason) {
+  if (is_closing_said_.exchange(true)) return;
   report(LogLevel::info,
          "the disk cache {} takes no more: {}. What it lacks is fetched in every epoch. "
          "PINFEED_CACHE moves it, and PINFEED_CACHE_BYTES sets its size.",
@@ -179,14 +204,16 @@ std::uint64_t CacheFolder::limit_bytes(std::uint64_t used_bytes) {
   return default_limit_bytes_;
 }
 
-std::uint64_t CacheFolder::count_and_trim() {
+std::uint64_t CacheFolder::count_and_trim(std::uint64_t room_bytes) {
   std::vector<CacheEntry> entries = cache_entries(path_);
   std::uint64_t used_bytes = 0;
   for (const CacheEntry& entry : entries) used_bytes += entry.size_bytes;
   const std::uint64_t limit = limit_bytes(used_bytes);
-  std::ranges::sort(entries, {}, &CacheEntry::modified);
+  const auto claimed = claims_.of_all_processes();
+  std::ranges::sort(entries, {}, &CacheEntry::last_use);
   for (const CacheEntry& entry : entries) {
-    if (used_bytes <= limit || entry.is_in_use) continue;
+    if (used_bytes + room_bytes <= limit) break;
+    if (claimed.contains(std::strtoull(entry.path.filename().c_str(), nullptr, 16))) continue;
     std::error_code error;
     fs::remove_all(entry.path, error);
     if (!error) used_bytes -= entry.size_bytes;
@@ -194,65 +221,82 @@ std::uint64_t CacheFolder::count_and_trim() {
   return used_bytes;
 }
 
-int CacheFolder::open_to_write(const fs::path& file, std::uint64_t size_bytes) {
-  const auto size_now = [&] {
-    std::error_code error;
-    const std::uint64_t size = fs::file_size(file, error);
-    return error ? 0 : size;
-  };
-  // The data may be private.
-  const auto open_file = [&] { return open(file.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0600); };
-  if (size_now() == size_bytes) return open_file();
-  if (is_closed_ || size_variable("PINFEED_CACHE_BYTES") == 0U) return -1;
-
+// The room is allocated under the lock, so that a count sees it. The bytes are written after.
+int CacheFolder::open_with_room(const fs::path& file, const std::string& header,
+                                std::initializer_list<Piece> pieces) {
   std::error_code ignored;
   fs::create_directories(file.parent_path(), ignored);
+  const std::lock_guard lock(mutex_);
   Ledger ledger(*this);
   if (!ledger.is_held()) close("another process keeps it locked");
-  const auto used_after = [&] {
-    return ledger.used_bytes - std::min(ledger.used_bytes, on_disk(size_now())) +
-           on_disk(size_bytes);
-  };
-  const std::uint64_t limit = limit_bytes(ledger.used_bytes);
-  // Somebody may have deleted entries.
-  if (!is_closed_ && used_after() > limit && !has_counted_.exchange(true)) {
-    ledger.used_bytes = count_and_trim();
-  }
-  const std::uint64_t used_bytes = used_after();
-  if (used_bytes > limit) close("it has reached its limit of " + detail::format_bytes(limit));
   if (is_closed_) return -1;
 
-  const int descriptor = open_file();
-  if (descriptor >= 0 && ftruncate(descriptor, static_cast<off_t>(size_bytes)) == 0) {
-    ledger.used_bytes = used_bytes;
-  } else {
-    close(detail::errno_text(errno));
+  const FileDescriptor old(open_entry(file));
+  if (std::string start(header.size(), '\0');
+      read_exactly(old, std::as_writable_bytes(std::span(start)), 0) && start != header &&
+      start.starts_with(header.substr(0, header.find('\n')))) {
+    ledger.used_bytes -= std::min(ledger.used_bytes, on_disk(old.get()));
+    fs::remove(file, ignored);
   }
+
+  std::uint64_t size_bytes = 0;
+  for (const Piece& piece : pieces) size_bytes += piece.bytes.size();
+  const std::uint64_t most_bytes = size_bytes + 2 * pieces.size() * kDiskBlockBytes;
+  const std::uint64_t limit = limit_bytes(ledger.used_bytes);
+  if (const auto now = std::chrono::steady_clock::now();
+      ledger.used_bytes + most_bytes > limit && now >= next_count_) {
+    // A count looks at every file, so it makes room for many, and one that finds none is rare.
+    const std::uint64_t room_bytes = std::max(most_bytes, limit / 16);
+    ledger.used_bytes = count_and_trim(room_bytes);
+    const auto end = std::chrono::steady_clock::now();
+    if (ledger.used_bytes + room_bytes > limit) next_count_ = end + 100 * (end - now);
+  }
+  is_full_ = ledger.used_bytes + most_bytes > limit;
+  if (is_full_) {
+    say_once("it has reached its limit of " + detail::format_bytes(limit));
+    return -1;
+  }
+
+  // The data may be private.
+  const int descriptor = open(file.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+  int error = descriptor < 0 ? errno : 0;
+  const std::uint64_t before = on_disk(descriptor);
+  if (error == 0 && !write_exactly(descriptor, std::as_bytes(std::span(header)), 0)) error = errno;
+  for (const auto& [offset, bytes] : pieces) {
+    if (error != 0) break;
+    error = fits_file_limit(offset + bytes.size())
+                ? posix_fallocate(descriptor, static_cast<off_t>(offset), std::ssize(bytes))
+                : EFBIG;
+  }
+  // Some file systems report new blocks only later.
+  ledger.used_bytes += std::max(on_disk(descriptor), before + size_bytes) - before;
+  if (error != 0) close(detail::errno_text(error));
   return descriptor;
 }
 
-int CacheFolder::descriptor_of(std::unique_ptr<FileDescriptor>& file, const char* name) {
-  const std::lock_guard lock(mutex_);
-  if (!file) {
-    std::error_code ignored;
-    fs::create_directories(path_, ignored);
-    file = std::make_unique<FileDescriptor>(
-        open((path_ / name).c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666));
+void CacheFolder::store(const fs::path& file, const std::string& header,
+                        std::initializer_list<Piece> pieces) {
+  if (is_closed_) return;
+  const FileDescriptor entry(open_with_room(file, header, pieces));
+  for (const auto& [offset, bytes] : pieces) {
+    if (!entry.is_open() || is_closed_) return;
+    if (!write_exactly(entry.get(), bytes, offset)) close(detail::errno_text(errno));
   }
-  return file->get();
 }
 
-int CacheFolder::downloads_descriptor() { return descriptor_of(downloads_, "downloads"); }
-
-void CacheFolder::hold_unpacked(const std::string& name) {
-  struct flock lock = reader_lock(name, F_RDLCK);
-  fcntl(descriptor_of(readers_, "readers"), F_OFD_SETLK, &lock);
+int CacheFolder::downloads_descriptor() {
+  const std::lock_guard lock(mutex_);
+  if (!downloads_) {
+    downloads_.emplace(open((path_ / "downloads").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666));
+  }
+  return downloads_->get();
 }
 
 void CacheFolder::add_unpacked(std::uint64_t size_bytes) {
+  const std::lock_guard lock(mutex_);
   Ledger ledger(*this);
-  // Its folder and its stamp take a block each.
-  ledger.used_bytes += on_disk(size_bytes) + 2 * on_disk(1);
+  // Its folder takes a block, and its end at most another.
+  ledger.used_bytes += size_bytes + 2 * kDiskBlockBytes;
   const std::uint64_t limit = limit_bytes(ledger.used_bytes);
   if (ledger.used_bytes <= limit || is_overdraft_said_) return;
   ledger.used_bytes = count_and_trim();

@@ -1,47 +1,58 @@
 #pragma once
 
 #include <atomic>
+#include <chrono>
 #include <cstdint>
 #include <filesystem>
-#include <memory>
+#include <initializer_list>
 #include <mutex>
+#include <optional>
+#include <span>
 #include <string>
 
 #include <pinfeed/detail/file_descriptor.hpp>
+
+#include "cache/claims.hpp"
 
 namespace pinfeed::storage {
 
 /// The disk cache's folder and its budget, which all processes on a node share. It holds:
 ///
 ///   objects/   parts of remote objects (cached_object.hpp)
-///   shards/    a folder for each unpacked file (unpacked_copy.cpp)
-///   used       the bytes in those two, as text. It is counted anew when it is damaged or too high
+///   shards/    a folder for each unpacked file (unpacked_copy.hpp)
+///   used       the bytes that those two take on the disk, as text. It is counted anew when it is
+///              damaged or too high
+///   claims/    the entries that each process uses (claims.hpp)
 ///   downloads  no data: locks on its bytes stand for downloads that are under way
-///   readers    no data: locks on its bytes stand for unpacked files that are in use
 ///
-/// A shuffled epoch reads everything once, so nothing is evicted to make room for a download.
+/// A shuffled epoch reads everything once, so only what nobody claims is evicted.
 class CacheFolder {
  public:
   /// An empty `folder` is the default one. Null if there is none, for lack of a home.
   static CacheFolder* at(const std::string& folder);
 
-  /// Lets the folders that were closed take downloads again, since somebody may have made room.
-  static void reopen_all();
+  /// A process claims the downloads that it has used until the last of its loaders ends.
+  static void begin_loader();
+  static void end_loader();
 
-  explicit CacheFolder(std::filesystem::path path) : path_(std::move(path)) {}
+  explicit CacheFolder(std::filesystem::path path)
+      : path_(std::move(path)), claims_(path_ / "claims") {}
 
   const std::filesystem::path& path() const noexcept { return path_; }
-  bool takes_downloads() const noexcept { return !is_closed_; }
-  /// Evicts what no longer fits since the limit was lowered. Only the first call does anything.
-  void apply_limit();
-  /// Says once why nothing more is added.
-  void close(std::string_view reason);
+  bool takes_downloads() const noexcept { return !is_closed_ && !is_full_; }
 
-  /// Gives the file this size, creating it if the budget allows. -1 if it does not.
-  int open_to_write(const std::filesystem::path& file, std::uint64_t size_bytes);
+  /// Keeps the entries of this name from being evicted. A hold lasts until let_go().
+  void claim(std::uint64_t name, int holds = 0);
+  void let_go(std::uint64_t name);
 
-  /// Keeps shards/`name` from being evicted while this process lives.
-  void hold_unpacked(const std::string& name);
+  struct Piece {
+    std::uint64_t offset;
+    std::span<const std::byte> bytes;
+  };
+  /// Does nothing if there is no room. A file of another version, whose header differs after its
+  /// first line, is emptied first.
+  void store(const std::filesystem::path& file, const std::string& header,
+             std::initializer_list<Piece> pieces);
   /// An unpacked file is needed whatever the budget, so other entries make room for it.
   void add_unpacked(std::uint64_t size_bytes);
 
@@ -51,24 +62,29 @@ class CacheFolder {
  private:
   class Ledger;
 
-  int descriptor_of(std::unique_ptr<FileDescriptor>& file, const char* name);
+  int open_with_room(const std::filesystem::path& file, const std::string& header,
+                     std::initializer_list<Piece> pieces);
+  void close(std::string_view reason);
+  void say_once(std::string_view reason);
   std::uint64_t limit_bytes(std::uint64_t used_bytes);
-  /// Evicts the oldest entries until the rest fits, and returns the bytes of the rest.
-  std::uint64_t count_and_trim();
+  /// Evicts the entries that were used longest ago until `room_bytes` are free, if it can. Returns
+  /// the bytes of the rest.
+  std::uint64_t count_and_trim(std::uint64_t room_bytes = 0);
 
   std::filesystem::path path_;
+  /// It cannot be written.
   std::atomic<bool> is_closed_ = false;
-  std::atomic<bool> is_limit_applied_ = false;
+  std::atomic<bool> is_full_ = false;
   std::atomic<bool> is_closing_said_ = false;
-  std::atomic<bool> has_counted_ = false;
+
+  /// Guards all below.
   std::mutex mutex_;
-  std::unique_ptr<FileDescriptor> downloads_;
-  std::unique_ptr<FileDescriptor> readers_;
+  Claims claims_;
+  std::optional<FileDescriptor> downloads_;
   std::uint64_t default_limit_bytes_ = 0;
+  std::chrono::steady_clock::time_point next_count_;
+  bool is_limit_applied_ = false;
   bool is_overdraft_said_ = false;
 };
-
-/// Names entries. It is the same in every process, and a change would only empty the cache.
-std::uint64_t cache_hash(std::string_view text) noexcept;
 
 }  // namespace pinfeed::storage

@@ -1,7 +1,6 @@
 #include "cache/cached_object.hpp"
 
 #include <fcntl.h>
-#include <zlib.h>
 
 #include <array>
 #include <cerrno>
@@ -11,8 +10,8 @@
 #include <pinfeed/detail/read_scope.hpp>
 #include <pinfeed/detail/url_messages.hpp>
 
+#include "cache/cache_file.hpp"
 #include "cache/cache_folder.hpp"
-#include "variables.hpp"
 
 namespace pinfeed::storage {
 namespace {
@@ -25,40 +24,9 @@ std::uint64_t blocks_in(std::uint64_t bytes) {
   return (bytes + kCacheBlockBytes - 1) / kCacheBlockBytes;
 }
 
-std::uint64_t entry_name(std::string_view url) {
-  const UrlParts parts = split_url(url);
-  // Two stores may have a bucket of the same name.
-  const std::string store =
-      is_s3_url(url) ? text_variable({"AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL"}) : "";
-  return cache_hash(
-      fmt::format("{}{}{}{}{}", store, parts.scheme, parts.host, parts.path, parts.query));
-}
-
 std::filesystem::path entry_file(const CacheFolder& folder, std::uint64_t name,
                                  std::uint64_t number) {
   return folder.path() / fmt::format("objects/{:016x}-{}", name, number);
-}
-
-int open_entry(const std::filesystem::path& file) {
-  return open(file.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-}
-
-bool read_exactly(const FileDescriptor& file, std::span<std::byte> bytes, std::uint64_t offset) {
-  return pread(file.get(), bytes.data(), bytes.size(), static_cast<off_t>(offset)) ==
-         std::ssize(bytes);
-}
-
-bool write_exactly(const FileDescriptor& file, std::span<const std::byte> bytes,
-                   std::uint64_t offset) {
-  errno = ENOSPC;  // A short write sets none.
-  return pwrite(file.get(), bytes.data(), bytes.size(), static_cast<off_t>(offset)) ==
-         std::ssize(bytes);
-}
-
-template <class Byte>
-std::span<Byte> block_of(std::span<Byte> bytes, std::size_t number) {
-  const std::span<Byte> rest = bytes.subspan(number * kCacheBlockBytes);
-  return rest.first(std::min(rest.size(), kCacheBlockBytes));
 }
 
 }  // namespace
@@ -101,24 +69,24 @@ struct CachedObject::Part {
   /// In the file.
   std::uint64_t checksums_offset;
   std::uint64_t data_offset;
-  std::uint64_t file_bytes;
 };
 
 CachedObject::CachedObject(const Object& object)
     : object_(&object),
       header_(fmt::format("{}{}\n{}\n", kEntryStart, object.size_bytes, object.version)),
-      folder_(object.version.empty() || header_.size() > kEntryHeaderBytes
+      folder_(!is_strong_version(object.version) || header_.size() > kEntryHeaderBytes
                   ? nullptr
                   : CacheFolder::at(object.cache_folder)),
-      name_(entry_name(object.path)),
+      name_(cache_hash(remote_name(object.path))),
       seed_(name_ ^ cache_hash(header_)) {
-  if (folder_ != nullptr) folder_->apply_limit();
+  if (folder_ != nullptr) folder_->claim(name_);
 }
 
 Object CachedObject::last_seen(Object object) {
   const CacheFolder* folder = CacheFolder::at(object.cache_folder);
   if (folder == nullptr) return object;
-  const FileDescriptor file(open_entry(entry_file(*folder, entry_name(object.path), 0)));
+  const std::uint64_t name = cache_hash(remote_name(object.path));
+  const FileDescriptor file(open_entry(entry_file(*folder, name, 0)));
   std::array<char, kEntryHeaderBytes> header{};
   if (!read_exactly(file, std::as_writable_bytes(std::span(header)), 0)) return object;
   // The checksums depend on both values, so wrong ones load nothing.
@@ -136,17 +104,14 @@ CachedObject::Part CachedObject::part_at(std::uint64_t offset, std::uint64_t mos
   const std::uint64_t within = offset % kEntryDataBytes;
   const std::uint64_t held = std::min(kEntryDataBytes, object_->size_bytes - (offset - within));
   const std::uint64_t data = kEntryHeaderBytes + blocks_in(held) * sizeof(std::uint32_t);
-  return {
-      entry_file(*folder_, name_, offset / kEntryDataBytes), std::min(most_bytes, held - within),
-      kEntryHeaderBytes + blocks_in(within) * sizeof(std::uint32_t), data + within, data + held};
+  return {entry_file(*folder_, name_, offset / kEntryDataBytes),
+          std::min(most_bytes, held - within),
+          kEntryHeaderBytes + blocks_in(within) * sizeof(std::uint32_t), data + within};
 }
 
-std::uint32_t CachedObject::checksum(std::uint64_t offset,
-                                     std::span<const std::byte> block) const noexcept {
-  const auto start = static_cast<std::uint32_t>(seed_ + offset / kCacheBlockBytes);
-  const auto crc = crc32_z(start, reinterpret_cast<const Bytef*>(block.data()), block.size());
-  // A hole reads as 0.
-  return std::max<std::uint32_t>(static_cast<std::uint32_t>(crc), 1);
+std::vector<std::uint32_t> CachedObject::checksums_of(std::uint64_t offset,
+                                                      std::span<const std::byte> bytes) const {
+  return block_checksums(bytes, kCacheBlockBytes, seed_ + offset / kCacheBlockBytes);
 }
 
 std::span<std::byte> CachedObject::load(std::uint64_t offset, std::span<std::byte> destination,
@@ -154,22 +119,32 @@ std::span<std::byte> CachedObject::load(std::uint64_t offset, std::span<std::byt
   if (folder_ == nullptr) return destination;
   std::size_t first_missing = destination.size();
   std::size_t end_of_missing = 0;
+  // Fewer bytes between two gaps are not worth another request.
+  const std::size_t long_run_bytes = std::max<std::size_t>(64 << 10, destination.size() / 16);
+  std::size_t run_bytes = 0;
   for (std::size_t done = 0; done < destination.size();) {
     const Part part = part_at(offset + done, destination.size() - done);
     const std::span<std::byte> bytes = destination.subspan(done, part.size_bytes);
     std::vector<std::uint32_t> checksums(blocks_in(bytes.size()));
     const FileDescriptor file(open_entry(part.file));
+    // The file ends with the last block that was stored.
     const bool is_read =
         read_exactly(file, std::as_writable_bytes(std::span(checksums)), part.checksums_offset) &&
-        std::ranges::max(checksums) != 0 && read_exactly(file, bytes, part.data_offset);
+        std::ranges::max(checksums) != 0 &&
+        pread(file.get(), bytes.data(), bytes.size(), static_cast<off_t>(part.data_offset)) > 0;
+    const auto found = is_read ? checksums_of(offset + done, bytes) : checksums;
     for (std::size_t i = 0; i < checksums.size(); ++i) {
-      const std::span<std::byte> block = block_of(bytes, i);
-      if ((!is_wanted || is_wanted(offset + done)) &&
-          (!is_read || checksums[i] == 0 || checksums[i] != checksum(offset + done, block))) {
+      const std::size_t end = std::min(done + kCacheBlockBytes, destination.size());
+      if (is_wanted && !is_wanted(offset + done)) {
+        // Nobody reads it.
+      } else if (!is_read || checksums[i] != found[i]) {
         first_missing = std::min(first_missing, done);
-        end_of_missing = done + block.size();
+        end_of_missing = end;
+        run_bytes = 0;
+      } else if (end_of_missing > 0 && (run_bytes += end - done) >= long_run_bytes) {
+        return destination.subspan(first_missing, end_of_missing - first_missing);
       }
-      done += block.size();
+      done = end;
     }
   }
   return destination.subspan(first_missing,
@@ -180,18 +155,10 @@ void CachedObject::store(std::uint64_t offset, std::span<const std::byte> bytes)
   while (folder_ != nullptr && !bytes.empty()) {
     const Part part = part_at(offset, bytes.size());
     const std::span<const std::byte> data = bytes.first(part.size_bytes);
-    if (const FileDescriptor file(folder_->open_to_write(part.file, part.file_bytes));
-        file.is_open()) {
-      std::vector<std::uint32_t> checksums(blocks_in(data.size()));
-      for (std::size_t i = 0; i < checksums.size(); ++i) {
-        checksums[i] = checksum(offset + i * kCacheBlockBytes, block_of(data, i));
-      }
-      if (!write_exactly(file, std::as_bytes(std::span(header_)), 0) ||
-          !write_exactly(file, data, part.data_offset) ||
-          !write_exactly(file, std::as_bytes(std::span(checksums)), part.checksums_offset)) {
-        folder_->close(detail::errno_text(errno));
-      }
-    }
+    const auto checksums = checksums_of(offset, data);
+    folder_->store(
+        part.file, header_,
+        {{part.data_offset, data}, {part.checksums_offset, std::as_bytes(std::span(checksums))}});
     offset += data.size();
     bytes = bytes.subspan(data.size());
   }

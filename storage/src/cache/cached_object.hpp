@@ -7,6 +7,7 @@
 #include <functional>
 #include <span>
 #include <utility>
+#include <vector>
 
 #include <pinfeed/detail/object.hpp>
 
@@ -57,7 +58,7 @@ class DownloadTurn {
 };
 
 /// One version of a remote object in the disk cache. Ranges are made of whole_blocks(). An object
-/// without a version is never cached, since nothing would tell when it changes.
+/// without a strong version is never cached, since nothing would tell when it changes.
 class CachedObject {
  public:
   /// `object` outlives this.
@@ -66,7 +67,8 @@ class CachedObject {
   /// `object` with the size and version under which it was last stored, if it was.
   static Object last_seen(Object object);
 
-  /// Fills the wanted blocks of `destination`, but for the part that it returns.
+  /// Fills the wanted blocks of `destination` up to the first part that is missing, and returns
+  /// that.
   std::span<std::byte> load(std::uint64_t offset, std::span<std::byte> destination,
                             const BlockFilter& is_wanted = {}) const;
   /// Does nothing if there is no room.
@@ -78,7 +80,8 @@ class CachedObject {
   struct Part;
 
   Part part_at(std::uint64_t offset, std::uint64_t most_bytes) const;
-  std::uint32_t checksum(std::uint64_t offset, std::span<const std::byte> block) const noexcept;
+  std::vector<std::uint32_t> checksums_of(std::uint64_t offset,
+                                          std::span<const std::byte> bytes) const;
 
   const Object* object_;
   std::string header_;

@@ -16,7 +16,17 @@ struct AwsAccount {
   /// Empty is Amazon's own.
   std::string endpoint{};
   std::string certificates{};
+  /// "path", "virtual", or anything else for the usual choice.
+  std::string addressing_style{};
+  bool uses_fips = false;
+  bool uses_dual_stack = false;
+  bool pays_for_requests = false;
+  /// What to do if a request without keys is refused.
+  std::string remedy_without_keys{};
 };
+
+/// The http(s) URL of a bucket, without a slash at its end.
+std::string bucket_address(std::string_view bucket, const AwsAccount& account);
 
 using WallClock = std::function<std::chrono::system_clock::time_point()>;
 

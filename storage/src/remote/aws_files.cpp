@@ -2,11 +2,16 @@
 
 #include <ctime>
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include <pinfeed/detail/parse.hpp>
+#include <pinfeed/detail/url_messages.hpp>
+#include <pinfeed/remote_error.hpp>
 
 namespace pinfeed::storage {
 namespace {
+
+constexpr std::size_t kLongestKey = 256;
 
 /// "2030-01-02T03:04:05Z", perhaps with a fraction of a second or another zone.
 std::optional<std::chrono::sys_seconds> parse_expiry(const std::string& text) {
@@ -30,35 +35,65 @@ std::string_view bare_value(std::string_view value) {
   return is_quoted ? value.substr(1, value.size() - 2) : value;
 }
 
+/// A config file has [default] and [profile NAME], and a credentials file [NAME].
+std::string full_title(std::string_view title, AwsFileKind kind) {
+  if (kind == AwsFileKind::credentials || title == "default") {
+    return fmt::format("profile {}", title);
+  }
+  const std::string_view word = title.substr(0, title.find_first_of(" \t"));
+  return fmt::format("{} {}", word, bare_value(title.substr(word.size())));
+}
+
 }  // namespace
 
-bool read_aws_profile(std::string_view text, std::string_view name, AwsProfile& profile) {
+AwsSections parse_aws_file(std::string_view text, AwsFileKind kind, std::string_view path) {
   if (text.starts_with("\xef\xbb\xbf")) text.remove_prefix(3);
-  bool is_inside = false;
-  bool is_found = false;
-  // Lines that are indented further than a key without a value, as in "s3 =", belong to that key.
-  std::size_t group_indent = std::string_view::npos;
-  while (!text.empty()) {
+  AwsSections sections;
+  std::set<std::string_view> titles;
+  AwsSettings* section = nullptr;
+  // Lines that are indented further than this key belong to it.
+  std::string outer_key;
+  std::size_t outer_indent = std::string_view::npos;
+  for (std::size_t number = 1; !text.empty(); ++number) {
+    // The line itself may hold a secret.
+    const auto require = [&](bool is_sound, const char* problem) {
+      if (!is_sound)
+        fail<RemoteError>("{}, line {}: {}.\n  Correct the file.", path, number, problem);
+    };
     const std::size_t indent = text.find_first_not_of(" \t");
-    const std::size_t end = text.find_first_of("\r\n");
+    const std::size_t end = std::min(text.find_first_of("\r\n"), text.size());
     const std::string_view line = detail::trimmed(text.substr(0, end));
-    text.remove_prefix(std::min(end, text.size() - 1) + 1);
-    const std::size_t equals = line.find_first_of("=:");
-    if (line.starts_with('[')) {
-      std::string_view title = detail::trimmed(line.substr(1, line.find(']') - 1));
-      if (title.starts_with("profile ")) title = detail::trimmed(title.substr(8));
-      is_inside = title == name;
-      is_found = is_found || is_inside;
-      group_indent = std::string_view::npos;
-    } else if (is_inside && equals != std::string_view::npos && line[0] != '#' && line[0] != ';' &&
-               indent <= group_indent) {
-      const std::string_view value = detail::trimmed(line.substr(equals + 1));
-      const std::string key = detail::ascii_lower(detail::trimmed(line.substr(0, equals)));
-      profile[key] = key == "credential_process" ? value : bare_value(value);
-      group_indent = value.empty() ? indent : std::string_view::npos;
+    text.remove_prefix(std::min(text.size(), end + (text.substr(end, 2) == "\r\n" ? 2 : 1)));
+    require(line.find('\0') == std::string_view::npos, "the file is not saved as UTF-8");
+    if (line.empty() || line[0] == '#' || line[0] == ';') continue;
+
+    if (const std::size_t close = line.find(']'); line[0] == '[' && close != line.npos) {
+      const std::string_view title = detail::trimmed(line.substr(1, close - 1));
+      require(titles.insert(title).second, "this section is there twice");
+      section = &(sections[full_title(title, kind)] = {});
+      outer_indent = std::string_view::npos;
+      continue;
     }
+    require(section != nullptr, "this stands before the first [section]");
+    if (indent > outer_indent && outer_key == "credential_process") {
+      (*section)[outer_key].append(" ").append(line);
+      continue;
+    }
+    const std::size_t equals = line.find_first_of("=:");
+    require(equals <= kLongestKey, "this is no [section], and no KEY = VALUE");
+    std::string key = detail::ascii_lower(detail::trimmed(line.substr(0, equals)));
+    if (const std::size_t space = key.find("\u00a0"); space != key.npos) key.resize(space);
+    if (indent > outer_indent && (*section)[outer_key].empty()) {
+      key.insert(0, outer_key + '.');
+    } else {
+      outer_key = key;
+      outer_indent = indent;
+    }
+    const std::string_view value = detail::trimmed(line.substr(equals + 1));
+    require(section->emplace(key, key == "credential_process" ? value : bare_value(value)).second,
+            "this key is in its section twice");
   }
-  return is_found;
+  return sections;
 }
 
 std::optional<AwsKeys> parse_process_keys(std::string_view text) {

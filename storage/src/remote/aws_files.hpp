@@ -18,11 +18,15 @@ struct AwsKeys {
   friend bool operator==(const AwsKeys&, const AwsKeys&) = default;
 };
 
-using AwsProfile = std::map<std::string, std::string>;
+/// A setting that is indented under "s3 =" has the key "s3.NAME".
+using AwsSettings = std::map<std::string, std::string>;
+using AwsSections = std::map<std::string, AwsSettings>;
 
-/// Adds the settings under [NAME] or [profile NAME] in a config or credentials file. Returns
-/// whether there is such a section.
-bool read_aws_profile(std::string_view text, std::string_view name, AwsProfile& profile);
+enum class AwsFileKind { config, credentials };
+
+/// The sections of a file under the titles "profile NAME" and "services NAME". Throws RemoteError
+/// for a line that is no setting, or a second one. `path` is for messages.
+AwsSections parse_aws_file(std::string_view text, AwsFileKind kind, std::string_view path);
 
 /// The JSON that a credential_process prints. Nothing if it is not that.
 std::optional<AwsKeys> parse_process_keys(std::string_view text);

@@ -1,13 +1,18 @@
 #include "remote/download.hpp"
 
 #include <cstring>
+#include <mutex>
+#include <unordered_set>
 
+#include <pinfeed/detail/option_names.hpp>
 #include <pinfeed/detail/read_scope.hpp>
 #include <pinfeed/detail/remote.hpp>
 #include <pinfeed/detail/url_messages.hpp>
 
 #include "cache/cached_object.hpp"
+#include "process_local.hpp"
 #include "remote/fetch.hpp"
+#include "window/range_table.hpp"
 
 namespace pinfeed::storage {
 namespace {
@@ -18,7 +23,7 @@ void require_same(const Object& object, const Reply& reply) {
     change = "the server now answers 404";
   } else if (reply.size_bytes != object.size_bytes && reply.size_bytes != kUnknownSize) {
     change = fmt::format("it had {} bytes, and has {}", object.size_bytes, reply.size_bytes);
-  } else if (!object.version.empty() && !reply.version.empty() && reply.version != object.version) {
+  } else if (!may_be_same_version(object.version, reply.version)) {
     change = fmt::format("its version was {}, and is {}", object.version, reply.version);
   } else {
     return;
@@ -34,16 +39,54 @@ void count_cache_hit(std::uint64_t bytes) {
 }
 
 /// Not HEAD, which a URL that is signed for GET would refuse.
-Reply first_byte_of(const std::string& url) {
-  return fetch({.url = url, .size_bytes = 1}, [](const auto&... /*byte*/) {});
+Reply first_byte_of(const std::string& url, const std::string& unless_etag = {}) {
+  return fetch({.url = url, .size_bytes = 1, .unless_etag = unless_etag, .is_first_look = true},
+               [](const auto&... /*byte*/) {});
+}
+
+/// If-Modified-Since would also pass a file that an older one has replaced.
+std::string etag_of(const Object& object) {
+  return object.version.ends_with(" GMT") ? "" : object.version;
+}
+
+/// The objects that a server has vouched for.
+class ConfirmedObjects {
+ public:
+  /// False if it was among them.
+  bool add(const Object& object) {
+    const std::lock_guard lock(mutex_);
+    return identities_.insert(identity_of(object)).second;
+  }
+  void clear() {
+    const std::lock_guard lock(mutex_);
+    identities_.clear();
+  }
+
+ private:
+  std::mutex mutex_;
+  std::unordered_set<std::uint64_t> identities_;
+};
+
+void confirm(const Object& object) {
+  if (!process_local<ConfirmedObjects>().add(object)) return;
+  try {
+    const Reply reply = first_byte_of(object.path, etag_of(object));
+    if (reply.kind != Reply::Kind::unchanged) require_same(object, reply);
+  } catch (...) {
+    forget_confirmed_objects();
+    throw;
+  }
 }
 
 }  // namespace
 
+void forget_confirmed_objects() { process_local<ConfirmedObjects>().clear(); }
+
 void check_file_size(std::uint64_t size_bytes, std::uint64_t max_bytes) {
   if (size_bytes <= max_bytes) return;
-  fail<SampleError>("the file has {} or more, and the limit is {}.\n  Raise max_file_bytes.",
-                    detail::format_bytes(size_bytes), detail::format_bytes(max_bytes));
+  fail<SampleError>("the file has {} or more, and the limit is {}.\n  Raise {}.",
+                    detail::format_bytes(size_bytes), detail::format_bytes(max_bytes),
+                    detail::limit_option("max_file_bytes"));
 }
 
 std::optional<Object> find_remote(const std::string& url) {
@@ -53,7 +96,9 @@ std::optional<Object> find_remote(const std::string& url) {
     fail<RemoteError>("cannot read {}: the server does not tell its size.\n  Serve it as a file.",
                       url);
   }
-  return Object{url, reply.size_bytes, reply.version};
+  Object object{url, reply.size_bytes, reply.version};
+  process_local<ConfirmedObjects>().add(object);
+  return object;
 }
 
 void download(const Object& object, std::uint64_t offset, std::span<std::byte> destination) {
@@ -63,6 +108,7 @@ void download(const Object& object, std::uint64_t offset, std::span<std::byte> d
     std::memcpy(destination.data() + position, bytes.data(), bytes.size());
   };
   require_same(object, fetch({object.path, offset, destination.size()}, receive));
+  process_local<ConfirmedObjects>().add(object);
 }
 
 void download_cached(const Object& object, std::uint64_t offset, std::span<std::byte> destination,
@@ -71,14 +117,19 @@ void download_cached(const Object& object, std::uint64_t offset, std::span<std::
   const auto start_of = [&](std::span<std::byte> part) {
     return offset + static_cast<std::uint64_t>(part.data() - destination.data());
   };
-  std::span<std::byte> missing = cached.load(offset, destination, is_wanted);
-  if (!missing.empty()) {
-    const DownloadTurn turn = cached.wait_for_turn(start_of(missing), missing.size());
-    missing = cached.load(start_of(missing), missing, is_wanted);
+  std::size_t fetched_bytes = 0;
+  for (std::span<std::byte> rest = destination; !rest.empty();) {
+    const std::span<std::byte> gap = cached.load(start_of(rest), rest, is_wanted);
+    if (gap.empty()) break;
+    const DownloadTurn turn = cached.wait_for_turn(start_of(gap), gap.size());
+    const std::span<std::byte> missing = cached.load(start_of(gap), gap, is_wanted);
     download(object, start_of(missing), missing);
     cached.store(start_of(missing), missing);
+    fetched_bytes += missing.size();
+    rest = destination.subspan(start_of(missing) - offset + missing.size());
   }
-  count_cache_hit(destination.size() - missing.size());
+  if (fetched_bytes == 0) confirm(object);
+  count_cache_hit(destination.size() - fetched_bytes);
 }
 
 std::string download_unknown(const Object& object, std::uint64_t max_bytes) {
@@ -87,9 +138,7 @@ std::string download_unknown(const Object& object, std::uint64_t max_bytes) {
   const bool is_cached =
       !bytes.empty() &&
       CachedObject(known).load(0, std::as_writable_bytes(std::span(bytes))).empty();
-  // If-Modified-Since would also pass a file that an older one has replaced.
-  const bool is_dated = known.version.ends_with(" GMT");
-  if (is_cached && is_dated) {
+  if (is_cached && etag_of(known).empty()) {
     const Reply now = first_byte_of(object.path);
     if (now.version == known.version && now.size_bytes == known.size_bytes) {
       count_cache_hit(bytes.size());
@@ -98,7 +147,7 @@ std::string download_unknown(const Object& object, std::uint64_t max_bytes) {
   }
   std::string fetched;
   const Reply reply =
-      fetch({.url = object.path, .unless_etag = is_cached && !is_dated ? known.version : ""},
+      fetch({.url = object.path, .unless_etag = is_cached ? etag_of(known) : ""},
             [&](const Reply& head, std::uint64_t position, std::string_view part) {
               const bool is_told = head.size_bytes != kUnknownSize;
               check_file_size(is_told ? head.size_bytes : position + part.size(), max_bytes);
@@ -112,6 +161,8 @@ std::string download_unknown(const Object& object, std::uint64_t max_bytes) {
     count_cache_hit(bytes.size());
     return bytes;
   }
+  // Where only the connection's end marks the file's, a cut download looks whole.
+  if (reply.size_bytes != fetched.size()) return fetched;
   known.size_bytes = fetched.size();
   known.version = reply.version;
   CachedObject(known).store(0, std::as_bytes(std::span(fetched)));

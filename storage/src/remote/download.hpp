@@ -13,6 +13,10 @@
 
 namespace pinfeed::storage {
 
+/// Before cached bytes of an object are first used, the server is asked whether it is unchanged.
+/// After this call it is asked again.
+void forget_confirmed_objects();
+
 /// Past the cache.
 void download(const Object& object, std::uint64_t offset, std::span<std::byte> destination);
 

@@ -9,37 +9,25 @@
 
 #include "remote/aws_account.hpp"
 #include "remote/http.hpp"
+#include "remote/http_rules.hpp"
+#include "remote/redirects.hpp"
 #include "variables.hpp"
 
 namespace pinfeed::storage {
 namespace {
 
 constexpr int kMostRedirects = 10;
-constexpr double kLongestPauseSeconds = 30;
+/// The Hugging Face Hub counts requests over five minutes.
+constexpr double kLongestPauseSeconds = 900;
 constexpr std::size_t kErrorBodyBytes = 4096;
 /// Of an empty body.
 constexpr const char* kPayloadHash =
     "x-amz-content-sha256: e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855";
 
-std::string origin_of(std::string_view url) {
-  const UrlParts parts = split_url(url);
-  return fmt::format("{}{}", parts.scheme, parts.host);
-}
-
 std::string s3_address(const Fetch& what, const AwsAccount& account) {
   const UrlParts parts = split_url(what.url);
-  const std::string bucket = percent_encoded(parts.host);
-  const std::string region = percent_encoded(account.region);
-  const std::string amazon =
-      fmt::format("s3.{}.amazonaws.com{}", region, region.starts_with("cn-") ? ".cn" : "");
-  const std::string rest =
-      what.s3_query.empty() ? percent_encoded(parts.path, "/") : "/?" + what.s3_query;
-  // Amazon's certificate does not cover a bucket with a dot in its name.
-  if (account.endpoint.empty() && bucket.find('.') == std::string::npos) {
-    return fmt::format("https://{}.{}{}", bucket, amazon, rest);
-  }
-  const std::string base = account.endpoint.empty() ? "https://" + amazon : account.endpoint;
-  return fmt::format("{}/{}{}", base.substr(0, base.find_last_not_of('/') + 1), bucket, rest);
+  return bucket_address(parts.host, account) +
+         (what.s3_query.empty() ? percent_encoded(parts.path, "/") : "/?" + what.s3_query);
 }
 
 /// Encodes what a browser would, such as spaces and accents.
@@ -50,15 +38,10 @@ std::string http_address(std::string_view url) {
       percent_encoded(fmt::format("{}{}", parts.path, parts.query), "%/?:@!$&'()*+,;="));
 }
 
-/// S3's name for an error. The rest of its text may repeat the access key.
-std::string s3_error_code(std::string_view body) {
-  const std::size_t start = body.find("<Code>");
-  if (start == std::string_view::npos) return {};
-  body.remove_prefix(start + 6);
-  return std::string(body.substr(0, std::min<std::size_t>(body.find('<'), 64)));
+bool is_on_hub(std::string_view url) {
+  const std::string origin = origin_of(url);
+  return origin == "https://huggingface.co" || origin == origin_of(text_variable({"HF_ENDPOINT"}));
 }
-
-bool is_worth_retrying(int status) { return status == 408 || status == 429 || status >= 500; }
 
 class Fetcher {
  public:
@@ -75,10 +58,16 @@ class Fetcher {
       const HttpResponse response = follow_redirects();
       if (!response.remedy.empty()) give_up(response.failure, response.remedy);
       std::string cause = response.failure;
-      if (cause.empty() && !is_worth_retrying(response.status) && code_ != "RequestTimeout") {
+      if (cause.empty() && !is_worth_retrying(response.status, code_)) {
         if (is_s3_ && mends_account(response)) continue;
-        const Reply reply = reply_of(response);
+        Reply reply = reply_of(response);
         if (is_complete(response, reply)) return reply;
+        // A server may send only the start of a range.
+        if (response.status == 206 && delivered_ == range_bytes_) {
+          done_ += delivered_;
+          version_ = reply.version;
+          continue;
+        }
         cause = fmt::format("the answer ended after {} bytes", delivered_);
       }
       if (cause.empty()) cause = status_text(response);
@@ -93,7 +82,10 @@ class Fetcher {
 
  private:
   [[noreturn]] void give_up(std::string_view cause, std::string_view remedy) const {
-    fail<RemoteError>("cannot read {}: {}.\n  {}", what_->url, cause, remedy);
+    // The remedy may have several lines.
+    throw RemoteError(without_secrets(
+        fmt::format("cannot read {}: {}.\n  {}", detail::printable(public_path(what_->url)),
+                    detail::printable(cause), detail::printable_lines(remedy))));
   }
 
   std::string status_text(const HttpResponse& response) const {
@@ -102,25 +94,32 @@ class Fetcher {
   }
 
   void pause(int failures, std::string_view cause, const HttpResponse& response) const {
+    const double asked = asked_pause_seconds(response);
+    if (asked > kLongestPauseSeconds) {
+      give_up(fmt::format("{}, and asks for a pause of {} s", cause, asked), "Run it again then.");
+    }
     // A busy store fails single requests all the time, so only a run of failures is news.
     static std::atomic_flag is_said;
-    if (failures == 4 && !is_said.test_and_set()) {
-      report(LogLevel::warning, "still trying to read {}: {}.", what_->url, cause);
+    if ((failures == 4 || asked >= 10) && !is_said.test_and_set()) {
+      report(LogLevel::warning, "still trying to read {}: {}{}.", what_->url, cause,
+             asked > 0 ? fmt::format(", and asks for a pause of {} s", asked) : "");
     }
     std::random_device random;
     const double backoff = std::min(std::ldexp(0.1, failures - 1), 10.0) *
                            std::uniform_real_distribution(0.5, 1.0)(random);
-    const double asked = detail::parse_number<unsigned>(response.header("retry-after")).value_or(0);
-    sleep_patiently(
-        std::chrono::duration<double>(std::min(std::max(backoff, asked), kLongestPauseSeconds)));
+    sleep_patiently(std::chrono::duration<double>(asked + backoff));
+  }
+
+  bool names_other_region() const {
+    return !region_.empty() && region_ != account_.region && !has_moved_;
   }
 
   /// True if another region or renewed keys are worth a try. Each is tried once.
   bool mends_account(const HttpResponse& response) {
-    if (response.status != 301 && response.status != 400 && response.status != 403) return false;
-    const std::string region = response.header("x-amz-bucket-region");
-    if (!region.empty() && region != account_.region && !std::exchange(has_moved_, true)) {
-      note_bucket_region(bucket_, percent_encoded(region));
+    if (response.status < 301 || response.status == 304 || response.status > 403) return false;
+    if (names_other_region()) {
+      has_moved_ = true;
+      note_bucket_region(bucket_, percent_encoded(region_));
       account_ = aws_account(bucket_);
       return true;
     }
@@ -132,11 +131,23 @@ class Fetcher {
 
   HttpResponse follow_redirects() {
     const std::string first = is_s3_ ? s3_address(*what_, account_) : http_address(what_->url);
+    const bool is_range = what_->size_bytes != kUnknownSize;
+    if (const std::string last = is_range && !what_->is_first_look ? last_redirect(first) : "";
+        !last.empty()) {
+      HttpResponse response = exchange(request_for(last, first));
+      if (response.status == 200 || response.status == 206) return response;
+      // Its signature may have expired.
+      note_redirect(first, first);
+      if (is_worth_retrying(response.status, code_)) return response;
+    }
     std::string url = first;
     for (int count = 0; count <= kMostRedirects; ++count) {
-      HttpResponse response = exchange(request_for(url, origin_of(url) == origin_of(first)));
+      HttpResponse response = exchange(request_for(url, first));
       is_folder_ = split_url(url).path.ends_with('/');
-      if (response.redirect.empty() || response.status == 304) return response;
+      if (response.redirect.empty() || response.status == 304 || names_other_region()) {
+        if (is_range && response.status / 100 == 2) note_redirect(first, url);
+        return response;
+      }
       if (url.starts_with("https:") && !response.redirect.starts_with("https:")) {
         give_up("it redirects from https to " + response.redirect, "Use that URL if you trust it.");
       }
@@ -145,26 +156,42 @@ class Fetcher {
     give_up(fmt::format("it redirects more than {} times", kMostRedirects), "Check the URL.");
   }
 
-  HttpRequest request_for(const std::string& url, bool may_sign) const {
+  /// Credentials go only to the server of the `first` URL.
+  HttpRequest request_for(std::string url, const std::string& first) const {
+    const bool is_trusted = is_same_server(first, url);
+    if (const UrlParts parts = split_url(url); is_trusted && parts.user.empty()) {
+      url.insert(parts.scheme.size(), split_url(first).user);
+    }
     HttpRequest request{
         .url = url,
+        .headers = {"Accept-Encoding: identity"},
+        .keeps_dots = is_s3_,
         .certificates = account_.certificates.empty()
                             ? text_variable({"SSL_CERT_FILE", "CURL_CA_BUNDLE"})
                             : account_.certificates,
         .certificate_folder = text_variable({"SSL_CERT_DIR"}),
         .timeout_seconds = number_variable("PINFEED_NETWORK_TIMEOUT", 20, 1, 86400)};
     if (what_->size_bytes != kUnknownSize) {
-      request.headers.push_back(
-          fmt::format("Range: bytes={}-{}", what_->offset, what_->offset + what_->size_bytes - 1));
+      request.headers.push_back(fmt::format("Range: bytes={}-{}", what_->offset + done_,
+                                            what_->offset + what_->size_bytes - 1));
+    } else if (done_ > 0) {
+      request.headers.push_back(fmt::format("Range: bytes={}-", done_));
+    }
+    if (const std::string token = text_variable({"HF_TOKEN"});
+        !token.empty() && !is_s3_ && is_on_hub(url) && split_url(url).user.empty()) {
+      request.headers.push_back("Authorization: Bearer " +
+                                percent_encoded(detail::trimmed(token), "+/="));
     }
     if (!what_->unless_etag.empty()) {
       request.headers.push_back("If-None-Match: " + what_->unless_etag);
     }
-    if (const AwsKeys& keys = account_.keys; may_sign && !keys.key_id.empty()) {
+    if (const AwsKeys& keys = account_.keys; is_trusted && !keys.key_id.empty()) {
       request.region = account_.region;
       request.key_id = keys.key_id;
       request.secret_key = keys.secret_key;
       request.headers.emplace_back(kPayloadHash);
+      if (account_.pays_for_requests)
+        request.headers.emplace_back("x-amz-request-payer: requester");
       if (!keys.token.empty()) request.headers.push_back("x-amz-security-token: " + keys.token);
     }
     return request;
@@ -189,7 +216,11 @@ class Fetcher {
     ++traffic.requests;
     traffic.request_ns += static_cast<std::uint64_t>(
         std::chrono::nanoseconds(std::chrono::steady_clock::now() - start).count());
-    code_ = is_s3_ ? s3_error_code(error_body) : "";
+    if (is_s3_) {
+      code_ = s3_error_field(error_body, "Code");
+      region_ = response.header("x-amz-bucket-region");
+      if (region_.empty()) region_ = s3_error_field(error_body, "Region");
+    }
     return response;
   }
 
@@ -197,8 +228,8 @@ class Fetcher {
   bool deliver(const Reply& reply, std::string_view bytes) {
     const std::size_t skipped = std::min(bytes_to_skip_, bytes.size());
     bytes_to_skip_ -= skipped;
-    const std::string_view wanted = bytes.substr(skipped, what_->size_bytes - delivered_);
-    (*receive_)(reply, delivered_, wanted);
+    const std::string_view wanted = bytes.substr(skipped, range_bytes_ - delivered_);
+    (*receive_)(reply, done_ + delivered_, wanted);
     delivered_ += wanted.size();
     return skipped + wanted.size() == bytes.size();
   }
@@ -206,22 +237,23 @@ class Fetcher {
   Reply reply_of(const HttpResponse& response) {
     Reply reply{.version = response.header("etag")};
     if (reply.version.empty()) reply.version = response.header("last-modified");
-    const auto number = [](const std::string& text) {
-      return detail::parse_number<std::uint64_t>(text).value_or(kUnknownSize);
-    };
-    // "bytes FIRST-LAST/SIZE", or "bytes */SIZE".
-    const std::string range = response.header("content-range");
-    reply.size_bytes = number(range.substr(range.rfind('/') + 1));
+    const std::uint64_t offset = what_->offset + done_;
+    const ContentRange range = parse_content_range(response.header("content-range"));
+    reply.size_bytes = range.size_bytes;
     bytes_to_skip_ = 0;
+    range_bytes_ = what_->size_bytes - done_;
+    if (response.status == 200 || response.status == 206) require_plain_bytes(response, reply);
     if (response.status == 200) {
-      reply.size_bytes = number(response.header("content-length"));
-      bytes_to_skip_ = what_->offset;
+      reply.size_bytes = detail::parse_number<std::uint64_t>(response.header("content-length"))
+                             .value_or(kUnknownSize);
+      bytes_to_skip_ = offset;
     } else if (response.status == 206) {
-      if (!range.starts_with(fmt::format("bytes {}-", what_->offset))) {
+      if (range.first != offset || range.last < offset || range.last >= range.size_bytes) {
         give_up("the server sent another range than was asked for", "Check it, and any proxy.");
       }
+      range_bytes_ = std::min(range_bytes_, range.last + 1 - offset);
     } else if (response.status == 416) {
-      reply.size_bytes = std::min(reply.size_bytes, what_->offset);
+      reply.size_bytes = std::min(reply.size_bytes, offset);
     } else if (response.status == 304 && !what_->unless_etag.empty()) {
       reply.kind = Reply::Kind::unchanged;
     } else if ((response.status == 404 || response.status == 410) && code_ != "NoSuchBucket") {
@@ -232,7 +264,19 @@ class Fetcher {
     return reply;
   }
 
-  bool is_complete(const HttpResponse& response, const Reply& reply) const {
+  void require_plain_bytes(const HttpResponse& response, const Reply& reply) const {
+    if (const std::string coding = response.header("content-encoding");
+        hides_file(coding, split_url(what_->url).path)) {
+      give_up(fmt::format("the server sends it with Content-Encoding: {}", coding),
+              "Store it unpacked and without that header, or switch off the server's compression.");
+    }
+    if (!may_be_same_version(version_, reply.version)) {
+      give_up("it changed while it was read", "Run it again.");
+    }
+  }
+
+  /// Also fills in a size that only the end of the body tells.
+  bool is_complete(const HttpResponse& response, Reply& reply) const {
     if (response.status != 200 && response.status != 206) return true;
     static std::atomic_flag is_said;
     if (response.status == 200 && what_->offset > 0 && !is_said.test_and_set()) {
@@ -241,24 +285,35 @@ class Fetcher {
              "a server that does not, such as nginx.",
              what_->url);
     }
+    if (response.status == 200 && reply.size_bytes == kUnknownSize &&
+        what_->size_bytes == kUnknownSize) {
+      if (!response.header("transfer-encoding").empty()) reply.size_bytes = done_ + delivered_;
+      return true;
+    }
     const std::uint64_t rest = reply.size_bytes - std::min(reply.size_bytes, what_->offset);
-    return delivered_ >= std::min(what_->size_bytes, rest) ||
-           (reply.size_bytes == kUnknownSize && what_->size_bytes == kUnknownSize);
+    return done_ + delivered_ >= std::min(what_->size_bytes, rest);
   }
 
-  const char* remedy_for_refusal(int status) const {
+  std::string remedy_for_refusal(int status) const {
     if (!is_s3_) {
       if (status == 403 && is_folder_)
         return "It is a folder, and HTTP cannot list one. Use a list of URLs or a saved index.";
+      if ((status == 401 || status == 403) && is_on_hub(what_->url)) {
+        return "Check the name. A private or gated data set needs HF_TOKEN, with access to it.";
+      }
       return status == 401 || status == 403
                  ? "Check the URL's password or signature, and its expiry."
                  : "Check the URL.";
     }
     if (status == 404) return "Check the bucket's name, and AWS_ENDPOINT_URL.";
-    return account_.keys.key_id.empty()
-               ? "No credentials were found. Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or "
-                 "AWS_PROFILE."
-               : "Check the credentials, AWS_REGION, and that they may get and list these objects.";
+    if (code_ == "RequestTimeTooSkewed") return "Set this machine's clock.";
+    if (code_ == "InvalidObjectState") return "Restore the object from its archive.";
+    return (status == 403 && !account_.pays_for_requests
+                ? "If the bucket is Requester Pays, AWS_REQUEST_PAYER=requester agrees to pay.\n  "
+                : "") +
+           (account_.keys.key_id.empty() ? account_.remedy_without_keys
+                                         : "Check the credentials, AWS_REGION, and that they may "
+                                           "get and list these objects.");
   }
 
   const Fetch* what_;
@@ -268,15 +323,27 @@ class Fetcher {
   AwsAccount account_;
   bool has_moved_ = false;
   bool has_renewed_ = false;
+  /// What earlier answers have brought of the range, and their version.
+  std::uint64_t done_ = 0;
+  std::string version_;
   /// Of the latest exchange.
   std::string code_;
+  std::string region_;
   /// A web server redirects a folder's URL to one that ends in a slash.
   bool is_folder_ = false;
   std::uint64_t bytes_to_skip_ = 0;
+  std::uint64_t range_bytes_ = 0;
   std::uint64_t delivered_ = 0;
 };
 
 }  // namespace
+
+bool may_be_same_version(std::string_view one, std::string_view other) {
+  const auto opaque = [](std::string_view tag) {
+    return tag.substr(tag.starts_with("W/") ? 2 : 0);
+  };
+  return one.empty() || other.empty() || opaque(one) == opaque(other);
+}
 
 Reply fetch(const Fetch& what, const BytesReceiver& receive) {
   require_http(what.url);

@@ -18,6 +18,8 @@ struct Fetch {
   std::string unless_etag{};
   /// Makes it a request to the bucket of `url`. It is encoded and sorted, as signing needs.
   std::string s3_query{};
+  /// Asks the URL itself, and not the place that it last redirected to.
+  bool is_first_look = false;
 };
 
 struct Reply {
@@ -28,8 +30,11 @@ struct Reply {
   std::string version{};
 };
 
+/// False if both are told, and differ in more than the mark of a weak ETag.
+bool may_be_same_version(std::string_view one, std::string_view other);
+
 /// Takes bytes that lie `position` after the start of what was asked for. After a failure they come
-/// again from position 0. It may throw, and must not wait.
+/// again from an earlier position. It may throw, and must not wait.
 using BytesReceiver = std::function<void(const Reply&, std::uint64_t position, std::string_view)>;
 
 /// One read of a URL, with its signature, redirects and retries. It delivers all that was asked

@@ -165,12 +165,12 @@ class Transfer {
       set(CURLOPT_AWS_SIGV4, fmt::format("aws:amz:{}:s3", request.region).c_str());
       set(CURLOPT_USERNAME, request.key_id.c_str());
       set(CURLOPT_PASSWORD, request.secret_key.c_str());
-      keep_dots_in_path(request.url);
     }
+    if (request.keeps_dots) keep_dots_in_path(request.url);
     curl_multi_add_handle(multi_, easy_);
   }
 
-  /// In a key, "../" is text. Newer libcurls refuse to sign under CURLOPT_PATH_AS_IS.
+  /// Newer libcurls refuse to sign under CURLOPT_PATH_AS_IS.
   void keep_dots_in_path(const std::string& url) {
     url_ = curl_url();
     // Otherwise the transfer fails on the same URL, and says why.
@@ -204,6 +204,9 @@ class Transfer {
     const char* redirect = nullptr;
     curl_easy_getinfo(easy_, CURLINFO_REDIRECT_URL, &redirect);
     if (redirect != nullptr) response_.redirect = redirect;
+    curl_off_t seconds = 0;
+    curl_easy_getinfo(easy_, CURLINFO_RETRY_AFTER, &seconds);
+    response_.retry_after_seconds = static_cast<double>(seconds);
     return true;
   }
 
@@ -214,8 +217,9 @@ class Transfer {
       const std::string_view status = line.substr(line.find(' ') + 1, 3);
       self->response_ = {.status = detail::parse_number<int>(status).value_or(0)};
     } else if (const std::size_t colon = line.find(':'); colon != std::string_view::npos) {
-      self->response_.headers[detail::ascii_lower(line.substr(0, colon))] =
-          detail::trimmed(line.substr(colon + 1));
+      std::string& value = self->response_.headers[detail::ascii_lower(line.substr(0, colon))];
+      const std::string_view more = detail::trimmed(line.substr(colon + 1));
+      if (value != more) value.append(value.empty() ? "" : ", ").append(more);
     }
     return size;
   }

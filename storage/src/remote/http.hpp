@@ -15,6 +15,8 @@ struct HttpRequest {
   std::string region{};
   std::string key_id{};
   std::string secret_key{};
+  /// In an S3 key, "../" is text.
+  bool keeps_dots = false;
   /// Empty trusts the system's certificates.
   std::string certificates{};
   /// More of them, under the names that `openssl rehash` gives.
@@ -25,10 +27,12 @@ struct HttpRequest {
 
 struct HttpResponse {
   int status = 0;
-  /// By their names in lower case.
+  /// By their names in lower case. Lines of one name are joined with commas.
   std::map<std::string, std::string> headers{};
   /// The absolute URL that a redirect leads to.
   std::string redirect{};
+  /// What Retry-After asks for, in either of its forms.
+  double retry_after_seconds = 0;
   /// Why the exchange broke off, if it did.
   std::string failure{};
   /// What to do about a failure that another try would not mend. Empty for other failures.

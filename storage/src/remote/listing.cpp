@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <iterator>
+#include <set>
 
 #include <pinfeed/detail/read_scope.hpp>
 #include <pinfeed/detail/remote.hpp>
@@ -23,7 +24,7 @@ std::string key_prefix(const std::string& folder) {
 }
 
 /// `query` holds the parameters that sort before "encoding-type".
-S3Page fetch_page(const std::string& folder, const std::string& query, int most_keys = 1000) {
+S3Page fetch_page(const std::string& folder, const std::string& query, int most_keys) {
   constexpr std::uint64_t kLargestPageBytes = std::uint64_t{64} << 20;
   std::string xml;
   const Reply reply =
@@ -38,25 +39,35 @@ S3Page fetch_page(const std::string& folder, const std::string& query, int most_
   return parse_s3_page(reply.kind == Reply::Kind::found ? xml : "", folder);
 }
 
+/// Passes on each page, until `goes_on` is false. Any page may be empty.
+template <class Take>
+void for_each_page(const std::string& folder, std::string_view query, int most_keys,
+                   const Take& goes_on) {
+  std::set<std::string> tokens;
+  for (std::string resume;;) {
+    S3Page page = fetch_page(folder, fmt::format("{}{}", resume, query), most_keys);
+    if (!goes_on(page) || page.next_token.empty()) return;
+    if (!tokens.insert(page.next_token).second) {
+      fail<RemoteError>("cannot list {}: the server repeats a page.", folder);
+    }
+    resume = fmt::format("continuation-token={}&", percent_encoded(page.next_token));
+  }
+}
+
 std::vector<RemoteEntry> list_keys(const std::string& folder, std::string_view query) {
   const std::string prefix = key_prefix(folder);
   std::vector<RemoteEntry> entries;
-  std::string token;
-  do {
-    const std::string resume =
-        token.empty() ? "" : fmt::format("continuation-token={}&", percent_encoded(token));
-    S3Page page = fetch_page(folder, fmt::format("{}{}", resume, query));
-    if (!token.empty() && page.next_token == token) {
-      fail<RemoteError>("cannot list {}: the server repeats a page.", folder);
-    }
+  for_each_page(folder, query, 1000, [&](S3Page& page) {
     for (RemoteEntry& entry : page.entries) {
       if (!entry.name.starts_with(prefix) || entry.name == prefix) continue;
       entry.name.erase(0, prefix.size());
       entries.push_back(std::move(entry));
     }
-    token = page.next_token;
-  } while (!token.empty());
+    return true;
+  });
   std::ranges::sort(entries, {}, &RemoteEntry::name);
+  // A subfolder may be named on two pages.
+  entries.erase(std::ranges::unique(entries, {}, &RemoteEntry::name).begin(), entries.end());
   return entries;
 }
 
@@ -85,7 +96,11 @@ std::vector<RemoteEntry> list_remote_tree(const std::string& folder) {
 }
 
 bool is_remote_folder(const std::string& url) {
-  return is_s3_url(url) && !fetch_page(url, "", 1).entries.empty();
+  bool is_empty = true;
+  if (is_s3_url(url)) {
+    for_each_page(url, "", 1, [&](const S3Page& page) { return is_empty = page.entries.empty(); });
+  }
+  return !is_empty;
 }
 
 }  // namespace pinfeed::storage

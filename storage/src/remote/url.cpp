@@ -5,9 +5,13 @@
 #include <algorithm>
 
 #include <pinfeed/detail/parse.hpp>
+#include <pinfeed/detail/url_messages.hpp>
 
 namespace pinfeed::storage {
 namespace {
+
+/// No server takes more. It bounds the search in a line of many URLs.
+constexpr std::size_t kLongestUrlBytes = 65536;
 
 /// Takes the start of `text` off it, up to `end` or to its own end.
 std::string_view take_until(std::string_view& text, std::size_t end) noexcept {
@@ -16,12 +20,23 @@ std::string_view take_until(std::string_view& text, std::size_t end) noexcept {
   return start;
 }
 
+/// With "://", or empty.
+std::string_view scheme_of(std::string_view url) noexcept {
+  const auto is_in_scheme = [](char c) {
+    const char lower = detail::ascii_lower(c);
+    return (lower >= 'a' && lower <= 'z') || (c >= '0' && c <= '9');
+  };
+  const auto size =
+      static_cast<std::size_t>(std::ranges::find_if_not(url, is_in_scheme) - url.begin());
+  return url.substr(0, size > 0 && url.substr(size).starts_with("://") ? size + 3 : 0);
+}
+
 }  // namespace
 
 UrlParts split_url(std::string_view url) noexcept {
   const bool is_s3 = is_s3_url(url);
   UrlParts parts;
-  parts.scheme = take_until(url, is_url(url) ? url.find("://") + 3 : 0);
+  parts.scheme = take_until(url, scheme_of(url).size());
   if (!is_s3) url = url.substr(0, url.find('#'));
   parts.host = take_until(url, url.find_first_of(is_s3 ? "/" : "/?"));
   parts.user = take_until(parts.host, parts.host.rfind('@') + 1);
@@ -31,21 +46,20 @@ UrlParts split_url(std::string_view url) noexcept {
 }
 
 std::string public_path(std::string_view path) {
-  if (!is_url(path)) return std::string(path);
+  if (scheme_of(path).empty()) return std::string(path);
   const UrlParts parts = split_url(path);
   return fmt::format("{}{}{}", parts.scheme, parts.host, parts.path);
 }
 
 std::string without_secrets(std::string_view text) {
   std::string result;
-  while (text.find("://") != std::string_view::npos) {
-    if (!is_url(text)) {
-      result += take_until(text, 1);
-      continue;
-    }
-    const std::string_view line = text.substr(0, text.find('\n'));
-    const UrlParts parts = split_url(line);
-    result += take_until(text, parts.scheme.size());
+  for (std::size_t mark = 0; (mark = text.find("://")) != std::string_view::npos;) {
+    const auto start = text.find_last_not_of("abcdefghijklmnopqrstuvwxyzHTPS3", mark - 1) + 1;
+    result += take_until(text, mark == 0 ? 0 : start);
+    const std::string_view near = text.substr(0, kLongestUrlBytes);
+    const UrlParts parts = split_url(near.substr(0, near.find('\n')));
+    result += take_until(text, std::max<std::size_t>(parts.scheme.size(), 1));
+    if (parts.scheme.empty()) continue;
     // A host holds no space, so an "@" or a "?" after one belongs to the sentence around the URL.
     if (parts.user.find(' ') != std::string_view::npos) continue;
     text.remove_prefix(parts.user.size());
@@ -58,6 +72,39 @@ std::string without_secrets(std::string_view text) {
     text.remove_prefix(query.find_last_not_of(".,:)") + 1);
   }
   return result += text;
+}
+
+void refuse_other_scheme(std::string_view path) {
+  const UrlParts parts = split_url(path);
+  if (parts.scheme.empty() || is_url(path)) return;
+  const std::string scheme = detail::ascii_lower(parts.scheme);
+  const std::string rest = fmt::format("{}{}", parts.host, parts.path);
+  std::string remedy = "Download the data, or mount its store.";
+  if (is_url(scheme)) {
+    remedy = fmt::format("Use {}{}.", scheme, rest);
+  } else if (scheme == "s3a://" || scheme == "s3n://") {
+    remedy = fmt::format("Use s3://{}.", rest);
+  } else if (scheme == "file://") {
+    remedy = fmt::format("Use the path {}.", percent_decoded(parts.path));
+  } else if (scheme == "gs://" || scheme == "gcs://") {
+    remedy = fmt::format(
+        "Use https://storage.googleapis.com/{0} if it is public. Otherwise use s3://{0}, with HMAC "
+        "keys and AWS_ENDPOINT_URL=https://storage.googleapis.com.",
+        rest);
+  } else if (scheme == "az://" || scheme == "abfs://") {
+    remedy = fmt::format(
+        "Use https://ACCOUNT.blob.core.windows.net/{}, with a SAS token as its query.", rest);
+  } else if (scheme == "hf://") {
+    // [datasets/]OWNER/NAME[@REVISION]/FILE
+    std::string_view file = rest;
+    const std::size_t owner = file.starts_with("datasets/") ? 9 : 0;
+    std::string_view revision = take_until(file, file.find('/', file.find('/', owner) + 1));
+    const std::string_view repository = take_until(revision, revision.find('@'));
+    remedy = fmt::format("Use https://huggingface.co/{}/resolve/{}{}.", repository,
+                         revision.empty() ? "main" : revision.substr(1), file);
+  }
+  fail("{} is not a local path, nor an http(s):// or s3:// URL: pinfeed does not read {}.\n  {}",
+       path, parts.scheme, remedy);
 }
 
 std::string url_below(std::string_view folder, std::string_view name) {

@@ -273,14 +273,25 @@ class ReadWindow::State {
 };
 
 ReadWindow::ReadWindow(const WindowOptions& options) : state_(std::make_unique<State>(options)) {
-  CacheFolder::reopen_all();
+  if (!table()) return;
+  CacheFolder::begin_loader();
+  forget_confirmed_objects();
 }
 
-ReadWindow::~ReadWindow() = default;
+ReadWindow::~ReadWindow() {
+  const bool is_remote = table() != nullptr;
+  state_.reset();
+  if (is_remote) CacheFolder::end_loader();
+}
 
 bool ReadWindow::wants_group() const {
   const std::lock_guard lock(state_->mutex_);
   return state_->wants_group();
+}
+
+void ReadWindow::set_reach(std::size_t groups) {
+  const std::lock_guard lock(state_->mutex_);
+  state_->reach_ = groups;
 }
 
 void ReadWindow::add_group(std::span<const WantedRange> ranges) {

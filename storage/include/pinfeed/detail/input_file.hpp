@@ -12,6 +12,8 @@
 
 namespace pinfeed::storage {
 
+class UnpackedCopy;
+
 /// Bytes that stay valid while `owner` lives.
 struct SharedBytes {
   std::shared_ptr<const void> owner;
@@ -25,6 +27,8 @@ class InputFile {
   /// Every failure is an Error that names the file.
   explicit InputFile(const std::string& path, const std::string& cache_folder = {})
       : InputFile(path, false, cache_folder) {}
+  /// `copy` outlives this, which cannot be mapped.
+  explicit InputFile(const UnpackedCopy& copy);
   /// Opens a sample's file without allocating. It keeps no path(), so its failures are SampleErrors
   /// that give only the cause, and the caller adds the sample's name.
   static InputFile of_sample(const std::string& path) { return {path, true, {}}; }
@@ -33,7 +37,8 @@ class InputFile {
   /// Null for a local file.
   const std::shared_ptr<const Object>& remote() const noexcept { return remote_; }
   std::uint64_t size_bytes() const noexcept { return size_bytes_; }
-  std::int64_t modified_ns() const noexcept { return modified_ns_; }
+  /// When the file last changed in any way. Unlike its modification time, no program can set it.
+  std::int64_t changed_ns() const noexcept { return changed_ns_; }
 
   /// Fills all of `destination`, or throws.
   void read_at(std::uint64_t offset, std::span<std::byte> destination) const;
@@ -55,7 +60,8 @@ class InputFile {
   std::string path_;
   FileDescriptor descriptor_;
   std::uint64_t size_bytes_ = 0;
-  std::int64_t modified_ns_ = 0;
+  std::int64_t changed_ns_ = 0;
+  const UnpackedCopy* unpacked_ = nullptr;
 
   std::shared_ptr<const Object> remote_;
   bool uses_cache_ = true;

@@ -40,6 +40,8 @@ class ReadWindow {
 
   /// False while enough is known ahead, or the limit in bytes is reached.
   bool wants_group() const;
+  /// Changes WindowOptions::reach.
+  void set_reach(std::size_t groups);
   void add_group(std::span<const WantedRange> ranges);
   /// Readers may now ask for the next group, under the tickets that this returns.
   Tickets need_group();

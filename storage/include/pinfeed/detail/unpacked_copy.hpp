@@ -1,22 +1,45 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
+#include <span>
 #include <string>
 
 #include <pinfeed/detail/input_file.hpp>
 
+// The file holds the unpacked bytes, a CRC-32 for each 4 KiB of them, and their number in 8 bytes.
+
 namespace pinfeed::storage {
 
-struct UnpackOptions {
-  /// Stands for the packed bytes: another path, size or version must give another name.
-  std::string name{};
-  /// Empty is the default one.
-  std::string cache_folder{};
-  std::uint64_t max_bytes = 0;
-};
+/// What a gzip file unpacks to, in the disk cache. Processes that ask together unpack it once, and
+/// it is not evicted while this lives.
+class UnpackedCopy {
+ public:
+  /// An empty `cache_folder` is the default one.
+  UnpackedCopy(InputFile& packed, const std::string& cache_folder, std::uint64_t max_bytes);
+  UnpackedCopy(const UnpackedCopy&) = delete;
+  UnpackedCopy& operator=(const UnpackedCopy&) = delete;
+  ~UnpackedCopy();
 
-/// The path of what a gzip file unpacks to, in the disk cache. Processes that ask together unpack
-/// it once. A copy that was changed or removed is made again.
-std::string unpacked_copy(InputFile& packed, const UnpackOptions& options);
+  const std::string& path() const noexcept { return path_; }
+  std::uint64_t size_bytes() const noexcept { return size_bytes_; }
+
+  /// From any thread. A copy that is damaged or gone is made again.
+  void read_at(std::uint64_t offset, std::span<std::byte> destination) const;
+
+ private:
+  bool reads_size();
+  bool reads_intact(std::uint64_t offset, std::span<std::byte> destination) const;
+  template <class Test>
+  void unpack_unless(InputFile& packed, const Test& is_usable) const;
+  void unpack(const InputFile& packed) const;
+
+  std::string packed_path_;
+  std::string cache_folder_;
+  std::uint64_t max_bytes_;
+  std::uint64_t name_;
+  std::string path_;
+  std::uint64_t size_bytes_ = 0;
+};
 
 }  // namespace pinfeed::storage
