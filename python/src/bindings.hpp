@@ -10,6 +10,7 @@
 #include <string>
 #include <string_view>
 
+#include <pinfeed/batch.hpp>
 #include <pinfeed/dtype.hpp>
 #include <pinfeed/options.hpp>
 #include <pinfeed/sampler.hpp>
@@ -63,6 +64,10 @@ TarIndex open_shards(const std::vector<std::filesystem::path>& patterns,
 
 inline Stream stream_at(std::uintptr_t address) {
   return reinterpret_cast<Stream>(address);  // NOLINT(performance-no-int-to-ptr)
+}
+
+inline std::vector<Tensor> fields_of(const Batch& batch) {
+  return {batch.fields().begin(), batch.fields().end()};
 }
 
 /// For a thread that waits: passes on the log, and throws what a signal's handler raises.

@@ -44,6 +44,20 @@ class Guarded {
     });
   }
 
+  /// A member as a function of its Guarded, for binding.
+  template <class Result, class Base, class... Arguments>
+  static auto method(Result (Base::*member)(Arguments...) const) {
+    return [member](Guarded& self, Arguments... arguments) {
+      return self.inspect([&](T& value) { return (value.*member)(arguments...); });
+    };
+  }
+  template <class Result, class Base, class... Arguments>
+  static auto method(Result (Base::*member)(Arguments...)) {
+    return [member](Guarded& self, Arguments... arguments) {
+      return self.change([&](T& value) { return (value.*member)(std::move(arguments)...); });
+    };
+  }
+
   void close() {
     if (!owner_.is_current()) return;
     const ReleasedGil released;

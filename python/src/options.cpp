@@ -1,5 +1,7 @@
 #include <nanobind/stl/filesystem.h>
 
+#include <pinfeed/detail/stats_fields.hpp>
+
 #include "bindings.hpp"
 
 namespace pinfeed::python {
@@ -75,70 +77,15 @@ LoaderOptions to_options(const nb::dict& settings) {
 
 nb::dict to_dict(const LoaderStats& stats) {
   nb::dict figures;
-  figures["batches"] = stats.batches;
-  figures["samples"] = stats.samples;
-  figures["skipped_samples"] = stats.skipped_samples;
-  figures["offloaded_samples"] = stats.offloaded_samples;
-  figures["rejected_samples"] = stats.rejected_samples;
-  for (const auto& [name, count] : detail::kDecodeCounts) {
-    figures[("decoded_" + std::string(name)).c_str()] = stats.decoded.*count;
-  }
-  figures["worker_restarts"] = stats.worker_restarts;
-  figures["elapsed_seconds"] = stats.elapsed_seconds;
-  figures["wait_seconds"] = stats.wait_seconds;
+  detail::visit_figures([&](const char* name, auto value) { figures[name] = value; }, stats);
   figures["wait_fraction"] = stats.wait_fraction();
-  figures["worker_seconds"] = stats.worker_seconds;
-  figures["read_seconds"] = stats.read_seconds;
-  figures["decode_seconds"] = stats.decode_seconds;
-  figures["transform_seconds"] = stats.transform_seconds;
-  figures["copy_seconds"] = stats.copy_seconds;
-  figures["device_stage_seconds"] = stats.device_stage_seconds;
-  figures["copied_bytes"] = stats.copied_bytes;
-  figures["network_requests"] = stats.network_requests;
-  figures["fetched_bytes"] = stats.fetched_bytes;
-  figures["network_seconds"] = stats.network_seconds;
-  figures["network_wait_seconds"] = stats.network_wait_seconds;
-  figures["disk_cache_hits"] = stats.disk_cache_hits;
-  figures["disk_cache_hit_bytes"] = stats.disk_cache_hit_bytes;
-  figures["direct_bytes"] = stats.direct_bytes;
-  figures["memory_cache_hits"] = stats.memory_cache_hits;
-  figures["memory_cache_bytes"] = stats.memory_cache_bytes;
-  figures["workers"] = stats.workers;
-  figures["active_workers"] = stats.active_workers;
-  figures["ring_bytes"] = stats.ring_bytes;
-  figures["ring_is_pinned"] = stats.ring_is_pinned;
   return figures;
 }
 
 LoaderStats to_stats(const nb::dict& figures) {
   const SettingsReader reader(figures);
   LoaderStats stats;
-  reader.read("batches", stats.batches);
-  reader.read("samples", stats.samples);
-  reader.read("offloaded_samples", stats.offloaded_samples);
-  reader.read("rejected_samples", stats.rejected_samples);
-  for (const auto& [name, count] : detail::kDecodeCounts) {
-    reader.read(("decoded_" + std::string(name)).c_str(), stats.decoded.*count);
-  }
-  reader.read("worker_restarts", stats.worker_restarts);
-  reader.read("wait_seconds", stats.wait_seconds);
-  reader.read("worker_seconds", stats.worker_seconds);
-  reader.read("read_seconds", stats.read_seconds);
-  reader.read("decode_seconds", stats.decode_seconds);
-  reader.read("transform_seconds", stats.transform_seconds);
-  reader.read("copy_seconds", stats.copy_seconds);
-  reader.read("device_stage_seconds", stats.device_stage_seconds);
-  reader.read("copied_bytes", stats.copied_bytes);
-  reader.read("workers", stats.workers);
-  reader.read("active_workers", stats.active_workers);
-  reader.read("network_requests", stats.network_requests);
-  reader.read("fetched_bytes", stats.fetched_bytes);
-  reader.read("network_seconds", stats.network_seconds);
-  reader.read("network_wait_seconds", stats.network_wait_seconds);
-  reader.read("disk_cache_hits", stats.disk_cache_hits);
-  reader.read("disk_cache_hit_bytes", stats.disk_cache_hit_bytes);
-  reader.read("ring_bytes", stats.ring_bytes);
-  reader.read("ring_is_pinned", stats.ring_is_pinned);
+  detail::visit_figures([&](const char* name, auto& value) { reader.read(name, value); }, stats);
   return stats;
 }
 

@@ -1,22 +1,24 @@
 #include "python_job.hpp"
 
-#include <malloc.h>
+#include <nanobind/stl/array.h>
+#include <nanobind/stl/filesystem.h>
 
+#include <pinfeed/detail/spawner.hpp>
 #include <pinfeed/error.hpp>
 
 #include "image_groups.hpp"
 #include "planned_image.hpp"
-#include "python_request.hpp"
 
 namespace pinfeed::python {
 namespace {
 
-constexpr int kKeptHeapBytes = 512 << 20;
+using detail::kWholeBatch;
+using detail::OpaqueAnswer;
 
 /// What Python sees of a request. It is of no use once the request is over.
 class Slot {
  public:
-  explicit Slot(RequestAnswer* answer) : answer_(answer) {}
+  explicit Slot(OpaqueAnswer* answer) : answer_(answer) {}
   void expire() noexcept { answer_ = nullptr; }
 
   nb::bytes order() const {
@@ -45,68 +47,67 @@ class Slot {
     return samples;
   }
 
+  bool is_retry() const { return answer().is_retry(); }
+
   /// The key for which get() raised, or None.
   nb::object failed_key() const { return key_; }
 
   nb::object add_block(std::size_t size_bytes) {
-    try {
-      const std::span<std::byte> bytes = answer().add_block(size_bytes);
-      return nb::steal(PyMemoryView_FromMemory(reinterpret_cast<char*>(bytes.data()),
-                                               static_cast<Py_ssize_t>(size_bytes), PyBUF_WRITE));
-    } catch (const detail::RunAbandoned&) {
-      give_up();
-    }
+    std::span<std::byte> bytes;
+    write([&] { bytes = answer().add_block(size_bytes); });
+    return nb::steal(PyMemoryView_FromMemory(reinterpret_cast<char*>(bytes.data()),
+                                             static_cast<Py_ssize_t>(size_bytes), PyBUF_WRITE));
   }
 
   /// Once for a batch. The images of a group have equal formats.
   void add_images(const std::vector<std::vector<const PlannedImage*>>& planned) {
-    std::vector<ImageGroup> groups;
+    std::vector<detail::DeferredGroup> groups;
     for (const auto& images : planned) {
-      ImageGroup& group = groups.emplace_back();
+      detail::DeferredGroup& group = groups.emplace_back();
       group.formats = span_of(images.at(0)->formats);
       for (const PlannedImage* image : images) {
-        group.images.push_back(
+        group.rows.push_back(
             {span_of(image->file), image->plan, image->pixels, span_of(image->name)});
       }
     }
-    try {
-      store_images(groups, answer());
-    } catch (const detail::RunAbandoned&) {
-      give_up();
-    }
+    write([&] { answer().defer(groups); });
   }
 
   void finish(const nb::bytes& message, std::size_t rows) {
-    try {
-      answer().finish({static_cast<const std::byte*>(message.data()), message.size()}, rows);
-    } catch (const detail::RunAbandoned&) {
-      give_up();
-    }
+    write([&] { answer().finish(span_of(message), rows); });
   }
 
  private:
-  RequestAnswer& answer() const {
+  OpaqueAnswer& answer() const {
     if (answer_ == nullptr) throw Error("this batch has been delivered.");
     return *answer_;
   }
 
+  template <class Write>
+  static void write(Write action) {
+    try {
+      action();
+    } catch (const detail::RunAbandoned&) {
+      give_up();
+    }
+  }
+
   [[noreturn]] static void give_up() { throw WorkerError("the batch is no longer wanted."); }
 
-  RequestAnswer* answer_;
+  OpaqueAnswer* answer_;
   nb::object key_ = nb::none();
 };
 
-/// By default malloc returns large samples and collated batches to the kernel, and faults the next
-/// ones in again, which takes longer than to copy them.
-void keep_freed_memory() {
-  mallopt(M_MMAP_MAX, 0);
-  mallopt(M_TRIM_THRESHOLD, kKeptHeapBytes);
+void serve_spawned(nb::handle worker, int number, const detail::RingDescriptors& descriptors,
+                   int host_pid, int host_sentinel) {
+  PythonJob job(worker, nullptr);
+  job.keep_heap();
+  detail::serve_spawned(job, number, descriptors, host_pid, host_sentinel);
 }
 
 }  // namespace
 
 void PythonJob::start(int worker) {
-  keep_freed_memory();
   const nb::gil_scoped_acquire gil;
   try {
     worker_.attr("start")(worker);
@@ -116,8 +117,8 @@ void PythonJob::start(int worker) {
 }
 
 void PythonJob::run(detail::Run& run) {
-  RequestAnswer answer(run);
-  if (answer.record().is_repair) return answer.repair();
+  OpaqueAnswer answer(run);
+  if (answer.repairs(kImageHooks)) return;
   const nb::gil_scoped_acquire gil;
   const nb::object slot = nb::cast(Slot(&answer));
   try {
@@ -126,6 +127,7 @@ void PythonJob::run(detail::Run& run) {
     if (!run.is_abandoned()) throw WorkerError(error.what());
   }
   nb::cast<Slot&>(slot).expire();
+  if (heap_) heap_->fit(answer.size_bytes());
 }
 
 void PythonJob::stop(int /*worker*/) noexcept {
@@ -145,6 +147,7 @@ void PythonJob::before_fork() noexcept {
 void PythonJob::after_fork(bool in_child) noexcept {
   if (in_child) {
     PyOS_AfterFork_Child();
+    keep_heap();
     try {
       worker_.attr("forked")();
     } catch (nb::python_error& error) {
@@ -157,11 +160,16 @@ void PythonJob::after_fork(bool in_child) noexcept {
   PyGILState_Release(gil_);
 }
 
-void bind_slot(nb::module_& module) {
+void bind_job(nb::module_& module) {
+  module.def("serve_spawned", &serve_spawned, WithoutGil());
+  module.def("inherited_file_in_use", []() -> std::optional<std::filesystem::path> {
+    return detail::inherited_file_in_use();
+  });
   nb::class_<Slot>(module, "Slot")
       .def("order", &Slot::order)
       .def("get", &Slot::get, "dataset"_a, "key"_a.none())
       .def("get_all", &Slot::get_all)
+      .def("is_retry", &Slot::is_retry)
       .def("failed_key", &Slot::failed_key)
       .def("add_block", &Slot::add_block)
       .def("add_images", &Slot::add_images)

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <pinfeed/detail/job.hpp>
+#include <pinfeed/detail/kept_heap.hpp>
 
 #include "bindings.hpp"
 
@@ -11,8 +12,12 @@ namespace pinfeed::python {
 /// GIL: the object must live until the fork.
 class PythonJob final : public detail::Job {
  public:
-  explicit PythonJob(nb::handle worker) : worker_(worker) {}
+  PythonJob(nb::handle worker, std::shared_ptr<detail::Spawner> spawner)
+      : worker_(worker), spawner_(std::move(spawner)) {}
 
+  /// Not for a job that runs in the user's own process.
+  void keep_heap() noexcept { heap_.emplace(); }
+  std::shared_ptr<detail::Spawner> spawner() const override { return spawner_; }
   void start(int worker) override;
   void run(detail::Run& run) override;
   void stop(int worker) noexcept override;
@@ -21,9 +26,11 @@ class PythonJob final : public detail::Job {
 
  private:
   nb::handle worker_;
+  std::shared_ptr<detail::Spawner> spawner_;
+  std::optional<detail::KeptHeap> heap_;
   PyGILState_STATE gil_ = PyGILState_UNLOCKED;
 };
 
-void bind_slot(nb::module_& module);
+void bind_job(nb::module_& module);
 
 }  // namespace pinfeed::python

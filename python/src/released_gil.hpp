@@ -27,4 +27,22 @@ class ReleasedGil {
   PyThreadState* thread_ = PyEval_SaveThread();
 };
 
+/// Takes the GIL while it lives, and stops such a thread in the same way.
+class HeldGil {
+ public:
+  HeldGil() {
+    try {
+      state_ = PyGILState_Ensure();
+    } catch (...) {
+      for (;;) pause();
+    }
+  }
+  HeldGil(const HeldGil&) = delete;
+  HeldGil& operator=(const HeldGil&) = delete;
+  ~HeldGil() { PyGILState_Release(state_); }
+
+ private:
+  PyGILState_STATE state_;
+};
+
 }  // namespace pinfeed::python

@@ -68,7 +68,7 @@ struct Subject {
     if (given["step"].is_none()) return;
     step = [function = nb::handle(given["step"])](const Batch& batch) {
       const nb::gil_scoped_acquire gil;
-      function(std::vector<Tensor>(batch.fields().begin(), batch.fields().end()));
+      function(fields_of(batch));
     };
   }
 

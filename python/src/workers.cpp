@@ -1,95 +1,66 @@
 #include <utility>
 
+#include <pinfeed/detail/opaque_loader.hpp>
 #include <pinfeed/detail/settings.hpp>
+
 #include "bindings.hpp"
-#include "engine/engine.hpp"
 #include "guarded.hpp"
+#include "image_groups.hpp"
 #include "python_job.hpp"
-#include "python_request.hpp"
+#include "python_spawner.hpp"
 
 namespace pinfeed::python {
 namespace {
 
-/// The workers and the ring of a Python data set.
-using Workers = Guarded<detail::Engine>;
+using detail::OpaqueLoader;
+using Workers = Guarded<OpaqueLoader>;
+using Self = nb::pointer_and_handle<Workers>;
 
-void make_workers(Workers* self, nb::handle worker, const nb::dict& settings, std::size_t slots) {
-  const LoaderOptions options = to_options(settings);
-  // As long a grace as PyTorch gives: a sample may hold a lock, or be writing a cache file.
-  const detail::RingShape shape{.slots = slots,
-                                .fixed_bytes = kFixedBytes,
-                                .uses_arena = true,
-                                .has_headroom = false,
-                                .stop_grace = std::chrono::seconds(5)};
-  new (self) Workers([&] {
-    return detail::make_process_owned<detail::Engine>(detail::settle_options(options), shape,
-                                                      std::make_shared<PythonJob>(worker),
-                                                      std::vector<DeviceStage>());
-  });
+/// A launcher is kept in an attribute, where the collector sees it. Replacements need it.
+std::shared_ptr<PythonJob> job_of(nb::handle workers, nb::handle worker) {
+  const bool spawns = nb::hasattr(worker, "spawn");
+  workers.attr("_launcher") = spawns ? worker : nb::none();
+  return std::make_shared<PythonJob>(worker, spawns ? spawner_of(worker) : nullptr);
 }
 
-void restart_workers(Workers& self, nb::handle worker) {
-  self.change([&](detail::Engine& engine) {
-    engine.stop_workers();
-    engine.start_workers(std::make_shared<PythonJob>(worker));
-  });
+void make_workers(Self self, nb::handle worker, const nb::dict& settings, std::size_t slots) {
+  const LoaderOptions options = to_options(settings);
+  const auto job = job_of(self.h, worker);
+  new (self.p) Workers(
+      [&] { return detail::make_process_owned<OpaqueLoader>(job, kImageHooks, options, slots); });
+}
+
+void restart_workers(Self self, nb::handle worker) {
+  const nb::object earlier = self.h.attr("_launcher");
+  Workers::method (&OpaqueLoader::restart)(*self.p, job_of(self.h, worker));
 }
 
 void submit_order(Workers& self, const nb::bytes& order, std::uint64_t batch_number, int worker) {
-  auto request = std::make_shared<PythonRequest>(std::string(order.c_str(), order.size()),
-                                                 batch_number, worker);
-  self.change([&](detail::Engine& engine) { engine.submit(std::move(request)); });
+  Workers::method (&OpaqueLoader::submit)(self, {order.c_str(), order.size()}, batch_number,
+                                          worker);
 }
 
 nb::tuple take_answer(Workers& self, std::uintptr_t stream) {
-  std::string message;
-  const Batch batch = self.change([&](detail::Engine& engine) {
-    if (engine.requests().empty()) throw Error("no batch has been asked for.");
-    const auto request = std::static_pointer_cast<PythonRequest>(engine.requests().front());
-    engine.set_stream(stream_at(stream));
-    Batch taken = engine.take();
-    message = std::move(request->message());
-    return taken;
-  });
-  return nb::make_tuple(nb::bytes(message.data(), message.size()),
-                        std::vector<Tensor>(batch.fields().begin(), batch.fields().end()));
-}
-
-void end_pass(Workers& self, bool is_complete, bool keeps_workers) {
-  self.change([&](detail::Engine& engine) {
-    engine.stop_clock(is_complete);
-    if (keeps_workers) {
-      engine.cancel();
-    } else {
-      engine.stop_workers();
-    }
-  });
+  const auto [message, batch] = Workers::method(&OpaqueLoader::take)(self, stream_at(stream));
+  return nb::make_tuple(nb::bytes(message.data(), message.size()), fields_of(batch));
 }
 
 }  // namespace
 
 void bind_workers(nb::module_& module) {
-  bind_slot(module);
+  bind_job(module);
   module.def("empty_stats", [] { return to_dict({}); });
   module.def("automatic_worker_count", &detail::automatic_worker_count);
-  nb::class_<Workers>(module, "Workers")
+  nb::class_<Workers>(module, "Workers", nb::dynamic_attr())
       .def("__init__", &make_workers)
       .def("restart", &restart_workers)
       .def("submit", &submit_order)
       .def("take", &take_answer)
-      .def("end_pass", &end_pass)
-      .def("pending",
-           [](Workers& self) {
-             return self.inspect([](detail::Engine& engine) { return engine.requests().size(); });
-           })
-      .def("worker_pids",
-           [](Workers& self) {
-             return self.inspect([](detail::Engine& engine) { return engine.worker_pids(); });
-           })
+      .def("end_pass", Workers::method(&OpaqueLoader::end_pass))
+      .def("pending", Workers::method(&OpaqueLoader::pending))
+      .def("worker_pids", Workers::method(&OpaqueLoader::worker_pids))
       .def("stats",
-           [](Workers& self) {
-             return to_dict(self.inspect([](detail::Engine& engine) { return engine.stats(); }));
-           })
+           [](Workers& self) { return to_dict(Workers::method(&OpaqueLoader::stats)(self)); })
       .def("close", &Workers::close);
 }
 

@@ -281,7 +281,8 @@ TEST(HostProgram, GetsWorkersForItsAffinityAndAWarningForFarMore) {
     const int cores = DataLoader(Counting{}).stats().workers;
     {
       const ScopedVariable ranks("LOCAL_WORLD_SIZE", "2");
-      EXPECT_TRUE(cores == 32 || DataLoader(Counting{}).stats().workers <= (cores + 1) / 2);
+      EXPECT_TRUE(cores == 32 ||
+                  DataLoader(Counting{}, {.world_size = 1}).stats().workers <= (cores + 1) / 2);
     }
     cpu_set_t one;
     CPU_ZERO(&one);

@@ -6,7 +6,6 @@
 #include <cstdlib>
 #include <fstream>
 #include <iostream>
-#include <set>
 
 #include "loader/datasets.hpp"
 #include "loader/processes.hpp"
@@ -118,14 +117,19 @@ TEST(InheritedFile, KeepsItsFlagsInAWorker) {
   EXPECT_THAT(log.warnings(), IsEmpty());
 }
 
-TEST(InheritedFile, IsDividedAmongTheWorkersOnlyOfAStreamThatIsNotRepeatable) {
-  for (const bool repeatable : {false, true}) {
-    const OpenNumbers file(O_RDONLY);
-    DataLoader loader(stream_of(file, repeatable), {.batch_size = 10, .num_workers = 2});
-    const std::vector<std::int64_t> numbers = numbers_in(loader.epoch(0));
-    EXPECT_THAT(numbers, SizeIs(repeatable ? 2000 : 1000));
-    EXPECT_THAT(std::set(numbers.begin(), numbers.end()), SizeIs(1000));
-  }
+TEST(InheritedFile, IsDividedAmongTheWorkersOfAStreamThatIsNotRepeatable) {
+  const OpenNumbers file(O_RDONLY);
+  DataLoader loader(stream_of(file, false), {.batch_size = 10, .num_workers = 2});
+  EXPECT_THAT(numbers_in(loader.epoch(0)),
+              ::testing::UnorderedElementsAreArray(first_numbers(1000)));
+}
+
+TEST(InheritedFile, IsRefusedInARepeatableStreamOfSeveralWorkers) {
+  const OpenNumbers file(O_RDONLY);
+  DataLoader several(stream_of(file, true), {.batch_size = 10, .num_workers = 2});
+  EXPECT_THAT(error_of([&] { several.epoch(0).next(); }), says(file.path.string(), "open()"));
+  DataLoader one(stream_of(file, true), {.batch_size = 10, .num_workers = 1});
+  EXPECT_EQ(numbers_in(one.epoch(0)), first_numbers(1000));
 }
 
 TEST(InheritedFile, StaysSharedIfItIsStandardInput) {

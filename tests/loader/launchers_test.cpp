@@ -85,15 +85,25 @@ TEST(Launcher, PmiComesBeforeTheSlurmStepThatStartedItsProxies) {
   EXPECT_THAT(rank.warnings, IsEmpty());
 }
 
-TEST(Launcher, AHintOfMoreRanksGetsAWarningUnlessTheWorldSizeIsGiven) {
+TEST(Launcher, AHintOfMoreRanksIsAnErrorUnlessTheWorldSizeIsGiven) {
   for (const char* name : {"WORLD_SIZE", "LOCAL_WORLD_SIZE", "RANK", "LOCAL_RANK", "PMI_RANK",
                            "PMI_SIZE", "PMIX_RANK", "MV2_COMM_WORLD_SIZE", "SLURM_PROCID"}) {
-    EXPECT_THAT(launch({{name, "2"}}).warnings,
-                ElementsAre(says(std::string(name) + " is 2", "reads all the data")));
-    EXPECT_THAT(launch({{name, "2"}}, {}, {.world_size = 1}).warnings, IsEmpty());
+    EXPECT_THAT(error_of([&] {
+                  launch({{name, "2"}});
+                }),
+                says(std::string(name) + " is 2", "set world_size to 1"));
+    EXPECT_EQ(launch({{name, "2"}}, {}, {.world_size = 1}).share, first_numbers(8));
   }
   EXPECT_THAT(launch({{"RANK", "0"}, {"WORLD_SIZE", "2"}, {"PMI_SIZE", "4"}}).warnings,
               ElementsAre(says("PMI_SIZE is 4, but WORLD_SIZE is 2", "only 2 ranks")));
+  EXPECT_THAT(error_of([] {
+                launch({{"RANK", "0"}, {"WORLD_SIZE", "2"}, {"LOCAL_RANK", "2"}});
+              }),
+              says("LOCAL_RANK is 2, but WORLD_SIZE is 2"));
+  EXPECT_THAT(error_of([] {
+                launch(slurm_shell(), {{"LOCAL_RANK", "1"}});
+              }),
+              says("LOCAL_RANK is 1"));
   EXPECT_THAT(launch({{"SLURM_PROCID", "0"}, {"SLURM_NTASKS", "4"}, {"LOCAL_RANK", "0"}}).warnings,
               IsEmpty());
 }

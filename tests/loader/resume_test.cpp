@@ -291,6 +291,37 @@ TEST(Resume, RefusesOnceToRestartAnEpochThatWasPeekedAtAfterLoading) {
   EXPECT_EQ(indices_of(loader.epoch(1)), first_numbers(100));
 }
 
+TEST(Resume, KeepsTheLanesThatTheBlockShuffleChoseAtTheFirstStart) {
+  const auto loader = [](OrAutomatic<std::size_t> lanes, int ranks, std::size_t samples = 1 << 20) {
+    return DataLoader(Counting{samples}, {.batch_size = 64,
+                                          .num_workers = 0,
+                                          .sampler = block_shuffled_sampler(16, lanes),
+                                          .rank = 0,
+                                          .world_size = ranks});
+  };
+  const CapturedLog log;
+  EXPECT_THAT(loader(automatic, 1).state(), says("lanes=256\""));
+  EXPECT_THAT(loader(automatic, 6).state(), says("lanes=1536\""));
+  EXPECT_THAT(loader(automatic, 6, 1000).state(), says("lanes=258\""));
+  EXPECT_THAT(loader(automatic, 4096).state(), says("lanes=65536\""));
+  EXPECT_THAT(log.warnings(), IsEmpty());
+
+  for (const std::size_t lanes : {256, 16384}) {
+    DataLoader first = lanes == 256 ? loader(256, 64) : loader(automatic, 64);
+    first.epoch(0).next();
+    DataLoader resumed = loader(automatic, 2);
+    DataLoader reference = loader(lanes, 2);
+    resumed.load_state(first.state());
+    reference.load_state(first.state());
+    for (const int epoch : {0, 1}) {
+      EXPECT_EQ(values_of<std::int64_t>(resumed.epoch(epoch).next().value_or(Batch{})["index"]),
+                values_of<std::int64_t>(reference.epoch(epoch).next().value_or(Batch{})["index"]));
+    }
+    EXPECT_EQ(resumed.state(), reference.state());
+    EXPECT_THAT(error_of([&] { loader(512, 2).load_state(first.state()); }), says("another order"));
+  }
+}
+
 TEST(Resume, TellsWhichRowsArePadding) {
   for (int ranks = 1; ranks <= 12; ++ranks) {
     std::vector<std::int64_t> counted;
@@ -336,12 +367,10 @@ TEST(Resume, CountsNoBatchThatALoopSteppedToButNeverLookedAt) {
   EXPECT_THAT(loader.state(), says("\"position\":6,"));
 }
 
-TEST(Sharding, WarnsOfAWorldSizeWithoutARank) {
+TEST(Sharding, RefusesAWorldSizeWithoutARank) {
   const ScopedVariable rank("RANK", "x");
   const ScopedVariable size("WORLD_SIZE", "4");
-  const CapturedLog log;
-  EXPECT_EQ(DataLoader(Counting{}).size(), 100);
-  EXPECT_THAT(log.warnings(), ElementsAre(says("RANK", "all the data")));
+  EXPECT_THAT(error_of([] { DataLoader{Counting{}}; }), says("WORLD_SIZE is 4", "set RANK"));
 }
 
 }  // namespace

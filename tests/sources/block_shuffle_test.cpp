@@ -84,7 +84,7 @@ TEST(BlockShuffle, NamesBetterLanesForTheWorldSize) {
   for (const auto& [world_size, better] : advice) {
     const CapturedLog log;
     const DataLoader loader(FarAway(), {.num_workers = 0,
-                                        .sampler = block_shuffled_sampler(),
+                                        .sampler = block_shuffled_sampler(16, 256),
                                         .rank = 0,
                                         .world_size = world_size});
     ASSERT_EQ(log.warnings().size(), better.empty() ? 0 : 1) << world_size;

@@ -6,7 +6,10 @@
 #include <cmath>
 #include <utility>
 
+#include <pinfeed/detail/block_shuffle.hpp>
 #include <pinfeed/detail/host_limits.hpp>
+#include <pinfeed/detail/launcher.hpp>
+#include <pinfeed/detail/stats_fields.hpp>
 
 #include "consumer.hpp"
 #include "core_loader.hpp"
@@ -33,23 +36,7 @@ class Stopwatch {
 };
 
 LoaderStats stats_between(const LoaderStats& start, LoaderStats end, double seconds) {
-  for (const auto count :
-       {&LoaderStats::batches, &LoaderStats::samples, &LoaderStats::skipped_samples,
-        &LoaderStats::offloaded_samples, &LoaderStats::rejected_samples,
-        &LoaderStats::worker_restarts, &LoaderStats::copied_bytes, &LoaderStats::direct_bytes,
-        &LoaderStats::memory_cache_hits, &LoaderStats::network_requests,
-        &LoaderStats::fetched_bytes, &LoaderStats::disk_cache_hits,
-        &LoaderStats::disk_cache_hit_bytes}) {
-    end.*count -= start.*count;
-  }
-  for (const auto time :
-       {&LoaderStats::wait_seconds, &LoaderStats::worker_seconds, &LoaderStats::read_seconds,
-        &LoaderStats::decode_seconds, &LoaderStats::transform_seconds, &LoaderStats::copy_seconds,
-        &LoaderStats::device_stage_seconds, &LoaderStats::network_seconds,
-        &LoaderStats::network_wait_seconds}) {
-    end.*time -= start.*time;
-  }
-  for (const auto& [name, count] : kDecodeCounts) end.decoded.*count -= start.decoded.*count;
+  visit_totals([](const char* /*name*/, auto& total, auto before) { total -= before; }, end, start);
   end.elapsed_seconds = seconds;
   end.wait_seconds = std::clamp(end.wait_seconds, 0.0, seconds);
   return end;
@@ -236,7 +223,11 @@ BenchResult run_trial(AnyDataset dataset, const LoaderOptions& options, const Be
   // With both a sampler and shuffle, the loader is left to refuse them.
   if (how.epochs == 0 && !(options.sampler && options.shuffle)) {
     timed.shuffle = false;
-    timed.sampler = std::make_shared<LongEpochSampler>(options.sampler   ? options.sampler
+    const int ranks =
+        options.world_size.value_or(launched_rank().value_or(LaunchedRank{}).world_size);
+    const auto own = with_chosen_lanes(options.sampler, dataset.size(),
+                                       static_cast<std::size_t>(std::max(1, ranks)));
+    timed.sampler = std::make_shared<LongEpochSampler>(own               ? own
                                                        : options.shuffle ? shuffled_sampler()
                                                                          : sequential_sampler());
   }

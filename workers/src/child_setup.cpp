@@ -59,6 +59,10 @@ void become_worker(int server_pid) noexcept {
   prctl(PR_SET_NAME, "pinfeed-worker");
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   if (getppid() != server_pid) _exit(0);
+  take_worker_signals();
+}
+
+void take_worker_signals() noexcept {
   for (const int number : kJobSignals) std::signal(number, SIG_DFL);
   // Unlike SIG_IGN, a handler ends at exec, so Ctrl-C reaches the programs that a data set starts.
   std::signal(SIGINT, [](int) {});

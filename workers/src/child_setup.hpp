@@ -9,7 +9,10 @@ namespace pinfeed::detail {
 /// want to finish its step, and we end when it does.
 void become_fork_server() noexcept;
 
-/// In a worker, which inherits from the fork server. It dies with `server_pid`, and ignores SIGINT.
+/// In a worker, which inherits from the fork server. It dies with `server_pid`.
 void become_worker(int server_pid) noexcept;
+
+/// In any worker process: it ignores SIGINT, and the other signals to a whole job end it.
+void take_worker_signals() noexcept;
 
 }  // namespace pinfeed::detail

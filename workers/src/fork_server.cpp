@@ -1,5 +1,6 @@
 #include "fork_server.hpp"
 
+#include <fmt/core.h>
 #include <poll.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
@@ -15,6 +16,7 @@
 #include <thread>
 #include <vector>
 
+#include <pinfeed/detail/option_names.hpp>
 #include <pinfeed/error.hpp>
 
 #include "buffered_output.hpp"
@@ -163,10 +165,12 @@ ForkServer::ForkServer(Job& job, const std::function<void(int)>& worker_main,
   if (!wait_readable(socket(), SteadyClock::now() + kHelloLimit) || !receive()) {
     kill(pid_, SIGKILL);
     waitpid(pid_, nullptr, 0);
-    throw WorkerError(
+    throw WorkerError(fmt::format(
         "the fork server did not start: it died, or hangs on a lock that another thread held "
         "during the fork.\n  Make the loader before other threads start, use thread workers "
-        "(worker_mode=thread), or rerun with num_workers=0.");
+        "({}{}), or rerun with num_workers=0.",
+        option("worker_mode", "thread"),
+        spelled({.cpp = "", .python = ", which only pinfeed.Loader has"})));
   }
 }
 

@@ -15,6 +15,10 @@
 namespace pinfeed::detail {
 namespace {
 
+/// It does nothing to a read-only file. A reader that closes an inherited file and opens the same
+/// one again mostly gets the same number, and this flag tells the two apart.
+constexpr int kSeparatedMark = O_APPEND;
+
 std::string descriptor_link(int number) { return fmt::format("/proc/self/fd/{}", number); }
 
 bool is_file(int number, dev_t device, ino_t inode) {
@@ -68,8 +72,8 @@ bool InheritedFiles::File::is_still_open() const { return is_file(number, device
 
 bool InheritedFiles::File::reopen() const {
   // Through /proc, since the file may have been renamed or deleted.
-  const int own =
-      TEMP_FAILURE_RETRY(open(descriptor_link(number).c_str(), (flags & ~O_NOFOLLOW) | O_CLOEXEC));
+  const int own = TEMP_FAILURE_RETRY(
+      open(descriptor_link(number).c_str(), (flags & ~O_NOFOLLOW) | O_CLOEXEC | kSeparatedMark));
   if (own < 0) return false;
   const int on_exec = (fcntl(number, F_GETFD) & FD_CLOEXEC) != 0 ? O_CLOEXEC : 0;
   const bool is_done = lseek(own, offset, SEEK_SET) == offset && dup3(own, number, on_exec) >= 0;
@@ -77,10 +81,15 @@ bool InheritedFiles::File::reopen() const {
   return is_done;
 }
 
-std::optional<std::string> InheritedFiles::separate_offsets() const {
+std::optional<std::string> InheritedFiles::separate_offsets() {
   std::optional<std::string> warning;
   for (const File& file : read_only_) {
-    if (!file.is_still_open() || file.reopen() || warning) continue;
+    if (!file.is_still_open()) continue;
+    if (file.reopen()) {
+      separated_.push_back(file);
+      continue;
+    }
+    if (warning) continue;
     const std::string cause = errno_text(errno);
     warning = fmt::format(
         "the workers share one offset in descriptor {} ({}), since it cannot be opened again: {}. "
@@ -89,6 +98,16 @@ std::optional<std::string> InheritedFiles::separate_offsets() const {
         file.number, printable(descriptor_target(file.number)), cause);
   }
   return warning;
+}
+
+std::optional<std::string> InheritedFiles::find_read_file() const {
+  for (const File& file : separated_) {
+    if (lseek(file.number, 0, SEEK_CUR) != file.offset && file.is_still_open() &&
+        (fcntl(file.number, F_GETFL) & kSeparatedMark) == kSeparatedMark) {
+      return descriptor_target(file.number);
+    }
+  }
+  return std::nullopt;
 }
 
 std::optional<std::string> InheritedFiles::find_moved_offset() {

@@ -23,7 +23,9 @@ class InheritedFiles {
 
   /// In a fork: opens each read-only file anew under its number, at the noted offset. Returns a
   /// warning if that fails for one.
-  std::optional<std::string> separate_offsets() const;
+  std::optional<std::string> separate_offsets();
+  /// The path of one of those whose offset has moved since.
+  std::optional<std::string> find_read_file() const;
 
   /// A writable file keeps its shared offset, or writers would overwrite each other. Returns the
   /// path of one whose offset has moved since the last call, unless the move was an append.
@@ -44,6 +46,7 @@ class InheritedFiles {
   };
 
   std::vector<File> read_only_;
+  std::vector<File> separated_;
   std::vector<File> writable_;
 };
 

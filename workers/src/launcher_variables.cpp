@@ -61,18 +61,24 @@ std::optional<LaunchedRank> launched_rank() {
   return is_the_shells ? std::nullopt : pmi;
 }
 
-std::optional<std::string> hint_of_more_ranks(int world_size) {
-  for (const char* name : {"WORLD_SIZE", "LOCAL_WORLD_SIZE", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE",
-                           "MV2_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS"}) {
-    const int count = integer_variable(name).value_or(0);
-    if (count > world_size) return fmt::format("{} is {}", name, count);
-  }
-  for (const char* name :
-       {"RANK", "LOCAL_RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "SLURM_PROCID"}) {
-    const int rank = integer_variable(name).value_or(0);
-    if (rank >= world_size) return fmt::format("{} is {}", name, rank);
-  }
-  return std::nullopt;
+std::optional<RankHint> hint_of_more_ranks(int world_size) {
+  const auto first_of = [&](std::initializer_list<const char*> names, bool is_of_outer_job) {
+    for (const char* name : names) {
+      const std::string_view text(name);
+      const bool is_count = text.ends_with("SIZE") || text.ends_with("TASKS");
+      const int value = integer_variable(name).value_or(0);
+      if (is_count ? value > world_size : value >= world_size) {
+        return std::optional(RankHint{fmt::format("{} is {}", name, value), is_of_outer_job});
+      }
+    }
+    return std::optional<RankHint>();
+  };
+  if (auto hint = first_of({"WORLD_SIZE", "LOCAL_WORLD_SIZE", "RANK", "LOCAL_RANK"}, false))
+    return hint;
+  return first_of(
+      {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "MV2_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS",
+       "OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "SLURM_PROCID"},
+      launched_rank() || is_in_slurm_shell());
 }
 
 int ranks_on_node() {

@@ -11,7 +11,14 @@ namespace {
 /// Watching takes two system calls a writable file, so after this many runs it is one in this many.
 constexpr std::uint64_t kWatchedRuns = 32;
 
+/// Set in a forked worker.
+const InheritedFiles* files_of_this_worker = nullptr;
+
 }  // namespace
+
+std::optional<std::string> inherited_file_in_use() {
+  return files_of_this_worker != nullptr ? files_of_this_worker->find_read_file() : std::nullopt;
+}
 
 template <class Work>
 void OwnOffsetsJob::watch_offsets_during(const Work& work) {
@@ -45,6 +52,7 @@ void OwnOffsetsJob::after_fork(bool in_child) noexcept {
     header_.shared_offset.post(*warning);
     eventfd_write(doorbell_, 1);
   }
+  if (in_worker) files_of_this_worker = &*files_;
   job_.after_fork(in_child);
   if (in_child && !in_worker) files_.emplace();
 }

@@ -27,13 +27,6 @@ struct SlotSegments {
   }
 };
 
-template <class T>
-std::span<T> construct_at_cursor(std::byte*& cursor, std::size_t count) {
-  auto* first = reinterpret_cast<T*>(std::exchange(cursor, cursor + count * sizeof(T)));
-  std::uninitialized_value_construct_n(first, count);
-  return {first, count};
-}
-
 }  // namespace
 
 struct Ring::State {
@@ -69,6 +62,7 @@ struct Ring::State {
 
   RingOptions options;
   SharedSpace space;
+  Descriptor control_file;
   Mapping control_memory;
   RingControl control;
 
@@ -107,12 +101,17 @@ Ring::Ring(RingOptions options) : state_(std::make_unique<State>(std::move(optio
   }
   const std::vector<SharedSegment> segments = state.space.reserve(sizes, 0);
 
-  state.control_memory = map_anonymous(sizeof(RingHeader) + slots * sizeof(SlotControl) +
-                                       workers * sizeof(WorkerControl));
-  std::byte* cursor = state.control_memory.address;
-  state.control.header = construct_at_cursor<RingHeader>(cursor, 1).data();
-  state.control.slots = construct_at_cursor<SlotControl>(cursor, slots);
-  state.control.workers = construct_at_cursor<WorkerControl>(cursor, workers);
+  const std::size_t control_bytes =
+      sizeof(RingHeader) + slots * sizeof(SlotControl) + workers * sizeof(WorkerControl);
+  state.control_file = make_memory_file(control_bytes);
+  state.control_memory = map_file(state.control_file.get(), 0, control_bytes);
+  auto* header = new (state.control_memory.address) RingHeader;
+  header->slot_count = slots;
+  header->worker_count = workers;
+  state.control = RingControl::at(state.control_memory.address);
+  state.control.descriptor = state.control_file.get();
+  std::ranges::uninitialized_value_construct(state.control.slots);
+  std::ranges::uninitialized_value_construct(state.control.workers);
   state.control.header->active_workers = state.options.workers;
 
   state.slots.resize(slots);

@@ -91,6 +91,8 @@ struct alignas(64) SlotControl {
 };
 
 struct alignas(64) WorkerControl {
+  /// Set by a spawned process, before it starts the job.
+  std::atomic<bool> has_joined{false};
   std::atomic<bool> started{false};
   /// What the job said it is working on, or -1.
   std::atomic<std::int64_t> item{-1};
@@ -118,6 +120,8 @@ class WorkerWarning {
 };
 
 struct alignas(64) RingHeader {
+  std::size_t slot_count = 0;
+  std::size_t worker_count = 0;
   /// Workers sleep on these: for a run, for being among the active, and for an arena to grow.
   SharedSignal work;
   SharedSignal activity;
@@ -131,10 +135,20 @@ struct alignas(64) RingHeader {
   WorkerWarning moved_offset;
 };
 
+/// The header, the slots and the workers lie end to end in one file.
 struct RingControl {
+  static RingControl at(std::byte* memory) {
+    auto* header = reinterpret_cast<RingHeader*>(memory);
+    auto* slots = reinterpret_cast<SlotControl*>(header + 1);
+    auto* workers = reinterpret_cast<WorkerControl*>(slots + header->slot_count);
+    return {header, {slots, header->slot_count}, {workers, header->worker_count}};
+  }
+
   RingHeader* header = nullptr;
   std::span<SlotControl> slots;
   std::span<WorkerControl> workers;
+  /// Of that file, in the parent.
+  int descriptor = -1;
 };
 
 }  // namespace pinfeed::detail

@@ -8,13 +8,13 @@
 #include <sys/syscall.h>
 
 #include <algorithm>
-#include <boost/interprocess/anonymous_shared_memory.hpp>
 #include <boost/interprocess/mapped_region.hpp>
 #include <cerrno>
 #include <chrono>
 #include <utility>
 
 #include <pinfeed/detail/host_limits.hpp>
+#include <pinfeed/detail/option_names.hpp>
 #include <pinfeed/detail/owner_process.hpp>
 #include <pinfeed/detail/text.hpp>
 #include <pinfeed/error.hpp>
@@ -27,6 +27,12 @@ namespace ipc = boost::interprocess;
 
 constexpr std::uint32_t kShmFile = 0;
 constexpr std::uint32_t kMemfdFile = 1;
+
+const char* sizes_to_lower() {
+  return spelled({"prefetch_batches or batch_size",
+                  "prefetch_batches (a DataLoader's prefetch_factor) or batch_size",
+                  "--prefetch-batches or --batch-size"});
+}
 
 /// Lets Boost map a file that has no name.
 struct MappableFile {
@@ -111,24 +117,26 @@ struct SegmentOwner {
   }
 };
 
-template <class MakeRegion>
-Mapping make_mapping(std::size_t size_bytes, const MakeRegion& make_region) {
+}  // namespace
+
+Mapping map_file(int descriptor, std::uint64_t offset, std::size_t size_bytes) {
   try {
-    auto region = std::make_shared<ipc::mapped_region>(make_region());
+    auto region = std::make_shared<ipc::mapped_region>(
+        MappableFile{descriptor}, ipc::read_write, static_cast<ipc::offset_t>(offset), size_bytes);
     return {static_cast<std::byte*>(region->get_address()), region};
   } catch (const ipc::interprocess_exception& error) {
     throw SharedMemoryError(
-        fmt::format("cannot map {} of shared memory: {}.\n  Raise ulimit -v, or "
-                    "lower prefetch_batches or batch_size.",
-                    format_bytes(size_bytes), error.what()),
+        fmt::format("cannot map {} of shared memory: {}.\n  Raise ulimit -v, or lower {}.",
+                    format_bytes(size_bytes), error.what(), sizes_to_lower()),
         size_bytes, 0);
   }
 }
 
-}  // namespace
-
-Mapping map_anonymous(std::size_t size_bytes) {
-  return make_mapping(size_bytes, [&] { return ipc::anonymous_shared_memory(size_bytes); });
+Descriptor make_memory_file(std::size_t size_bytes) {
+  Descriptor file([] { return memfd_create("pinfeed-control", MFD_CLOEXEC); });
+  const int error = file ? allocate_pages(file.get(), 0, size_bytes) : errno;
+  if (error != 0) throw_cannot("create a memfd for the ring", error);
+  return file;
 }
 
 SharedSpace::SharedSpace(const RingOptions& options)
@@ -157,16 +165,9 @@ std::vector<SharedSegment> SharedSpace::reserve(std::span<const std::size_t> siz
   return segments;
 }
 
-Mapping SharedSpace::map(const Extent& extent) const {
-  return make_mapping(extent.size_bytes, [&] {
-    return ipc::mapped_region(MappableFile{files_.at(extent.file).get()}, ipc::read_write,
-                              static_cast<ipc::offset_t>(extent.offset), extent.size_bytes);
-  });
-}
-
 SharedSegment SharedSpace::adopt(Extent extent) {
   auto owner = make_process_owned<SegmentOwner>();
-  owner->mapping = map(extent);
+  owner->mapping = map_file(files_.at(extent.file).get(), extent.offset, extent.size_bytes);
   owner->extent = extent;
   owner->held = held_;
   extent.parent_address = owner->mapping.address;
@@ -205,10 +206,9 @@ bool SharedSpace::extend(std::size_t size_bytes, std::size_t ring_bytes) {
   }
   if (const int error = allocate_pages(files_[kMemfdFile].get(), end_offset_, size_bytes)) {
     throw SharedMemoryError(
-        fmt::format("cannot reserve shared memory ({}): {}.\n  {}ower prefetch_batches or "
-                    "batch_size.",
-                    errno_text(error), describe_need(ring_bytes),
-                    error == EFBIG ? "Raise ulimit -f, or l" : "L"),
+        fmt::format("cannot reserve shared memory ({}): {}.\n  {}ower {}.", errno_text(error),
+                    describe_need(ring_bytes), error == EFBIG ? "Raise ulimit -f, or l" : "L",
+                    sizes_to_lower()),
         ring_bytes, 0);
   }
   return true;
@@ -222,9 +222,9 @@ void SharedSpace::check_memory_limits(std::size_t size_bytes, std::size_t ring_b
     const auto describe = [&](const char* verdict, const char* outlook) {
       return fmt::format(
           "{} {}: {} and {} of {} is free, so the OOM killer {} end the run.\n  {}, or lower "
-          "prefetch_batches or batch_size.",
+          "{}.",
           name, verdict, describe_need(ring_bytes), format_bytes(free_bytes),
-          format_bytes(limit->limit_bytes), outlook, remedy);
+          format_bytes(limit->limit_bytes), outlook, remedy, sizes_to_lower());
     };
     if (reserved_bytes() + size_bytes > limit->limit_bytes) {
       throw SharedMemoryError(describe("is too small", "would"), ring_bytes, free_bytes);
@@ -251,13 +251,12 @@ void SharedSpace::leave_shm(std::size_t ring_bytes, int error_number) {
       "/dev/shm {}: {} and {} of {} is free.", shm.problem.empty() ? "is too small" : shm.problem,
       describe_need(ring_bytes), format_bytes(shm.free_bytes), format_bytes(shm.total_bytes));
   // The size of a growing ring is known only from the samples so far.
-  const std::string advice =
-      shm_size_advice(shm, options_.grows ? 3 * ring_bytes : ring_bytes) +
-      "\n  or lower prefetch_batches or batch_size, or rerun with num_workers=0.";
+  const std::string advice = shm_size_advice(shm, options_.grows ? 3 * ring_bytes : ring_bytes) +
+                             "\n  or lower " + sizes_to_lower() + ", or rerun with num_workers=0.";
   if (options_.backing == Backing::shm_only) {
-    throw SharedMemoryError(
-        finding + "\n" + advice + "\n  With shm=auto the loader would use a memfd instead.",
-        ring_bytes, shm.free_bytes);
+    throw SharedMemoryError(finding + "\n" + advice + "\n  With " + option("shm", "auto") +
+                                " the loader would use a memfd instead.",
+                            ring_bytes, shm.free_bytes);
   }
   log(LogLevel::warning,
       finding + " Going on at full speed on a memfd. To make room instead:\n" + advice);

@@ -34,8 +34,11 @@ struct Mapping {
   std::shared_ptr<void> owner;
 };
 
-/// Zeroed memory that the children forked later share. It does not count against /dev/shm.
-Mapping map_anonymous(std::size_t size_bytes);
+/// A size of 0 maps the whole file. Throws SharedMemoryError.
+Mapping map_file(int descriptor, std::uint64_t offset, std::size_t size_bytes);
+
+/// A nameless file of zeros. It does not count against /dev/shm.
+Descriptor make_memory_file(std::size_t size_bytes);
 
 /// A shared mapping whose pages exist already, so that a write can never raise SIGBUS. When its
 /// last copy goes, so do the pages, even if a child still has them mapped.
@@ -66,8 +69,7 @@ class SharedSpace {
                                      std::size_t ring_bytes);
   std::size_t reserved_bytes() const noexcept { return held_->bytes; }
 
-  /// For a worker process.
-  Mapping map(const Extent& extent) const;
+  /// By Extent::file, for worker processes to map.
   std::array<int, 2> descriptors() const noexcept { return {files_[0].get(), files_[1].get()}; }
 
  private:

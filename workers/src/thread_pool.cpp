@@ -31,7 +31,7 @@ class ThreadPool final : public WorkerPool {
         threads_.emplace_back(
             [ring = ring_, job, arena, id, cpus = options_.cpus, end = std::move(end)]() mutable {
               pthread_setname_np(pthread_self(), "pinfeed-worker");
-              arena->execute([&] { Worker(*ring, *job, id, -1).serve(cpus); });
+              arena->execute([&] { Worker(*ring, *job, id).serve(cpus); });
               end.set_value();
             });
       }

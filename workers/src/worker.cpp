@@ -15,14 +15,6 @@ namespace {
 /// Three steps then wake 20 workers.
 constexpr int kWokenByEach = 4;
 
-void keep_to(const std::vector<int>& cpus) {
-  if (cpus.empty()) return;
-  cpu_set_t set;
-  CPU_ZERO(&set);
-  for (const int cpu : cpus) CPU_SET(cpu, &set);
-  sched_setaffinity(0, sizeof(set), &set);
-}
-
 template <class T>
 void raise_to(std::atomic<T>& word, T value) {
   for (T seen = word; seen < value && !word.compare_exchange_weak(seen, value);) {
@@ -31,13 +23,27 @@ void raise_to(std::atomic<T>& word, T value) {
 
 }  // namespace
 
-Worker::Worker(Ring& ring, Job& job, int id, int doorbell)
-    : ring_(ring),
-      control_(ring.control()),
+void keep_to(const std::vector<int>& cpus, int pid) {
+  if (cpus.empty()) return;
+  cpu_set_t set;
+  CPU_ZERO(&set);
+  for (const int cpu : cpus) CPU_SET(cpu, &set);
+  sched_setaffinity(pid, sizeof(set), &set);
+}
+
+Worker::Worker(Ring& ring, Job& job, int id)
+    : Worker(ring.control(), ring.space().descriptors(), job, id, -1) {
+  ring_ = &ring;
+}
+
+Worker::Worker(RingControl& control, std::array<int, 2> files, Job& job, int id, int doorbell)
+    : control_(control),
+      files_(files),
       own_(control_.workers[static_cast<std::size_t>(id)]),
       job_(job),
       id_(id),
       doorbell_(doorbell),
+      fixed_(control_.slots.size()),
       mapped_(control_.slots.size()) {}
 
 void Worker::serve(const std::vector<int>& cpus) noexcept {
@@ -48,7 +54,7 @@ void Worker::serve(const std::vector<int>& cpus) noexcept {
     header.change.notify();
   };
   try {
-    keep_to(cpus);
+    keep_to(cpus, 0);
     job_.start(id_);
     own_.started = true;
     for (;;) {
@@ -75,6 +81,7 @@ bool Worker::step() {
   if (std::exchange(has_slept_, false) && run_ + 1 < slot().run_count) {
     control_.header->work.notify(kWokenByEach);
   }
+  if (doorbell_ >= 0 && !fixed_[slot_].owner) fixed_[slot_] = map(slot().fixed);
   try {
     job_.run(*this);
   } catch (const RunAbandoned&) {  // NOLINT(bugprone-empty-catch): nobody reads the result
@@ -125,8 +132,8 @@ void Worker::finish_run() {
 }
 
 std::span<std::byte> Worker::fixed() const noexcept {
-  // The fixed parts were mapped before the fork.
-  return {slot().fixed.parent_address, slot().fixed.size_bytes};
+  return {doorbell_ < 0 ? slot().fixed.parent_address : fixed_[slot_].address,
+          slot().fixed.size_bytes};
 }
 
 ArenaBlock Worker::allocate(std::size_t size_bytes, std::size_t blocks_in_request) {
@@ -156,7 +163,7 @@ void Worker::ask_for_room(std::uint32_t extents_known, std::size_t size_bytes,
   slot().expected_total_bytes = total_bytes;
   raise_to(slot().wanted_extents, extents_known + 1);
   if (doorbell_ < 0) {
-    ring_.grow_arenas();
+    ring_->grow_arenas();
   } else {
     eventfd_write(doorbell_, 1);
   }
@@ -171,6 +178,10 @@ std::span<std::byte> Worker::at(std::uint64_t offset, std::size_t size_bytes) {
   return {extent_address(extent) + offset, size_bytes};
 }
 
+Mapping Worker::map(const Extent& extent) const {
+  return map_file(files_.at(extent.file), extent.offset, extent.size_bytes);
+}
+
 std::byte* Worker::extent_address(std::uint32_t extent) {
   const Extent& wanted = slot().extents[extent];
   if (doorbell_ < 0) return wanted.parent_address;
@@ -178,7 +189,7 @@ std::byte* Worker::extent_address(std::uint32_t extent) {
   mapped.resize(slot().extent_count);
   MappedExtent& entry = mapped[extent];
   if (entry.extent != wanted) {
-    entry = {wanted, ring_.space().map(wanted)};
+    entry = {wanted, map(wanted)};
   }
   return entry.mapping.address;
 }

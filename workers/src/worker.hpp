@@ -10,11 +10,17 @@
 
 namespace pinfeed::detail {
 
+/// Keeps a process to these CPUs, unless there are none. 0 is the calling thread.
+void keep_to(const std::vector<int>& cpus, int pid);
+
 /// One worker's side of the ring: it claims runs, maps their memory and hands them to the job.
 class Worker final : private Run {
  public:
-  /// `doorbell` wakes the parent of a worker process. It is -1 for a worker in the parent.
-  Worker(Ring& ring, Job& job, int id, int doorbell);
+  /// In the parent.
+  Worker(Ring& ring, Job& job, int id);
+  /// In a process of its own, which maps the slots itself from SharedSpace's `files`. `doorbell`
+  /// wakes the parent.
+  Worker(RingControl& control, std::array<int, 2> files, Job& job, int id, int doorbell);
 
   /// Starts the job, and does runs until the ring stops. A failure is left in the worker's words.
   void serve(const std::vector<int>& cpus) noexcept;
@@ -46,11 +52,14 @@ class Worker final : private Run {
   bool claim();
   void finish_run();
   void ask_for_room(std::uint32_t extents_known, std::size_t size_bytes, std::size_t total_bytes);
+  Mapping map(const Extent& extent) const;
   std::byte* extent_address(std::uint32_t extent);
   SlotControl& slot() const noexcept { return control_.slots[slot_]; }
 
-  Ring& ring_;
+  /// Null in a worker process.
+  Ring* ring_ = nullptr;
   RingControl& control_;
+  std::array<int, 2> files_;
   WorkerControl& own_;
   Job& job_;
   int id_;
@@ -58,6 +67,7 @@ class Worker final : private Run {
   std::size_t slot_ = 0;
   std::size_t run_ = 0;
   bool has_slept_ = false;
+  std::vector<Mapping> fixed_;
   /// By slot and extent.
   std::vector<std::vector<MappedExtent>> mapped_;
 };

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include <pinfeed/detail/option_names.hpp>
 #include <pinfeed/detail/text.hpp>
 #include <pinfeed/error.hpp>
 
@@ -19,7 +20,7 @@ class CallingThreadPool final : public WorkerPool {
   CallingThreadPool(std::shared_ptr<Ring> ring, std::shared_ptr<Job> job, PoolOptions options)
       : WorkerPool(std::move(ring), std::move(options)),
         job_(std::move(job)),
-        worker_(*ring_, *job_, 0, -1) {
+        worker_(*ring_, *job_, 0) {
     job_->start(0);
     ring_->control().workers[0].started = true;
   }
@@ -44,7 +45,10 @@ class CallingThreadPool final : public WorkerPool {
 std::unique_ptr<WorkerPool> WorkerPool::start(std::shared_ptr<Ring> ring, std::shared_ptr<Job> job,
                                               PoolOptions options) {
   if (options.kind == PoolKind::processes) {
-    return start_process_pool(std::move(ring), *job, std::move(options));
+    if (auto spawner = job->spawner()) {
+      return start_spawned_pool(std::move(ring), std::move(spawner), std::move(options));
+    }
+    return start_forked_pool(std::move(ring), *job, std::move(options));
   }
   if (options.kind == PoolKind::threads) {
     return start_thread_pool(std::move(ring), job, std::move(options));
@@ -117,9 +121,12 @@ std::string WorkerPool::describe_stall(std::optional<std::size_t> slot) const {
   if (findings.size() > kMostNamed) text += fmt::format("; {} more", findings.size() - kMostNamed);
   text += ".\n  ";
   if (options_.kind == PoolKind::processes) {
-    text +=
+    text += fmt::format(
         "OpenMP, and locks that another thread held, hang in a forked process: if the data set "
-        "uses any, use thread workers (worker_mode=thread).\n  ";
+        "uses any, use thread workers ({}{}).\n  ",
+        option("worker_mode", "thread"),
+        spelled({.cpp = "",
+                 .python = " for a Loader, or multiprocessing_context='spawn' for a DataLoader"}));
   }
   return text + "To debug it in this process, rerun with num_workers=0.";
 }

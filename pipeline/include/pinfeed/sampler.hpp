@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include <pinfeed/options.hpp>
 #include <pinfeed/rng.hpp>
 
 namespace pinfeed {
@@ -67,9 +68,10 @@ std::shared_ptr<Sampler> shuffled_sampler();
 
 /// A shuffle for remote data, which is fetched `block_samples` neighbours at a time. The ranks
 /// together read `lanes` blocks at once: make that a multiple of the world size, 16 times it or
-/// more.
+/// more. Automatic gives each rank up to 256 when a run first starts, and a resume keeps that
+/// number. Inside a sampler of your own, it is 256 in all.
 std::shared_ptr<Sampler> block_shuffled_sampler(std::size_t block_samples = 16,
-                                                std::size_t lanes = 256);
+                                                OrAutomatic<std::size_t> lanes = automatic);
 
 /// Draws `count` samples an epoch (0: one per weight), each in proportion to its weight.
 std::shared_ptr<Sampler> weighted_sampler(std::vector<double> weights, std::size_t count = 0,

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "loader/loader.hpp"
+#include <pinfeed/detail/loader.hpp>
 
 namespace pinfeed {
 
@@ -47,7 +47,7 @@ Device DataLoader::device() const noexcept { return loader_->device(); }
 
 const LoaderOptions& DataLoader::options() const noexcept { return loader_->options(); }
 
-void DataLoader::set_stream(Stream stream) noexcept { loader_->engine().set_stream(stream); }
+void DataLoader::set_stream(Stream stream) noexcept { loader_->set_stream(stream); }
 
 std::string DataLoader::state() const { return loader_->state(); }
 
@@ -55,6 +55,6 @@ void DataLoader::load_state(std::string_view state) { loader_->load_state(state)
 
 LoaderStats DataLoader::stats() const { return loader_->stats(); }
 
-std::vector<int> DataLoader::worker_pids() const { return loader_->engine().worker_pids(); }
+std::vector<int> DataLoader::worker_pids() const { return loader_->worker_pids(); }
 
 }  // namespace pinfeed

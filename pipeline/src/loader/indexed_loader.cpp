@@ -1,19 +1,21 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <deque>
 #include <utility>
 
+#include <pinfeed/detail/block_shuffle.hpp>
+#include <pinfeed/detail/loader.hpp>
 #include <pinfeed/detail/loader_memory.hpp>
+#include <pinfeed/detail/option_names.hpp>
 #include <pinfeed/detail/text.hpp>
 #include <pinfeed/log.hpp>
 #include <pinfeed/sampler.hpp>
 
 #include <pinfeed/detail/settings.hpp>
 #include "batch/fields.hpp"
+#include "engine/engine.hpp"
 #include "loader/cursor.hpp"
 #include "loader/governor.hpp"
-#include "loader/loader.hpp"
 #include "loader/order_advice.hpp"
 #include "loader/read_ahead.hpp"
 #include "loader/resume_state.hpp"
@@ -24,8 +26,6 @@ namespace pinfeed::detail {
 namespace {
 
 constexpr std::size_t kMostLoggedSkips = 10;
-/// Trainers fetch a batch or two ahead, and an epoch may have only one.
-constexpr std::size_t kMostRememberedPasses = 8;
 
 /// Batches too small to give every worker a row get more slots, which then cost next to nothing.
 std::size_t slots_for_rows(const LoaderOptions& options) {
@@ -65,6 +65,7 @@ class IndexedLoader final : public SeekableLoader {
                      .memory = &memory_});
     if (dataset.size() == 0)
       throw Error("the data set is empty. A loader needs at least 1 sample.");
+    sampler_ = with_chosen_lanes(sampler_, dataset.size(), shard_.world_size);
     const Schema written = dataset.schema();
     std::vector<DeviceStage> stages = dataset.device_stages();
     schema_ = batch_schema(written, stages, device_, options_.on_error == OnError::skip);
@@ -147,28 +148,7 @@ class IndexedLoader final : public SeekableLoader {
     return text_of(state);
   }
 
-  std::string state_before(std::size_t batches) const override {
-    if (batches == 0) return state();
-    std::size_t left = batches;
-    for (auto pass = passes_.rbegin(); pass != passes_.rend(); ++pass) {
-      if (left <= pass->batches) {
-        IndexedState state = pass->start;
-        state.position += (pass->batches - left) * shard_.global_batch_size();
-        if (state.position == 0) state.global_batch_size = 0;
-        return text_of(state);
-      }
-      left -= pass->batches;
-    }
-    throw Error(fmt::format("cannot go back {} batches: the loader remembers only the last {}.",
-                            batches, batches - left));
-  }
-
  private:
-  struct PastPass {
-    IndexedState start;
-    std::size_t batches = 0;
-  };
-
   bool is_in_mid_epoch() const override { return place_.position > 0; }
 
   void begin_epoch(std::int64_t epoch, bool resumes) override {
@@ -193,10 +173,6 @@ class IndexedLoader final : public SeekableLoader {
     delivered_ = std::move(start);
     ++epochs_begun_;
     note_place();
-    if (!passes_.empty() && passes_.back().batches == 0) passes_.pop_back();
-    if (passes_.size() == kMostRememberedPasses) passes_.pop_front();
-    passes_.push_back({place_});
-    passes_.back().start.global_batch_size = delivered_.plan->global_batch_size();
     const auto& ahead = engine_->requests();
     if (ahead.empty() || !is_next(static_cast<const IndexedRequest&>(*ahead.front()))) rewind();
     request_ahead();
@@ -217,7 +193,6 @@ class IndexedLoader final : public SeekableLoader {
     read_ahead_->deliver(request->range().rows, request->read_ns());
     mark_padding(batch, request->padding_rows());
     delivered_.advance(shard_);
-    ++passes_.back().batches;
     note_place();
     if (shard_.ends_for_all(delivered_.remaining())) note_epoch_end();
     if (offloads_) count_offloaded(batch);
@@ -248,16 +223,18 @@ class IndexedLoader final : public SeekableLoader {
         refuse("another data set: both have the same names and sizes, but their contents differ");
       }
     }
-    if (state.sampler != place_.sampler) {
+    const auto sampler =
+        options_.sampler ? with_saved_lanes(options_.sampler, state.sampler) : sampler_;
+    if (state.sampler != printable(sampler->name())) {
       refuse(fmt::format(R"(another order: that was "{}", and this is "{}")",
                          printable(state.sampler), place_.sampler));
     }
     restore_sampler(state.sampler_state);
+    sampler_ = sampler;
     note_seed_of_state(state.seed);
     place_ = std::move(state);
     upcoming_ = nullptr;
     delivered_ = {};
-    passes_.clear();
   }
 
   std::string text_of(IndexedState state) const {
@@ -396,8 +373,9 @@ class IndexedLoader final : public SeekableLoader {
   void warn_of_no_batches() const {
     log(LogLevel::warning,
         fmt::format("an epoch has no batches: {} samples on {} ranks are all dropped. Lower "
-                    "batch_size, turn drop_last off, or use uneven=pad.",
-                    upcoming_->size(), shard_.world_size));
+                    "{}, turn {} off, or use {}.",
+                    upcoming_->size(), shard_.world_size, option("batch_size"), option("drop_last"),
+                    option("uneven", "pad")));
   }
 
   Shard shard_;
@@ -414,8 +392,6 @@ class IndexedLoader final : public SeekableLoader {
   mutable std::optional<Content> content_;
   Cursor delivered_;
   Cursor requested_;
-  /// The latest passes since a state was loaded. The last is the running one.
-  std::deque<PastPass> passes_;
   /// The order of the epoch that is expected next, if it has been made.
   std::shared_ptr<const EpochPlan> upcoming_;
   /// Zero for a loop, as in validation, that starts the same epoch again and again.
@@ -425,6 +401,14 @@ class IndexedLoader final : public SeekableLoader {
 };
 
 }  // namespace
+
+std::vector<std::size_t> order_of(Sampler& sampler, std::size_t dataset_size,
+                                  std::size_t batch_size, std::uint64_t seed, std::int64_t epoch) {
+  const EpochPlan plan(sampler, dataset_size, seed, epoch, batch_size);
+  std::vector<std::int64_t> indices(plan.size());
+  plan.look_up(0, 1, indices);
+  return {indices.begin(), indices.end()};
+}
 
 std::shared_ptr<SeekableLoader> make_indexed_loader(AnyDataset dataset,
                                                     const LoaderOptions& options) {

@@ -1,4 +1,4 @@
-#include "loader/loader.hpp"
+#include <pinfeed/detail/loader.hpp>
 
 #include <fmt/core.h>
 
@@ -8,6 +8,7 @@
 
 #include <pinfeed/detail/settings.hpp>
 #include "batch/fields.hpp"
+#include "engine/engine.hpp"
 
 namespace pinfeed::detail {
 namespace {
@@ -19,6 +20,14 @@ constexpr std::int64_t kLastEpoch = (std::int64_t{1} << 53) - 1;
 
 Loader::Loader(LoaderOptions options)
     : options_(settle_options(std::move(options))), device_(Device::choose(options_.device)) {}
+
+Loader::~Loader() = default;
+
+LoaderStats Loader::stats() const { return engine_->stats(); }
+
+void Loader::set_stream(Stream stream) noexcept { engine_->set_stream(stream); }
+
+std::vector<int> Loader::worker_pids() const { return engine_->worker_pids(); }
 
 void Loader::check_epoch(std::int64_t epoch) {
   if (epoch < 0 || epoch > kLastEpoch) {

@@ -6,6 +6,7 @@
 #include <limits>
 #include <nlohmann/json.hpp>
 
+#include <pinfeed/detail/option_names.hpp>
 #include <pinfeed/detail/text.hpp>
 #include <pinfeed/error.hpp>
 
@@ -24,9 +25,9 @@ constexpr std::size_t kMostContentReads = 4096;
 constexpr std::uint64_t kLargestCount = std::uint64_t{1} << 53;
 
 [[noreturn]] void throw_not_a_state(const std::string& reason) {
-  throw Error(fmt::format(
-      "this is not a pinfeed resume state: {}.\n  Pass the text that state() returned, whole.",
-      reason));
+  throw Error(fmt::format("this is not a pinfeed resume state: {}.\n  Pass {}, whole.", reason,
+                          spelled({"the text that state() returned", "what state_dict() returned",
+                                   "the file that --save-state wrote"})));
 }
 
 /// Saved texts may hold any bytes, and JSON may not.

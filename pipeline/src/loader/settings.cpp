@@ -8,6 +8,7 @@
 #include <pinfeed/detail/gpu_monitor.hpp>
 #include <pinfeed/detail/host_limits.hpp>
 #include <pinfeed/detail/launcher.hpp>
+#include <pinfeed/detail/option_names.hpp>
 #include <pinfeed/error.hpp>
 #include <pinfeed/log.hpp>
 
@@ -24,23 +25,27 @@ void require(bool holds, const std::string& complaint) {
 }
 
 /// Several ranks would read the same data, and nothing would show it.
-void warn_of_more_ranks(int world_size) {
+void refuse_more_ranks(int world_size) {
   const auto hint = hint_of_more_ranks(world_size);
   if (!hint) return;
+  const std::string outcome = world_size == 1
+                                  ? "this process reads all the data"
+                                  : fmt::format("only {} ranks share the data", world_size);
   const auto launched = launched_rank();
-  std::string reason = "no launcher has set both a rank and a world size";
-  if (launched) {
-    reason = fmt::format("{} is {}", launched->source, world_size);
-  } else if (is_in_slurm_shell()) {
-    reason = "this is the interactive shell of srun --pty";
+  const std::string found = launched ? fmt::format("{} is {}", launched->source, world_size)
+                            : hint->is_of_outer_job
+                                ? "this is the interactive shell of srun --pty"
+                                : "no launcher has set both a rank and a world size";
+  if (!hint->is_of_outer_job) {
+    throw Error(
+        fmt::format("{}, but {}, so several ranks would read the same samples.\n  If there are "
+                    "more ranks, set RANK and "
+                    "WORLD_SIZE, or pass {} and {}. If it is right that {}, set {} to {}.",
+                    hint->text, found, option("rank"), option("world_size"), outcome,
+                    option("world_size"), world_size));
   }
-  log(LogLevel::warning,
-      fmt::format("{}, but {}, so {}.\n  If there are more ranks, set RANK and WORLD_SIZE, or pass "
-                  "rank and world_size. To hide this, set world_size to {}.",
-                  *hint, reason,
-                  world_size == 1 ? "this process reads all the data"
-                                  : fmt::format("only {} ranks share the data", world_size),
-                  world_size));
+  log(LogLevel::warning, fmt::format("{}, but {}, so {}. To hide this, set {} to {}.", hint->text,
+                                     found, outcome, option("world_size"), world_size));
 }
 
 void settle_shard(LoaderOptions& options) {
@@ -55,7 +60,7 @@ void settle_shard(LoaderOptions& options) {
   require(rank >= 0 && rank < world_size,
           fmt::format("rank is {}, but world_size is {}. Ranks count from 0 to world_size - 1.",
                       rank, world_size));
-  if (options.world_size.is_automatic()) warn_of_more_ranks(world_size);
+  if (options.world_size.is_automatic()) refuse_more_ranks(world_size);
   if (options.world_size.is_automatic() && world_size > 1 && rank == 0) {
     log(LogLevel::info,
         fmt::format("sharing the data among {} ranks, as {} says. To read all of it, set "
@@ -73,7 +78,8 @@ void settle_workers(LoaderOptions& options) {
   }
   const int workers = options.num_workers.value_or(0);
   require(workers >= 0 && workers <= kMostWorkers,
-          fmt::format("num_workers is {}. Use 0 to {}, or automatic.", workers, kMostWorkers));
+          fmt::format("num_workers is {}. Use 0 to {}, or {}.", workers, kMostWorkers,
+                      spelled({"automatic", "'auto'", "auto"})));
   // Up to this many more can pay, where samples wait for a disk or a network.
   if (workers <= 8) return;
   if (const int cores = cpu_limits().usable(); workers > 4 * cores) {
@@ -87,7 +93,8 @@ void settle_workers(LoaderOptions& options) {
 void settle_device(LoaderOptions& options) {
   const Device device = Device::choose(options.device);
   require(device.is_cuda() || options.decode != Decode::gpu,
-          "decode is gpu, but the device is the CPU. Choose the device cuda, or decode auto.");
+          fmt::format("decode is gpu, but the device is the CPU. Use {}, or {}.",
+                      option("device", "cuda"), option("decode", "auto")));
   options.device = device.name();
   options.pin_memory = options.pin_memory.value_or(device.is_cuda());
   if (options.pin_memory == true && cuda_device_count() == 0) {

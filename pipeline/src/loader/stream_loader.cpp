@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <utility>
 
+#include <pinfeed/detail/loader.hpp>
+
 #include "batch/fields.hpp"
-#include "loader/loader.hpp"
+#include "engine/engine.hpp"
 #include "loader/resume_state.hpp"
 #include "rows/stream_job.hpp"
 

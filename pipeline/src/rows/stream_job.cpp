@@ -13,6 +13,21 @@
 
 namespace pinfeed::detail {
 
+namespace {
+
+void refuse_inherited_file() {
+  const std::optional<std::string> path = inherited_file_in_use();
+  if (!path) return;
+  throw Error(fmt::format(
+      "the stream reads {}, which was opened before its workers started, so each of them may give "
+      "the same rows.\n  Open it in the stream's open(), and read only that part. To let the "
+      "workers "
+      "share one offset instead, set repeatable to false.",
+      printable(*path)));
+}
+
+}  // namespace
+
 StreamJob::StreamJob(StreamDataset stream, std::size_t batch_size, int workers)
     : stream_(std::move(stream)),
       layout_(stream_.schema, batch_size),
@@ -36,6 +51,7 @@ void StreamJob::run(Run& run) {
       writer.finish_row(row);
       ++part.samples_read;
     }
+    if (open_.size() > 1) refuse_inherited_file();
     header.stream.saved_after = writer.write_text(part.reader->save());
   } catch (...) {
     part.reader.reset();

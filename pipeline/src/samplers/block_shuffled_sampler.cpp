@@ -4,12 +4,19 @@
 #include <optional>
 #include <vector>
 
+#include <pinfeed/detail/block_shuffle.hpp>
+#include <pinfeed/detail/parse.hpp>
 #include <pinfeed/detail/permutation.hpp>
 #include <pinfeed/error.hpp>
 #include <pinfeed/sampler.hpp>
 
 namespace pinfeed {
 namespace {
+
+/// A batch of 256 from so many lanes has about as many classes as one from a full shuffle.
+constexpr std::size_t kUsualLanes = 256;
+constexpr std::size_t kMostLanes = std::size_t{1} << 20;
+constexpr std::size_t kMostBlockSamples = std::size_t{1} << 20;
 
 /// Shuffles the blocks, joins them, and cuts the result into one stretch for each lane. A piece is
 /// the part of a block that lies in one stretch, and is shuffled in itself. Position p is the next
@@ -75,7 +82,13 @@ class BlockOrder {
 
 class BlockShuffledSampler final : public Sampler {
  public:
-  explicit BlockShuffledSampler(BlockLayout layout) : layout_(layout) {}
+  BlockShuffledSampler(BlockLayout layout, bool is_automatic)
+      : layout_(layout), is_automatic_(is_automatic) {}
+
+  static bool has_automatic_lanes(const Sampler* sampler) {
+    const auto* own = dynamic_cast<const BlockShuffledSampler*>(sampler);
+    return own != nullptr && own->is_automatic_;
+  }
 
   Order order(const EpochInfo& epoch) override {
     return {epoch.dataset_size, BlockOrder(epoch.dataset_size, layout_, epoch.rng)};
@@ -89,17 +102,44 @@ class BlockShuffledSampler final : public Sampler {
 
  private:
   BlockLayout layout_;
+  bool is_automatic_;
 };
 
 }  // namespace
 
-std::shared_ptr<Sampler> block_shuffled_sampler(std::size_t block_samples, std::size_t lanes) {
-  constexpr std::size_t kMost = std::size_t{1} << 20;
-  if (block_samples < 1 || block_samples > kMost || lanes < 1 || lanes > kMost) {
+std::shared_ptr<Sampler> block_shuffled_sampler(std::size_t block_samples,
+                                                OrAutomatic<std::size_t> lanes) {
+  const BlockLayout layout{block_samples, lanes.value_or(kUsualLanes)};
+  if (block_samples < 1 || block_samples > kMostBlockSamples || layout.lanes < 1 ||
+      layout.lanes > kMostLanes) {
     throw Error(fmt::format("block_samples is {} and lanes is {}. Each must be from 1 to {}.",
-                            block_samples, lanes, kMost));
+                            block_samples, layout.lanes, kMostLanes));
   }
-  return std::make_shared<BlockShuffledSampler>(BlockLayout{block_samples, lanes});
+  return std::make_shared<BlockShuffledSampler>(layout, lanes.is_automatic());
+}
+
+std::shared_ptr<Sampler> detail::with_chosen_lanes(std::shared_ptr<Sampler> sampler,
+                                                   std::size_t dataset_size,
+                                                   std::size_t world_size) {
+  constexpr std::size_t kFewestForRank = 16;
+  /// Every rank keeps a few pieces' orders for each lane of the job.
+  constexpr std::size_t kEnoughForJob = 16384;
+  /// A lane's ends cut blocks, and each cut costs a request.
+  constexpr std::size_t kFewestBlocksInLane = 4;
+  if (!BlockShuffledSampler::has_automatic_lanes(sampler.get())) return sampler;
+  const std::size_t block_samples = sampler->block_layout().block_samples;
+  const std::size_t most =
+      std::min(kEnoughForJob, dataset_size / block_samples / kFewestBlocksInLane);
+  const std::size_t fewest = std::max(kFewestForRank, (kUsualLanes + world_size - 1) / world_size);
+  const std::size_t for_rank = std::clamp(most / world_size, fewest, kUsualLanes);
+  return block_shuffled_sampler(block_samples, std::min(for_rank * world_size, kMostLanes));
+}
+
+std::shared_ptr<Sampler> detail::with_saved_lanes(std::shared_ptr<Sampler> sampler,
+                                                  std::string_view saved_name) {
+  if (!BlockShuffledSampler::has_automatic_lanes(sampler.get())) return sampler;
+  const auto lanes = parse_number<std::size_t>(saved_name.substr(saved_name.rfind('=') + 1));
+  return lanes ? block_shuffled_sampler(sampler->block_layout().block_samples, *lanes) : sampler;
 }
 
 }  // namespace pinfeed

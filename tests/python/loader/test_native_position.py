@@ -1,7 +1,6 @@
 """The calls with which the Python loaders move the C++ loader."""
 
 import json
-import random
 
 import numpy as np
 import pytest
@@ -31,27 +30,6 @@ def test_a_given_order_replaces_the_samplers(make, workers):
     assert list(batches_of(loader, loader.begin_order([], 1, 4))) == []
     with pytest.raises(pinfeed.Error, match="index 23"):
         list(batches_of(loader, loader.begin_order([23], 1, 0)))
-
-
-@pytest.mark.parametrize("seed", range(20))
-def test_an_earlier_state_is_the_one_that_the_loader_had_then(make, seed):
-    draw = random.Random(seed)
-    first = make(world_size=draw.randint(1, 3))
-    first.seek(2, draw.randint(0, 2))
-    loader = make(
-        batch_size=draw.randint(1, 4), world_size=draw.randint(1, 4), drop_last=draw.random() < 0.3
-    )
-    loader.load_state(first.state())
-    before_each_batch = []
-    for epoch in (2, 3):
-        ticket = loader.begin(epoch)
-        state = loader.state()
-        for _ in batches_of(loader, ticket):
-            before_each_batch.insert(0, state)
-            state = loader.state()
-            assert [loader.state(n + 1) for n in range(len(before_each_batch))] == before_each_batch
-    with pytest.raises(pinfeed.Error, match="cannot go back"):
-        loader.state(len(before_each_batch) + 1)
 
 
 @pytest.mark.parametrize("uneven", ["pad", "drop", "exact"])

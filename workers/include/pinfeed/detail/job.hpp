@@ -2,11 +2,16 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
+#include <optional>
 #include <span>
+#include <string>
 
 #include <pinfeed/detail/ring.hpp>
 
 namespace pinfeed::detail {
+
+class Spawner;
 
 /// Thrown by Run::allocate when the result is no longer wanted. It is no std::exception, so that a
 /// data set's own handlers let it through.
@@ -46,6 +51,9 @@ class Job {
   /// In each worker that ends in good order.
   virtual void stop(int /*worker*/) noexcept {}
 
+  /// Null if worker processes are to be forked.
+  virtual std::shared_ptr<Spawner> spawner() const { return nullptr; }
+
   /// False if worker processes are to share their offsets in the files that they inherit.
   virtual bool wants_own_offsets() const noexcept { return true; }
 
@@ -53,5 +61,9 @@ class Job {
   virtual void before_fork() noexcept {}
   virtual void after_fork(bool /*in_child*/) noexcept {}
 };
+
+/// In a forked worker: the path of an inherited file in which its own offset has moved. Every
+/// worker starts at the same offset, so those that read on from there all get the same bytes.
+std::optional<std::string> inherited_file_in_use();
 
 }  // namespace pinfeed::detail

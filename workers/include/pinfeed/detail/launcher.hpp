@@ -17,8 +17,15 @@ struct LaunchedRank {
 /// From the innermost launcher that has set both of its variables.
 std::optional<LaunchedRank> launched_rank();
 
-/// A variable that speaks of more ranks than `world_size`, as "LOCAL_RANK is 3".
-std::optional<std::string> hint_of_more_ranks(int world_size);
+struct RankHint {
+  /// As "LOCAL_RANK is 3".
+  std::string text;
+  /// It is from the shell of `srun --pty`, or from a launcher that started this job's own launcher.
+  bool is_of_outer_job = false;
+};
+
+/// A variable that speaks of more ranks than `world_size`.
+std::optional<RankHint> hint_of_more_ranks(int world_size);
 
 /// Whether this process was started from the shell of `srun --pty`. That shell is task 0 of a step
 /// whose other tasks do not run what is typed into it.

@@ -34,10 +34,10 @@ class WorkerPool {
                                            PoolOptions options);
   virtual ~WorkerPool() = default;
 
-  /// For a thread that waits: does one run, if it is this pool's worker and there is one.
+  /// For a thread that waits: does what this pool has no thread for. True if it did a run.
   virtual bool help() { return false; }
   /// Waits for worker processes that are about to start, and leaves out those that will not.
-  virtual std::vector<int> pids() const { return {}; }
+  virtual std::vector<int> pids() { return {}; }
   virtual std::size_t restarts() const noexcept { return 0; }
 
   /// How long worker processes get for the item in hand when the pool ends, before they are killed.

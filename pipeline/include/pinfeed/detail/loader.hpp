@@ -11,31 +11,30 @@
 #include <pinfeed/data_loader.hpp>
 #include <pinfeed/detail/owner_process.hpp>
 
-#include "engine/engine.hpp"
-
 namespace pinfeed::detail {
+
+class Engine;
 
 /// What is behind a DataLoader. A subclass knows which batches make an epoch, and where it is.
 class Loader {
  public:
-  virtual ~Loader() = default;
+  virtual ~Loader();
 
   /// Returns the number that tells this pass from the others.
   std::uint64_t begin(std::int64_t epoch);
   std::optional<Batch> next(std::uint64_t pass);
   void load_state(std::string_view text);
-  /// Throws, once, if `epoch` was resumed in its middle, and that pass was left after some batches.
-  void refuse_after_peek(std::int64_t epoch);
 
   virtual std::int64_t current_epoch() const noexcept = 0;
   virtual std::size_t batch_count() = 0;
   virtual std::string state() const = 0;
-  virtual LoaderStats stats() const { return engine_->stats(); }
+  virtual LoaderStats stats() const;
+  void set_stream(Stream stream) noexcept;
+  std::vector<int> worker_pids() const;
 
   const LoaderOptions& options() const noexcept { return options_; }
   const Schema& schema() const noexcept { return schema_; }
   Device device() const noexcept { return device_; }
-  Engine& engine() const noexcept { return *engine_; }
 
  protected:
   explicit Loader(LoaderOptions options);
@@ -70,6 +69,8 @@ class Loader {
 
  private:
   void check_process() const;
+  /// Throws, once, if `epoch` was resumed in its middle, and that pass was left after some batches.
+  void refuse_after_peek(std::int64_t epoch);
 
   OwnerProcess owner_;
   std::uint64_t pass_ = 0;
@@ -89,12 +90,15 @@ class SeekableLoader : public Loader {
                                     std::size_t first_batch) = 0;
   /// The state after so many batches of a whole epoch. After the last, it is in the next epoch.
   virtual std::string state_at(std::int64_t epoch, std::size_t batches) = 0;
-  /// The state as it was before the last `batches` were delivered.
-  virtual std::string state_before(std::size_t batches) const = 0;
+  void seek(std::int64_t epoch, std::size_t batches) { load_state(state_at(epoch, batches)); }
 
  protected:
   using Loader::Loader;
 };
+
+/// The order that a loader with this seed has in that epoch.
+std::vector<std::size_t> order_of(Sampler& sampler, std::size_t dataset_size,
+                                  std::size_t batch_size, std::uint64_t seed, std::int64_t epoch);
 
 std::shared_ptr<SeekableLoader> make_indexed_loader(AnyDataset dataset,
                                                     const LoaderOptions& options);

@@ -1,0 +1,89 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include <pinfeed/detail/opaque_batch.hpp>
+
+#include "engine/request.hpp"
+
+namespace pinfeed::detail {
+
+/// Small blocks go into the slot's fixed part, so that they never make the arena grow.
+inline constexpr std::size_t kOpaqueFixedBytes = std::size_t{256} << 10;
+
+/// At the start of the fixed part.
+struct OpaqueRecord {
+  struct Row {
+    SlotRegion file;
+    SlotRegion plan;
+    SlotRegion pixels;
+    SlotRegion name;
+    bool needs_repair = false;
+  };
+  struct Group {
+    SlotRegion formats;
+    /// An array of Row.
+    SlotRegion rows;
+  };
+
+  static OpaqueRecord& in(std::span<std::byte> fixed) {
+    return *reinterpret_cast<OpaqueRecord*>(fixed.data());
+  }
+
+  SlotRegion order;
+  SlotRegion message;
+  /// An array of SlotRegion.
+  SlotRegion blocks;
+  /// An array of Group.
+  SlotRegion groups;
+  /// Why a row could not be repaired.
+  SlotRegion damage;
+  std::uint64_t rows = 0;
+  /// What the answer takes of the fixed part, this record included.
+  std::uint64_t fixed_used_bytes = 0;
+  /// Set by the first worker that claims it.
+  bool is_entered = false;
+  /// The batch is made, but its stages have rejected some rows.
+  bool is_repair = false;
+  RunTime time;
+};
+
+template <class T>
+std::span<T> array_in(std::span<std::byte> bytes) {
+  return {reinterpret_cast<T*>(bytes.data()), bytes.size() / sizeof(T)};
+}
+
+/// The parent's side of an opaque batch.
+class OpaqueRequest final : public Request {
+ public:
+  OpaqueRequest(std::string order, std::uint64_t batch_number, int worker,
+                const DeferredHooks& hooks)
+      : order_(std::move(order)), batch_number_(batch_number), worker_(worker), hooks_(hooks) {}
+
+  /// Once delivered.
+  std::string& message() noexcept { return message_; }
+
+  RunOffer write(Ring& ring, std::size_t slot) override;
+  std::vector<std::size_t> review(const SlotMemory& memory) override;
+  std::vector<std::size_t> reject(const SlotMemory& memory,
+                                  std::span<const Rejection> rejections) override;
+  SlotContents collect(const SlotMemory& memory) override;
+  std::string describe(std::int64_t item) const override;
+
+ private:
+  void collect_group(const SlotMemory& memory, const OpaqueRecord::Group& group,
+                     SlotContents& contents) const;
+
+  std::string order_;
+  std::uint64_t batch_number_;
+  int worker_;
+  DeferredHooks hooks_;
+  std::string message_;
+};
+
+}  // namespace pinfeed::detail
