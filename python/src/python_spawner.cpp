@@ -1,6 +1,7 @@
 #include "python_spawner.hpp"
 
 #include <nanobind/stl/array.h>
+#include <sys/mman.h>
 
 namespace pinfeed::python {
 namespace {
@@ -20,7 +21,13 @@ class PythonSpawner final : public detail::Spawner {
 
   int spawn(int worker, const detail::RingDescriptors& descriptors) override {
     const HeldGil gil;
-    return nb::cast<int>(launcher_.attr("spawn")(worker, descriptors));
+    // Many builds of Python lack os.memfd_create. The launcher closes it.
+    const int file = memfd_create("pinfeed-worker", MFD_CLOEXEC);
+    if (file < 0) {
+      PyErr_SetFromErrno(PyExc_OSError);
+      throw nb::python_error();
+    }
+    return nb::cast<int>(launcher_.attr("spawn")(worker, descriptors, file));
   }
 
   std::optional<int> exit_code(int worker) override {

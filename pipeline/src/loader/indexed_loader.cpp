@@ -231,6 +231,7 @@ class IndexedLoader final : public SeekableLoader {
     }
     restore_sampler(state.sampler_state);
     sampler_ = sampler;
+    read_ahead_->set_layout(sampler_->block_layout());
     note_seed_of_state(state.seed);
     place_ = std::move(state);
     upcoming_ = nullptr;

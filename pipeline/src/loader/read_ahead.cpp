@@ -27,14 +27,18 @@ std::size_t window_bytes() {
 ReadAhead::ReadAhead(const AnyDataset& dataset, const Shard& shard, BlockLayout layout,
                      std::size_t batches, NextPlan next_plan)
     : shard_(shard),
-      options_{
-          .has_remote_ranges = dataset.is_remote(),
-          .needed_ranges = batches * shard.batch_size * kRangesPerRow,
-          .reach = kUsualReach + layout.block_samples * layout.lanes / shard.global_batch_size()},
+      options_{.has_remote_ranges = dataset.is_remote(),
+               .needed_ranges = batches * shard.batch_size * kRangesPerRow},
       next_plan_(std::move(next_plan)) {
+  set_layout(layout);
   if (!is_remote()) return;
   options_.max_bytes = window_bytes();
   window_ = std::make_unique<storage::ReadWindow>(options_);
+}
+
+void ReadAhead::set_layout(BlockLayout layout) {
+  options_.reach = kUsualReach + layout.block_samples * layout.lanes / shard_.global_batch_size();
+  if (window_) window_->set_reach(options_.reach);
 }
 
 std::shared_ptr<storage::RangeTable> ReadAhead::table() const {

@@ -26,6 +26,9 @@ class ReadAhead {
   ReadAhead(const AnyDataset& dataset, const Shard& shard, BlockLayout layout, std::size_t batches,
             NextPlan next_plan);
 
+  /// For a sampler whose lanes come from a loaded state.
+  void set_layout(BlockLayout layout);
+
   bool is_remote() const noexcept { return options_.has_remote_ranges; }
   /// Null for local data.
   std::shared_ptr<storage::RangeTable> table() const;

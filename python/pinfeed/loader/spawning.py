@@ -6,10 +6,9 @@ import multiprocessing
 import os
 import pickle
 import time
-from contextlib import ExitStack
 from multiprocessing import reduction, util
 from multiprocessing.process import BaseProcess
-from typing import Any
+from typing import IO, Any
 
 from pinfeed import _core
 
@@ -50,9 +49,9 @@ class _Launcher:
         self._worker = worker
         self._context = context
 
-    def spawn(self, number: int, descriptors: list[int]) -> int:
-        with ExitStack() as files:
-            parcel = _Parcel(self._worker, descriptors, files)
+    def spawn(self, number: int, descriptors: list[int], empty_file: int) -> int:
+        with os.fdopen(empty_file, "w+b") as file:
+            parcel = _Parcel(self._worker, descriptors, file)
             process = self._context.Process(target=_serve, args=(number, parcel), daemon=True)
             process.start()
         self.processes.latest[number] = process
@@ -62,18 +61,20 @@ class _Launcher:
 class _Parcel:
     """Unpickles as descriptors: a file with the pickled worker, and then the ring's.
 
-    multiprocessing's own pipe holds 64 KiB. Writing more would wait for each child in turn to import
-    the main module, and for ever if it dies there.
+    multiprocessing's own pipe holds 64 KiB. Writing more would wait for each child in turn to
+    import the main module, and for ever if it dies there.
     """
 
-    def __init__(self, worker: Any, descriptors: list[int], files: ExitStack) -> None:
+    def __init__(self, worker: Any, descriptors: list[int], file: IO[bytes]) -> None:
         self._worker = worker
         self._descriptors = descriptors
-        self._file = files.enter_context(os.fdopen(os.memfd_create("pinfeed-worker"), "w+b"))
+        self._file = file
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Locks, queues and shared values can be pickled only now, while a process is being started.
-        reduction.dump(self._worker, self._file)
+        # The pickler is kept, since its memo keeps open the descriptors of temporary tensors.
+        self._pickler = reduction.ForkingPickler(self._file)
+        self._pickler.dump(self._worker)
         self._file.seek(0)
         numbers = [self._file.fileno(), *self._descriptors]
         return list, ([None if number < 0 else reduction.DupFd(number) for number in numbers],)

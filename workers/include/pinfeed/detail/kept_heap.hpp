@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 
@@ -17,7 +18,8 @@ class KeptHeap {
 
  private:
   std::size_t kept_bytes_ = 0;
-  std::uintptr_t heap_end_at_trim_;
+  std::uintptr_t first_heap_end_;
+  std::chrono::steady_clock::time_point next_trim_;
 };
 
 }  // namespace pinfeed::detail
