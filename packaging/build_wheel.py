@@ -9,14 +9,13 @@ lie beside it, and each Python prefers the one that has its name.
 import os
 import re
 import shutil
-import struct
 import subprocess
 import sys
 import tempfile
 import tomllib
 from pathlib import Path
 
-from licences import copy_licences
+from licences import copy_licences, declare_licences
 
 ROOT = Path(__file__).resolve().parents[1]
 ENVIRONMENT = Path(os.environ["CONDA_PREFIX"])
@@ -33,7 +32,7 @@ DEFINITIONS = {
     "CMAKE_CUDA_COMPILER_LAUNCHER": "ccache",
 }
 # A host's libstdc++ may be too old for C++20. Ours is hidden, so that the two never mix.
-LINKER_FLAGS = "-static-libstdc++ -Wl,--exclude-libs,ALL"
+LINKER_FLAGS = "-static-libstdc++ -Wl,--exclude-libs,ALL -Wl,--as-needed"
 
 
 def run(*command: str | Path) -> None:
@@ -73,45 +72,18 @@ def move_command_into_package(tree: Path) -> Path:
     return program
 
 
-def free_highway_from_libgcc_12(folder: Path) -> None:
-    """conda-forge's libhwy takes one function from libgcc 12, which Debian 11 and RHEL 8 lack.
-
-    This writes a copy that takes it from a small library beside it.
-    """
-    folder.mkdir()
-    source, renames, library = folder / "half.c", folder / "renames", folder / "libhwy.so.1"
-    source.write_text("double pinfeed_half_to_double(_Float16 half) { return half; }\n")
-    flags = ["-O2", "-shared", "-fPIC", "-static-libgcc", "-Wl,-soname,libhalf.so"]
-    run(os.environ["CC"], *flags, source, "-o", folder / "libhalf.so")
-    shutil.copyfile(ENVIRONMENT / "lib" / library.name, library)
-    require_version_instead(library, "GCC_12.0.0", "GCC_3.4")
-    renames.write_text("__extendhfdf2 pinfeed_half_to_double\n")
-    run("patchelf", "--clear-symbol-version", "__extendhfdf2", library)
-    run("patchelf", "--rename-dynamic-symbols", renames, library)
-    run("patchelf", "--add-needed", "libhalf.so", library)
-
-
-def require_version_instead(library: Path, unwanted: str, other: str) -> None:
-    """patchelf cannot drop a required symbol version, so its entry is made to repeat another."""
-    # It comes with auditwheel, which main() installs.
-    from elftools.elf.elffile import ELFFile
-
-    with library.open("rb") as file:
-        needs = ELFFile(file).get_section_by_name(".gnu.version_r")
-        entries = {each.name: each.entry for _, group in needs.iter_versions() for each in group}
-    old, new = entries[unwanted], entries[other]
-    before, after = (
-        struct.pack("<IHHI", name.vna_hash, old.vna_flags, old.vna_other, name.vna_name)
-        for name in (old, new)
-    )
-    library.write_bytes(library.read_bytes().replace(before, after, 1))
+def compile_highway() -> Path:
+    """An object file. Linked first, it leaves the linker no need for libhwy.so."""
+    result = ROOT / "build/wheel-highway.o"
+    flags = ["-std=c++20", "-O2", "-fPIC", "-fvisibility=hidden", f"-I{ENVIRONMENT}/include"]
+    run(os.environ["CXX"], *flags, "-c", ROOT / "packaging/highway.cpp", "-o", result)
+    return result
 
 
 def bundle_libraries(tree: Path, binaries: list[Path], work: Path) -> Path:
     """The unpacked wheel with its libraries, which auditwheel renames so that they cannot clash."""
-    free_highway_from_libgcc_12(work / "lib")
     for binary in binaries:
-        run("patchelf", "--force-rpath", "--set-rpath", f"{work}/lib:{ENVIRONMENT}/lib", binary)
+        run("patchelf", "--force-rpath", "--set-rpath", ENVIRONMENT / "lib", binary)
     run(sys.executable, "-m", "wheel", "pack", tree, "-d", work)
     flags = ["--plat", PLATFORM, "--only-plat", "-w", str(work / "repaired")]
     run(sys.executable, "-m", "auditwheel", "repair", *flags, only(work, "*.whl"))
@@ -141,16 +113,16 @@ def build(older_pythons: list[str], work: Path) -> Path:
     for library in (tree / "pinfeed.libs").iterdir():
         forget_environment(library)
         names.add(re.sub(r"-[0-9a-f]{8}(?=\.)", "", library.name))
-    licences = only(tree, "*.dist-info") / "licenses/bundled"
-    copy_licences(names - {"libhalf.so"}, ENVIRONMENT, licences)
+    information = only(tree, "*.dist-info")
+    copy_licences(names, ENVIRONMENT, information / "licenses/bundled")
+    declare_licences(information)
     (work / "done").mkdir()
     run(sys.executable, "-m", "wheel", "pack", tree, "-d", work / "done")
     return only(work / "done", "*.whl")
 
 
 def main() -> None:
-    os.environ["LDFLAGS"] += f" {LINKER_FLAGS}"
-
+    os.environ["LDFLAGS"] += f" {LINKER_FLAGS} {compile_highway()}"
     os.environ |= {"CCACHE_BASEDIR": str(ROOT), "PIP_ROOT_USER_ACTION": "ignore"}
     run(sys.executable, "-m", "pip", "install", "-q", *TOOLS)
     (ROOT / "dist").mkdir(exist_ok=True)

@@ -17,6 +17,7 @@ COMPILED_IN = {
     "cuda-nvtx-dev",
     "dlpack",
     "libboost-headers",
+    "libhwy",
     "libstdcxx",
     "nlohmann_json",
 }
@@ -27,8 +28,7 @@ NOTICES_IN_HEADERS = {
 }
 HEADING = """\
 Besides nanobind, these are conda-forge's builds, and its recipes name their sources.
-We changed the libraries in two ways. Paths of the build machine are blanked, and libhwy takes one
-function from libhalf.so instead of libgcc.
+We changed the libraries in one way: paths of the build machine are blanked.
 """
 
 
@@ -80,3 +80,12 @@ def copy_licences(libraries: set[str], environment: Path, folder: Path) -> None:
     if uncovered:
         sys.exit(f"These are from no package of {environment}: {', '.join(sorted(uncovered))}.")
     (folder / "README.txt").write_text("\n".join([HEADING, *sorted(lines), ""]))
+
+
+def declare_licences(information: Path) -> None:
+    """Names the bundled licences in the METADATA of a .dist-info folder, as PEP 639 asks."""
+    licences, metadata = information / "licenses", information / "METADATA"
+    files = sorted(path for path in (licences / "bundled").rglob("*") if path.is_file())
+    lines = "".join(f"License-File: {path.relative_to(licences)}\n" for path in files)
+    own = "License-File: LICENSE\n"
+    metadata.write_text(metadata.read_text().replace(own, own + lines, 1))
