@@ -46,7 +46,6 @@ CORES = len(os.sched_getaffinity(0))
 
 
 def write_data(photos: Path, root: Path, samples: int) -> None:
-
     files = [file.read_bytes() for file in sorted(photos.rglob("*.JPEG"))]
     (root / "lit").mkdir(parents=True)
     chunks = Cache(str(root / "lit"), chunk_size=SHARD_SAMPLES)
@@ -79,7 +78,6 @@ def start_delay() -> int:
 
 
 def pinfeed_side(job: dict[str, Any]) -> Callable[[], Iterator[int]]:
-
     def epoch() -> Iterator[int]:
         source = job["index"]
         if job["side"] == "pinfeed, indexing first":
@@ -97,7 +95,6 @@ def pinfeed_side(job: dict[str, Any]) -> Callable[[], Iterator[int]]:
 
 
 def peer_side(job: dict[str, Any]) -> Callable[[], Iterator[int]]:
-
     crop = transforms.Compose(
         [
             transforms.RandomResizedCrop(224),
@@ -141,7 +138,9 @@ def run_job(job: dict[str, Any], env: dict[str, str]) -> dict[str, float]:
     assert samples == job["shards"] * SHARD_SAMPLES, samples
     peak = re.search(r"VmHWM:\s+(\d+)", Path("/proc/self/status").read_text())
     assert peak
-    return {"rate": rate, "peak_mib": int(peak[1]) / 1024}
+    # A peer's workers count once they have ended.
+    cpu_ms = 1000 * sum(os.times()[:4]) / samples
+    return {"rate": rate, "peak_mib": int(peak[1]) / 1024, "cpu_ms_a_sample": cpu_ms}
 
 
 class Bench:
@@ -211,8 +210,8 @@ class Bench:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("photos", type=Path)
-    parser.add_argument("--samples", type=int, default=10_000)
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--samples", type=int, default=5_000)
+    parser.add_argument("--rounds", type=int, default=2)
     parser.add_argument("--work", nargs="*", choices=["bytes", "train"], default=["bytes", "train"])
     parser.add_argument("--memory", action="store_true", help="also run on ten times the data")
     arguments = parser.parse_args()

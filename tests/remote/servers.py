@@ -39,7 +39,7 @@ def free_port():
 
 def isolated_environment(home):
     """Without the user's credentials, proxies and settings. S3 is at a port that nobody serves."""
-    dropped = ("AWS_", "PINFEED_", "MINIO_", "SSL_CERT", "CURL_CA")
+    dropped = ("AWS_", "HF_", "PINFEED_", "MINIO_", "SSL_CERT", "CURL_CA")
     kept = {
         name: value
         for name, value in os.environ.items()
@@ -152,6 +152,7 @@ class Minio(Server):
         env = isolated_environment(folder) | {
             "MINIO_ROOT_USER": KEY_ID,
             "MINIO_ROOT_PASSWORD": SECRET,
+            "MINIO_DOMAIN": "localhost",
             "MINIO_BROWSER": "off",
             "MINIO_UPDATE": "off",
             "MINIO_CALLHOME_ENABLE": "off",

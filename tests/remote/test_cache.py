@@ -1,4 +1,5 @@
 import fcntl
+import gzip
 import os
 import shutil
 import signal
@@ -6,7 +7,7 @@ from email.utils import parsedate
 
 import faulty_proxy as faults
 import pytest
-from servers import send_signal
+from servers import send_signal, wait_until
 
 SHARDS = "shards/{0..3}.tar"
 PACKED = "packed/{0,1}.tar.gz"
@@ -203,3 +204,59 @@ def test_unpacked_shards_load_whatever_the_limit_and_evict_what_is_not_in_use(pi
 def test_a_limit_that_is_no_size_is_refused(pinfeed, nginx):
     pinfeed("check", f"{nginx.url}/{SHARDS}", code=1, PINFEED_CACHE_BYTES="lots")
     assert 'PINFEED_CACHE_BYTES is "lots"' in pinfeed.said
+
+
+def test_an_old_data_set_is_evicted_unless_a_running_loader_uses_it(pinfeed, nginx, proxy, data):
+    pinfeed.env["PINFEED_CACHE_BYTES"] = str((data / "shards/0.tar").stat().st_size * 5 // 4)
+    old, new = f"{proxy.url}/shards/0.tar", f"{nginx.url}/shards/1.tar"
+
+    def is_cached(url):
+        nginx.take_traffic()
+        pinfeed("check", url)
+        return sum(nginx.take_traffic()) < 10
+
+    assert not is_cached(old) and is_cached(old)
+    proxy.fault = lambda exchange: exchange.path == "/shards/2.tar" and faults.stall
+    ended = {*pinfeed.cache.glob("claims/*")}
+    user = pinfeed.start("check", f"{proxy.url}/shards/{{0,2}}.tar")
+    wait_until(lambda: any(f.stat().st_size for f in {*pinfeed.cache.glob("*/*.claims")} - ended))
+    assert not is_cached(new) and not is_cached(new) and is_cached(old)
+    send_signal(user, signal.SIGKILL)
+    user.wait()
+    assert not is_cached(new) and is_cached(new)
+
+
+def test_the_limit_counts_only_the_bytes_that_were_stored(pinfeed, nginx, data):
+    with (data / "sparse.bin").open("wb") as file:
+        file.truncate(256 << 20)
+    flags = [f"{nginx.url}/sparse.bin", "--token-dtype", "uint16", "--shuffle", "--batch-size", 8]
+    pinfeed.dump(*flags, "--window", 1024, "--max-batches", 5, PINFEED_CACHE_BYTES="16MiB")
+    assert "its limit" not in pinfeed.said and len([*pinfeed.cache.glob("objects/*")]) > 20
+
+
+def test_a_limit_on_file_sizes_ends_no_run_by_a_signal(pinfeed, nginx, data):
+    pinfeed.launcher = ["sh", "-c", 'ulimit -f 100 && exec "$0" "$@"']
+    pinfeed("check", f"{nginx.url}/{SHARDS}")
+    pinfeed("check", data / PACKED, code=1)
+    assert "ulimit -f" in pinfeed.said
+
+
+def test_an_unpacked_shard_is_private_and_checked_whatever_its_date(pinfeed, data):
+    expected = pinfeed.dump(data / PACKED)
+    for copy in pinfeed.cache.glob("shards/*/shard.tar"):
+        before = copy.stat()
+        assert before.st_mode & 0o077 == 0 == copy.parent.stat().st_mode & 0o077
+        with copy.open("r+b") as file:
+            file.seek(before.st_size // 2)
+            file.write(bytes(20_000))
+        os.utime(copy, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert pinfeed.dump(data / PACKED) == expected and pinfeed.said.count("unpacking") == 2
+
+
+def test_a_gzipped_shard_of_the_same_size_and_date_is_unpacked_again(pinfeed, data, tmp_path):
+    plain = (data / "shards/0.tar").read_bytes()
+    for label in b"7", b"8":
+        (tmp_path / "0.tar").write_bytes(plain[:512] + label + plain[513:])
+        (tmp_path / "0.tgz").write_bytes(gzip.compress((tmp_path / "0.tar").read_bytes(), 0))
+        os.utime(tmp_path / "0.tgz", (1, 1))
+        assert pinfeed.dump(tmp_path / "0.tgz") == pinfeed.dump(tmp_path / "0.tar")

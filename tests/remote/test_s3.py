@@ -192,3 +192,94 @@ def test_a_listing_survives_a_slow_down_and_a_cut(pinfeed, bucket, gateway, data
         exchange.number
     )
     assert pinfeed.dump(f"{bucket}/photos") == pinfeed.dump(data / "photos")
+
+
+def test_a_warm_cache_hides_no_change_from_a_saved_index(pinfeed, minio, data, tmp_path):
+    pinfeed.env["PINFEED_CACHE_BYTES"] = "1GB"
+    url = minio.upload(data / "photos", "warm")
+    pinfeed("index", url, "--out", tmp_path / "index")
+    pinfeed.dump(tmp_path / "index")
+    assert pinfeed.epoch(tmp_path / "index")["fetched_bytes"] == 0
+    minio.put("warm/a-b/é.jpg", (data / "photos/a-b/é.jpg").read_bytes()[:-1] + b"x")
+    pinfeed.dump(tmp_path / "index", code=1)
+    assert "its version was" in pinfeed.said
+    minio.request("DELETE", "/data/warm/a-b/é.jpg")
+    pinfeed.dump(tmp_path / "index", code=1)
+    assert "now answers 404" in pinfeed.said
+
+
+def test_the_keys_of_the_credentials_file_win_as_a_set(pinfeed, bucket):
+    other = "aws_access_key_id = a\naws_secret_access_key = b\naws_session_token = c\n"
+    write_aws_file(pinfeed, "config", f"[default]\n{other}credential_process = false\n")
+    keys = f"aws_access_key_id = {KEY_ID}\naws_secret_access_key = {SECRET}\n"
+    write_aws_file(pinfeed, "credentials", f"[default]\n{keys}[profile default]\n{other}")
+    pinfeed("check", f"{bucket}/photos", **NO_KEYS)
+
+
+def test_a_profile_gives_the_endpoint_and_puts_the_bucket_into_the_host(pinfeed, bucket, gateway):
+    write_aws_file(
+        pinfeed,
+        "config",
+        f"[default]\nendpoint_url = {pinfeed.env.pop('AWS_ENDPOINT_URL')}/other\nservices = ours\n"
+        "s3 =\n  addressing_style = virtual\n"
+        f"[services ours]\ns3 =\n  endpoint_url = http://localhost:{gateway.server_port}\n",
+    )
+    pinfeed("check", f"{bucket}/photos")
+    assert {headers["Host"].split(":")[0] for _, headers in gateway.seen} == {"data.localhost"}
+
+
+@pytest.mark.parametrize(
+    ("config", "variables", "words"),
+    [
+        ("sso_session = ours\nsso_account_id = 1", {}, ["sso_session", "--profile default"]),
+        ("", {"AWS_WEB_IDENTITY_TOKEN_FILE": "token"}, ["WEB_IDENTITY", "env -u AWS_PROFILE"]),
+    ],
+)
+def test_a_role_is_named_only_if_the_bucket_needs_keys(
+    pinfeed, nginx, bucket, config, variables, words
+):
+    write_aws_file(pinfeed, "config", f"[default]\n{config}\n")
+    pinfeed("check", "s3://shards/0.tar", AWS_ENDPOINT_URL=nginx.url, **NO_KEYS, **variables)
+    pinfeed("check", f"{bucket}/photos", code=1, **NO_KEYS, **variables)
+    assert all(word in pinfeed.said for word in words)
+
+
+def test_requests_are_paid_for_only_on_request(pinfeed, bucket, gateway):
+    denied = faults.status(403, b"<Error><Code>AccessDenied</Code></Error>")
+    gateway.fault = lambda exchange: "x-amz-request-payer" not in exchange.headers and denied
+    pinfeed("check", f"{bucket}/photos", code=1)
+    assert "AWS_REQUEST_PAYER=requester" in pinfeed.said
+    pinfeed("check", f"{bucket}/photos", AWS_REQUEST_PAYER="requester")
+
+
+def test_a_region_in_the_body_of_an_error_is_followed(pinfeed, bucket, gateway):
+    body = b"<Error><Code>AuthorizationHeaderMalformed</Code><Region>us-east-1</Region></Error>"
+    moved = faults.status(400, body)
+    gateway.fault = lambda exchange: "/eu-" in exchange.headers["Authorization"] and moved
+    pinfeed("check", f"{bucket}/photos", AWS_REGION="eu-west-1")
+
+
+@pytest.mark.parametrize("code", ["ThrottlingException", "RequestLimitExceeded"])
+def test_throttling_is_tried_again_whatever_its_status(pinfeed, bucket, gateway, code):
+    throttled = faults.status(400, f"<Error><Code>{code}</Code></Error>".encode())
+    gateway.fault = lambda exchange: exchange.number < 2 and throttled
+    pinfeed("check", f"{bucket}/photos")
+
+
+def test_a_listing_goes_on_after_an_empty_page_but_not_in_a_circle(pinfeed, gateway, data):
+    def page(body, token=""):
+        more = f"<IsTruncated>true</IsTruncated><NextContinuationToken>{token}"
+        body += f"{more}</NextContinuationToken>" if token else ""
+        return faults.status(200, f"<ListBucketResult>{body}</ListBucketResult>".encode())
+
+    photo = (data / "photos/a-b/é.jpg").read_bytes()
+    last = page(f"<Contents><Key>set/cat//1.jpg</Key><Size>{len(photo)}</Size></Contents>")
+    gateway.fault = lambda exchange: (
+        faults.status(200, photo)
+        if exchange.path == "/data/set/cat//1.jpg"
+        else (last if "token=b" in exchange.path else page("", "b"))
+    )
+    assert pinfeed.dump("s3://data/set")["index"] == bytes(8)
+    gateway.fault = lambda exchange: page("", "a" if "token=b" in exchange.path else "b")
+    pinfeed("check", "s3://data/set", code=1)
+    assert "repeats a page" in pinfeed.said

@@ -1,6 +1,8 @@
 """The package's side of remote data. tests/remote/ covers the rest, through the command."""
 
+import copy
 import io
+import multiprocessing
 import os
 import pickle
 import shutil
@@ -146,10 +148,64 @@ def test_a_cache_that_was_full_and_is_deleted_serves_the_next_loader(proxy, tmp_
         contents(loader)
         return loader.stats()["disk_cache_hits"]
 
-    monkeypatch.setenv("PINFEED_CACHE_BYTES", "330KB")
-    rows = pinfeed.open_array(f"{proxy.url}/rows.npy")
-    assert hits_in_a_second_pass(rows) > 0
+    monkeypatch.setenv("PINFEED_CACHE_BYTES", "350KB")
+    running = pinfeed.Loader(pinfeed.open_array(f"{proxy.url}/rows.npy"), 400, num_workers=0)
+    contents(running)
     shard = pinfeed.tar_members(f"{proxy.url}/0.tar")
-    assert hits_in_a_second_pass(shard) == 0
+    few = hits_in_a_second_pass(shard)
     shutil.rmtree(tmp_path / "cache")
-    assert hits_in_a_second_pass(shard) > 0
+    assert hits_in_a_second_pass(shard) > few
+
+
+def signed_data_sets(proxy, query):
+    base = proxy.url.replace("//", "//user:hunter2@")
+    steps = [vision.Resize((8, 8))]
+    files = pinfeed.FileList.from_paths([f"{base}/photos/a/3.jpg?{query}"])
+    return [
+        pinfeed.subset(pinfeed.open_array(f"{base}/rows.npy?{query}"), [3]),
+        pinfeed.tar_members(f"{base}/0.tar?{query}"),
+        vision.ImageShards(f"{base}/0.tar?{query}", steps),
+        vision.ImageFolder(files, steps),
+    ]
+
+
+def read_first(dataset):
+    with pinfeed.Loader(dataset, 1, num_workers=0) as loader:
+        next(iter(loader))
+
+
+def test_a_pickle_keeps_what_names_an_object_and_no_secret(proxy):
+    for dataset in signed_data_sets(proxy, "versionId=7&Signature=hunter2"):
+        pickled = pickle.dumps(dataset)
+        proxy.seen.clear()
+        read_first(pickle.loads(pickled))
+        assert b"hunter2" not in pickled
+        assert {path.partition("?")[2] for path, _ in proxy.seen} == {"versionId=7"}
+
+
+def test_an_unknown_parameter_is_copied_and_spawned_but_not_pickled(proxy):
+    datasets = signed_data_sets(proxy, "key=hunter2")
+    for dataset in datasets:
+        with pytest.raises(pinfeed.Error, match="cannot store") as error:
+            pickle.dumps(copy.deepcopy(dataset))
+        assert "hunter2" not in str(error.value)
+    for dataset in *map(copy.copy, datasets), *copy.deepcopy(datasets):
+        read_first(dataset)
+    before = len(proxy.seen)
+    # The child needs nothing of this module: unpickling opens the data sets.
+    child = multiprocessing.get_context("spawn").Process(target=len, args=[datasets])
+    child.start()
+    child.join()
+    assert child.exitcode == 0 and len(proxy.seen) > before
+    assert all("key=hunter2" in path and "Authorization" in head for path, head in proxy.seen)
+
+
+def test_a_data_set_whose_loader_has_ended_makes_room_for_the_next(proxy, tmp_path, monkeypatch):
+    monkeypatch.setenv("PINFEED_CACHE_BYTES", "500000")
+    shutil.copyfile(tmp_path / "rows.npy", tmp_path / "next.npy")
+    fetched = []
+    for name in "rows", "next", "next":
+        with pinfeed.Loader(pinfeed.open_array(f"{proxy.url}/{name}.npy"), 400) as loader:
+            list(loader)
+            fetched.append(loader.stats()["fetched_bytes"])
+    assert fetched[1] > 0 == fetched[2]
