@@ -4,6 +4,7 @@ usage: python bench/remote/against_peers.py PHOTOS [--samples N] [--rounds N] [-
 
 Each run is a new process with an empty cache. It is timed from opening the data to the last batch,
 and the sides take turns. `bytes` delivers the files, and `train` a random crop and flip of 224.
+In `sizes`, the peers' workers hand over only each file's size, while pinfeed delivers the files.
 It needs pinfeed, torchvision, webdataset and litdata, and nginx as the tests do.
 """
 
@@ -42,6 +43,7 @@ sys.path.append(str(Path(__file__).resolve().parents[2] / "tests/remote"))
 import servers
 
 SHARD_SAMPLES, BATCH_SIZE, DELAY_SECONDS = 500, 256, 0.05
+WORKS = ["bytes", "sizes", "train"]
 CORES = len(os.sched_getaffinity(0))
 
 
@@ -104,8 +106,9 @@ def peer_side(job: dict[str, Any]) -> Callable[[], Iterator[int]]:
     )
 
     def prepare(sample: dict[str, Any]) -> tuple[Any, int]:
-        # For `bytes`, the peers are spared the hand-over from their workers.
         if job["work"] == "bytes":
+            return sample["jpg"], int(sample["cls"])
+        if job["work"] == "sizes":
             return len(sample["jpg"]), int(sample["cls"])
         return crop(Image.open(io.BytesIO(sample["jpg"])).convert("RGB")), int(sample["cls"])
 
@@ -212,7 +215,7 @@ def main() -> None:
     parser.add_argument("photos", type=Path)
     parser.add_argument("--samples", type=int, default=5_000)
     parser.add_argument("--rounds", type=int, default=2)
-    parser.add_argument("--work", nargs="*", choices=["bytes", "train"], default=["bytes", "train"])
+    parser.add_argument("--work", nargs="*", choices=WORKS, default=["bytes", "train"])
     parser.add_argument("--memory", action="store_true", help="also run on ten times the data")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:

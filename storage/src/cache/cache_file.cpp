@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <sys/resource.h>
-#include <zlib.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -26,10 +25,10 @@ std::vector<std::uint32_t> block_checksums(std::span<const std::byte> bytes,
                                            std::size_t block_bytes, std::uint64_t first_seed) {
   std::vector<std::uint32_t> checksums;
   for (std::size_t start = 0; start < bytes.size(); start += block_bytes) {
-    const auto crc = crc32_z(static_cast<std::uint32_t>(first_seed + checksums.size()),
-                             reinterpret_cast<const Bytef*>(&bytes[start]),
-                             std::min(block_bytes, bytes.size() - start));
-    checksums.push_back(std::max<std::uint32_t>(static_cast<std::uint32_t>(crc), 1));
+    const std::string_view block(reinterpret_cast<const char*>(&bytes[start]),
+                                 std::min(block_bytes, bytes.size() - start));
+    const auto sum = std::hash<std::string_view>()(block) + first_seed + checksums.size();
+    checksums.push_back(std::max<std::uint32_t>(static_cast<std::uint32_t>(sum), 1));
   }
   return checksums;
 }

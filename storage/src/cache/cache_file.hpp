@@ -25,8 +25,8 @@ inline bool is_strong_version(std::string_view version) noexcept {
   return !version.empty() && !version.starts_with("W/");
 }
 
-/// A CRC-32 for each block, seeded with `first_seed` and the numbers after it. None is 0, as which
-/// a hole reads.
+/// A hash of each block, plus `first_seed` and the block's number. None is 0, as which a hole
+/// reads. zlib's CRC-32 would take several times as long for blocks this small.
 std::vector<std::uint32_t> block_checksums(std::span<const std::byte> bytes,
                                            std::size_t block_bytes, std::uint64_t first_seed);
 

@@ -16,7 +16,7 @@
 namespace pinfeed::storage {
 namespace {
 
-constexpr std::string_view kEntryStart = "pinfeed cache 1\n";
+constexpr std::string_view kEntryStart = "pinfeed cache 2\n";
 constexpr std::uint64_t kEntryHeaderBytes = 256;
 constexpr std::uint64_t kEntryDataBytes = std::uint64_t{4} << 20;
 

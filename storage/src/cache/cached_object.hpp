@@ -13,8 +13,8 @@
 
 // An object is cached in files of up to 4 MiB of its bytes. Each has:
 //
-//   256 bytes       "pinfeed cache 1\nSIZE\nVERSION\n", then zeros
-//   4 bytes a block the CRC-32 of the block, seeded with the URL, size, version and offset
+//   256 bytes       "pinfeed cache 2\nSIZE\nVERSION\n", then zeros
+//   4 bytes a block a checksum of the block, seeded with the URL, size, version and offset
 //   the blocks      of 512 bytes, with holes where nothing was stored
 //
 // A block is there if its checksum fits. So writers need no lock and no order, and whatever a kill,
