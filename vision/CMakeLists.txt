@@ -33,4 +33,4 @@ endif()
 
 # Highway includes these files once for each instruction set.
 set_source_files_properties(src/cpu/pixel_loops.cpp src/cpu/vector_operations.cpp
-  src/mixing/mix_on_cpu.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+  src/jpeg/scan_marker.cpp src/mixing/mix_on_cpu.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

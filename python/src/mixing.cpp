@@ -1,7 +1,6 @@
-#include <pinfeed/vision/mixing.hpp>
+#include <pinfeed/detail/mix_draws.hpp>
 
 #include "bindings.hpp"
-#include "mixing/mix_draws.hpp"
 
 namespace pinfeed::python {
 namespace {

@@ -3,11 +3,11 @@
 #include <nanobind/stl/array.h>
 #include <nanobind/stl/filesystem.h>
 
+#include <pinfeed/detail/image_groups.hpp>
 #include <pinfeed/detail/spawner.hpp>
 #include <pinfeed/error.hpp>
 
-#include "image_groups.hpp"
-#include "planned_image.hpp"
+#include "bytes.hpp"
 
 namespace pinfeed::python {
 namespace {
@@ -60,17 +60,8 @@ class Slot {
   }
 
   /// Once for a batch. The images of a group have equal formats.
-  void add_images(const std::vector<std::vector<const PlannedImage*>>& planned) {
-    std::vector<detail::DeferredGroup> groups;
-    for (const auto& images : planned) {
-      detail::DeferredGroup& group = groups.emplace_back();
-      group.formats = span_of(images.at(0)->formats);
-      for (const PlannedImage* image : images) {
-        group.rows.push_back(
-            {span_of(image->file), image->plan, image->pixels, span_of(image->name)});
-      }
-    }
-    write([&] { answer().defer(groups); });
+  void add_images(const std::vector<std::vector<const vision::detail::PlannedImage*>>& planned) {
+    write([&] { vision::detail::store_images(planned, answer()); });
   }
 
   void finish(const nb::bytes& message, std::size_t rows) {
@@ -118,7 +109,7 @@ void PythonJob::start(int worker) {
 
 void PythonJob::run(detail::Run& run) {
   OpaqueAnswer answer(run);
-  if (answer.repairs(kImageHooks)) return;
+  if (answer.repairs(vision::detail::kImageHooks)) return;
   const nb::gil_scoped_acquire gil;
   const nb::object slot = nb::cast(Slot(&answer));
   try {

@@ -1,11 +1,11 @@
 #include <utility>
 
+#include <pinfeed/detail/image_groups.hpp>
 #include <pinfeed/detail/opaque_loader.hpp>
 #include <pinfeed/detail/settings.hpp>
 
 #include "bindings.hpp"
 #include "guarded.hpp"
-#include "image_groups.hpp"
 #include "python_job.hpp"
 #include "python_spawner.hpp"
 
@@ -26,8 +26,10 @@ std::shared_ptr<PythonJob> job_of(nb::handle workers, nb::handle worker) {
 void make_workers(Self self, nb::handle worker, const nb::dict& settings, std::size_t slots) {
   const LoaderOptions options = to_options(settings);
   const auto job = job_of(self.h, worker);
-  new (self.p) Workers(
-      [&] { return detail::make_process_owned<OpaqueLoader>(job, kImageHooks, options, slots); });
+  new (self.p) Workers([&] {
+    return detail::make_process_owned<OpaqueLoader>(job, vision::detail::kImageHooks, options,
+                                                    slots);
+  });
 }
 
 void restart_workers(Self self, nb::handle worker) {

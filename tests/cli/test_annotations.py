@@ -72,6 +72,17 @@ def test_a_mask_has_its_indices_and_its_images_crop_and_flip(pinfeed, photos, ma
         )
 
 
+@pytest.mark.parametrize("mode", ["1", "I;16", "RGB", "LA", "RGBA"])
+def test_a_mask_of_plain_class_numbers_is_read_from_any_kind_of_png(pinfeed, scene, tmp_path, mode):
+    classes = np.random.default_rng(0).integers(0, 2 if mode == "1" else 256, (32, 32), np.uint8)
+    mask = Image.fromarray(classes > 0 if mode == "1" else classes).convert(mode)
+    (tmp_path / "masks").mkdir()
+    for name in "abc":
+        mask.save(tmp_path / "masks" / f"{name}.png")
+    got = pinfeed.dump(*scene, "--masks", tmp_path / "masks")
+    assert np.array_equal(got["mask"][0], classes[2:30, 2:30])
+
+
 def test_segmentation_pads_a_mask_with_its_own_fill(pinfeed, tmp_path):
     (tmp_path / "images").mkdir()
     for name in range(16):
@@ -88,11 +99,12 @@ def test_segmentation_pads_a_mask_with_its_own_fill(pinfeed, tmp_path):
 def test_bad_masks_are_named_with_their_cause(pinfeed, photos, masks, tmp_path):
     files = sorted(masks.glob("*/*"))
     save_mask(files[0], np.zeros((3, 5), np.uint8))
-    for file, mode in zip(files[1:], ("RGB", "LA", "I;16", "1"), strict=False):
-        Image.new(mode, Image.open(file).size).save(file)
+    kinds = [("RGB", (1, 2, 3)), ("LA", (1, 9)), ("I;16", 256), ("RGBA", (1, 1, 1, 0))]
+    for file, (mode, colour) in zip(files[1:], kinds, strict=False):
+        Image.new(mode, Image.open(file).size, colour).save(file)
     Image.open(files[5]).convert("L").save(files[5], "JPEG")
     files[6].write_bytes(files[6].read_bytes()[:900])
-    causes = ("is 5 x 3", "8-bit colours", "alpha", "16-bit", "1-bit", "not a PNG", "truncated")
+    causes = ("is 5 x 3", "(1, 2, 3)", "alpha", "holds 256", "alpha", "not a PNG", "truncated")
     found = pinfeed.json("check", photos, "--masks", masks, code=1)["unreadable"]
     for sample, file, cause in zip(found, files[:7], causes, strict=True):
         assert str(file) in sample["reason"]
@@ -140,7 +152,7 @@ def test_a_name_is_found_however_its_accents_are_written(pinfeed, scene, tmp_pat
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [
-        ("10.5", "\n\nNaN", "line 3, column 1"),
+        ("10.5", "\n\nNone", "line 3, column 1"),
         (", 10.5", "", "annotations[0].bbox must be four numbers"),
         ('"category_id": 5,', "", 'annotations[2] has no "category_id"'),
         ("9.0", "9.5", "annotations[3].image_id must be a whole number"),

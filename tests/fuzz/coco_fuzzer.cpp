@@ -4,12 +4,13 @@
 #include <cmath>
 
 #include "annotations/coco.hpp"
+#include "annotations/keypoint_pairs.hpp"
 #include "harness.hpp"
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   using namespace pinfeed;
   return fuzz::accept_or_refuse(data, size, [](std::string_view bytes) {
-    const vision::detail::CocoIndex coco(bytes, "input");
+    vision::detail::CocoIndex coco(bytes, "input");
     std::size_t objects = 0;
     for (const auto& image : coco.images) {
       objects += image.objects.size();
@@ -22,5 +23,14 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
       }
     }
     fuzz::require(objects == coco.objects.size(), "each object has one image");
+    vision::detail::pair_keypoints(coco, {});
+    for (const vision::Object& object : coco.objects) {
+      fuzz::require(object.label != -1, "no label is padding");
+      fuzz::require(object.box[0] <= object.box[2] && object.box[1] <= object.box[3],
+                    "boxes are upright");
+      const std::span<const int> pairs = object.flip_indices;
+      for (int i = 0; i < std::ssize(pairs); ++i)
+        fuzz::require(pairs[pairs[i]] == i, "two flips undo each other");
+    }
   });
 }

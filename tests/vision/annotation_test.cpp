@@ -87,15 +87,16 @@ TEST(Annotations, APolicyMovesTheMaskAndLeavesItsClasses) {
 
 TEST(Annotations, PointsNeedNoBoxes) {
   const std::array<Keypoint, 2> points{{{3, 4}, {1, 1, 2}}};
+  const std::array swapped{1, 0};
   const ImagePipeline pipeline(Transform{{RandomHorizontalFlip{1}, CenterCrop{6}}});
   const Batch batch = whole_epoch({pipeline.with_annotations({.keypoints = 3}),
                                    png_bytes(noisy_mask(10, 10)),
                                    {},
-                                   {{.keypoints = points}}});
+                                   {{.keypoints = points, .flip_indices = swapped}}});
   std::vector<float> numbers(batch["keypoints"].element_count());
   batch["keypoints"].copy_to_host(std::as_writable_bytes(std::span(numbers)));
   EXPECT_THAT(std::vector(numbers.end() - 9, numbers.end()),
-              testing::ElementsAre(4, 2, 1, 6, -1, 0, 0, 0, 0));
+              testing::ElementsAre(6, -1, 0, 4, 2, 1, 0, 0, 0));
 }
 
 TEST(Annotations, ThatCannotFollowOrHaveNoFieldAreRefused) {
@@ -122,6 +123,11 @@ TEST(Annotations, ThatCannotFollowOrHaveNoFieldAreRefused) {
   EXPECT_THAT(error_with(masked, mask, {Object{}}), says("no boxes or keypoints"));
   EXPECT_THAT(error_with(boxed, {}, {{.box = {NAN, 0, 1, 1}}}), says("NaN"));
   EXPECT_THAT(error_with(boxed, {}, {{.keypoints = {&point, 1}}}), says("has 1 keypoints"));
+  EXPECT_THAT(error_with(boxed, {}, {{.box = {2, 0, 1, 1}}}), says("ends before it begins"));
+  const std::array<Keypoint, 2> pair{};
+  EXPECT_THAT(error_with(ImagePipeline(train_transform(4)).with_annotations({.keypoints = 2}), {},
+                         {{.keypoints = pair}}),
+              says("Object::flip_indices"));
 }
 
 TEST(Annotations, AtAUrlAreRefusedBeforeAnyRequest) {

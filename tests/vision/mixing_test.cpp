@@ -5,7 +5,7 @@
 
 #include <pinfeed/detail/dataset_wrapper.hpp>
 
-#include "mixing/mix_draws.hpp"
+#include "mixing/mix_job.hpp"
 #include "on_a_device.hpp"
 
 // tests/python/vision/test_mixing.py holds the CPU's results to torchvision and timm.

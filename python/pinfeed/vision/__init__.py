@@ -107,29 +107,28 @@ def eval_transform(
 
 
 def defer(
-    transform: Any, exact: bool = True, *, exif_orientation: bool = False, verify: bool = False
+    transform: Any, exact: bool = True, *, exif_orientation: bool = False, verify: bool = True
 ) -> Callable[[Any], Any]:
     """`transform` as a function of an image file, which a DataLoader then decodes on its GPU.
 
     `transform` is what `native=True` takes, or the steps of pinfeed.vision. A list of transforms
     gives a list of views of one decode. Raises ValueError if a step cannot be matched exactly, or
-    with `exact=False` not even nearly.
+    with `exact=False` not even nearly. Later edits of the transform take effect at the next call.
 
     The function takes a path, bytes, a file object, a Pillow image, a uint8 array or Hugging Face's
-    {"bytes", "path"}, and works on it as on Image.open(path).convert("RGB"). In a worker of a
+    {"bytes", "path"}, and works on it as on Image.open(path).convert("RGB"). Inside a
     pinfeed.DataLoader with a GPU it returns a handle, which becomes a GPU tensor in the batch.
     Anywhere else it returns the finished tensor. Its draws are seeded from torch's generator.
 
-    Damage that only the GPU's decoding finds is raised by the loader, past the data set's own
-    `try`. With `verify=True` the function looks for such damage, and raises it itself.
-
+    For a damaged file it raises a SampleError that is also Pillow's UnidentifiedImageError.
+    `verify=False` skips a search of each JPEG, so that the loader may raise for the batch instead.
     `exif_orientation` turns images upright by their EXIF tag. Hugging Face's values are always
-    turned. The error that `verify` raises is also Pillow's UnidentifiedImageError.
+    turned.
     """
     # Only now, since it needs PyTorch.
-    from pinfeed.vision.deferred import DeferredTransform, views_of
+    from pinfeed.vision.deferred import DeferredTransform
 
-    return DeferredTransform(*views_of(transform, exact), exif_orientation, verify)
+    return DeferredTransform(transform, exact, exif_orientation, verify)
 
 
 def _remake(
@@ -151,7 +150,7 @@ class _Images(_core.Dataset):
     def _pipeline(
         self,
         transform: Transform | Sequence[Step] | Sequence[Transform],
-        exif_orientation: bool,
+        exif_orientation: bool | None,
         sync_points_bytes: int,
     ) -> _core.ImagePipeline:
         views: Sequence[Any] = transform if isinstance(transform, Sequence) else [transform]
@@ -168,7 +167,7 @@ class _Images(_core.Dataset):
             "exif_orientation": exif_orientation,
             "sync_points_bytes": sync_points_bytes,
         }
-        return _core.ImagePipeline(natives, exif_orientation, sync_points_bytes)
+        return _core.ImagePipeline(natives, bool(exif_orientation), sync_points_bytes, False)
 
     def __reduce__(self) -> Any:
         base, source, options = self._made_by

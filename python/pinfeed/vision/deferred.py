@@ -2,21 +2,18 @@
 
 from __future__ import annotations
 
-import dataclasses
-from collections.abc import Sequence
-from functools import cached_property
 from typing import Any
 
 import torch
 
 from pinfeed import _core
 from pinfeed.vision import handover
-from pinfeed.vision import steps as _steps
-from pinfeed.vision.foreign_transform import NoNativePath, translate_transform
+from pinfeed.vision.foreign_transform import NoNativePath, Translation
 from pinfeed.vision.handle import Handle
-from pinfeed.vision.image_input import ImageInput, UnreadableImageError, read_input, read_leniently
+from pinfeed.vision.image_input import ImageInput, before_rgb, is_lenient, read_input, read_refused
+from pinfeed.vision.snapshot import Snapshot
+from pinfeed.vision.steps import Step
 from pinfeed.vision.transform import Transform
-from pinfeed.vision.truncated import pillow_reads_truncated_files
 
 _CPU = torch.device("cpu")
 _SEED_COUNT = 1 << 62
@@ -28,96 +25,107 @@ _WAS_DECODED = (
 
 
 def _are_steps(value: object) -> bool:
-    return isinstance(value, list | tuple) and all(isinstance(s, _steps.Step) for s in value)
+    return isinstance(value, list | tuple) and all(isinstance(step, Step) for step in value)
 
 
-def _as_view(transform: Any, exact: bool) -> Transform:
-    if isinstance(transform, _steps.Step):
-        return Transform((transform,))
-    if _are_steps(transform):
-        return Transform(tuple(transform))
-    if not isinstance(transform, Transform):
-        return translate_transform(transform, exact)
-    if transform.record_geometry:
-        raise ValueError("defer() gives only the image, so leave record_geometry out.")
-    return transform
+def _as_view(transform: Any, exact: bool, caller: str) -> Translation:
+    if isinstance(transform, Step):
+        transform = [transform]
+    view = Translation(
+        Transform(tuple(transform)) if _are_steps(transform) else transform, exact, caller
+    )
+    if view.transform.record_geometry:
+        raise ValueError(f"{caller} gives no geometry, so leave record_geometry out.")
+    return view
 
 
-def views_of(transform: Any, exact: bool) -> tuple[list[Transform], bool]:
-    """The views, and whether they were given as a list."""
-    is_list = isinstance(transform, list | tuple) and not _are_steps(transform)
-    if not is_list:
-        return [_as_view(transform, exact)], False
-    try:
-        return [_as_view(view, exact) for view in transform], True
-    except NoNativePath as error:
-        raise NoNativePath(
-            f"{error}\n  Each item of this list is a view of its own. To chain them, use Compose."
-        ) from None
+class Views:
+    """What a transform, or a list of them, does at the moment."""
+
+    def __init__(self, source: Any, exact: bool, caller: str) -> None:
+        self.is_list = isinstance(source, list | tuple) and not _are_steps(source)
+        try:
+            self.each = [
+                _as_view(one, exact, caller) for one in (source if self.is_list else [source])
+            ]
+        except NoNativePath as error:
+            hint = "\n  Each item of this list is a view of its own. To chain them, use Compose."
+            raise NoNativePath(f"{error}{hint if self.is_list else ''}") from None
+        self.snapshot = Snapshot(source)
+        self.converts_late = any(view.converts_late for view in self.each)
+        transforms = [view.transform for view in self.each]
+        natives = [transform._native() for transform in transforms]
+        # By whether images are turned upright.
+        self.recipes = [
+            _core.DeferredRecipe(natives, turns, repr(transforms)) for turns in (False, True)
+        ]
+        self.outputs = [
+            (torch.Size(shape), getattr(torch, transform.dtype))
+            for shape, transform in zip(self.recipes[0].shapes(), transforms, strict=True)
+        ]
 
 
 class DeferredTransform:
-    def __init__(
-        self, views: Sequence[Transform], is_list: bool, turns_upright: bool, verifies: bool
-    ) -> None:
-        self._views, self._is_list = views, is_list
-        self._turns_upright, self._verifies = bool(turns_upright), bool(verifies)
-        self._recipe = self._build(self._turns_upright)
-        self._outputs = [
-            (torch.Size(shape), getattr(torch, view.dtype))
-            for shape, view in zip(self._recipe.shapes(), views, strict=True)
-        ]
+    _name = "defer"
 
-    def __reduce__(self) -> Any:
-        return type(self), (self._views, self._is_list, self._turns_upright, self._verifies)
+    def __init__(self, source: Any, exact: bool, turns_upright: bool, verifies: bool) -> None:
+        self._source, self._exact = source, exact
+        self._turns_upright, self._verifies = bool(turns_upright), bool(verifies)
+        self._views: Views | None = None
+        self._current_views()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_views": None}
 
     def __repr__(self) -> str:
-        return f"defer({self._views if self._is_list else self._views[0]!r})"
+        return f"{self._name}({self._source!r})"
 
     def __call__(self, image: Any) -> Any:
-        views, _, _ = self._transform(image)
-        return views if self._is_list else views[0]
+        views = self._current_views()
+        images, given, _ = self._transform(views, image)
+        if views.converts_late and (original := before_rgb(given)) is not None:
+            for number, view in enumerate(views.each):
+                if view.converts_late:
+                    self._check_early_steps(view.is_callable, original)
+                    images[number] = view.source(original).as_subclass(torch.Tensor)
+        return images if views.is_list else images[0]
 
-    def _transform(self, image: Any) -> tuple[Sequence[torch.Tensor], ImageInput, int]:
+    def _current_views(self) -> Views:
+        views = self._views
+        if views is None or not views.snapshot.is_current():
+            views = self._views = Views(self._source, self._exact, f"{self._name}()")
+        return views
+
+    def _check_early_steps(self, can_run: bool, image: Any) -> None:
+        if not can_run:
+            raise ValueError(
+                f"{self._name}() cannot run steps on an image of the mode {image.mode} before it "
+                "is RGB. Move the conversion to the front of the transform."
+            )
+
+    def _transform(self, views: Views, image: Any) -> tuple[list[torch.Tensor], ImageInput, int]:
         """The views, with the input and the seed that they were made from."""
         seed = int(torch.randint(_SEED_COUNT, (), device=_CPU))
         given = read_input(image, self._turns_upright)
         try:
-            return self._apply(given, seed), given, seed
+            return self._apply(views, given, seed), given, seed
         except _core.SampleError as error:
-            if (decoded := read_leniently(given)) is None:
-                raise UnreadableImageError(*error.args) from None
-            return self._apply(decoded, seed), decoded, seed
+            given = read_refused(given, error)
+        return self._apply(views, given, seed), given, seed
 
-    def _apply(self, given: ImageInput, seed: int) -> Sequence[torch.Tensor]:
-        file, name, was_decoded, turns_upright = given
-        recipe = self._upright_recipe if turns_upright else self._recipe
+    def _apply(self, views: Views, given: ImageInput, seed: int) -> list[torch.Tensor]:
+        file, name, was_decoded, turns_upright, _ = given
+        recipe = views.recipes[turns_upright]
         if not handover.may_defer():
-            views = [torch.empty(shape, dtype=dtype, device=_CPU) for shape, dtype in self._outputs]
-            recipe.render(file, name, seed, [view.data_ptr() for view in views])
-            return views
+            images = [
+                torch.empty(shape, dtype=dtype, device=_CPU) for shape, dtype in views.outputs
+            ]
+            recipe.render(file, name, seed, [image.data_ptr() for image in images])
+            return images
         if was_decoded:
             handover.warn(_WAS_DECODED)
-        # Damage that only the GPU finds would be found too late to give the file to Pillow.
-        verifies = self._verifies or pillow_reads_truncated_files()
-        planned = recipe.plan(file, name, seed, was_decoded, verifies)
-        if not name and handover.current is not None:
-            handover.current.name_after_sample(planned)
+        planned = recipe.plan(file, name, seed, was_decoded, self._verifies or is_lenient())
         return [
             Handle([(planned, view)], shape, dtype)
-            for view, (shape, dtype) in enumerate(self._outputs)
-        ]
-
-    @cached_property
-    def _upright_recipe(self) -> _core.DeferredRecipe:
-        return self._build(True)
-
-    def _build(self, turns_upright: bool) -> _core.DeferredRecipe:
-        return _core.DeferredRecipe(self._native_views(), turns_upright)
-
-    def _native_views(self) -> list[_core.Transform]:
-        # No view becomes a field, so two may have one name.
-        return [
-            dataclasses.replace(view, field=f"view {number}")._native()
-            for number, view in enumerate(self._views)
+            for view, (shape, dtype) in enumerate(views.outputs)
         ]

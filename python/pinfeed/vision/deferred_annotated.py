@@ -10,42 +10,39 @@ from typing import Any
 import numpy as np
 import torch
 
-from pinfeed import _core, vision
 from pinfeed.vision.deferred import DeferredTransform
-from pinfeed.vision.truncated import load_leniently, pillow_reads_truncated_files
+from pinfeed.vision.foreign_transform import Translation
+from pinfeed.vision.image_input import before_rgb, load_pillow, read_input
+
+_Array = np.ndarray[Any, Any]
 
 
-def _read_mask(mask: Any) -> tuple[_core.Mask, bytes]:
-    """With its name, if it has one."""
-    if isinstance(mask, str | os.PathLike | bytes | bytearray | memoryview):
-        return _read_mask_file(mask)
+def _read_masks(mask: Any) -> tuple[_Array, bytes]:
+    """With the shape (height, width) or (masks, height, width), and a name if it has one."""
+    name = os.fsencode(getattr(mask, "filename", ""))
+    if hasattr(mask, "getbands"):
+        mask = load_pillow(mask, name, False)
+    elif not isinstance(mask, np.ndarray | torch.Tensor | list | tuple):
+        file, name, _, turns_upright, _ = read_input(mask, False)
+        mask = load_pillow(file, name, turns_upright)
     classes = np.asarray(mask)
-    if classes.ndim != 2 or classes.dtype.kind not in "biu":
+    is_stack = isinstance(mask, torch.Tensor) and classes.ndim == 3
+    if not is_stack and classes.ndim == 3 and 0 < classes.shape[2] <= 4:
+        colours = 1 if classes.shape[2] < 3 else 3
+        is_grey = (classes[..., :colours] == classes[..., :1]).all()
+        classes = classes[..., 0] if is_grey and (classes[..., colours:] == 255).all() else classes
+    if (classes.ndim != 2 and not is_stack) or classes.dtype.kind not in "biuf":
         raise ValueError(
-            f"mask is {classes.dtype} of shape {classes.shape}. Give whole class numbers of shape "
-            "(height, width)."
+            f"mask is {classes.dtype} of shape {classes.shape}. Give class numbers of shape "
+            "(height, width), not colours, or a tensor of (masks, height, width)."
         )
-    levels = classes.astype(np.uint8)
+    levels = np.ascontiguousarray(classes, np.uint8)
     if not np.array_equal(levels, classes):
-        raise ValueError(f"mask holds {classes.min()} to {classes.max()}. Use 0 to 255.")
-    return _core.Mask(levels.tobytes(), *levels.shape), os.fsencode(getattr(mask, "filename", ""))
+        raise ValueError(f"mask holds {classes.min()} to {classes.max()}. Use whole 0 to 255.")
+    return levels, name
 
 
-def _read_mask_file(file: Any) -> tuple[_core.Mask, bytes]:
-    is_path = isinstance(file, str | os.PathLike)
-    name = os.fsencode(file) if is_path else b""
-    try:
-        return _core.read_mask(file) if is_path else _core.decode_mask(bytes(file)), name
-    except _core.SampleError:
-        if not pillow_reads_truncated_files():
-            raise
-        image = load_leniently(_core.read_image_file(name) if is_path else bytes(file))
-        if image is None or image.format != "PNG" or image.mode not in ("L", "P"):
-            raise
-    return _read_mask(image)[0], name
-
-
-def _read_boxes(boxes: Any) -> np.ndarray[Any, Any]:
+def _read_boxes(boxes: Any) -> _Array:
     if (layout := getattr(getattr(boxes, "format", None), "name", "XYXY")) != "XYXY":
         raise ValueError(f"boxes have the format {layout}. Convert them to XYXY.")
     edges = np.asarray(boxes, np.float32)
@@ -54,7 +51,7 @@ def _read_boxes(boxes: Any) -> np.ndarray[Any, Any]:
     return edges.reshape(-1, 4)
 
 
-def _read_keypoints(keypoints: Any) -> np.ndarray[Any, Any]:
+def _read_keypoints(keypoints: Any) -> _Array:
     points = np.asarray(keypoints, np.float32)
     if points.shape == (0,):
         return points.reshape(0, 0, 3)
@@ -66,31 +63,13 @@ def _read_keypoints(keypoints: Any) -> np.ndarray[Any, Any]:
 
 
 class AnnotatedTransform(DeferredTransform):
-    def __init__(
-        self,
-        views: Sequence[vision.Transform],
-        is_list: bool,
-        turns_upright: bool,
-        verifies: bool,
-        mask_fill: int,
-    ) -> None:
-        if not 0 <= operator.index(mask_fill) <= 255:
+    _name = "defer_annotated"
+
+    def __init__(self, *arguments: Any, mask_fill: int | None, flip_indices: Sequence[int]) -> None:
+        if not 0 <= operator.index(mask_fill or 0) <= 255:
             raise ValueError(f"mask_fill is {mask_fill}, and must be 0 to 255.")
-        super().__init__(views, is_list, turns_upright, verifies)
-        self._mask_fill = mask_fill
-        natives = self._native_views()
-        self._followers = [_core.AnnotationFollower(natives, turns) for turns in (False, True)]
-        self._sizes = [
-            shape[1:] if view.layout == "nchw" else shape[:2]
-            for view, (shape, _) in zip(views, self._outputs, strict=True)
-        ]
-
-    def __reduce__(self) -> Any:
-        kind, arguments = super().__reduce__()
-        return kind, (*arguments, self._mask_fill)
-
-    def __repr__(self) -> str:
-        return super().__repr__().replace("defer", "defer_annotated", 1)
+        super().__init__(*arguments)
+        self._mask_fill, self._flip_indices = mask_fill, [operator.index(i) for i in flip_indices]
 
     def __call__(
         self,
@@ -101,46 +80,85 @@ class AnnotatedTransform(DeferredTransform):
         labels: Any = None,
         keypoints: Any = None,
     ) -> Any:
-        edges = _read_boxes([] if boxes is None else boxes)
-        points = _read_keypoints([] if keypoints is None else keypoints)
         lists = {"boxes": boxes, "labels": labels, "keypoints": keypoints}
         counts = {name: len(values) for name, values in lists.items() if values is not None}
+        count = max(counts.values(), default=0)
+        edges = _read_boxes(np.zeros((count, 4)) if boxes is None else boxes)
+        points = _read_keypoints(np.zeros((count, 0, 3)) if keypoints is None else keypoints)
         if len(set(counts.values())) > 1:
             raise ValueError(f"the numbers of objects differ: {counts}.")
-        triples = np.ones((points.shape[0] * points.shape[1], 3), np.float32)
-        triples[:, : points.shape[2]] = points.reshape(-1, points.shape[2])
-        classes, mask_name = (None, b"") if mask is None else _read_mask(mask)
+        classes, mask_name = (None, b"") if mask is None else _read_masks(mask)
 
-        images, given, seed = self._transform(image)
-        results = [{"image": view} for view in images]
-        for result, size in zip(results, self._sizes, strict=True):
-            if mask is not None:
-                result["mask"] = torch.empty(size, dtype=torch.uint8, device="cpu")
-        moved = self._followers[given.turns_upright].follow(
-            given.file,
-            given.name,
-            seed,
-            classes,
-            mask_name,
-            self._mask_fill,
-            [result["mask"].data_ptr() for result in results if "mask" in result],
-            edges.tolist(),
-            triples.tolist(),
-        )
-        for result, (new_boxes, new_points) in zip(results, moved, strict=True):
-            kept: Any = slice(None)
+        views = self._current_views()
+        images, given, seed = self._transform(views, image)
+        if views.converts_late and (original := before_rgb(given)) is not None:
+            self._check_early_steps(False, original)
+        recipe, results = views.recipes[given.turns_upright], []
+        self._check_pairs(points.shape[1] if count else 0, recipe.may_flip())
+        for number, (view, pixels) in enumerate(zip(views.each, images, strict=True)):
+            place, result = (given.file, given.name, seed, number), {"image": pixels}
+            new_edges, new_points, kept = self._move_objects(recipe, place, view, edges, points)
+            rows: Any = slice(None) if boxes is None else kept
+            if classes is not None:
+                size = pixels.shape[1:] if view.transform.layout == "nchw" else pixels.shape[:2]
+                moved = np.empty((*classes.shape[:-2], *size), np.uint8)
+                for at in np.ndindex(classes.shape[:-2]):
+                    recipe.move_mask(
+                        *place, classes[at], mask_name, *self._sampling(view), moved[at]
+                    )
+                # One mask for each object goes with its object.
+                masks = torch.from_numpy(moved[rows] if moved.shape[:-2] == (count,) else moved)
+                result["mask"] = masks.to(mask.dtype) if type(mask).__name__ == "Mask" else masks
             if boxes is not None:
-                kept = [i for i, box in enumerate(new_boxes) if box is not None]
-                result["boxes"] = _floats([new_boxes[i] for i in kept]).reshape(-1, 4)
+                result["boxes"] = torch.from_numpy(new_edges[rows])
             if labels is not None:
                 # An empty list would become floats.
                 dtype = torch.int64 if isinstance(labels, Sequence) and not labels else None
-                result["labels"] = torch.as_tensor(labels, dtype=dtype, device="cpu")[kept]
+                result["labels"] = torch.as_tensor(labels, dtype=dtype, device="cpu")[rows]
             if keypoints is not None:
-                all_points = _floats(new_points).reshape(*points.shape[:2], 3)
-                result["keypoints"] = all_points[kept][..., : points.shape[2]].contiguous()
-        return results if self._is_list else results[0]
+                result["keypoints"] = torch.from_numpy(new_points[rows].copy())
+            results.append(
+                result
+                | {key: result[key].to(view.dtypes[key]) for key in result.keys() & view.dtypes}
+            )
+        return results if views.is_list else results[0]
 
+    def _check_pairs(self, points: int, may_flip: bool) -> None:
+        if points > 1 and (may_flip or self._flip_indices) and len(self._flip_indices) != points:
+            raise ValueError(
+                f"a flip must swap left and right keypoints. Give flip_indices with {points} "
+                "numbers: the index of each keypoint's mirror image."
+            )
 
-def _floats(numbers: Any) -> torch.Tensor:
-    return torch.tensor(numbers, dtype=torch.float32, device="cpu")
+    def _move_objects(
+        self, recipe: Any, place: Any, view: Translation, edges: _Array, points: _Array
+    ) -> tuple[_Array, _Array, _Array]:
+        """The new boxes and keypoints, and which objects to keep."""
+        if not view.size_limits and (edges[:, :2] > edges[:, 2:]).any():
+            raise ValueError("a box ends before it begins. Give left, top, right and bottom.")
+        boxes, triples = edges.copy(), np.ones((*points.shape[:2], 3), np.float32)
+        triples[..., : points.shape[2]] = points
+        steps = len(view.transform.steps)
+        kept = np.array(
+            recipe.move_objects(*place, steps, boxes, triples, self._flip_indices), bool
+        )
+        for steps, min_size, min_area in view.size_limits:
+            early = edges.copy()
+            kept &= np.array(recipe.move_objects(*place, steps, early, triples[:, :0], []), bool)
+            sides = early[:, 2:] - early[:, :2]
+            kept &= (sides.min(1) >= min_size) & (sides.prod(1) >= min_area)
+        return boxes, triples[..., : points.shape[2]], kept
+
+    def _sampling(self, view: Translation) -> tuple[int, bool, int]:
+        """The fill, whether to resize as torch does, and the fill of a CenterCrop."""
+        as_torch = view.is_v2 or view.transform.as_torchvision_v2
+        if self._mask_fill is not None or not view.is_v2:
+            fill = 255 if self._mask_fill is None else self._mask_fill
+            return fill, as_torch, fill
+        fills = view.mask_fills or {255}
+        if len(fills) > 1 or not fills <= set(range(256)):
+            raise ValueError(
+                f"the steps fill a mask with {sorted(fills)}. Give them one fill from 0 to 255 for "
+                "tv_tensors.Mask, or set mask_fill."
+            )
+        return int(min(fills)), as_torch, 0

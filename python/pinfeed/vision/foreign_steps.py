@@ -6,11 +6,13 @@ import dataclasses
 import math
 import sys
 from collections.abc import Callable
+from functools import partial
 from types import FunctionType
 from typing import Any
 
 import numpy as np
 
+from pinfeed._versions import require
 from pinfeed.vision import steps as _steps
 from pinfeed.vision.step_arguments import plain
 
@@ -21,6 +23,7 @@ _LIBRARIES = {
     "timm.data.": "timm",
     "open_clip.transform.": "open_clip",
 }
+_OLDEST = {"torchvision": "0.21", "timm": "0.9", "PIL": "9.4"}
 
 
 class Unmatched(ValueError):
@@ -43,6 +46,17 @@ def name_of_kind(kind: type | FunctionType) -> str:
 
 def has_native_form(name: str) -> bool:
     return name in _READERS
+
+
+def check_versions(step: object) -> None:
+    """Of a library's step. Raises ImportError."""
+    for library in _OLDEST.keys() & {step.__module__.partition(".")[0], "PIL"}:
+        require(sys.modules[library], _OLDEST[library], "it")
+
+
+def for_kind(setting: Any, kind: type) -> Any:
+    """v2 takes a fill or a dtype for each type of input, as a dict."""
+    return setting.get(kind, setting.get("others")) if isinstance(setting, dict) else setting
 
 
 def native_form(step: Any) -> _steps.Step:
@@ -68,8 +82,6 @@ def _frozen(value: Any) -> Any:
 def _namesake(kind: type[Any], step: Any, **changed: Any) -> _steps.Step:
     """Our steps' arguments are the names of torchvision's attributes."""
     given = {"as_torchvision_v2": _is_v2(step)} | changed
-    fill = getattr(step, "fill", None)
-    _require(not isinstance(fill, dict), "its fill depends on the type. Give the image's alone")
     arguments = {
         field.name: given[field.name] if field.name in given else getattr(step, field.name)
         for field in dataclasses.fields(kind)
@@ -117,14 +129,10 @@ def _normalize(step: Any) -> _steps.Step:
 
 
 def _timm_crop(step: Any) -> _steps.Step:
+    crop = partial(_namesake, _steps.RandomResizedCrop, step)
     if not isinstance(step.interpolation, list | tuple):
-        return _namesake(_steps.RandomResizedCrop, step)
-    return _steps.RandomChoice(
-        tuple(
-            _namesake(_steps.RandomResizedCrop, step, interpolation=each)
-            for each in step.interpolation
-        )
-    )
+        return crop()
+    return _steps.RandomChoice(tuple(crop(interpolation=each) for each in step.interpolation))
 
 
 def _timm_erasing(step: Any) -> _steps.Step:
@@ -200,34 +208,10 @@ def _timm_rand_augment(step: Any) -> _steps.Step:
     return _steps.TimmRandAugment(config, interpolation, fill, hparams.get("translate_pct", 0.45))
 
 
-def _as(kind: type[_steps.Step]) -> Callable[[Any], _steps.Step]:
-    return lambda step: _namesake(kind, step)
-
-
 _TORCHVISION: dict[str, Callable[[Any], _steps.Step]] = {
-    kind.__name__: _as(kind)
-    for kind in (
-        _steps.CenterCrop,
-        _steps.ColorJitter,
-        _steps.GaussianBlur,
-        _steps.Grayscale,
-        _steps.Pad,
-        _steps.RandAugment,
-        _steps.RandomAdjustSharpness,
-        _steps.RandomAffine,
-        _steps.RandomAutocontrast,
-        _steps.RandomEqualize,
-        _steps.RandomGrayscale,
-        _steps.RandomHorizontalFlip,
-        _steps.RandomInvert,
-        _steps.RandomPosterize,
-        _steps.RandomResize,
-        _steps.RandomResizedCrop,
-        _steps.RandomRotation,
-        _steps.RandomSolarize,
-        _steps.RandomVerticalFlip,
-        _steps.TrivialAugmentWide,
-    )
+    kind.__name__: partial(_namesake, kind)
+    for kind in _steps.Step.__subclasses__()
+    if kind.__module__ == _steps.__name__
 } | {
     "AutoAugment": _auto_augment,
     "Normalize": _normalize,

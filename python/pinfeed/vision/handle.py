@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import zlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -53,7 +54,7 @@ class Handle(torch.Tensor):
 
     def __new__(cls, parts: Sequence[Part], shape: torch.Size, dtype: torch.dtype) -> Handle:
         handle = torch.Tensor._make_wrapper_subclass(cls, shape, dtype=dtype, device=_CPU)
-        # Native code that passes both hooks by would otherwise read through a null pointer.
+        # Native code that bypasses both hooks would otherwise read through a null pointer.
         torch._C._set_storage_access_error_msg(handle, _HAS_NO_MEMORY)
         handle._parts, handle._shape, handle._dtype = parts, shape, dtype
         return handle
@@ -76,18 +77,22 @@ class Handle(torch.Tensor):
     def __torch_dispatch__(  # type: ignore[override]
         cls, func: Any, types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
-        """For uses that pass __torch_function__ by, such as torch.tensor(handle)."""
+        """For uses that bypass __torch_function__, such as torch.tensor(handle)."""
         return _call_on_pixels(func, func.overloadpacket.__name__, args, kwargs or {})
 
     def as_subclass(self, cls: Any) -> Any:
-        """It passes both of those by."""
+        """as_subclass bypasses __torch_function__ and __torch_dispatch__, so render here."""
         return self._render("as_subclass").as_subclass(cls)
 
     def _marks(self) -> Any:
         """Stands for the pixels in a stream's digest."""
-        return np.array(
-            [part[0].mark for part in self._parts if isinstance(part, tuple)], np.uint64
-        )
+        parts = self._parts if self._pixels is None else [self._pixels.detach()]
+        return np.array([_mark(part) for part in parts], np.uint64)
+
+    def _release_marks(self) -> Any:
+        """What stood for them in the states of version 0.1."""
+        images = [part[0] for part in self._parts if isinstance(part, tuple)]
+        return np.array([image.sampled_digest() for image in images], np.uint64)
 
     def _render(self, use: str) -> torch.Tensor:
         if self._pixels is None:
@@ -107,6 +112,12 @@ class Handle(torch.Tensor):
                     row += len(part)
             self._pixels = pixels
         return self._pixels
+
+
+def _mark(part: Part) -> tuple[int, int]:
+    if isinstance(part, tuple):
+        return part[0].digest(), part[1]
+    return zlib.crc32(part.flatten().view(torch.uint8).numpy().data), part.numel()
 
 
 def _call_on_pixels(func: Any, use: str, args: Any, kwargs: dict[str, Any]) -> Any:

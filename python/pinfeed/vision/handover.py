@@ -1,4 +1,4 @@
-"""The way of a batch's deferred images: into a slot as rows, and out of it as views of fields."""
+"""Writes a batch's deferred images into its slot, and finds their tensors again on delivery."""
 
 from __future__ import annotations
 
@@ -97,17 +97,9 @@ class Handover:
         self._slot = slot
         # Of a map-style data set's batch.
         self.keys: object = None
-        self._unnamed: list[_core.PlannedImage] = []
         self._groups: dict[bytes, tuple[int, list[_core.PlannedImage]]] = {}
         self._places: dict[_core.PlannedImage, tuple[int, int]] = {}
         self._given_out: set[tuple[_core.PlannedImage, int]] = set()
-
-    def name_after_sample(self, image: _core.PlannedImage) -> None:
-        key = self._slot.failed_key()
-        if key is not None:
-            image.name = _sample_name(key)
-        elif self.keys is not None:
-            self._unnamed.append(image)
 
     def place(self, parts: Sequence[Part]) -> tuple[list[Rows | torch.Tensor], bool]:
         """Where the parts will be, and whether they must be copied so as not to share memory."""
@@ -132,12 +124,8 @@ class Handover:
 
     def store(self) -> None:
         """Copies the placed images into the slot, and lets go of them."""
-        # The data set has read its samples all at once, and deferred one image for each.
-        if isinstance(self.keys, list) and len(self.keys) == len(self._unnamed):
-            for image, key in zip(self._unnamed, self.keys, strict=True):
-                image.name = _sample_name(key)
         groups = [images for _, images in self._groups.values()]
-        for held in (self._unnamed, self._groups, self._places, self._given_out):
+        for held in (self._groups, self._places, self._given_out):
             held.clear()
         if groups:
             self._slot.add_images(groups)
@@ -147,10 +135,6 @@ class Handover:
         place = self._places[image] = group, len(images)
         images.append(image)
         return place
-
-
-def _sample_name(key: object) -> bytes:
-    return f"sample {key!r:.200}".encode(errors="replace")
 
 
 def gather(

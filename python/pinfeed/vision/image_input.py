@@ -6,19 +6,19 @@ import io
 import os
 from collections.abc import Mapping
 from contextlib import suppress
+from importlib import import_module
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import torch
 
 from pinfeed import _core
-from pinfeed.vision.truncated import load_leniently, pillow_reads_truncated_files
 
 if TYPE_CHECKING:
-    from PIL import Image, ImageOps, UnidentifiedImageError
+    from PIL import Image, ImageFile, ImageOps, UnidentifiedImageError
 else:
     try:
-        from PIL import Image, ImageOps, UnidentifiedImageError
+        from PIL import Image, ImageFile, ImageOps, UnidentifiedImageError
     except ImportError:
         Image, UnidentifiedImageError = None, OSError
 
@@ -34,6 +34,8 @@ class ImageInput(NamedTuple):
     # The file only wraps pixels.
     was_decoded: bool
     turns_upright: bool
+    # The Pillow image that the file was made from, before it became RGB.
+    image: Any = None
 
 
 def read_input(image: Any, turns_upright: bool) -> ImageInput:
@@ -45,7 +47,7 @@ def read_input(image: Any, turns_upright: bool) -> ImageInput:
     if isinstance(image, Mapping) and (image.get("bytes") is not None or image.get("path")):
         # Hugging Face's own decoding turns the image upright.
         if image.get("bytes") is None:
-            return read_input(image["path"], True)
+            return _read_stored(image["path"])
         return ImageInput(bytes(image["bytes"]), _as_name(image.get("path")), False, True)
     if Image is not None and isinstance(image, Image.Image):
         return _read_pillow(image, turns_upright)
@@ -60,13 +62,59 @@ def read_input(image: Any, turns_upright: bool) -> ImageInput:
     )
 
 
-def read_leniently(given: ImageInput) -> ImageInput | None:
-    """Pillow's pixels of a damaged file, if the program has told Pillow to accept such files."""
-    if given.was_decoded or not pillow_reads_truncated_files():
+def read_refused(given: ImageInput, error: _core.SampleError) -> ImageInput:
+    """Pillow's pixels of a format that the core lacks, or of damage that Pillow is to accept."""
+    if is_lenient() or (Image is not None and isinstance(error, _core.UnsupportedImage)):
+        with suppress(UnreadableImageError):
+            image = load_pillow(given.file, given.name, given.turns_upright)
+            return _as_rgb(image, given.name, False)
+    raise UnreadableImageError(*error.args) from None
+
+
+def is_lenient() -> bool:
+    return Image is not None and ImageFile.LOAD_TRUNCATED_IMAGES
+
+
+def before_rgb(given: ImageInput) -> Any | None:
+    """The image as Pillow opens it, unless steps do the same to it before and after RGB."""
+    image = given.image
+    if image is None and not _core.is_plain_jpeg(given.file):
+        image = Image.open(io.BytesIO(given.file))
+    if image is None or image.mode in ("RGB", "L"):
         return None
-    if (image := load_leniently(given.file)) is None:
-        return None
-    return _read_pillow(image, given.turns_upright)._replace(name=given.name, was_decoded=False)
+    return load_pillow(image, given.name, given.turns_upright)
+
+
+def load_pillow(image: Any, name: bytes, turns_upright: bool) -> Any:
+    """Of a file's bytes or an opened image."""
+    try:
+        if isinstance(image, bytes):
+            _core.check_jpeg_scans(image, b"")
+            image = Image.open(io.BytesIO(image))
+        image.load()
+    except (
+        _core.SampleError,
+        OSError,
+        SyntaxError,
+        ValueError,
+        Image.DecompressionBombError,
+    ) as error:
+        raise UnreadableImageError(f"{_shown(name)}: {error}") from error
+    return ImageOps.exif_transpose(image) if turns_upright else image
+
+
+def _shown(name: bytes) -> str:
+    return repr(os.fsdecode(name))[1:-1] or "the image"
+
+
+def _read_stored(path: Any) -> ImageInput:
+    """A stream's path may lead into an archive or to the Hub, and only `datasets` can open it."""
+    if "://" not in os.fspath(path):
+        return read_input(path, True)
+    with import_module("datasets.utils.file_utils").xopen(path, "rb") as file:
+        # The rest may hold a signature.
+        name = os.path.basename(path.partition("::")[0].partition("?")[0])
+        return ImageInput(file.read(), os.fsencode(name), False, True)
 
 
 def _as_name(path: object) -> bytes:
@@ -100,16 +148,20 @@ def _read_pillow(image: Any, turns_upright: bool) -> ImageInput:
     is_jpeg = is_unloaded and image.format in ("JPEG", "MPO")
     if is_jpeg and not image.decoderconfig and image.tell() == 0:
         return ImageInput(_read_whole(image.fp), name, False, turns_upright)
-    try:
-        image.load()
-    except OSError as error:
-        raise UnreadableImageError(f"{os.fsdecode(name) or 'the image'}: {error}") from error
-    if turns_upright:
-        image = ImageOps.exif_transpose(image)
+    return _as_rgb(load_pillow(image, name, turns_upright), name, not is_unloaded)
+
+
+def _as_rgb(image: Any, name: bytes, was_decoded: bool) -> ImageInput:
+    if image.mode.startswith(("I", "F")):
+        # No OSError, or a handler for damaged files would skip every image of such a data set.
+        raise _core.SampleError(
+            f"{_shown(name)}: it is grey of 16 bits or more (mode {image.mode}), which Pillow's "
+            'convert("RGB") clips to white.\n  Scale it to 8 bits in your data set, and give '
+            "defer() that uint8 array."
+        )
     pixels = (image if image.mode == "RGB" else image.convert("RGB")).tobytes()
-    return ImageInput(
-        _as_pnm(b"P6", image.width, image.height, pixels), name, not is_unloaded, False
-    )
+    file = _as_pnm(b"P6", image.width, image.height, pixels)
+    return ImageInput(file, name, was_decoded, False, image)
 
 
 def _read_array(array: Any, turns_upright: bool) -> ImageInput:

@@ -7,44 +7,51 @@ import os
 import sys
 from collections.abc import Callable, Sequence, Sized
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NoReturn
 
 from torch.utils.data import DataLoader, Subset, default_collate
 
-from pinfeed import _core, vision
-from pinfeed.vision.foreign_transform import NoNativePath, refuse, translate_transform
-from pinfeed.vision.truncated import pillow_reads_truncated_files
-
-__all__ = [
-    "NativeFolder",
-    "NoNativePath",
-    "check_native_arguments",
-    "translate",
-    "translate_transform",
-]
+from pinfeed import _core
+from pinfeed.vision.foreign_transform import NoNativePath as NoNativePath
+from pinfeed.vision.foreign_transform import Translation
+from pinfeed.vision.image_input import ImageInput, read_refused
+from pinfeed.vision.transform import Transform
 
 
 @dataclass(frozen=True)
 class NativeFolder:
     samples: list[tuple[Any, int]]
-    transform: vision.Transform
-    # The core never sees it.
+    transform: Transform
+    # The core never sees these. A transform that holds steps of pinfeed.vision cannot be called.
     target_transform: Callable[[int], Any] | None = field(compare=False)
+    is_callable: bool = field(compare=False)
 
     def build(self) -> _core.Dataset:
         paths = [os.fspath(path) for path, _ in self.samples]
         files = _core.FileList.from_paths(paths, [label for _, label in self.samples])
-        return vision.ImageFolder(files, self.transform)
+        return _core.image_folder(
+            files, _core.ImagePipeline([self.transform._native()], False, 0, True)
+        )
 
     def needs_pillow(self, keys: Sequence[Any], error: Exception) -> bool:
-        """Whether the Python data set should load a batch for which the core has raised `error`."""
-        if not pillow_reads_truncated_files():
-            return False
+        """Whether the Python data set should load a batch for which the core has raised `error`.
+
+        Raises SampleError for a file that Pillow cannot or must not load.
+        """
+        recipe, is_needed = _core.DeferredRecipe([self.transform._native()], False, ""), False
         for key in keys:
             path = os.fsencode(self.samples[operator.index(key)][0])
-            # Pillow has no limit on scans.
-            _core.check_jpeg_scans(_core.read_image_file(path), path)
-        return True
+            file = _core.read_image_file(path)
+            try:
+                recipe.render(file, path, 0, [])
+            except _core.SampleError as refusal:
+                read_refused(ImageInput(file, path, False, False), refusal)
+                is_needed = self.is_callable
+        return is_needed
+
+
+def refuse(reason: str) -> NoReturn:
+    raise NoNativePath(f"native=True cannot be used: {reason}.")
 
 
 def check_native_arguments(loader: DataLoader[Any]) -> None:
@@ -68,13 +75,13 @@ def translate(loader: DataLoader[Any]) -> NativeFolder:
     _check_folder(folder)
     check_native_arguments(loader)
     is_exact = loader._pinfeed.native != "approximate"  # type: ignore[attr-defined]
-    transform = translate_transform(folder.transform, is_exact)
+    view = Translation(folder.transform, is_exact)
     samples = list(folder.samples)
     for indices in reversed(subsets):
         samples = [samples[index] for index in indices]
     if not all(type(label) is int for _, label in samples):
         refuse("the labels in samples must be of type int")
-    return NativeFolder(samples, transform, folder.target_transform)
+    return NativeFolder(samples, view.transform, folder.target_transform, view.is_callable)
 
 
 def _check_folder(folder: Any) -> None:

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from enum import Enum
+from importlib import metadata
 from typing import Any, TypeVar
 
 from pinfeed import _core
@@ -58,6 +60,16 @@ def filter_name(interpolation: Any) -> str:
     value = interpolation.value if isinstance(interpolation, Enum) else interpolation
     # On a Pillow image, torchvision's two nearest filters are the same.
     return "nearest" if value == "nearest-exact" else _PILLOW_FILTERS.get(value, str(value))
+
+
+def resize_filter(interpolation: Any) -> str:
+    """From 0.28 on, torchvision's Resize applies NEAREST_EXACT to masks too."""
+    if getattr(interpolation, "value", interpolation) != "nearest-exact":
+        return filter_name(interpolation)
+    with suppress(metadata.PackageNotFoundError):
+        if tuple(map(int, metadata.version("torchvision").split(".")[:2])) < (0, 28):
+            return "nearest"
+    return "nearest-exact"
 
 
 def colour(fill: Any) -> list[int]:

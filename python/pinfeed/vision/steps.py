@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import Enum
@@ -27,17 +26,6 @@ _READERS: dict[str, Callable[[Any], object]] = {
     "fill": read.colour,
     "as_pillow_13": lambda flag: default_pillow() == 13 if flag is None else flag,
 }
-_PYTHON_NAMES = {
-    "probability": "p",
-    "the height": "the height in size",
-    "the width": "the width in size",
-    "short_side": "size",
-    "max_long_side": "max_size",
-    "channels is": "num_output_channels is",
-    "shear_y": "shear",
-    "a weight": "a weight in p",
-    "weights": "weights in p",
-}
 
 
 def _read(name: str, value: object) -> object:
@@ -56,44 +44,21 @@ class Step:
 
     def __post_init__(self) -> None:
         try:
-            alone = _core.Transform(self._trial(), "float32", "nchw", "image", False, False)
-            _core.ImagePipeline([alone], False, 0)
+            self._native()
         except TypeError as error:
-            raise TypeError(self._in_python_words(error)) from None
-        except (ValueError, _core.Error) as error:
-            raise read.ArgumentError(self._in_python_words(error)) from None
-
-    def _in_python_words(self, error: Exception) -> str:
-        cause = re.sub(
-            r"^the transform of .*? step \d+, \w+: |^\w+ (?=cannot take)", "", str(error)
-        )
-        for name, ours in _PYTHON_NAMES.items():
-            if name not in vars(self):
-                cause = re.sub(rf"\b{name}\b", ours, cause)
-        if "probability" in vars(self):
-            cause = re.sub("^p is", "probability is", cause)
-        return f"{self._kind}: {cause}"
-
-    def _trial(self) -> list[_core.Step]:
-        """A chain in which only this step's own arguments can be wrong."""
-        return [self._native(), _core.Step("CenterCrop", size=(1, 1))]
+            raise TypeError(f"{self._kind}: {error}") from None
+        except _core.StepError as error:
+            raise read.ArgumentError(f"{self._kind}: {error.cause}") from None
+        except ValueError as error:
+            raise read.ArgumentError(f"{self._kind}: {error}") from None
 
     def _native(self) -> _core.Step:
         return self._make()
 
     def _make(self, kind: str = "", /, **changed: object) -> _core.Step:
         """The core ignores the arguments that its step lacks, such as `antialias`."""
-        arguments = {
-            "probability" if name == "p" else name: _read(name, value)
-            for name, value in vars(self).items()
-            if name not in changed
-        }
+        arguments = {name: _read(name, x) for name, x in vars(self).items() if name not in changed}
         return _core.Step(kind or self._kind, **arguments | changed)
-
-
-class _FloatStep(Step):
-    def _trial(self) -> list[_core.Step]:
-        return super()._trial()[::-1]
 
 
 def natives(steps: Sequence[Step]) -> list[_core.Step]:
@@ -106,7 +71,7 @@ def require(value: object, kind: type) -> None:
     if not isinstance(value, kind):
         raise TypeError(
             f"{value!r} is no pinfeed.vision.{kind.__name__}. To keep torchvision's transforms, "
-            "give its ImageFolder to pinfeed.DataLoader."
+            "put both kinds in its Compose, and use defer() or DataLoader(native=True)."
         )
 
 
@@ -126,12 +91,14 @@ class Resize(Step):
     antialias: bool | None = True
 
     def _native(self) -> _core.Step:
-        size = read.lengths(self.size)
+        size, interpolation = read.lengths(self.size), read.resize_filter(self.interpolation)
         if len(size) == 1:
-            return self._make(short_side=size[0], max_long_side=self.max_size or 0)
+            return self._make(
+                size=size[0], max_size=self.max_size or 0, interpolation=interpolation
+            )
         if self.max_size is not None:
             raise ValueError("it takes max_size only with a size of one number.")
-        return self._make("ResizeTo")
+        return self._make("ResizeTo", interpolation=interpolation)
 
 
 @dataclass(frozen=True)
@@ -143,6 +110,9 @@ class RandomResize(Step):
     interpolation: _Interpolation = "bilinear"
     antialias: bool | None = True
     as_pillow_13: bool | None = None
+
+    def _native(self) -> _core.Step:
+        return self._make(interpolation=read.resize_filter(self.interpolation))
 
 
 @dataclass(frozen=True)
@@ -179,7 +149,7 @@ class RandomCrop(Step):
         if len(set(borders)) == 1:
             return self._make(padding=borders[0])
         both = [self._make("Pad", padding=borders), self._make(padding=0)]
-        return _core.Step("RandomApply", transforms=both, probability=1)
+        return _core.Step("RandomApply", transforms=both, p=1)
 
 
 @dataclass(frozen=True)
@@ -249,9 +219,6 @@ class Grayscale(Step):
     """Converts the image to grey."""
 
     num_output_channels: int = 1
-
-    def _native(self) -> _core.Step:
-        return self._make(channels=self.num_output_channels)
 
 
 @dataclass(frozen=True)
@@ -402,7 +369,7 @@ class TimmRandAugment(Step):
 
 
 @dataclass(frozen=True)
-class Normalize(_FloatStep):
+class Normalize(Step):
     """(x / 255 - mean) / std. Only erasing may follow. The defaults are ImageNet's."""
 
     mean: Sequence[float] = (0.485, 0.456, 0.406)
@@ -416,7 +383,7 @@ class Normalize(_FloatStep):
 
 
 @dataclass(frozen=True)
-class RandomErasing(_FloatStep):
+class RandomErasing(Step):
     """Overwrites a rectangle with `value`, or with standard normal noise for "random".
 
     After Normalize, the value is normalised. Straight before it or at the end, it is x / 255.
@@ -436,7 +403,7 @@ class RandomErasing(_FloatStep):
 
 
 @dataclass(frozen=True)
-class TimmRandomErasing(_FloatStep):
+class TimmRandomErasing(Step):
     """timm's RandomErasing: zeros, one colour of noise for each rectangle, or noise throughout."""
 
     probability: float = 0.5
@@ -452,31 +419,19 @@ class TimmRandomErasing(_FloatStep):
         return self._make(max_aspect=self.max_aspect or 0, max_count=self.max_count or 0)
 
 
-class _Container(Step):
-    transforms: Sequence[Step]
-
-    def _trial(self) -> list[_core.Step]:
-        # Whether the steps inside fit depends on what comes before the container.
-        stand_ins = [_core.Step("RandomInvert") for _ in natives(self.transforms)]
-        return [self._holding(stand_ins), _core.Step("CenterCrop", size=(1, 1))]
-
-    def _native(self) -> _core.Step:
-        return self._holding(natives(self.transforms))
-
-    def _holding(self, steps: list[_core.Step]) -> _core.Step:
-        return self._make(transforms=steps)
-
-
 @dataclass(frozen=True)
-class RandomApply(_Container):
+class RandomApply(Step):
     """Applies all of the steps with the probability `p`, and otherwise none."""
 
     transforms: Sequence[Step]
     p: float = 0.5
 
+    def _native(self) -> _core.Step:
+        return self._make(transforms=natives(self.transforms))
+
 
 @dataclass(frozen=True)
-class RandomChoice(_Container):
+class RandomChoice(Step):
     """Applies one of the steps, chosen by the weights in `p`.
 
     To make several steps one choice, give `RandomApply(steps, 1)`.
@@ -485,5 +440,6 @@ class RandomChoice(_Container):
     transforms: Sequence[Step]
     p: Sequence[float] | None = None
 
-    def _holding(self, steps: list[_core.Step]) -> _core.Step:
-        return self._make(transforms=steps, weights=[] if self.p is None else as_list(self.p))
+    def _native(self) -> _core.Step:
+        weights = [] if self.p is None else as_list(self.p)
+        return self._make(transforms=natives(self.transforms), p=weights)

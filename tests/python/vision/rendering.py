@@ -38,12 +38,11 @@ def render(views, paths, back_end="cpu", positions=None):
 
 
 def on_host_kernels(views, paths, positions):
-    natives = [view._native() for view in views]
+    recipe = _core.DeferredRecipe([view._native() for view in views], False, "")
     results = [one.new_zeros(len(paths), *one.shape[1:]) for one in render(views, paths[:1])]
     for place in positions:
-        fields = _core.run_kernels_on_host(natives, paths[place].read_bytes(), image_seed(place))
-        for result, field in zip(results, fields, strict=True):
-            result[place].view(-1)[:] = torch.frombuffer(bytearray(field), dtype=result.dtype)
+        rows = [result[place].data_ptr() for result in results]
+        _core.run_kernels_on_host(recipe, paths[place].read_bytes(), b"", image_seed(place), rows)
     return results
 
 

@@ -3,14 +3,27 @@
 import copy
 import io
 import pickle
+import zipfile
 
 import numpy as np
 import pytest
 import torch
-from deferring import FIXED, RANDOM, broken_jpeg, jpeg, jpeg_of_many_scans, load, with_pillow
-from PIL import Image, ImageFile, ImageOps, UnidentifiedImageError
+from deferring import (
+    FIXED,
+    MEAN,
+    RANDOM,
+    STD,
+    broken_jpeg,
+    jpeg,
+    jpeg_of_many_scans,
+    load,
+    with_pillow,
+)
+from PIL import Image, ImageFile, ImageFilter, ImageOps, UnidentifiedImageError
 from support import Made, assert_same, run_python
 from torchvision import transforms
+from torchvision.datasets import ImageFolder
+from torchvision.transforms import v2
 
 import pinfeed
 from pinfeed import vision
@@ -193,6 +206,133 @@ def test_a_transform_that_can_nearly_be_matched_needs_exact_to_be_false():
         defer(on_floats)
     expected = with_pillow(io.BytesIO(jpeg(0)), on_floats)
     torch.testing.assert_close(defer(on_floats, exact=False)(jpeg(0)), expected, rtol=0, atol=0.006)
+
+
+def saved(image, kind, **options):
+    image.save(file := io.BytesIO(), kind, **options)
+    return file.getvalue()
+
+
+def in_folder(root, *files):
+    (root / "class").mkdir()
+    for number, file in enumerate(files):
+        (root / "class" / f"{number}.jpg").write_bytes(file)
+    return ImageFolder(root, FIXED)
+
+
+NOISE = Image.fromarray(np.random.default_rng(0).integers(0, 256, (48, 64, 4), np.uint8))
+
+
+@pytest.mark.parametrize("kind", ["AVIF", "JPEG2000", "PCX", "QOI", "SGI", "ICO"])
+def test_a_format_that_the_core_lacks_goes_to_pillow(kind, tmp_path):
+    file = saved(NOISE.convert("RGB"), kind)
+    assert_same(defer(FIXED)(file), with_pillow(io.BytesIO(file)))
+    photos = in_folder(tmp_path, jpeg(0), file, jpeg(1))
+    theirs = list(torch.utils.data.DataLoader(photos, 2))
+    assert_same(list(pinfeed.DataLoader(photos, 2, native=True)), theirs)
+
+
+@pytest.mark.parametrize(
+    ("kind", "dtype"),
+    [
+        ("PNG", "u2"),
+        ("TIFF", "u2"),
+        ("PPM", "u2"),
+        ("JPEG2000", "u2"),
+        ("TIFF", "i4"),
+        ("TIFF", "f4"),
+    ],
+)
+def test_deep_grey_is_refused_in_every_form_and_not_as_damage(kind, dtype, tmp_path):
+    file = saved(Image.fromarray(np.linspace(500, 4000, 64).reshape(8, 8).astype(dtype)), kind)
+    photos = in_folder(tmp_path, file)
+    for read in (
+        lambda: defer(FIXED)(file),
+        lambda: defer(FIXED)(Image.open(io.BytesIO(file))),
+        lambda: list(pinfeed.DataLoader(photos, native=True)),
+    ):
+        with pytest.raises(pinfeed.SampleError, match="16 bits") as caught:
+            read()
+        assert not isinstance(caught.value, OSError)
+
+
+@pytest.mark.parametrize(
+    ("mode", "kind"),
+    [(mode, "PNG") for mode in ("RGB", "L", "1", "P", "LA", "RGBA")]
+    + [("CMYK", "JPEG"), ("P", "GIF")],
+)
+def test_steps_before_a_conversion_to_rgb_see_the_files_own_mode(mode, kind):
+    file = saved(NOISE.convert(mode), kind)
+    late = v2.Compose([v2.Resize((20, 30)), v2.RGB(), v2.PILToTensor()])
+    early = v2.Compose([v2.RGB(), v2.Resize((20, 30)), v2.PILToTensor()])
+    expected = [steps(Image.open(io.BytesIO(file))) for steps in (late, early)]
+    for given in (file, Image.open(io.BytesIO(file)), loaded(io.BytesIO(file)), {"bytes": file}):
+        assert_same(defer([late, early])(given), expected)
+
+
+def test_our_own_steps_may_stand_in_a_compose_but_need_rgb():
+    blur = vision.PillowGaussianBlur(1.5)
+    mixed = transforms.Compose(
+        [transforms.CenterCrop(30), transforms.RandomApply([blur], 1), FIXED]
+    )
+    blurred = transforms.CenterCrop(30)(loaded(io.BytesIO(jpeg(0)))).filter(
+        ImageFilter.GaussianBlur(1.5)
+    )
+    assert_same(defer(mixed)(jpeg(0)), FIXED(blurred))
+    with pytest.raises(ValueError, match="mode RGBA.*to the front"):
+        defer(transforms.Compose([blur, v2.RGB(), FIXED]))(saved(NOISE, "PNG"))
+
+
+def test_every_kind_of_edit_takes_effect_at_the_next_call():
+    resize, inner = v2.Resize([20, 30]), transforms.Compose([])
+    normalize = transforms.Normalize(torch.tensor(MEAN), list(STD))
+    maybe = transforms.RandomApply(torch.nn.ModuleList([transforms.RandomInvert(1)]), 0)
+    steps = transforms.Compose([resize, inner, maybe, transforms.ToTensor(), normalize])
+    deferred, image = defer(steps), loaded(io.BytesIO(jpeg(0)))
+    for edit in (
+        lambda: setattr(resize, "size", [9, 8]),
+        lambda: resize.size.reverse(),
+        lambda: setattr(resize, "interpolation", transforms.InterpolationMode.BICUBIC),
+        lambda: inner.transforms.append(transforms.RandomVerticalFlip(1)),
+        lambda: setattr(maybe, "p", 1),
+        lambda: setattr(maybe.transforms[0], "p", 0),
+        lambda: normalize.mean.add_(1),
+        lambda: setattr(normalize, "mean", torch.zeros(3)),
+        lambda: normalize.std.reverse(),
+        lambda: steps.transforms.pop(),
+    ):
+        before = deferred(jpeg(0))
+        edit()
+        assert not before.equal(steps(image))
+        assert_same(deferred(jpeg(0)), steps(image))
+    inner.transforms.append(abs)
+    for _ in range(2):
+        with pytest.raises(ValueError, match="does not know builtins.abs"):
+            deferred(jpeg(0))
+
+
+def test_another_default_dtype_is_refused_where_it_would_show():
+    steps = [
+        transforms.CenterCrop(9),
+        transforms.PILToTensor(),
+        transforms.ConvertImageDtype(torch.float32),
+    ]
+    earlier, remedy = defer(FIXED), transforms.Compose(steps)
+    torch.set_default_dtype(torch.float64)
+    try:
+        for use in (lambda: defer(FIXED), lambda: earlier(jpeg(0))):
+            with pytest.raises(ValueError, match="default dtype.*float64.*PILToTensor"):
+                use()
+        assert_same(defer(remedy)(jpeg(0)), with_pillow(io.BytesIO(jpeg(0)), remedy))
+    finally:
+        torch.set_default_dtype(torch.float32)
+
+
+def test_a_path_that_only_datasets_can_open_is_read(tmp_path):
+    with zipfile.ZipFile(tmp_path / "photos.zip", "w") as archive:
+        archive.writestr("cat/0.jpg", jpeg(0))
+    stored = {"bytes": None, "path": f"zip://cat/0.jpg::{archive.filename}"}
+    assert_same(defer(FIXED)(stored), with_pillow(io.BytesIO(jpeg(0))))
 
 
 def test_importing_it_does_not_import_pytorch():

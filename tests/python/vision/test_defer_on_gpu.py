@@ -7,6 +7,7 @@ import os
 import pickle
 import random
 import tarfile
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -30,7 +31,7 @@ from torchvision import tv_tensors
 
 import pinfeed
 from pinfeed import _core, vision
-from pinfeed.loader import ring_passes
+from pinfeed.loader import inline_delivery, ring_passes
 from pinfeed.loader.delivery import TorchDelivery
 from pinfeed.loader.resources import Resources
 from pinfeed.vision import defer, handover
@@ -59,6 +60,7 @@ def device_type(request, monkeypatch):
             return flat.view(field.shape)
 
     monkeypatch.setattr(ring_passes, "TorchDelivery", Delivery)
+    monkeypatch.setattr(inline_delivery, "TorchDelivery", Delivery)
     monkeypatch.setattr(Resources, "placement", lambda self, _: (self.device or "cpu", False))
     yield "cpu"
     gpu.close()
@@ -300,24 +302,15 @@ def test_a_dead_worker_and_an_abandoned_epoch_change_no_pixel(tmp_path):
     loader.close()
 
 
-class AllAtOnce(Made):
-    def __getitems__(self, indices):
-        return [self.make(i) for i in indices]
-
-
+@pytest.mark.parametrize("dataset_type", [Made, Split])
 @pytest.mark.parametrize(
-    ("dataset_type", "by_path", "name"),
-    [
-        (Made, True, r"/5\.jpg: "),
-        (Split, True, r"/5\.jpg: "),
-        (Made, False, "sample 5: "),
-        (AllAtOnce, False, "sample 5: "),
-        (Split, False, r"image 1, a file of \d+ bytes: (.|\n)* in batch 1,"),
-    ],
+    ("by_path", "name"),
+    [(True, r"/5\.jpg: "), (False, r"image 1, a file of \d+ bytes: (.|\n)* in batch 1,")],
 )
-def test_damage_that_decoding_finds_is_named_and_the_epoch_goes_on(
+def test_without_verify_damage_that_decoding_finds_is_named_and_the_epoch_goes_on(
     dataset_type, by_path, name, tmp_path
 ):
+    fixed = defer(FIXED, verify=False)
     files = [broken_jpeg(i) if i == 5 else FILES[i] for i in range(12)]
     for i, file in enumerate(files):
         (tmp_path / f"{i}.jpg").write_bytes(file)
@@ -331,10 +324,9 @@ def test_damage_that_decoding_finds_is_named_and_the_epoch_goes_on(
     loader.close()
 
 
-def test_with_verify_a_data_set_can_skip_a_damaged_file_and_the_rest_stay_deferred(warnings):
+def test_a_data_set_can_skip_a_damaged_file_and_the_rest_stay_deferred(warnings):
     files = [broken_jpeg(0), FILES[1], mendable_jpeg(2), jpeg(3, restart_marker_rows=1)] * 2
     files[5] = FILES[5][:-900]
-    careful = defer(FIXED, verify=True)
 
     def sample(transform, i):
         try:
@@ -342,7 +334,7 @@ def test_with_verify_a_data_set_can_skip_a_damaged_file_and_the_rest_stay_deferr
         except OSError:
             return torch.zeros(3, 32, 24)
 
-    batches, stats = load(Made(8, lambda i: sample(careful, i)), 8, device="cuda")
+    batches, stats = load(Made(8, lambda i: sample(fixed, i)), 8, device="cuda")
     assert_same(on_host(batches), [torch.stack([sample(with_pillow, i) for i in range(8)])])
     assert decoded(stats) == {"gpu": 3, "rejected": 2}
     assert not warnings()
@@ -356,8 +348,8 @@ def test_damage_in_a_scan_is_left_to_pillow_if_it_was_told_to_accept_that(monkey
     assert decoded(stats)["gpu"] == 2
 
 
-def test_with_verify_no_damage_to_a_scan_is_left_for_the_loader_to_raise():
-    careful, rng = defer(FIXED, verify=True), random.Random(0)
+def test_no_damage_to_a_scan_is_left_for_the_loader_to_raise():
+    rng = random.Random(0)
     files = [bytearray(jpeg(i, restart_marker_rows=i % 2)) for i in range(128)]
     for file in files:
         at = rng.randrange(len(file) // 2, len(file) - 4)
@@ -365,12 +357,70 @@ def test_with_verify_no_damage_to_a_scan_is_left_for_the_loader_to_raise():
 
     def sample(i):
         try:
-            return careful(files[i]), True
+            return fixed(files[i]), True
         except OSError:
             return torch.zeros(3, 32, 24), False
 
     counts = decoded(assert_as_on_the_cpu(Made(128, sample), 32))
     assert counts["gpu"] > 0 and counts["rejected"] > 0 and sum(counts.values()) < 128
+
+
+def test_a_stray_marker_is_found_at_every_place_in_a_scan():
+    file = FILES[0]
+    start = file.index(b"\xff\xda") + 14
+    places = [*range(start, start + 300), *range(len(file) - 300, len(file) - 3)]
+
+    def raises(transform, at):
+        try:
+            transform(io.BytesIO(file[:at] + b"\xff\xd8" + file[at + 2 :]))
+        except OSError:
+            return True
+        return False
+
+    with handover.deferring():
+        ours = [raises(fixed, at) for at in places]
+    assert ours == [raises(with_pillow, at) for at in places]
+    assert sum(ours) > 590
+
+
+def test_without_workers_only_the_batchs_own_thread_defers():
+    delivery, kinds = inline_delivery.InlineDelivery("cuda:0", False), []
+    files = [FILES[0], mendable_jpeg(1), jpeg(2, progressive=True)]
+
+    def make():
+        with ThreadPoolExecutor(1) as pool:
+            kinds.append(type(pool.submit(fixed, FILES[0]).result()))
+        return default_collate([(fixed(file), number) for number, file in enumerate(files)])
+
+    expected = default_collate([(with_pillow(io.BytesIO(f)), i) for i, f in enumerate(files)])
+    assert_same(on_host(delivery.deliver(make)), expected)
+    with pytest.raises(pinfeed.SampleError):
+        delivery.deliver(lambda: fixed(broken_jpeg(0)))
+    with pytest.raises((pickle.PicklingError, AttributeError)):
+        delivery.deliver(lambda: (fixed(FILES[0]), lambda: 0))
+    assert_same(on_host(delivery.deliver(make)), expected)
+    assert decoded(delivery.stats()) == {"gpu": 2, "rejected": 2, "progressive": 2}
+    assert {*kinds, type(fixed(FILES[0]))} == {torch.Tensor}
+    delivery.close()
+
+
+def test_a_handles_marks_change_with_any_byte_draw_step_view_or_row():
+    def marks(file=FILES[0], seed=0, steps=RANDOM, view=0, row=0.0):
+        torch.manual_seed(seed)
+        with handover.deferring():
+            image = defer([steps, steps])(file)[view]
+        return torch.stack([image, torch.full(image.shape, row)])._marks().tobytes()
+
+    flipped = [FILES[0][:at] + b"\x01" + FILES[0][at + 1 :] for at in range(2000, 2040)]
+    others = [marks(file) for file in flipped if file != FILES[0]]
+    others += [
+        marks(seed=1),
+        marks(steps=[*RANDOM[:1], *RANDOM[2:]]),
+        marks(view=1),
+        marks(row=1.0),
+    ]
+    assert marks() == marks()
+    assert len({marks(), *others}) == len(others) + 1
 
 
 class ShuffledAfterwards(IterableDataset):

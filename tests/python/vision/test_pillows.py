@@ -1,6 +1,7 @@
 """Pillow 12 and 13 resize tall images differently. We follow either, on the real thing."""
 
 import os
+import pickle
 import sys
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from torchvision import transforms
 from torchvision.datasets import ImageFolder
 
 import pinfeed
+from pinfeed.vision.pillow_version import followed_pillow, following_pillow
 
 # Where tests/python/setup puts it.
 PILLOW_12 = Path(sys.prefix, "pillow-12")
@@ -53,6 +55,29 @@ def test_the_native_path_follows_the_installed_pillow(folder):
     ]
     other = next(iter(pinfeed.Loader(vision.ImageFolder(folder, steps), 50)))
     assert not torch.equal(other["image"], theirs[0][0])
+
+
+def test_native_steps_follow_the_installed_pillow_or_the_one_asked_for(folder):
+    def wrapped(**flag):
+        steps = [pinfeed.vision.RandomApply([pinfeed.vision.Resize((60, 200), **flag)], 1)]
+        photos = pinfeed.vision.ImageFolder(folder, [*steps, pinfeed.vision.CenterCrop(60)])
+        return pinfeed.concatenate(
+            [pinfeed.subset(photos, [0, 1]), *pinfeed.random_split(photos, [1])]
+        )
+
+    def images(dataset):
+        return next(iter(pinfeed.Loader(dataset, 8, num_workers=0)))["image"]
+
+    installed, other = (13, 12) if IS_PILLOW_13 else (12, 13)
+    assert (followed_pillow(wrapped()), followed_pillow(wrapped(as_pillow_13=False))) == (
+        installed,
+        None,
+    )
+    assert_same(images(wrapped()), images(wrapped(as_pillow_13=IS_PILLOW_13)))
+    changed = pickle.loads(pickle.dumps(following_pillow(wrapped(), other)))
+    assert followed_pillow(changed) == other
+    assert_same(images(changed), images(wrapped(as_pillow_13=not IS_PILLOW_13)))
+    assert not images(changed).equal(images(wrapped()))
 
 
 @pytest.mark.parametrize("recipe", [name for name in RECIPES if name != "segmentation"])

@@ -3,6 +3,7 @@
 import pytest
 import timm.data
 import torch
+from PIL import Image
 from rendering import assert_equal, opened, render
 from same_draws import with_our_draws
 from step_table import BICUBIC, BILINEAR, MEAN, ON_PIXELS, ORANGE, ROWS, STD, V1, V2, views_of
@@ -10,10 +11,15 @@ from torchvision import models, tv_tensors
 from torchvision import transforms as v1
 from torchvision.transforms import v2
 
-from pinfeed.vision.native_folder import NoNativePath, translate_transform
+from pinfeed import vision
+from pinfeed.vision.foreign_transform import NoNativePath, Translation
 
 TO_FLOATS = v2.ToDtype(torch.float32, scale=True)
 BOTH_VERSIONS = pytest.mark.parametrize("t", [V1, V2], ids=["v1", "v2"])
+
+
+def translate_transform(transform, exact=True):
+    return Translation(transform, exact).transform
 
 
 def assert_kept(transform, paths):
@@ -73,6 +79,17 @@ PUBLISHED = {
             v2.ConvertImageDtype(),
             v2.Normalize(MEAN, STD),
             v2.ToDtype(torch.bfloat16),
+        ]
+    ),
+    "v2 with a fill and a dtype for each type": lambda: v2.Compose(
+        [
+            v2.Pad(2, {Image.Image: ORANGE, "others": 7}),
+            v2.ToImage(),
+            v2.Pad(3, {tv_tensors.Image: 90, "others": 7}),
+            v2.ToPureTensor(),
+            v2.Pad(1, {tv_tensors.Image: 90, "others": 7}),
+            v2.CenterCrop(96),
+            v2.ToDtype({torch.Tensor: torch.float32, "others": None}, scale=True),
         ]
     ),
     "v2 erasing bytes": lambda: v2.Compose(
@@ -190,6 +207,15 @@ class Chained(v1.Compose):
     pass
 
 
+class GaussianBlur:
+    pass
+
+
+def hooked(step):
+    step.register_forward_hook(lambda *_: None)
+    return step
+
+
 def edited_timm_policy():
     policy = timm.data.rand_augment_transform("rand", {})
     policy.ops[3].prob = 1
@@ -207,14 +233,20 @@ CROP = v1.CenterCrop(9)
         ([Chained([CROP]), v1.ToTensor()], "Chained.*use Compose itself"),
         ([type("Resize", (v1.Resize,), {"__module__": v1.Resize.__module__})(9)], "subclass"),
         ([CROP, v1.ToTensor(), v1.Lambda(abs)], "Lambda.*in your loop"),
-        ([CROP, lambda image: image, v1.ToTensor()], "lambda.*in your loop"),
+        ([CROP, lambda image: image, v1.ToTensor()], "lambda.*do without native=True"),
+        (
+            [CROP, GaussianBlur(), v1.ToTensor()],
+            "test_translation.GaussianBlur.*PillowGaussianBlur",
+        ),
+        ([v2.RandomIoUCrop(), CROP, v1.ToTensor()], "RandomIoUCrop.*RandomResizedCrop"),
+        ([hooked(v1.CenterCrop(9)), v1.ToTensor()], "CenterCrop.*hook"),
+        ([v1.ToTensor(), vision.CenterCrop(9)], "pinfeed.vision.*CenterCrop.*before ToTensor"),
         ([v1.AugMix(), CROP, v1.ToTensor()], "AugMix.*TrivialAugmentWide"),
         ([v2.RandomPerspective(), CROP, v1.ToTensor()], "RandomPerspective.*RandomAffine"),
         ([timm_training(auto_augment="original")], "AutoAugment.*rand-m9"),
         ([timm.data.create_transform(64, crop_mode="border")], "ResizeKeepRatio.*Resize"),
         ([edited_timm_policy(), CROP, v1.ToTensor()], "RandAugment.*differ in their settings"),
         ([timm.data.rand_augment_transform("rand", {}, ["Invert"])], "its own choice"),
-        ([v2.Pad(1, {tv_tensors.Image: ORANGE, "others": 0})], "Pad.*fill depends on the type"),
         ([v1.Pad(-1)], "Pad.*padding is -1"),
         ([v2.RandomCrop(9, 1, True, 0, "reflect")], "RandomCrop.*Put a Pad before it"),
         ([v1.ToTensor(), v1.Resize((9, 9), antialias=False)], "Resize.*does not antialias"),
@@ -235,3 +267,12 @@ CROP = v1.CenterCrop(9)
 def test_a_refusal_names_the_step_and_what_works(steps, words, exact):
     with pytest.raises(NoNativePath, match=words):
         translate_transform(v1.Compose(steps), exact)
+
+
+@pytest.mark.parametrize(
+    ("library", "name"), [("torchvision", "0.21"), ("timm", "0.9"), ("PIL", "9.4")]
+)
+def test_an_old_library_is_refused_with_the_version_that_is_needed(library, name, monkeypatch):
+    monkeypatch.setattr(f"{library}.__version__", "0.6.13")
+    with pytest.raises(NoNativePath, match=f"needs .* {name} or newer, and 0.6.13"):
+        translate_transform(timm_training())

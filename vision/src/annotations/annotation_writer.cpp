@@ -14,6 +14,8 @@
 namespace pinfeed::vision::detail {
 namespace {
 
+using pinfeed::detail::spelled;
+
 void require_image_size(Size image, Size found, std::string_view subject) {
   if (found == image) return;
   throw SampleError(fmt::format(
@@ -39,8 +41,39 @@ void check_annotations_fit(const Annotations& given, Size image) {
   }
 }
 
+void check_flip_indices(std::span<const int> indices) {
+  std::vector<bool> seen(indices.size());
+  for (const int index : indices) {
+    if (index < 0 || index >= std::ssize(indices) || seen[index]) {
+      throw Error(fmt::format("{} must hold each number from 0 to {} once.",
+                              pinfeed::detail::option("flip_indices"), indices.size() - 1));
+    }
+    seen[index] = true;
+  }
+}
+
+ImageHeader header_as_annotated(ImageHeader header, const Annotations& given) {
+  // Every library turns a TIFF upright.
+  if (header.orientation == 1 || header.codec == &kTiffCodec) return header;
+  const Size marked =
+      given.mask != nullptr ? Size(given.mask->height, given.mask->width) : given.size;
+  if (marked == Size() ||
+      Orientation::from_exif(header.orientation).turned(header.size) == header.size) {
+    throw SampleError(fmt::format(
+        "the image has the EXIF orientation {}, and its size does not tell whether it was "
+        "annotated "
+        "upright or as it is stored.\n  Set {} if it was upright, as browsers and OpenCV show it, "
+        "and otherwise {}.",
+        header.orientation,
+        spelled({"DecodeOptions::exif_orientation", "exif_orientation=True", "--exif-orientation"}),
+        spelled({"AnnotationFiles::ignore_exif", "exif_orientation=False", "--ignore-exif"})));
+  }
+  if (marked == header.size) header.orientation = 1;
+  return header;
+}
+
 AnnotationWriter::AnnotationWriter(const Recipe& recipe, const AnnotationFields& fields)
-    : fields_(fields) {
+    : fields_(fields), may_flip_(recipe.may_flip) {
   if (!recipe.may_offload) {
     throw Error(
         "masks, boxes and points cannot follow the step Apply, whose function may move any pixel."
@@ -93,6 +126,15 @@ void AnnotationWriter::check_wanted(const Annotations& given) const {
   for (const Object& object : given.objects) {
     if (!fields_.boxes && fields_.keypoints == 0)
       throw Error("objects were given, but AnnotationFields asks for no boxes or keypoints.");
+    if (object.box[0] > object.box[2] || object.box[1] > object.box[3])
+      throw SampleError("a box ends before it begins.\n  Give left, top, right and bottom.");
+    if (may_flip_ &&
+        object.keypoints.size() > std::max<std::size_t>(object.flip_indices.size(), 1)) {
+      throw Error(
+          "the transform flips, but it is not known which keypoints then change places.\n"
+          "  Set Object::flip_indices, with a number for each keypoint.");
+    }
+    check_flip_indices(object.flip_indices);
     if (std::ssize(object.keypoints) <= fields_.keypoints) continue;
     throw Error(fmt::format("an object has {} keypoints, and AnnotationFields::keypoints is {}.",
                             object.keypoints.size(), fields_.keypoints));
@@ -117,12 +159,14 @@ void AnnotationWriter::write(const Annotations& given, const RecipeRun& run, Sam
 void AnnotationWriter::write_objects(const View& view, std::span<const Object> objects,
                                      std::span<const Move> moves, Sample& out) const {
   thread_local std::vector<Object> kept;
+  thread_local std::vector<Keypoint> points;
+  const auto count = static_cast<std::size_t>(fields_.keypoints);
   kept.clear();
   for (Object object : objects) {
-    const auto box = fields_.boxes ? move_box(object.box, moves, view.size) : object.box;
-    if (!box || (object.is_crowd && !fields_.crowd)) continue;
-    object.box = *box;
-    kept.push_back(object);
+    if (object.is_crowd && !fields_.crowd) continue;
+    points.resize((kept.size() + 1) * count);
+    if (move_object(object, moves, view.size, std::span(points).last(count)) || !fields_.boxes)
+      kept.push_back(object);
   }
   if (fields_.boxes) {
     auto edge = out.field<float>(view.boxes, kept.size()).begin();
@@ -135,14 +179,9 @@ void AnnotationWriter::write_objects(const View& view, std::span<const Object> o
                            &Object::is_crowd);
   }
   if (fields_.keypoints == 0) return;
-  const std::span<float> numbers = out.field<float>(view.keypoints, kept.size());
-  for (std::size_t i = 0; i < kept.size(); ++i) {
-    auto number = numbers.subspan(i * fields_.keypoints * 3).begin();
-    for (const Keypoint& point : kept[i].keypoints) {
-      const auto [x, y, visibility] = move_keypoint(point, moves, view.size);
-      number = std::ranges::copy(std::array{x, y, visibility}, number).out;
-    }
-  }
+  auto number = out.field<float>(view.keypoints, kept.size()).begin();
+  for (const auto& [x, y, visibility] : std::span(points).first(kept.size() * count))
+    number = std::ranges::copy(std::array{x, y, visibility}, number).out;
 }
 
 }  // namespace pinfeed::vision::detail

@@ -15,12 +15,20 @@ inline constexpr int kMostKeypoints = 4096;
 /// Throws SampleError unless the annotations are those of an image of this size.
 void check_annotations_fit(const Annotations& given, Size image);
 
+/// Throws Error unless `indices` is empty or has each of its own positions once.
+void check_flip_indices(std::span<const int> indices);
+
+/// For AnnotationFields::find_orientation: `header`, without its orientation if the annotations
+/// were made on the pixels as stored. Throws SampleError if their size does not tell.
+ImageHeader header_as_annotated(ImageHeader header, const Annotations& given);
+
 /// Writes each view's mask, boxes and points, from the moves that its image was planned with.
 class AnnotationWriter {
  public:
   /// Throws Error if the fields make no sense, or cannot follow the recipe.
   AnnotationWriter(const Recipe& recipe, const AnnotationFields& fields);
 
+  bool finds_orientation() const noexcept { return fields_.find_orientation; }
   void add_fields(Schema& schema) const;
   void write(const Annotations& given, const RecipeRun& run, Sample& out) const;
 
@@ -40,6 +48,7 @@ class AnnotationWriter {
                      Sample& out) const;
 
   AnnotationFields fields_;
+  bool may_flip_;
   std::vector<View> views_;
 };
 

@@ -4,214 +4,322 @@
 
 #include <algorithm>
 #include <cmath>
-#include <set>
-
-#include <nlohmann/json.hpp>
 
 #include <pinfeed/detail/encoding.hpp>
-#include <pinfeed/detail/text.hpp>
-#include <pinfeed/error.hpp>
+#include <pinfeed/detail/messages.hpp>
+#include <pinfeed/detail/parse.hpp>
 
 #include "annotations/annotation_writer.hpp"
+#include "annotations/coco_entries.hpp"
 
 namespace pinfeed::vision::detail {
 namespace {
 
+/// 7, 7.0 and "7" are one id. Numbers sort before text.
+using CocoId = std::variant<std::int64_t, std::string>;
+
+std::string text_of_id(const CocoId& id) {
+  return std::visit([](const auto& held) { return fmt::format("{}", held); }, id);
+}
+
+/// Reads one entry's members, as numbers whether or not they are in quotes.
+class EntryReader {
+ public:
+  explicit EntryReader(const CocoEntry& entry) : entry_(&entry) {}
+
+  bool has(std::string_view key) const {
+    const CocoEntry::Member* member = entry_->find(key);
+    return member != nullptr &&
+           (member->is_list || member->is_nested || member->values[0] != CocoValue(std::string()));
+  }
+
+  CocoId id(std::string_view key) const {
+    constexpr std::string_view kWanted = "a whole number or a name";
+    const CocoValue& value = one(key, kWanted);
+    if (const auto number = as_whole(value)) return *number;
+    if (const auto* text = std::get_if<std::string>(&value)) return *text;
+    refuse(key, kWanted);
+  }
+
+  int side(std::string_view key) const {
+    if (!has(key)) return 0;
+    const std::string wanted = fmt::format("a whole number from 0 to {}", kMaxSide);
+    const std::int64_t length = as_whole(one(key, wanted)).value_or(-1);
+    if (length < 0 || length > kMaxSide) refuse(key, wanted);
+    return static_cast<int>(length);
+  }
+
+  bool flag(std::string_view key) const {
+    if (!has(key)) return false;
+    const CocoValue& value = one(key, "0 or 1");
+    if (const auto number = as_whole(value)) return *number != 0;
+    const std::string word = pinfeed::detail::ascii_lower(as_text(value));
+    if (word != "true" && word != "false") refuse(key, "0 or 1");
+    return word == "true";
+  }
+
+  std::string name(std::string_view key) const {
+    std::string text = as_text(one(key, "a name"));
+    if (text.find('\0') != std::string::npos) refuse(key, "a name");
+    return text;
+  }
+
+  std::vector<std::string> names(std::string_view key, std::string_view wanted) const {
+    std::vector<std::string> texts;
+    for (const CocoValue& value : list(key, wanted)) texts.push_back(as_text(value));
+    return texts;
+  }
+
+  /// With NaN for what is null, or too large for arithmetic on floats.
+  std::vector<double> numbers(std::string_view key, std::string_view wanted) const {
+    std::vector<double> numbers;
+    for (const CocoValue& value : list(key, wanted)) {
+      std::optional<double> number = NAN;
+      if (const auto* whole = std::get_if<std::int64_t>(&value))
+        number = static_cast<double>(*whole);
+      if (const auto* real = std::get_if<double>(&value)) number = *real;
+      if (const auto* text = std::get_if<std::string>(&value))
+        number = pinfeed::detail::parse_number<double>(pinfeed::detail::trimmed(*text));
+      if (!number) refuse(key, wanted);
+      numbers.push_back(std::fabs(*number) < 1e30 ? *number : NAN);
+    }
+    return numbers;
+  }
+
+  [[noreturn]] void refuse(std::string_view key, std::string_view wanted) const {
+    throw CocoFault{
+        fmt::format("{}[{}].{} must be {}", entry_->list, entry_->position, key, wanted)};
+  }
+
+ private:
+  /// A table that went through pandas has 7.0 for 7.
+  static std::optional<std::int64_t> as_whole(const CocoValue& value) {
+    if (const auto* whole = std::get_if<std::int64_t>(&value)) return *whole;
+    if (const auto* real = std::get_if<double>(&value)) {
+      if (*real != std::trunc(*real) || std::fabs(*real) > 0x1p53) return std::nullopt;
+      return static_cast<std::int64_t>(*real);
+    }
+    const auto* text = std::get_if<std::string>(&value);
+    std::string_view digits = text != nullptr ? pinfeed::detail::trimmed(*text) : "";
+    if (const std::size_t last = digits.find_last_not_of('0');
+        last < digits.size() && digits[last] == '.')
+      digits = digits.substr(0, last);
+    return pinfeed::detail::parse_number<std::int64_t>(digits);
+  }
+
+  static std::string as_text(const CocoValue& value) {
+    if (const auto* text = std::get_if<std::string>(&value)) return *text;
+    if (const auto* real = std::get_if<double>(&value)) return fmt::format("{}", *real);
+    const auto* whole = std::get_if<std::int64_t>(&value);
+    return whole != nullptr ? std::to_string(*whole) : "";
+  }
+
+  const CocoValue& one(std::string_view key, std::string_view wanted) const {
+    if (!has(key))
+      throw CocoFault{fmt::format("{}[{}] has no \"{}\"", entry_->list, entry_->position, key)};
+    const CocoEntry::Member& member = *entry_->find(key);
+    if (member.is_list || member.is_nested) refuse(key, wanted);
+    return member.values[0];
+  }
+
+  std::span<const CocoValue> list(std::string_view key, std::string_view wanted) const {
+    if (!has(key)) return {};
+    const CocoEntry::Member& member = *entry_->find(key);
+    if (!member.is_list || member.is_nested) refuse(key, wanted);
+    return member.values;
+  }
+
+  const CocoEntry* entry_;
+};
+
+/// Leaves out a URL's server, and with it any password or signature.
+std::string with_slashes(std::string name) {
+  std::ranges::replace(name, '\\', '/');
+  const std::size_t scheme = name.find("://");
+  if (scheme == std::string::npos) return name;
+  name.erase(std::min(name.find('?'), name.size()));
+  return "/" + name.erase(0, std::min(name.find('/', scheme + 3), name.size() - 1) + 1);
+}
+
 class CocoReader {
  public:
-  CocoReader(CocoIndex& index, std::string_view name) : index_(&index), name_(name) {}
+  explicit CocoReader(CocoIndex& index) : index_(&index) {}
 
   void read(std::string_view text) {
-    try {
-      const Json rest = Json::parse(
-          text, [this](int depth, Event event, Json& value) { return keeps(depth, event, value); });
-    } catch (const Json::exception& error) {
-      // The library's text has a code, the line and column, and all of the last token.
-      const std::string_view cause = error.what();
-      refuse(fmt::format("it is not valid JSON: {}", cause.substr(cause.find("] ") + 2, 240)));
-    }
-    if (index_->images.empty())
-      refuse("it lists no \"images\", as a file of annotations in COCO's format does");
+    read_coco_entries(text, [this](const CocoEntry& entry) {
+      if (entry.list == "images") read_image_entry(EntryReader(entry));
+      if (entry.list == "categories") read_category(EntryReader(entry));
+      if (entry.list == "annotations") read_annotation(entry);
+    });
+    if (images_.empty())
+      throw CocoFault{"it lists no \"images\", as a file of annotations in COCO's format does"};
+    number_categories();
     group_by_image();
   }
 
  private:
-  using Json = nlohmann::json;
-  using Event = Json::parse_event_t;
+  struct Category {
+    std::string name;
+    std::vector<std::string> keypoint_names;
+    std::int64_t label = 0;
+  };
 
   struct Marked {
-    std::int64_t image_id;
+    CocoId image_id;
+    CocoId category_id;
     /// In the list of annotations.
     std::size_t position;
-    Object object;
+    std::array<float, 4> box;
+    bool is_crowd;
     std::size_t first_keypoint;
     std::size_t keypoint_count;
   };
 
-  /// Takes each entry of the three lists as it ends, and lets the parser forget it.
-  bool keeps(int depth, Event event, const Json& value) {
-    constexpr int kDeepest = 64;
-    if (depth > kDeepest) refuse(fmt::format("it is nested more than {} levels deep", kDeepest));
-    if (depth == 0 && event == Event::array_start)
-      refuse("it is a list, as COCO's results are. Give the file of annotations");
-    if (depth == 1 && event == Event::key) return starts_list(value.get<std::string>());
-    if (list_.empty() || depth == 0) return true;
-    if (depth == 1) {
-      if (event == Event::array_start || event == Event::array_end || value.is_null()) return true;
-      refuse(fmt::format("\"{}\" must be a list", list_));
-    }
-    if (depth > 2) return keeps_in_entry(depth, event, value);
-    if (event == Event::object_start) return true;
-    if (event != Event::object_end)
-      refuse(fmt::format("{}[{}] must be an object", list_, position_));
-    if (list_ == "images") read_image_entry(value);
-    if (list_ == "annotations") read_annotation(value);
-    if (list_ == "categories") index_->categories[whole(value, "id")] = text(value, "name");
-    ++position_;
-    return false;
+  void read_image_entry(const EntryReader& entry) {
+    const Size size(entry.side("height"), entry.side("width"));
+    // LVIS has only the address of COCO's image.
+    const bool has_url = !entry.has("file_name") && entry.has("coco_url");
+    const std::string name = with_slashes(entry.name(has_url ? "coco_url" : "file_name"));
+    const auto [place, is_new] = images_.try_emplace(
+        entry.id("id"), CocoIndex::Entry{0, name, pixel_count(size) > 0 ? size : Size()});
+    if (place->second.file_name != name)
+      throw CocoFault{fmt::format("two images have the id {}", text_of_id(place->first))};
   }
 
-  /// Only the members that are read, so no polygons or run-length masks, which are most of a file.
-  /// The parser takes quadratic time over a list of objects that it keeps.
-  bool keeps_in_entry(int depth, Event event, const Json& value) {
-    if (depth == 3 && event == Event::key) {
-      const auto& key = value.get_ref<const std::string&>();
-      member_ = is_read(key) ? key : "";
-    }
-    if (event == Event::object_start && !member_.empty())
-      refuse_member(member_.c_str(), "made of numbers or a name, without an object");
-    return event != Event::key || !member_.empty();
+  void read_category(const EntryReader& entry) {
+    const CocoId id = entry.id("id");
+    categories_[id] = {entry.has("name") ? entry.name("name") : text_of_id(id),
+                       entry.names("keypoints", "a list of names")};
   }
 
-  bool is_read(std::string_view key) const {
-    if (list_ == "categories") return key == "id" || key == "name";
-    if (list_ == "images")
-      return key == "id" || key == "file_name" || key == "width" || key == "height";
-    return key == "image_id" || key == "category_id" || key == "bbox" || key == "iscrowd" ||
-           key == "keypoints";
-  }
-
-  bool starts_list(const std::string& key) {
-    list_ = key == "images" || key == "annotations" || key == "categories" ? key : "";
-    position_ = 0;
-    if (list_.empty()) return false;
-    if (!seen_.insert(key).second) refuse(fmt::format("it has \"{}\" twice", key));
-    return true;
-  }
-
-  void read_image_entry(const Json& entry) {
-    const auto side = [&](const char* key) {
-      const std::int64_t length = has(entry, key) ? whole(entry, key) : 0;
-      if (length < 0 || length > kMaxSide) refuse_member(key, fmt::format("0 to {}", kMaxSide));
-      return static_cast<int>(length);
-    };
-    const Size size(side("height"), side("width"));
-    index_->images.push_back(
-        {whole(entry, "id"), text(entry, "file_name"), pixel_count(size) > 0 ? size : Size()});
-  }
-
-  void read_annotation(const Json& entry) {
-    constexpr std::string_view kBox = "four numbers: left, top, width and height";
-    const std::vector<double> box = numbers(entry, "bbox", kBox);
-    if (box.size() != 4) refuse_member("bbox", kBox);
-    const Object object{{static_cast<float>(box[0]), static_cast<float>(box[1]),
-                         static_cast<float>(box[0] + box[2]), static_cast<float>(box[1] + box[3])},
-                        whole(entry, "category_id"),
-                        has(entry, "iscrowd") && entry["iscrowd"] != false &&
-                            (entry["iscrowd"] == true || whole(entry, "iscrowd") != 0)};
+  void read_annotation(const CocoEntry& given) {
+    const EntryReader entry(given);
     const std::size_t first = index_->keypoints.size();
-    if (has(entry, "keypoints")) read_keypoints(entry);
-    marked_.push_back(
-        {whole(entry, "image_id"), position_, object, first, index_->keypoints.size() - first});
+    const Bounds points = read_keypoints(entry);
+    Bounds box = read_box(entry);
+    if (!is_finite(box)) box = given.outline.bounds();
+    if (!is_finite(box)) box = points;
+    const auto [left, top, right, bottom] = box.edges;
+    if (!is_finite(box) || (!is_finite(points) && (left == right || top == bottom))) {
+      if (index_->dropped++ == 0) index_->first_dropped = given.position;
+      index_->keypoints.resize(first);
+      return;
+    }
+    marked_.push_back({entry.id("image_id"),
+                       entry.id("category_id"),
+                       given.position,
+                       {static_cast<float>(left), static_cast<float>(top),
+                        static_cast<float>(right), static_cast<float>(bottom)},
+                       entry.flag("iscrowd"),
+                       first,
+                       index_->keypoints.size() - first});
   }
 
-  void read_keypoints(const Json& entry) {
-    static const std::string kPoints =
+  static bool is_finite(const Bounds& box) {
+    return std::ranges::all_of(box.edges, [](double edge) { return std::fabs(edge) < 1e31; });
+  }
+
+  /// A box that was drawn from right to left has a negative width.
+  static Bounds read_box(const EntryReader& entry) {
+    constexpr std::string_view kWanted = "four numbers: left, top, width and height";
+    const std::vector<double> box = entry.numbers("bbox", kWanted);
+    Bounds bounds;
+    if (box.empty()) return bounds;
+    if (box.size() != 4) entry.refuse("bbox", kWanted);
+    if (std::isnan(box[2] + box[3])) return bounds;
+    bounds.add(box[0], box[1]);
+    bounds.add(box[0] + box[2], box[1] + box[3]);
+    return bounds;
+  }
+
+  /// Returns the bounds of those that are marked.
+  Bounds read_keypoints(const EntryReader& entry) {
+    static const std::string kWanted =
         fmt::format("the x, y and visibility of up to {} points", kMostKeypoints);
-    const std::vector<double> all = numbers(entry, "keypoints", kPoints);
-    if (all.size() % 3 != 0 || all.size() / 3 > kMostKeypoints) refuse_member("keypoints", kPoints);
+    const std::vector<double> all = entry.numbers("keypoints", kWanted);
+    if (all.size() % 3 != 0 || all.size() / 3 > kMostKeypoints) entry.refuse("keypoints", kWanted);
+    Bounds bounds;
     for (std::size_t i = 0; i < all.size(); i += 3) {
-      index_->keypoints.push_back({static_cast<float>(all[i]), static_cast<float>(all[i + 1]),
-                                   static_cast<float>(all[i + 2])});
+      Keypoint& point = index_->keypoints.emplace_back(Keypoint{0, 0, 0});
+      if (std::isnan(all[i] + all[i + 1] + all[i + 2]) || all[i + 2] == 0) continue;
+      point = {static_cast<float>(all[i]), static_cast<float>(all[i + 1]),
+               static_cast<float>(all[i + 2])};
+      bounds.add(all[i], all[i + 1]);
     }
     index_->keypoints_per_object =
         std::max(index_->keypoints_per_object, static_cast<int>(all.size() / 3));
+    return bounds;
   }
 
-  void group_by_image() {
-    using Entry = CocoIndex::Entry;
-    std::vector<Entry>& images = index_->images;
-    std::ranges::sort(images, {}, &Entry::id);
-    if (const auto twin = std::ranges::adjacent_find(images, {}, &Entry::id); twin != images.end())
-      refuse(fmt::format("two images have the id {}", twin->id));
-    std::ranges::sort(marked_, {},
-                      [](const Marked& one) { return std::pair(one.image_id, one.position); });
-    index_->objects.reserve(marked_.size());
-    for (const Marked& one : marked_) {
-      const auto image = std::ranges::lower_bound(images, one.image_id, {}, &Entry::id);
-      if (image == images.end() || image->id != one.image_id) {
-        refuse(fmt::format("annotations[{}].image_id is {}, and no image has that id", one.position,
-                           one.image_id));
-      }
-      index_->objects.emplace_back(one.object).keypoints =
-          std::span(index_->keypoints).subspan(one.first_keypoint, one.keypoint_count);
-      image->objects = std::span(index_->objects).last(image->objects.size() + 1);
+  template <class Map>
+  static bool has_text_ids(const Map& by_id) {
+    return !by_id.empty() && std::holds_alternative<std::string>(by_id.rbegin()->first);
+  }
+
+  void number_categories() {
+    std::int64_t position = 0;
+    for (auto& [id, category] : categories_) {
+      category.label = has_text_ids(categories_) ? position++ : std::get<std::int64_t>(id);
+      index_->categories[category.label] = category.name;
+      index_->keypoint_names[category.label] = category.keypoint_names;
     }
   }
 
-  static bool has(const Json& entry, const char* key) {
-    const auto found = entry.find(key);
-    return found != entry.end() && !found->is_null();
+  std::int64_t label_of(const Marked& one) const {
+    const auto found = categories_.find(one.category_id);
+    const auto* number = std::get_if<std::int64_t>(&one.category_id);
+    if (found == categories_.end() && (number == nullptr || has_text_ids(categories_))) {
+      throw CocoFault{fmt::format("annotations[{}].category_id is {}, and no category has that id",
+                                  one.position, text_of_id(one.category_id))};
+    }
+    const std::int64_t label = found != categories_.end() ? found->second.label : *number;
+    if (label == -1) {
+      throw CocoFault{fmt::format(
+          "annotations[{}].category_id is -1, which is the label of a batch's padding. Give the "
+          "category another id, or remove its objects",
+          one.position)};
+    }
+    const std::size_t named = found != categories_.end() ? found->second.keypoint_names.size() : 0;
+    if (named > 0 && 3 * one.keypoint_count == 2 * named) {
+      throw CocoFault{fmt::format(
+          "annotations[{}].keypoints has two numbers for each of its category's {} keypoints, and "
+          "must have three: x, y and visibility",
+          one.position, named)};
+    }
+    if (one.keypoint_count > 0) {
+      index_->keypoints_per_object =
+          std::max(index_->keypoints_per_object,
+                   static_cast<int>(std::min<std::size_t>(named, kMostKeypoints)));
+    }
+    return label;
   }
 
-  const Json& member(const Json& entry, const char* key) const {
-    if (!has(entry, key)) refuse(fmt::format("{}[{}] has no \"{}\"", list_, position_, key));
-    return entry[key];
-  }
-
-  std::int64_t whole(const Json& entry, const char* key) const {
-    const Json& value = member(entry, key);
-    if (value.is_number_integer() && value.get<double>() < 0x1p63) return value.get<std::int64_t>();
-    // A table that went through pandas has 7.0 for 7.
-    const double number = value.is_number() ? value.get<double>() : 0.5;
-    if (number != std::trunc(number) || std::fabs(number) > 0x1p53)
-      refuse_member(key, "a whole number");
-    return static_cast<std::int64_t>(number);
-  }
-
-  std::string text(const Json& entry, const char* key) const {
-    const auto* value = member(entry, key).get_ptr<const std::string*>();
-    if (value == nullptr || value->empty() || value->find('\0') != std::string::npos)
-      refuse_member(key, "a name in quotes");
-    return *value;
-  }
-
-  std::vector<double> numbers(const Json& entry, const char* key, std::string_view wanted) const {
-    const Json& list = member(entry, key);
-    const auto fits = [](const Json& value) {
-      return value.is_number() && std::fabs(value.get<double>()) < 1e30;
-    };
-    if (!list.is_array() || !std::all_of(list.begin(), list.end(), fits))
-      refuse_member(key, wanted);
-    return list.get<std::vector<double>>();
-  }
-
-  [[noreturn]] void refuse_member(const char* key, std::string_view wanted) const {
-    refuse(fmt::format("{}[{}].{} must be {}", list_, position_, key, wanted));
-  }
-
-  [[noreturn]] void refuse(std::string_view cause) const {
-    throw Error(pinfeed::detail::printable(fmt::format("cannot read {}: {}.", name_, cause)));
+  void group_by_image() {
+    std::ranges::stable_sort(marked_, {}, &Marked::image_id);
+    index_->objects.reserve(marked_.size());
+    for (const Marked& one : marked_) {
+      const auto image = images_.find(one.image_id);
+      if (image == images_.end()) {
+        throw CocoFault{fmt::format(
+            "annotations[{}].image_id is {}, and no image has that id. List the image, or remove "
+            "its annotations",
+            one.position, text_of_id(one.image_id))};
+      }
+      index_->objects.push_back(
+          {one.box, label_of(one), one.is_crowd,
+           std::span(index_->keypoints).subspan(one.first_keypoint, one.keypoint_count)});
+      image->second.objects = std::span(index_->objects).last(image->second.objects.size() + 1);
+    }
+    for (auto& [id, image] : images_) {
+      image.id = has_text_ids(images_) ? std::ssize(index_->images) : std::get<std::int64_t>(id);
+      if (has_text_ids(images_)) index_->text_ids.push_back(text_of_id(id));
+      index_->images.push_back(std::move(image));
+    }
   }
 
   CocoIndex* index_;
-  std::string_view name_;
-  /// The list that is being read, or empty.
-  std::string list_;
-  /// The member of an entry that is being read, or empty.
-  std::string member_;
-  std::size_t position_ = 0;
-  std::set<std::string> seen_;
+  std::map<CocoId, CocoIndex::Entry> images_;
+  std::map<CocoId, Category> categories_;
   std::vector<Marked> marked_;
 };
 
@@ -220,7 +328,11 @@ class CocoReader {
 CocoIndex::CocoIndex(std::string_view json, std::string_view name) {
   const std::string wide = pinfeed::detail::wide_encoding_by_mark(json);
   const std::string narrowed = wide.empty() ? "" : pinfeed::detail::decode_text(json, wide).text;
-  CocoReader(*this, name).read(wide.empty() ? json : narrowed);
+  try {
+    CocoReader(*this).read(wide.empty() ? json : narrowed);
+  } catch (const CocoFault& fault) {
+    pinfeed::detail::fail("cannot read {}: {}.", name, fault.cause);
+  }
 }
 
 }  // namespace pinfeed::vision::detail

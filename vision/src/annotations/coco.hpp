@@ -14,6 +14,7 @@ namespace pinfeed::vision::detail {
 struct CocoIndex {
   struct Entry {
     std::int64_t id = 0;
+    /// With slashes. A URL has become the absolute path that it names on its server.
     std::string file_name{};
     /// Zero if the file does not tell.
     Size size{};
@@ -27,7 +28,16 @@ struct CocoIndex {
 
   /// In the order of their ids.
   std::vector<Entry> images;
+  /// If any id is text, all of them, and Entry::id is the position here.
+  std::vector<std::string> text_ids;
+  /// By label.
   std::map<std::int64_t, std::string> categories;
+  std::map<std::int64_t, std::vector<std::string>> keypoint_names;
+  /// What pair_keypoints() has made the objects point to.
+  std::map<std::int64_t, std::vector<int>> flip_indices;
+  /// The objects that mark nothing, and the first one's place in the file's list.
+  std::size_t dropped = 0;
+  std::size_t first_dropped = 0;
   /// The most that an object has.
   int keypoints_per_object = 0;
   std::vector<Object> objects;

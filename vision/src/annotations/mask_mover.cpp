@@ -8,12 +8,15 @@
 
 namespace pinfeed::vision::detail {
 
-void MaskMover::move(const Image& mask, std::span<const Move> moves, Sampling sampling,
+void MaskMover::move(const Image& mask, std::span<const Move> moves, MaskSampling sampling,
                      std::uint8_t* out) {
   sampling_ = sampling;
   Plane plane{mask.pixels.data(), {mask.height, mask.width}};
   for (std::size_t turn = 0;; ++turn) {
-    const std::size_t straight = std::ranges::find_if_not(moves, &Move::keeps_axes) - moves.begin();
+    const auto joins = [&](const Move& move) {
+      return move.keeps_axes() && fill_of(move) == fill_of(moves.front());
+    };
+    const std::size_t straight = std::ranges::find_if_not(moves, joins) - moves.begin();
     if (straight == moves.size()) return gather(plane, moves, out);
     const std::size_t count = std::max<std::size_t>(straight, 1);
     const Size size = moves[count - 1].to;
@@ -30,6 +33,7 @@ void MaskMover::move(const Image& mask, std::span<const Move> moves, Sampling sa
 
 void MaskMover::gather(Plane in, std::span<const Move> moves, std::uint8_t* out) {
   const Size size = moves.empty() ? in.size : moves.back().to;
+  const std::uint8_t fill = moves.empty() ? 0 : fill_of(moves.front());
   columns_.resize(size.width);
   rows_.resize(size.height);
   std::iota(columns_.begin(), columns_.end(), 0);
@@ -51,7 +55,7 @@ void MaskMover::gather(Plane in, std::span<const Move> moves, std::uint8_t* out)
       std::copy_n(out - size.width, size.width, out);
       continue;
     }
-    std::fill_n(out, size.width, sampling_.fill);
+    std::fill_n(out, size.width, fill);
     if (rows_[y] < 0) continue;
     const std::uint8_t* row = in.bytes + std::ptrdiff_t{rows_[y]} * in.size.width;
     for (const auto& [begin, end] : stretches_) {
@@ -75,7 +79,8 @@ void MaskMover::trace_back(const Move& move, bool across, std::vector<int>& plac
     const float scale =
         static_cast<float>(length) / static_cast<float>(across ? move.to.width : move.to.height);
     return replace([&](int place) {
-      return std::min(static_cast<int>(static_cast<float>(place) * scale), length - 1);
+      const float from = static_cast<float>(place) + (move.is_exact ? 0.5F : 0);
+      return std::min(static_cast<int>(from * scale), length - 1);
     });
   }
   // Pillow finds each source by repeated addition. Only the places in use are kept, since a resize

@@ -6,6 +6,8 @@
 #include <utility>
 #include <vector>
 
+#include <pinfeed/detail/deferred_images.hpp>
+
 #include "cpu/scratch.hpp"
 #include "steps/move.hpp"
 
@@ -16,14 +18,9 @@ namespace pinfeed::vision::detail {
 /// copied once.
 class MaskMover {
  public:
-  struct Sampling {
-    std::uint8_t fill = 255;
-    /// Resizes as torch does, from each pixel's corner, where Pillow takes its centre.
-    bool as_torch = false;
-  };
-
   /// `out` has the size that the moves end with.
-  void move(const Image& mask, std::span<const Move> moves, Sampling sampling, std::uint8_t* out);
+  void move(const Image& mask, std::span<const Move> moves, MaskSampling sampling,
+            std::uint8_t* out);
 
  private:
   struct Plane {
@@ -31,12 +28,16 @@ class MaskMover {
     Size size;
   };
 
+  std::uint8_t fill_of(const Move& move) const {
+    return move.has_fill ? sampling_.fill : sampling_.implicit_fill;
+  }
+  /// All of `moves` have one fill.
   void gather(Plane in, std::span<const Move> moves, std::uint8_t* out);
   /// Replaces places along one axis of the move's result with their sources, or -1 for the fill.
   void trace_back(const Move& move, bool across, std::vector<int>& places);
   void warp(Plane in, const Move& move, std::uint8_t* out) const;
 
-  Sampling sampling_;
+  MaskSampling sampling_;
   std::vector<int> columns_;
   std::vector<int> rows_;
   std::vector<int> sources_;

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <array>
-#include <optional>
 #include <span>
 
 #include <pinfeed/vision/annotations.hpp>
@@ -12,10 +10,9 @@
 
 namespace pinfeed::vision::detail {
 
-/// Nothing if it ends with a side under one pixel, or was empty on the way.
-std::optional<std::array<float, 4>> move_box(const std::array<float, 4>& box,
-                                             std::span<const Move> moves, Size size);
-
-Keypoint move_keypoint(Keypoint point, std::span<const Move> moves, Size size);
+/// Moves the object's box in place, and writes its keypoints to `points`, which may be more.
+/// Returns whether it is still there: with a box of a pixel or more a side, or a visible keypoint.
+bool move_object(Object& object, std::span<const Move> moves, Size size,
+                 std::span<Keypoint> points);
 
 }  // namespace pinfeed::vision::detail

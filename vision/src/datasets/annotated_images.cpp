@@ -1,15 +1,17 @@
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <unordered_map>
 #include <utility>
 
 #include <pinfeed/detail/accents.hpp>
 #include <pinfeed/detail/input_file.hpp>
-#include <pinfeed/detail/text.hpp>
+#include <pinfeed/detail/messages.hpp>
 #include <pinfeed/detail/url.hpp>
 #include <pinfeed/vision/annotated_images.hpp>
 
 #include "annotations/coco.hpp"
+#include "annotations/keypoint_pairs.hpp"
 
 namespace pinfeed::vision {
 namespace {
@@ -24,19 +26,62 @@ void refuse_urls(const std::string& root, const AnnotationFiles& files) {
 }
 
 std::shared_ptr<const detail::CocoIndex> read_coco(const std::string& root,
-                                                   const AnnotationFiles& files) {
+                                                   const AnnotationFiles& files, bool may_flip) {
   refuse_urls(root, files);
   const std::filesystem::path& file = files.coco;
   if (file.empty()) return nullptr;
-  return std::make_shared<const detail::CocoIndex>(storage::InputFile(file).map().bytes,
-                                                   file.native());
+  auto coco =
+      std::make_shared<detail::CocoIndex>(storage::InputFile(file).map().bytes, file.native());
+  if (may_flip || !files.flip_indices.empty()) detail::pair_keypoints(*coco, files.flip_indices);
+  if (coco->dropped > 0) {
+    pinfeed::detail::report(
+        LogLevel::warning,
+        "{} of the {} objects in {} are left out, since they have neither a box with an area nor a "
+        "marked keypoint. The first is annotations[{}].",
+        coco->dropped, coco->dropped + coco->objects.size(), file, coco->first_dropped);
+  }
+  return coco;
+}
+
+/// Such as "C:/data/a.jpg", a URL, or an absolute path.
+bool is_rooted(std::string_view name) {
+  const std::string_view first = name.substr(0, name.find('/'));
+  return first.empty() || first.ends_with(':');
+}
+
+/// Rooted names that come from another machine lose as little of their shared beginning as it takes
+/// to find the first image below `root`.
+void make_local(std::vector<std::string>& names, const std::filesystem::path& root) {
+  const auto exists = [&](std::string_view name) {
+    std::error_code ignored;
+    return std::filesystem::exists(root / sources::spelling_below(root.native(), std::string(name)),
+                                   ignored);
+  };
+  const auto found = std::ranges::find_if(names, is_rooted);
+  if (found == names.end() || exists(*found)) return;
+  const std::string first = *found;
+  std::size_t shared = first.size();
+  for (const std::string& name : names) {
+    if (!is_rooted(name)) continue;
+    shared = std::min<std::size_t>(shared, std::ranges::mismatch(first, name).in1 - first.begin());
+  }
+  for (std::size_t end = 1; end <= shared && end < first.size(); ++end) {
+    if (first[end - 1] != '/' || first[end] == '/' || !exists(first.substr(end))) continue;
+    for (std::string& name : names) name.erase(0, is_rooted(name) ? end : 0);
+    return;
+  }
+  pinfeed::detail::fail(
+      "COCO's file names the image {}, which is not below {}.\n  Give the folder that holds the "
+      "images, or their folders.",
+      first, root);
 }
 
 FileList files_of_coco(const detail::CocoIndex& coco, const std::filesystem::path& root) {
   std::vector<std::string> names;
   names.reserve(coco.images.size());
-  for (const detail::CocoIndex::Entry& image : coco.images)
-    names.push_back(sources::spelling_below(root.native(), image.file_name));
+  for (const detail::CocoIndex::Entry& image : coco.images) names.push_back(image.file_name);
+  make_local(names, root);
+  for (std::string& name : names) name = sources::spelling_below(root.native(), name);
   return FileList::from_paths(names, {}, {}, root);
 }
 
@@ -88,27 +133,36 @@ AnnotationFields fields_of_files(const AnnotationFiles& files, const detail::Coc
           .boxes = coco != nullptr,
           .crowd = coco != nullptr && files.crowd,
           .keypoints = coco != nullptr ? coco->keypoints_per_object : 0,
-          .collate = files.collate};
+          .collate = files.collate,
+          .find_orientation = !files.ignore_exif};
 }
 
 }  // namespace
 
 AnnotatedImages::AnnotatedImages(const std::filesystem::path& root,
                                  const AnnotationFiles& annotations, const ImagePipeline& transform)
-    : coco_(read_coco(root, annotations)),
+    : coco_(read_coco(root, annotations, transform.may_flip())),
       files_(coco_ ? files_of_coco(*coco_, root) : FileList::scan_flat(root)),
       masks_(pair_masks(files_, annotations)),
+      finds_orientation_(!annotations.ignore_exif && !transform.options().exif_orientation),
       pipeline_(transform.with_annotations(fields_of_files(annotations, coco_.get()))) {}
 
 AnnotatedImages::AnnotatedImages(FileList files, const AnnotationFiles& annotations,
                                  const ImagePipeline& transform)
     : files_(std::move(files)),
       masks_(pair_masks(files_, annotations)),
+      finds_orientation_(!annotations.ignore_exif && !transform.options().exif_orientation),
       pipeline_(transform.with_annotations(fields_of_files(annotations, nullptr))) {}
 
 std::map<std::int64_t, std::string> AnnotatedImages::categories() const {
   return coco_ ? coco_->categories : std::map<std::int64_t, std::string>();
 }
+
+std::vector<std::string> AnnotatedImages::text_ids() const {
+  return coco_ ? coco_->text_ids : std::vector<std::string>();
+}
+
+std::size_t AnnotatedImages::dropped_objects() const noexcept { return coco_ ? coco_->dropped : 0; }
 
 Annotations AnnotatedImages::objects(std::size_t index) const {
   if (!coco_) return {};

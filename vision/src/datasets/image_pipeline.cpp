@@ -74,12 +74,19 @@ void add_annotations(const detail::Recipe& recipe, detail::RecipeRun& run,
   out.begin(Phase::other);
 }
 
+bool finds_orientation(const detail::AnnotationWriter* writer) {
+  return writer != nullptr && writer->finds_orientation();
+}
+
 void fill_sample(const detail::Recipe& recipe, std::span<const std::byte> file, bool on_gpu,
                  const detail::AnnotationWriter* writer, const Annotations& annotations,
                  Sample& out) {
   detail::RecipeRun& run = thread_run();
   out.begin(Phase::decode);
-  run.plan(recipe, detail::FileBytes(file), Rng(out.rng()()));
+  const detail::FileBytes bytes(file);
+  detail::ImageHeader header = detail::read_image_header(bytes, recipe.options);
+  if (finds_orientation(writer)) header = detail::header_as_annotated(header, annotations);
+  run.plan(recipe, bytes, header, Rng(out.rng()()));
   if (on_gpu) {
     hand_over(recipe, run, file, out);
   } else {
@@ -123,8 +130,12 @@ ImagePipeline::ImagePipeline(std::vector<Transform> views, const DecodeOptions& 
 ImagePipeline ImagePipeline::with_annotations(const AnnotationFields& fields) const {
   auto recipe = std::make_shared<detail::Recipe>(*recipe_);
   for (detail::Recipe::View& view : recipe->views) view.options.records_moves = true;
+  AnnotationFields settled = fields;
+  // The tag must be read to be weighed.
+  if (fields.find_orientation)
+    settled.find_orientation = !std::exchange(recipe->options.exif_orientation, true);
   ImagePipeline copy = *this;
-  copy.annotation_writer_ = std::make_shared<const detail::AnnotationWriter>(*recipe, fields);
+  copy.annotation_writer_ = std::make_shared<const detail::AnnotationWriter>(*recipe, settled);
   copy.recipe_ = std::move(recipe);
   return copy;
 }
@@ -198,7 +209,9 @@ void ImagePipeline::load(const detail::StoredImage& image, Sample& out,
                          const Annotations& annotations) const {
   if (cache_ && offers_file(*recipe_, on_gpu_, out)) {
     const detail::ImageCache::Note* note = cache_->recall(image.object, image.offset);
-    if (note != nullptr && lend_cached(*recipe_, *cache_, *note, out)) {
+    const bool may_lend = note != nullptr && (note->header.orientation == 1 ||
+                                              !finds_orientation(annotation_writer_.get()));
+    if (may_lend && lend_cached(*recipe_, *cache_, *note, out)) {
       return add_annotations(*recipe_, thread_run(), annotation_writer_.get(), annotations, out);
     }
   }
@@ -208,6 +221,8 @@ void ImagePipeline::load(const detail::StoredImage& image, Sample& out,
   out.begin(Phase::read);
   cache_ ? cache_->fetch(image, std::cref(take)) : image.open(std::cref(take));
 }
+
+bool ImagePipeline::may_flip() const noexcept { return recipe_->may_flip; }
 
 const DecodeOptions& ImagePipeline::options() const noexcept { return recipe_->options; }
 

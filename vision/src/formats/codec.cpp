@@ -26,7 +26,7 @@ std::string_view guess_content(FileBytes file) {
     start += fmt::format(" {:02x}", file.u8(i));
   }
   const std::string_view guess = guess_content(file);
-  throw SampleError(
+  throw UnsupportedImage(
       fmt::format("the file is not a JPEG, PNG, WebP, BMP, GIF, PNM, TIFF, PSD or TGA image: it "
                   "begins with{}.{}",
                   start, guess.empty() ? "" : fmt::format("\n  It looks like {}.", guess)));
@@ -62,15 +62,16 @@ ImageHeader read_image_header(FileBytes file, const DecodeOptions& options) {
 void check_file_bytes(std::size_t bytes, const DecodeOptions& options) {
   if (bytes == 0) refuse_unknown({});
   if (bytes <= options.max_file_bytes) return;
-  throw SampleError(fmt::format("the file has {}.\n  To load it, raise max_file_bytes.",
-                                past_limit(bytes, options.max_file_bytes)));
+  throw SampleError(fmt::format("the file has {}.\n  To load it, raise {}.",
+                                past_limit(bytes, options.max_file_bytes),
+                                limit_option("max_file_bytes")));
 }
 
 void check_header_bytes(std::size_t bytes, const DecodeOptions& options) {
   if (bytes <= options.max_header_bytes) return;
-  throw SampleError(
-      fmt::format("the file's header has at least {}.\n  To load it, raise max_header_bytes.",
-                  past_limit(bytes, options.max_header_bytes)));
+  throw SampleError(fmt::format("the file's header has at least {}.\n  To load it, raise {}.",
+                                past_limit(bytes, options.max_header_bytes),
+                                limit_option("max_header_bytes")));
 }
 
 Size checked_size(std::int64_t width, std::int64_t height, const DecodeOptions& options) {
@@ -81,10 +82,14 @@ Size checked_size(std::int64_t width, std::int64_t height, const DecodeOptions& 
   const Size size(static_cast<int>(height), static_cast<int>(width));
   if (pixel_count(size) > options.max_pixels) {
     throw SampleError(fmt::format(
-        "the image has {} x {} = {} pixels, and the limit is {}.\n  To load it, raise max_pixels.",
-        width, height, pixel_count(size), options.max_pixels));
+        "the image has {} x {} = {} pixels, and the limit is {}.\n  To load it, raise {}.", width,
+        height, pixel_count(size), options.max_pixels, limit_option("max_pixels")));
   }
   return size;
+}
+
+void check_deep_grey(std::string_view format, const DecodeOptions& options) {
+  if (options.refuse_deep_grey) refuse_unsupported(format, "16-bit grey");
 }
 
 void refuse_damaged(std::string_view format, std::string_view cause) {
@@ -93,7 +98,7 @@ void refuse_damaged(std::string_view format, std::string_view cause) {
 }
 
 void refuse_unsupported(std::string_view format, std::string_view feature) {
-  throw SampleError(fmt::format(
+  throw UnsupportedImage(fmt::format(
       "the {} file uses {}, which is not supported.\n  Convert it to an 8-bit JPEG or a PNG.",
       format, pinfeed::detail::printable(feature)));
 }

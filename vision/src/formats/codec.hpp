@@ -5,6 +5,8 @@
 #include <span>
 #include <string_view>
 
+#include <pinfeed/detail/option_names.hpp>
+#include <pinfeed/detail/unsupported_image.hpp>
 #include <pinfeed/vision/image.hpp>
 
 #include "cpu/raster.hpp"
@@ -12,6 +14,8 @@
 // Every function here throws a SampleError that gives the cause, but not the file's name.
 
 namespace pinfeed::vision::detail {
+
+using pinfeed::detail::limit_option;
 
 /// An encoded file, or a part of one.
 class FileBytes {
@@ -74,7 +78,7 @@ struct Codec {
 extern const Codec kJpegCodec, kPngCodec, kWebpCodec, kBmpCodec, kGifCodec, kPnmCodec, kTiffCodec,
     kPsdCodec, kTgaCodec;
 
-/// One channel: the indices of a palette, or 8-bit grey.
+/// One channel of class numbers: see decode_mask().
 Image decode_png_indices(FileBytes file, Size size);
 
 /// Chooses the codec by the bytes.
@@ -83,6 +87,8 @@ ImageHeader read_image_header(FileBytes file, const DecodeOptions& options);
 void check_file_bytes(std::size_t bytes, const DecodeOptions& options);
 void check_header_bytes(std::size_t bytes, const DecodeOptions& options);
 Size checked_size(std::int64_t width, std::int64_t height, const DecodeOptions& options);
+/// For a file of 16-bit grey.
+void check_deep_grey(std::string_view format, const DecodeOptions& options);
 
 [[noreturn]] void refuse_damaged(std::string_view format, std::string_view cause);
 [[noreturn]] void refuse_unsupported(std::string_view format, std::string_view feature);

@@ -18,6 +18,7 @@ ImageHeader read_png_header(FileBytes file, const DecodeOptions& options) {
   const unsigned height = file.be32(20);
   if (!file.has_text(12, "IHDR")) refuse_damaged("PNG", "it does not begin with an IHDR chunk");
   ImageHeader header{.size = checked_size(width, height, options)};
+  if (file.u8(24) == 16 && file.u8(25) == PNG_COLOR_TYPE_GRAY) check_deep_grey("PNG", options);
 
   for (std::size_t at = 8; file.holds(at, 8);) {
     if (file.has_text(at + 4, "IDAT") || file.has_text(at + 4, "IEND")) break;
@@ -26,6 +27,32 @@ ImageHeader read_png_header(FileBytes file, const DecodeOptions& options) {
   }
   if (options.exif_orientation) header.orientation = read_png_orientation(file, options);
   return header;
+}
+
+[[noreturn]] void refuse_mask(std::string_view cause) {
+  throw SampleError(fmt::format(
+      "the mask {}.\n  Save its class numbers, from 0 to 255, as a palette or 8-bit grey PNG.",
+      cause));
+}
+
+/// Leaves one byte of each pixel, if that is all that the pixel says.
+void keep_classes(Image& mask, std::size_t channels, std::size_t sample_bytes) {
+  const std::size_t count = pixel_count({mask.height, mask.width});
+  const bool has_alpha = channels % 2 == 0;
+  const unsigned opaque = sample_bytes == 2 ? 0xffff : 0xff;
+  for (std::size_t i = 0; i < count; ++i) {
+    const auto sample = [&](std::size_t channel) -> unsigned {
+      const std::uint8_t* at = &mask.pixels[(i * channels + channel) * sample_bytes];
+      return sample_bytes == 2 ? at[0] << 8 | at[1] : at[0];
+    };
+    const unsigned level = sample(0);
+    if (channels >= 3 && (sample(1) != level || sample(2) != level))
+      refuse_mask(fmt::format("has colours, such as ({}, {}, {})", level, sample(1), sample(2)));
+    if (has_alpha && sample(channels - 1) != opaque) refuse_mask("has alpha that is not opaque");
+    if (level > 0xff) refuse_mask(fmt::format("is a 16-bit PNG that holds {}", level));
+    mask.pixels[i] = static_cast<std::uint8_t>(level);
+  }
+  mask.pixels.resize(count);
 }
 
 /// libpng reading from memory. Its callbacks throw: it holds nothing that unwinding would lose.
@@ -57,18 +84,18 @@ class PngReader {
     read_info();
     const int type = png_get_color_type(png_, info_);
     const int bits = png_get_bit_depth(png_, info_);
-    if (type != PNG_COLOR_TYPE_PALETTE && (type != PNG_COLOR_TYPE_GRAY || bits != 8)) {
-      throw SampleError(
-          fmt::format("the mask is a PNG of {}-bit {}{}.\n  Save its class numbers as a palette or "
-                      "8-bit grey PNG.",
-                      bits, (type & PNG_COLOR_MASK_COLOR) != 0 ? "colours" : "grey",
-                      (type & PNG_COLOR_MASK_ALPHA) != 0 ? " with alpha" : ""));
+    if (type == PNG_COLOR_TYPE_GRAY && (bits == 2 || bits == 4)) {
+      refuse_mask(fmt::format("is a PNG of {}-bit grey, whose levels some programs scale", bits));
     }
     png_set_packing(png_);
     // An index past the palette, such as 255, is a class like any other.
     png_set_check_for_invalid_index(png_, 0);
-    Image mask{size.width, size.height, 1, std::vector<std::uint8_t>(pixel_count(size))};
-    read_rows(mask.pixels.data(), size.width, size.height);
+    Image mask{size.width, size.height, 1, {}};
+    const std::size_t channels = png_get_channels(png_, info_);
+    const std::size_t sample_bytes = bits == 16 ? 2 : 1;
+    mask.pixels.resize(pixel_count(size) * channels * sample_bytes);
+    read_rows(mask.pixels.data(), size.width * channels * sample_bytes, size.height);
+    if (channels * sample_bytes > 1) keep_classes(mask, channels, sample_bytes);
     return mask;
   }
 

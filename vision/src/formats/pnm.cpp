@@ -31,6 +31,7 @@ class PnmReader {
   ImageHeader header(const DecodeOptions& options) const {
     check_header_bytes(at_, options);
     const Size size = checked_size(width_, height_, options);
+    if (is_wide() && !is_colour()) check_deep_grey("PNM", options);
     // In the plain formats a sample takes a byte at least.
     const std::size_t least_row_bytes = is_plain() ? row_samples() : binary_row_bytes();
     if (!file_.holds(at_, least_row_bytes * height_)) file_.truncated();

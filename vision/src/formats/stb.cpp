@@ -53,7 +53,7 @@ Raster decode_with_stb(std::string_view format, std::initializer_list<FileBytes>
 #else
 
 void require_stb(std::string_view format) {
-  throw SampleError(fmt::format(
+  throw UnsupportedImage(fmt::format(
       "the file is a {} image, and this pinfeed was built without stb_image, which reads those.\n"
       "  Install libstb-dev and build pinfeed again, or convert the file to PNG.",
       format));

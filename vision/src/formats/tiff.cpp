@@ -133,6 +133,10 @@ class TiffReader {
     if (tag<std::uint16_t>(TIFFTAG_PHOTOMETRIC) == PHOTOMETRIC_CIELAB) {
       refuse_unsupported("TIFF", "Lab colours");
     }
+    if (tag<std::uint16_t>(TIFFTAG_SAMPLESPERPIXEL) < 3 &&
+        tag<std::uint16_t>(TIFFTAG_BITSPERSAMPLE) > 8) {
+      check_deep_grey("TIFF", limits_);
+    }
     // Pillow turns a TIFF upright as it loads it, unasked.
     return {.size = size, .orientation = orientation()};
   }
@@ -216,9 +220,8 @@ class TiffReader {
     if (area / 4 <= limits_.max_pixels) return;
     throw SampleError(
         fmt::format("the TIFF file's tiles hold {} pixels, and the limit is four times {}.\n  To "
-                    "load it, raise "
-                    "max_pixels.",
-                    area, limits_.max_pixels));
+                    "load it, raise {}.",
+                    area, limits_.max_pixels, limit_option("max_pixels")));
   }
 
   /// Any number of strips or tiles may point at the same bytes, which are unpacked for each.
@@ -231,8 +234,8 @@ class TiffReader {
       if (bytes <= limits_.max_file_bytes) continue;
       throw SampleError(fmt::format(
           "the TIFF file's strips or tiles overlap, and add up to more than the limit of {}.\n  To "
-          "load it, raise max_file_bytes.",
-          pinfeed::detail::format_bytes(limits_.max_file_bytes)));
+          "load it, raise {}.",
+          pinfeed::detail::format_bytes(limits_.max_file_bytes), limit_option("max_file_bytes")));
     }
   }
 

@@ -10,6 +10,7 @@
 #include <pinfeed/error.hpp>
 
 #include "formats/orientation_tags.hpp"
+#include "jpeg/scan_marker.hpp"
 
 namespace pinfeed::vision::detail {
 namespace {
@@ -145,16 +146,8 @@ void check_jpeg_scans(FileBytes file) {
 }
 
 bool scan_reaches_end_marker(FileBytes scan) noexcept {
-  const std::uint8_t* const end = scan.data() + scan.size();
-  for (const std::uint8_t* at = scan.data(); end - at >= 2; ++at) {
-    at = static_cast<const std::uint8_t*>(
-        std::memchr(at, 0xff, static_cast<std::size_t>(end - at - 1)));
-    if (at == nullptr) return false;
-    const unsigned marker = at[1];
-    const bool restarts = marker >= kFirstRestartMarker && marker <= kLastRestartMarker;
-    if (marker != 0 && marker != 0xff && !restarts) return marker == kEndOfImageMarker;
-  }
-  return false;
+  const std::size_t at = find_scan_marker(scan.data(), scan.size());
+  return at < scan.size() && scan.data()[at + 1] == kEndOfImageMarker;
 }
 
 }  // namespace pinfeed::vision::detail

@@ -1,4 +1,4 @@
-#include "mixing/mix_draws.hpp"
+#include <pinfeed/detail/mix_draws.hpp>
 
 #include <algorithm>
 #include <cmath>

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <pinfeed/detail/mix_draws.hpp>
 #include <pinfeed/device.hpp>
 #include <pinfeed/vision/mixing.hpp>
 
@@ -8,8 +9,6 @@
 // The arithmetic of mixup and cutmix, for the host and the GPU.
 
 namespace pinfeed::vision::detail {
-
-enum class MixKind : std::uint8_t { none, mixup, cutmix };
 
 /// The numbers from `first` up to, but not including, `end`.
 struct Interval {

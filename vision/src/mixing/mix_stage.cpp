@@ -4,7 +4,6 @@
 
 #include <cmath>
 
-#include "mixing/mix_draws.hpp"
 #include "mixing/mix_job.hpp"
 
 namespace pinfeed::vision::detail {

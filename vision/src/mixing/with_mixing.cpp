@@ -4,6 +4,7 @@
 
 #include <pinfeed/detail/dataset_wrapper.hpp>
 #include <pinfeed/detail/messages.hpp>
+#include <pinfeed/detail/option_names.hpp>
 #include <pinfeed/vision/mixing.hpp>
 
 #include "mixing/mix_stage.hpp"
@@ -23,8 +24,8 @@ void check_mixing(const Mixing& mixing) {
   check("mixup_alpha", mixing.mixup_alpha, 1e6);
   check("cutmix_alpha", mixing.cutmix_alpha, 1e6);
   check("label_smoothing", mixing.label_smoothing, 1);
-  check("probability", mixing.probability, 1);
-  check("switch_probability", mixing.switch_probability, 1);
+  check(pinfeed::detail::spelled({"probability", "p"}), mixing.probability, 1);
+  check(pinfeed::detail::spelled({"switch_probability", "switch_p"}), mixing.switch_probability, 1);
   if (mixing.mixup_alpha == 0 && mixing.cutmix_alpha == 0) {
     pinfeed::detail::fail(
         "with_mixing: mixup_alpha and cutmix_alpha are both 0. Set one or both, as to 0.8 and 1.");
@@ -71,6 +72,20 @@ void check_image_to_mix(const Field& image, bool is_rounded_here) {
   }
 }
 
+/// By the names that AnnotationFields gives them.
+void refuse_annotations(const Schema& schema, const std::string& image_field) {
+  const std::string prefix = image_field + "_";
+  for (const Field& field : schema) {
+    const std::string kind = field.name.substr(field.name.starts_with(prefix) ? prefix.size() : 0);
+    if (kind != "mask" && kind != "boxes" && kind != "keypoints") continue;
+    pinfeed::detail::fail(
+        "with_mixing: the field \"{}\" would not fit a mixed image, since masks, boxes and "
+        "keypoints "
+        "are not mixed.\n  Use a data set without them, or mix the batch in your loop.",
+        field.name);
+  }
+}
+
 class MixedDataset : public sources::DatasetWrapper {
  public:
   MixedDataset(AnyDataset inner, Mixing mixing)
@@ -86,6 +101,7 @@ class MixedDataset : public sources::DatasetWrapper {
     DatasetWrapper::prepare(asking);
 
     const Schema staged = staged_schema(*this);
+    refuse_annotations(staged, mixing_.image_field);
     const Field& image = field_to_mix(staged, mixing_.image_field, "image_field");
     check_image_to_mix(image, false);
     if (!image_) image_ = {image};

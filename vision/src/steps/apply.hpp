@@ -7,7 +7,7 @@ namespace pinfeed::vision::detail {
 template <>
 struct Rules<Apply> {
   static constexpr std::string_view kName = "Apply";
-  static constexpr std::tuple kArguments{Argument{"function", &Apply::function}};
+  static constexpr std::tuple<> kArguments{};
 
   static void check(const Apply& step, StepChecker& check) {
     if (!step.function) check.refuse_step("it has no function");

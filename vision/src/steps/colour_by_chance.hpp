@@ -11,7 +11,7 @@ namespace pinfeed::vision::detail {
 template <>
 struct Rules<RandomGrayscale> {
   static constexpr std::string_view kName = "RandomGrayscale";
-  static constexpr std::tuple kArguments{Argument{"probability", &RandomGrayscale::probability}};
+  static constexpr std::tuple kArguments{Argument{"p", &RandomGrayscale::probability}};
 
   static void check(const RandomGrayscale& step, StepChecker& check) {
     check.probability(step.probability);
@@ -26,7 +26,7 @@ template <>
 struct Rules<RandomSolarize> {
   static constexpr std::string_view kName = "RandomSolarize";
   static constexpr std::tuple kArguments{Argument{"threshold", &RandomSolarize::threshold},
-                                         Argument{"probability", &RandomSolarize::probability}};
+                                         Argument{"p", &RandomSolarize::probability}};
 
   static void check(const RandomSolarize& step, StepChecker& check) {
     check.between("threshold", step.threshold, 0, 256);
@@ -43,7 +43,7 @@ template <>
 struct Rules<RandomPosterize> {
   static constexpr std::string_view kName = "RandomPosterize";
   static constexpr std::tuple kArguments{Argument{"bits", &RandomPosterize::bits},
-                                         Argument{"probability", &RandomPosterize::probability}};
+                                         Argument{"p", &RandomPosterize::probability}};
 
   static void check(const RandomPosterize& step, StepChecker& check) {
     check.between("bits", step.bits, 0, 8);
@@ -58,7 +58,7 @@ struct Rules<RandomPosterize> {
 template <>
 struct Rules<RandomInvert> {
   static constexpr std::string_view kName = "RandomInvert";
-  static constexpr std::tuple kArguments{Argument{"probability", &RandomInvert::probability}};
+  static constexpr std::tuple kArguments{Argument{"p", &RandomInvert::probability}};
 
   static void check(const RandomInvert& step, StepChecker& check) {
     check.probability(step.probability);
@@ -72,7 +72,7 @@ struct Rules<RandomInvert> {
 template <>
 struct Rules<RandomAutocontrast> {
   static constexpr std::string_view kName = "RandomAutocontrast";
-  static constexpr std::tuple kArguments{Argument{"probability", &RandomAutocontrast::probability}};
+  static constexpr std::tuple kArguments{Argument{"p", &RandomAutocontrast::probability}};
 
   static void check(const RandomAutocontrast& step, StepChecker& check) {
     check.probability(step.probability);
@@ -86,7 +86,7 @@ struct Rules<RandomAutocontrast> {
 template <>
 struct Rules<RandomEqualize> {
   static constexpr std::string_view kName = "RandomEqualize";
-  static constexpr std::tuple kArguments{Argument{"probability", &RandomEqualize::probability}};
+  static constexpr std::tuple kArguments{Argument{"p", &RandomEqualize::probability}};
 
   static void check(const RandomEqualize& step, StepChecker& check) {
     check.probability(step.probability);
@@ -102,7 +102,7 @@ struct Rules<RandomAdjustSharpness> {
   static constexpr std::string_view kName = "RandomAdjustSharpness";
   static constexpr std::tuple kArguments{
       Argument{"sharpness_factor", &RandomAdjustSharpness::sharpness_factor},
-      Argument{"probability", &RandomAdjustSharpness::probability}};
+      Argument{"p", &RandomAdjustSharpness::probability}};
 
   static void check(const RandomAdjustSharpness& step, StepChecker& check) {
     check.between("sharpness_factor", step.sharpness_factor, 0, kMaxFactor);

@@ -7,11 +7,11 @@ namespace pinfeed::vision::detail {
 template <>
 struct Rules<RandomHorizontalFlip> {
   static constexpr std::string_view kName = "RandomHorizontalFlip";
-  static constexpr std::tuple kArguments{
-      Argument{"probability", &RandomHorizontalFlip::probability}};
+  static constexpr std::tuple kArguments{Argument{"p", &RandomHorizontalFlip::probability}};
 
   static void check(const RandomHorizontalFlip& step, StepChecker& check) {
     check.probability(step.probability);
+    check.may_flip = check.may_flip || step.probability > 0;
   }
 
   static void draw(const RandomHorizontalFlip& step, ViewPlanner& view) {
@@ -22,10 +22,11 @@ struct Rules<RandomHorizontalFlip> {
 template <>
 struct Rules<RandomVerticalFlip> {
   static constexpr std::string_view kName = "RandomVerticalFlip";
-  static constexpr std::tuple kArguments{Argument{"probability", &RandomVerticalFlip::probability}};
+  static constexpr std::tuple kArguments{Argument{"p", &RandomVerticalFlip::probability}};
 
   static void check(const RandomVerticalFlip& step, StepChecker& check) {
     check.probability(step.probability);
+    check.may_flip = check.may_flip || step.probability > 0;
   }
 
   static void draw(const RandomVerticalFlip& step, ViewPlanner& view) {

@@ -7,11 +7,12 @@ namespace pinfeed::vision::detail {
 template <>
 struct Rules<Grayscale> {
   static constexpr std::string_view kName = "Grayscale";
-  static constexpr std::tuple kArguments{Argument{"channels", &Grayscale::channels}};
+  static constexpr std::tuple kArguments{Argument{"num_output_channels", &Grayscale::channels}};
 
   static void check(const Grayscale& step, StepChecker& check) {
     if (step.channels != 1 && step.channels != 3)
-      check.refuse_step("channels is {}, and must be 1 or 3", step.channels);
+      check.refuse_step("{} is {}, and must be 1 or 3",
+                        spelled({"channels", "num_output_channels"}), step.channels);
     check.format.channels = step.channels;
   }
 

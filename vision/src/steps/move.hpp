@@ -15,6 +15,10 @@ struct Move {
   Affine map;
   /// Of a crop that reaches past the edges.
   PaddingMode mode = PaddingMode::constant;
+  /// False for a crop whose step has no argument for the fill.
+  bool has_fill = true;
+  /// Of a resize with Interpolation::nearest_exact.
+  bool is_exact = false;
 
   bool keeps_axes() const noexcept { return map[1] == 0 && map[3] == 0; }
 };

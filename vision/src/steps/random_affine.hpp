@@ -28,7 +28,8 @@ struct Rules<RandomAffine> {
     }
     if (step.scale) check.range("scale", *step.scale, 1 / kMaxFactor, kMaxFactor);
     if (step.shear) check.range("shear", bounds_of(*step.shear), -180, 180);
-    if (step.shear_y) check.range("shear_y", bounds_of(*step.shear_y), -180, 180);
+    if (step.shear_y)
+      check.range(spelled({"shear_y", "shear"}), bounds_of(*step.shear_y), -180, 180);
     check_centre(step.center, check);
     check.warp(step.interpolation, step.fill);
   }

@@ -8,7 +8,7 @@ template <>
 struct Rules<RandomApply> {
   static constexpr std::string_view kName = "RandomApply";
   static constexpr std::tuple kArguments{Argument{"transforms", &RandomApply::transforms},
-                                         Argument{"probability", &RandomApply::probability}};
+                                         Argument{"p", &RandomApply::probability}};
 
   static void check(const RandomApply& step, StepChecker& check) {
     check.probability(step.probability);

@@ -31,9 +31,9 @@ template <>
 struct Rules<RandomErasing> {
   static constexpr std::string_view kName = "RandomErasing";
   static constexpr std::tuple kArguments{
-      Argument{"probability", &RandomErasing::probability},
-      Argument{"scale", &RandomErasing::scale}, Argument{"ratio", &RandomErasing::ratio},
-      Argument{"value", &RandomErasing::value}, Argument{"noise", &RandomErasing::noise}};
+      Argument{"p", &RandomErasing::probability}, Argument{"scale", &RandomErasing::scale},
+      Argument{"ratio", &RandomErasing::ratio}, Argument{"value", &RandomErasing::value},
+      Argument{"noise", &RandomErasing::noise}};
 
   static void check(const RandomErasing& step, StepChecker& check) {
     check.probability(step.probability);

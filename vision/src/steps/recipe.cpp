@@ -26,6 +26,7 @@ Recipe::Recipe(std::vector<Transform> transforms, const DecodeOptions& decode_op
     const StepChecker checked(transform);
     formats.push_back(checked.format);
     may_offload = may_offload && !checked.calls_a_function;
+    may_flip = may_flip || checked.may_flip;
     views.push_back({std::move(transform.steps),
                      {options.max_pixels, checked.float_steps},
                      FieldWriter(formats.back()),

@@ -34,6 +34,7 @@ struct Recipe {
   gpu::SlotFields slot_fields;
   /// False if a user's function needs the pixels on the host.
   bool may_offload = true;
+  bool may_flip = false;
 };
 
 /// Takes one image after another through a recipe, in memory that it uses again.

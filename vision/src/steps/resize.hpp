@@ -9,14 +9,15 @@ namespace pinfeed::vision::detail {
 template <>
 struct Rules<Resize> {
   static constexpr std::string_view kName = "Resize";
-  static constexpr std::tuple kArguments{Argument{"short_side", &Resize::short_side},
+  static constexpr std::tuple kArguments{Argument{"size", &Resize::short_side},
                                          Argument{"interpolation", &Resize::interpolation},
-                                         Argument{"max_long_side", &Resize::max_long_side},
+                                         Argument{"max_size", &Resize::max_long_side},
                                          Argument{"as_pillow_13", &Resize::as_pillow_13}};
 
   static void check(const Resize& step, StepChecker& check) {
-    check.side("short_side", step.short_side, 1);
-    if (step.max_long_side != 0) check.side("max_long_side", step.max_long_side, step.short_side);
+    check.side(spelled({"short_side", "size"}), step.short_side, 1);
+    if (step.max_long_side != 0)
+      check.side(spelled({"max_long_side", "max_size"}), step.max_long_side, step.short_side);
     if (check.size) check.set_size(resized(step, *check.size));
   }
 
@@ -34,10 +35,11 @@ struct Rules<Resize> {
       long_side = step.max_long_side;
     }
     if (long_side > kLongestSide) {
-      throw SampleError(
-          fmt::format("Resize would make this image of {} x {} pixels {} long.\n  Set its "
-                      "max_long_side, or use ResizeTo.",
-                      image.width, image.height, long_side));
+      throw SampleError(fmt::format(
+          "Resize would make this image of {} x {} pixels {} long.\n  Set its "
+          "{}.",
+          image.width, image.height, long_side,
+          spelled({"max_long_side, or use ResizeTo", "max_size, or use Resize((height, width))"})));
     }
     const Size upright(static_cast<int>(long_side), static_cast<int>(short_side));
     return image.width <= image.height ? upright : Size(upright.width, upright.height);

@@ -19,7 +19,7 @@ struct Argument {
 
 /// All that is known about one kind of step. The step's file specialises it, with:
 ///
-///   kName, kArguments    describe it, for messages and for Python
+///   kName, kArguments    its name in messages, and its arguments by their names in Python
 ///   check(step, check)   refuses bad arguments, and tells what the step does to the image's size
 ///   draw(step, view)     makes its draws for one image, and adds what they mean to the program
 ///

@@ -33,6 +33,24 @@ std::size_t count_float_steps(const std::vector<Step>& steps) {
 
 }  // namespace
 
+StepError::StepError(std::string_view field, std::string_view fault, std::string_view its_step,
+                     std::string its_cause)
+    : Error(fmt::format("the transform of \"{}\" {}", pinfeed::detail::printable(field), fault)),
+      step(its_step),
+      cause(std::move(its_cause)) {}
+
+void check_alone(Step step) {
+  // Whether the steps inside fit depends on what comes before the container.
+  const auto replace_inner = [](auto& held) {
+    if constexpr (requires { held.transforms; }) std::ranges::fill(held.transforms, RandomInvert{});
+  };
+  std::visit(replace_inner, step);
+  Transform trial{{step, CenterCrop{1}}};
+  if (is_one_of<Normalize, RandomErasing, TimmRandomErasing>(step))
+    std::ranges::reverse(trial.steps);
+  const StepChecker checked(trial);
+}
+
 StepChecker::StepChecker(const Transform& transform)
     : format{.field = transform.field,
              .channels_last = transform.layout == Layout::nhwc,
@@ -52,9 +70,10 @@ StepChecker::StepChecker(const Transform& transform)
     check(step);
   }
   if (!size) {
-    refuse(
-        "leaves images of different sizes, which do not make a batch.\n  End it with CenterCrop, "
-        "RandomCrop, RandomResizedCrop or ResizeTo, which costs nothing at the images' own size.");
+    refuse(fmt::format(
+        "leaves images of different sizes, but a batch needs one size.\n  End it with CenterCrop, "
+        "RandomCrop, RandomResizedCrop or {}, which costs nothing at the images' own size.",
+        spelled({"ResizeTo", "Resize((height, width))"})));
   }
   format.width = size->width;
   format.height = size->height;
@@ -62,7 +81,7 @@ StepChecker::StepChecker(const Transform& transform)
 
 void StepChecker::check(const Step& step) {
   const auto check_kind = [&]<class Kind>(const Kind& held) {
-    name_ = Rules<Kind>::kName;
+    name_ = std::is_same_v<Kind, ResizeTo> ? spelled({"ResizeTo", "Resize"}) : Rules<Kind>::kName;
     if (is_normalised &&
         !is_one_of<RandomErasing, TimmRandomErasing, RandomApply, RandomChoice>(step)) {
       refuse_step("it comes after Normalize, which must be the last step but for erasing");
@@ -93,13 +112,18 @@ void StepChecker::alternatives(std::span<const std::span<const Step>> runs, bool
 }
 
 void StepChecker::refuse(std::string_view cause) const {
-  throw Error(fmt::format("the transform of \"{}\" {}",
-                          pinfeed::detail::printable(transform_.field), cause));
+  throw StepError(transform_.field, cause, "", fmt::format("it {}", cause));
+}
+
+void StepChecker::refuse_in_step(const std::string& cause) const {
+  throw StepError(transform_.field,
+                  fmt::format("is wrong in step {}, {}: {}.", number_, name_, cause), name_,
+                  cause + ".");
 }
 
 void StepChecker::set_size(Size given) {
-  side("the height", given.height, 1);
-  side("the width", given.width, 1);
+  side(spelled({"the height", "the height in size"}), given.height, 1);
+  side(spelled({"the width", "the width in size"}), given.width, 1);
   size = given;
 }
 

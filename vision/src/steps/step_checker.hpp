@@ -6,16 +6,19 @@
 #include <span>
 #include <string_view>
 
-#include <pinfeed/error.hpp>
+#include <pinfeed/detail/option_names.hpp>
+#include <pinfeed/detail/step_error.hpp>
 
 #include "cpu/raster.hpp"
 
 namespace pinfeed::vision::detail {
 
+using pinfeed::detail::spelled;
+
 /// Checks a transform's steps, and follows what is known about the image without seeing it.
 class StepChecker {
  public:
-  /// Throws Error, naming the step, if the transform cannot work.
+  /// Throws StepError if the transform cannot work.
   explicit StepChecker(const Transform& transform);
 
   /// The field that the transform makes.
@@ -23,6 +26,7 @@ class StepChecker {
   /// Empty while it depends on the image.
   std::optional<Size> size;
   bool calls_a_function = false;
+  bool may_flip = false;
   /// How many of the last steps work on floats: Normalize, the erasing straight before it, and all
   /// after it. Without it, the erasing at the end. None for uint8.
   std::size_t float_steps = 0;
@@ -46,19 +50,19 @@ class StepChecker {
   /// For a step that may rotate or shear.
   void warp(Interpolation filter, Colour colour) const;
   void positive_range(std::string_view what, std::array<double, 2> range) const;
-  void probability(double value) const { between("probability", value, 0, 1); }
+  void probability(double value) const { between(spelled({"probability", "p"}), value, 0, 1); }
   std::array<float, 3> per_channel(std::string_view what, const std::vector<float>& values) const;
 
   template <class... Values>
   [[noreturn]] void refuse_step(fmt::format_string<const Values&...> cause,
                                 const Values&... values) const {
-    refuse(
-        fmt::format("is wrong in step {}, {}: {}.", number_, name_, fmt::format(cause, values...)));
+    refuse_in_step(fmt::format(cause, values...));
   }
 
  private:
   void check(const Step& step);
   [[noreturn]] void refuse(std::string_view cause) const;
+  [[noreturn]] void refuse_in_step(const std::string& cause) const;
 
   const Transform& transform_;
   std::size_t number_ = 0;

@@ -17,7 +17,7 @@ struct Rules<TimmRandomErasing> {
                                          Argument{"max_count", &TimmRandomErasing::max_count}};
 
   static void check(const TimmRandomErasing& step, StepChecker& check) {
-    check.probability(step.probability);
+    check.between("probability", step.probability, 0, 1);
     check.range("min_area to max_area", {step.min_area, step.max_area}, 0, 1);
     check.positive_range("min_aspect to max_aspect", {step.min_aspect, max_aspect(step)});
     check.between("min_count", step.min_count, 0, kMaxCount);

@@ -125,7 +125,7 @@ void ViewPlanner::normalize() {
 void ViewPlanner::warp(const Affine& map, Size size, Interpolation filter, Colour fill) {
   // Before the lists of sources, which are as long as its sides.
   check_intermediate();
-  record(Move::Kind::warp, size, map);
+  record({Move::Kind::warp, size_, size, map});
   if (filter != Interpolation::nearest) {
     return add(FilteredWarpOp{size, map, filter == Interpolation::bicubic, to_pixel(fill)}, size);
   }
@@ -151,9 +151,11 @@ void ViewPlanner::stop_at(const Apply& step) {
 }
 
 void ViewPlanner::flip(bool horizontally, bool vertically) {
-  record(Move::Kind::flip, size_,
-         {horizontally ? -1.0 : 1.0, 0, horizontally ? size_.width : 0.0, 0,
-          vertically ? -1.0 : 1.0, vertically ? size_.height : 0.0});
+  record({Move::Kind::flip,
+          size_,
+          size_,
+          {horizontally ? -1.0 : 1.0, 0, horizontally ? size_.width : 0.0, 0,
+           vertically ? -1.0 : 1.0, vertically ? size_.height : 0.0}});
   ViewPlan& pass = open_pass();
   pass.flip_x = pass.flip_x != horizontally;
   pass.flip_y = pass.flip_y != vertically;
@@ -169,7 +171,8 @@ void ViewPlanner::make_grey(int channels) {
   pass.grey = resized_ ? GreyStep::after_resize : GreyStep::before_resize;
 }
 
-void ViewPlanner::crop(Rect rect, Colour fill, PaddingMode mode) {
+void ViewPlanner::crop(Rect rect, std::optional<Colour> fill, PaddingMode mode) {
+  const Pixel border = to_pixel(fill.value_or(0));
   const Rect kept = mirrored_rect(rect, size_, geometry_.flip_x, geometry_.flip_y);
   const double scale_x = geometry_.width / size_.width;
   const double scale_y = geometry_.height / size_.height;
@@ -182,20 +185,25 @@ void ViewPlanner::crop(Rect rect, Colour fill, PaddingMode mode) {
   const Rect inside = overlap_of(rect, whole_rect(size_));
   const bool pads = size_of_rect(inside) != size;
   if (!pads && size == size_) return;
-  record(Move::Kind::crop, size, {1, 0, 1.0 * rect.x, 0, 1, 1.0 * rect.y}, mode);
+  record({Move::Kind::crop,
+          size_,
+          size,
+          {1, 0, 1.0 * rect.x, 0, 1, 1.0 * rect.y},
+          mode,
+          fill.has_value()});
   if (auto* earlier = std::get_if<PadOp>(&operations_.back()); earlier != nullptr && !pads) {
     earlier->left += rect.x;
     earlier->top += rect.y;
     earlier->size = size_ = size;
     return;
   }
-  if (!pads || (mode == PaddingMode::constant && to_pixel(fill) == 0)) return crop_with_black(rect);
+  if (!pads || (mode == PaddingMode::constant && border == 0)) return crop_with_black(rect);
   if (mode == PaddingMode::constant && is_open_ && !is_empty_rect(inside)) {
     crop_with_black(inside);
     rect.x -= inside.x;
     rect.y -= inside.y;
   }
-  add(PadOp{size, rect.x, rect.y, mode, to_pixel(fill)}, size);
+  add(PadOp{size, rect.x, rect.y, mode, border}, size);
 }
 
 void ViewPlanner::crop_with_black(Rect rect) {
@@ -213,9 +221,14 @@ void ViewPlanner::crop_with_black(Rect rect) {
 }
 
 void ViewPlanner::resize(Size size, Interpolation filter, bool as_pillow_13) {
+  const bool is_exact = filter == Interpolation::nearest_exact;
+  if (is_exact) filter = Interpolation::nearest;
   if (size_ != size) {
-    record(Move::Kind::resize, size,
-           {1.0 * size_.width / size.width, 0, 0, 0, 1.0 * size_.height / size.height, 0});
+    record({.kind = Move::Kind::resize,
+            .from = size_,
+            .to = size,
+            .map = {1.0 * size_.width / size.width, 0, 0, 0, 1.0 * size_.height / size.height, 0},
+            .is_exact = is_exact});
   }
   while (size_ != size) {
     if (resized_) close_pass();
@@ -269,17 +282,18 @@ void ViewPlanner::close_pass() {
   is_open_ = false;
 }
 
-void ViewPlanner::record(Move::Kind kind, Size to, const Affine& map, PaddingMode mode) {
-  if (options_.records_moves) moves_.push_back({kind, size_, to, map, mode});
+void ViewPlanner::record(const Move& move) {
+  if (options_.records_moves) moves_.push_back(move);
 }
 
 void ViewPlanner::check_intermediate() const {
   if (pixel_count(size_) <= options_.max_pixels && std::max(size_.width, size_.height) <= kMaxSide)
     return;
-  throw SampleError(fmt::format(
-      "the transform would make an image of {} x {} pixels on the way, and the limit "
-      "is {} pixels, or {} a side.\n  Crop straight after resizing, or raise max_pixels.",
-      size_.width, size_.height, options_.max_pixels, kMaxSide));
+  throw SampleError(
+      fmt::format("the transform would make an image of {} x {} pixels on the way, and the limit "
+                  "is {} pixels, or {} a side.\n  Crop straight after resizing, or raise {}.",
+                  size_.width, size_.height, options_.max_pixels, kMaxSide,
+                  pinfeed::detail::limit_option("max_pixels")));
 }
 
 /// A resize first gives each row that it reads the new width, and holds all of those.
@@ -288,8 +302,8 @@ void ViewPlanner::check_resized_rows(const ViewPlan& pass) const {
   if (held.height <= pass.window.height || pixel_count(held) <= options_.max_pixels) return;
   throw SampleError(fmt::format(
       "the resize would make an image of {} x {} pixels on the way, and the limit is {} pixels.\n"
-      "  Resize to a smaller width, or raise max_pixels.",
-      held.width, held.height, options_.max_pixels));
+      "  Resize to a smaller width, or raise {}.",
+      held.width, held.height, options_.max_pixels, pinfeed::detail::limit_option("max_pixels")));
 }
 
 void ViewPlanner::turn_window_into_crop(ViewPlan& pass) const {

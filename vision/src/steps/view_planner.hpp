@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -70,7 +71,7 @@ class ViewPlanner {
   Rng fork() noexcept { return rng_.fork(forks_++); }
 
   /// `rect` may reach past the edges.
-  void crop(Rect rect, Colour fill = {}, PaddingMode mode = PaddingMode::constant);
+  void crop(Rect rect, std::optional<Colour> fill = {}, PaddingMode mode = PaddingMode::constant);
   void resize(Size size, Interpolation filter, bool as_pillow_13);
   void flip(bool horizontally, bool vertically);
   void make_grey(int channels);
@@ -89,8 +90,7 @@ class ViewPlanner {
   /// The last operation, while further steps can be folded into it.
   ViewPlan& open_pass();
   void close_pass();
-  void record(Move::Kind kind, Size to, const Affine& map,
-              PaddingMode mode = PaddingMode::constant);
+  void record(const Move& move);
   void crop_with_black(Rect rect);
   void add(const Operation& operation, Size result);
   int list_sources(double start, double step, int count);

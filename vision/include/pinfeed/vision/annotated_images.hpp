@@ -28,13 +28,18 @@ struct AnnotationFiles {
   int mask_fill = 255;
   bool crowd = false;
   Collate collate = Collate::pad;
+  /// As in Object, for every category. Without it, the keypoints' names in COCO's file tell.
+  std::vector<int> flip_indices{};
+  /// The annotations were made on the pixels as they are stored, whatever an EXIF tag says. Without
+  /// this or exif_orientation, AnnotationFields::find_orientation applies.
+  bool ignore_exif = false;
 };
 
 /// A Dataset of images with their masks, boxes and keypoints, in the fields of AnnotationFields.
 /// With COCO's file, the labels are its category ids, and "image_id" is one more int64 field.
 ///
-/// COCO's ids must be whole numbers, and an object may have at most 4,096 keypoints. Images without
-/// objects are included.
+/// If any id of an image or category is text, all of that kind are numbered from 0 in their sorted
+/// order. An object may have at most 4,096 keypoints. Images without objects are included.
 class AnnotatedImages {
  public:
   /// The images that COCO's file lists, in the order of their ids, or else all below `root`.
@@ -51,6 +56,12 @@ class AnnotatedImages {
   std::string mask_path(std::size_t index) const { return masks_ ? masks_->path(index) : ""; }
   /// The name of each label, as COCO's file gives it.
   std::map<std::int64_t, std::string> categories() const;
+  /// The file's own id of each "image_id" if any of them is text, and otherwise empty.
+  std::vector<std::string> text_ids() const;
+  /// How many of the file's objects have neither a box with an area nor a marked keypoint.
+  std::size_t dropped_objects() const noexcept;
+  /// Whether AnnotationFields::find_orientation applies.
+  bool finds_orientation() const noexcept { return finds_orientation_; }
   /// Before the transform, and without the mask.
   Annotations objects(std::size_t index) const;
 
@@ -69,6 +80,7 @@ class AnnotatedImages {
   std::shared_ptr<const detail::CocoIndex> coco_;
   FileList files_;
   std::optional<FileList> masks_;
+  bool finds_orientation_;
   ImagePipeline pipeline_;
 };
 

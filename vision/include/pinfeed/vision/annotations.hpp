@@ -23,7 +23,7 @@ struct AnnotationFields {
   /// What the mask holds where its image is padded or filled: 0 to 255.
   int mask_fill = 255;
   /// "boxes", float32 [variable, 4], and "labels", int64 [variable]. A box is clipped to the image.
-  /// If a side is then under one pixel, its whole object is dropped.
+  /// If a side is then under one pixel, its object is dropped, unless a keypoint is visible.
   bool boxes = false;
   /// "crowd", bool [variable]. Without it, crowds are dropped.
   bool crowd = false;
@@ -31,6 +31,9 @@ struct AnnotationFields {
   int keypoints = 0;
   /// How the rows' objects become a batch. Padded labels are -1.
   Collate collate = Collate::pad;
+  /// Without exif_orientation, turns an image upright if the annotations' size shows that they were
+  /// made on the upright one. An EXIF tag that the size says nothing about is then a SampleError.
+  bool find_orientation = false;
 };
 
 /// A marked point of an object, in pixels.
@@ -49,6 +52,9 @@ struct Object {
   bool is_crowd = false;
   /// Any that are missing at the end are not marked.
   std::span<const Keypoint> keypoints{};
+  /// After a flip, keypoint i is the one that was at flip_indices[i], so that a left eye is still
+  /// a left eye. An object with several keypoints needs it if the transform may flip.
+  std::span<const int> flip_indices{};
 };
 
 /// What is known of one image. With exif_orientation, it describes the upright image.
@@ -62,7 +68,8 @@ struct Annotations {
   Size size{};
 };
 
-/// The indices of a palette PNG, or the levels of an 8-bit grey one. Throws SampleError.
+/// The class numbers in a PNG: a palette's indices, grey levels of 1, 8 or 16 bits, or three equal
+/// channels. Throws SampleError for a number above 255, colours and transparency.
 Image decode_mask(std::span<const std::byte> file, const DecodeOptions& options = {});
 /// Reads a file, and decodes it with decode_mask().
 Image read_mask(const std::filesystem::path& file, const DecodeOptions& options = {});

@@ -42,6 +42,8 @@ struct DecodeOptions {
   /// first are remembered. Each loader takes the whole amount with its first batch, outside
   /// device_memory_limit_bytes. Each rank remembers only what it has decoded itself.
   std::size_t sync_points_bytes = 0;
+  /// Refuses 16-bit grey, which otherwise keeps its high byte. Pillow clips it to white.
+  bool refuse_deep_grey = false;
 };
 
 /// The pixels of Pillow's Image.open(file).convert("RGB"). The bytes tell the format: JPEG, PNG,

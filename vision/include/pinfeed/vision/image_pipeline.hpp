@@ -53,9 +53,11 @@ class ImagePipeline {
   const DecodeOptions& options() const noexcept;
 
  private:
+  friend class AnnotatedImages;
   friend class ImageFolder;
   friend class ImageShards;
 
+  bool may_flip() const noexcept;
   /// Through the loader's memory cache, if it has one.
   void load(const detail::StoredImage& image, Sample& out,
             const Annotations& annotations = {}) const;

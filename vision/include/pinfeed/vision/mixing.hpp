@@ -33,7 +33,8 @@ struct Mixing {
 };
 
 /// Mixes the images of each batch in pairs, on the loader's device, and turns the int64 label into
-/// float32 [classes]. Throws Error for options that cannot work.
+/// float32 [classes]. Throws Error for options that cannot work. A loader refuses the result if it
+/// has masks, boxes or keypoints.
 ///
 /// Images are mixed in float32 and then rounded once to the transform's dtype, which cannot be
 /// uint8. An image that no Transform made must be float32 [channels, height, width]. On the CPU,

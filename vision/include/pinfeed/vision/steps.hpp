@@ -24,8 +24,9 @@ struct Size {
   int width;
 };
 
-/// The filter of a resize, rotation or shear.
-enum class Interpolation { bilinear, bicubic, nearest, box, hamming, lanczos };
+/// The filter of a resize, rotation or shear. `nearest_exact` is for resizes, and differs from
+/// `nearest` only on a mask under Transform::as_torchvision_v2.
+enum class Interpolation { bilinear, bicubic, nearest, box, hamming, lanczos, nearest_exact };
 
 /// One level for a grey, or three. Each is 0 to 255.
 struct Colour {

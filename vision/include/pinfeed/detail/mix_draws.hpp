@@ -1,13 +1,14 @@
 #pragma once
 
-#include <pinfeed/rng.hpp>
+#include <cstdint>
 
+#include <pinfeed/rng.hpp>
 #include <pinfeed/vision/mixing.hpp>
 #include <pinfeed/vision/steps.hpp>
 
-#include "mixing/mix_job.hpp"
-
 namespace pinfeed::vision::detail {
+
+enum class MixKind : std::uint8_t { none, mixup, cutmix };
 
 /// What is drawn once for a batch.
 struct MixDraws {
