@@ -37,7 +37,7 @@ dependencies:
   # Later builds of these two need a newer libstdc++ than manylinux_2_28 allows.
   - lerc=4.0.0=h27087fc_0
   - tbb-devel=2021.7
-  # packaging/build_wheel.py adapts this version to an old libgcc.
+  # packaging/highway.cpp stands in for this version's shared library.
   - libhwy=1.4
   # Later builds link ICU, which would double the wheel's size.
   - libcurl=8.21.0=hcf29cc6_1

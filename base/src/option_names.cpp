@@ -32,6 +32,16 @@ std::string option(std::string_view name, std::string_view value) {
       .append(spelled({.cpp = "", .python = "'"}));
 }
 
+std::string with_options(std::string_view pattern) {
+  std::string text;
+  for (bool is_name = false; !pattern.empty(); is_name = !is_name) {
+    const std::string_view part = pattern.substr(0, pattern.find('`'));
+    text += is_name ? option(part) : std::string(part);
+    pattern.remove_prefix(std::min(part.size() + 1, pattern.size()));
+  }
+  return text;
+}
+
 std::string limit_option(std::string_view name) {
   return spelled({.cpp = "", .python = "a limit that only the C++ library has options for: "}) +
          option(name);

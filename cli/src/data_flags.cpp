@@ -49,8 +49,10 @@ void DataFlags::declare(Flags& flags) {
   flags.text("--encoding", "NAME", list.encoding, "A list's encoding, such as SHIFT_JIS");
   const auto take_classes = [this](const std::string& text) {
     std::ranges::copy(split_at_commas(text), std::back_inserter(list.classes));
+    scan.classes = list.classes;
   };
-  flags.custom("--classes", "A,B,...", take_classes, "A list's class names, in order");
+  flags.custom("--classes", "A,B,...", take_classes,
+               "The class names, in the order of their labels");
   flags.text("--image-member", "EXTENSION", image_member,
              "The shards' image member, such as left.png");
   flags.text("--label-member", "EXTENSION", label_member,

@@ -6,7 +6,6 @@
 #include <pinfeed/detail/text.hpp>
 
 #include "data_flags.hpp"
-#include "data_words.hpp"
 #include "output.hpp"
 
 namespace pinfeed::cli {
@@ -61,8 +60,8 @@ class DataOpener {
     } catch (const RemoteError&) {
       throw;
     } catch (const Error&) {
-      // The subfolders hold no images, so the files beside them are the data.
-      classes.reset();
+      // Unless the subfolders hold images, the files beside them are the data.
+      if (format == Format::flat && has_images_in_subfolders()) throw;
     }
     if (classes) {
       refuse_flags_of_other_data(Format::classes);
@@ -73,6 +72,12 @@ class DataOpener {
       tell(fmt::format("{} has images but no class folders, so there are no labels.", first_));
     }
     return data;
+  }
+
+  bool has_images_in_subfolders() const {
+    const FileList files = FileList::scan_flat(first_, flags_->scan);
+    // The folder's own files come first.
+    return files.name(files.size() - 1).find('/') != std::string_view::npos;
   }
 
   bool has_own_extensions() const { return flags_->scan.extensions != ScanOptions().extensions; }
@@ -96,7 +101,8 @@ class DataOpener {
     refuse(!is_list && !given.list.path_column.empty(), "--path-column", "a list");
     refuse(!is_list && !given.list.label_column.empty(), "--label-column", "a list");
     refuse(!is_list && !given.list.encoding.empty(), "--encoding", "a list");
-    refuse(!is_list && !given.list.classes.empty(), "--classes", "a list");
+    refuse(!is_list && format != Format::classes && !given.list.classes.empty(), "--classes",
+           "a list or class folders");
     refuse(!is_shards && !given.image_member.empty(), "--image-member", "shards of images");
     refuse(!is_shards && !given.label_member.empty(), "--label-member", "shards of images");
     const bool is_files = is_list || format == Format::classes || format == Format::flat ||
@@ -137,6 +143,7 @@ class DataOpener {
     if (format == Format::classes) return images(FileList::scan_classes(first_, flags_->scan));
     ListOptions options = flags_->list;
     options.root = flags_->root;
+    options.max_file_bytes = std::max(options.max_file_bytes, flags_->decode.max_file_bytes);
     return images(FileList::read_list(first_, options));
   }
 
@@ -248,10 +255,7 @@ class DataOpener {
 
 }  // namespace
 
-Data DataFlags::open() const {
-  const LogInFlagWords log;
-  return DataOpener(*this).open();
-}
+Data DataFlags::open() const { return DataOpener(*this).open(); }
 
 AnyDataset dataset_of(const Data& data) {
   if (const auto* folder = std::get_if<vision::ImageFolder>(&data)) return *folder;

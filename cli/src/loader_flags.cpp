@@ -32,15 +32,17 @@ void declare_block_shuffle(Flags& flags, std::shared_ptr<Sampler>& sampler) {
   flags.toggle(
       "--block-shuffle", [&sampler] { sampler = block_shuffled_sampler(); },
       "A shuffle that fetches remote data in blocks");
+  const auto given = std::make_shared<BlockLayout>(
+      BlockLayout{block_shuffled_sampler()->block_layout().block_samples});
   const auto declare = [&](const char* name, std::size_t BlockLayout::*part, const char* help) {
-    const auto take = [&sampler, part](const std::string& text) {
+    const auto take = [&sampler, given, part](const std::string& text) {
       if (!sampler) throw UsageError("it needs --block-shuffle");
-      BlockLayout layout = sampler->block_layout();
-      layout.*part = parse_number<std::size_t>(text, 1);
-      sampler = block_shuffled_sampler(layout.block_samples, layout.lanes);
+      *given.*part = parse_number<std::size_t>(text, 1);
+      sampler = given->lanes == 0 ? block_shuffled_sampler(given->block_samples)
+                                  : block_shuffled_sampler(given->block_samples, given->lanes);
     };
     flags.custom(name, "N", take, help).default_text =
-        std::to_string(block_shuffled_sampler()->block_layout().*part);
+        *given.*part == 0 ? "up to 256 a rank" : std::to_string(*given.*part);
   };
   declare("--block-samples", &BlockLayout::block_samples, "Neighbours that are fetched together");
   declare("--lanes", &BlockLayout::lanes, "Blocks that all ranks read at once");

@@ -9,8 +9,6 @@
 #include <pinfeed/detail/text.hpp>
 #include <pinfeed/detail/url.hpp>
 
-#include "data_words.hpp"
-
 namespace pinfeed::cli {
 namespace {
 
@@ -22,10 +20,8 @@ constexpr std::chrono::milliseconds kLogInterval{10'000};
 void print(std::string_view text) { std::puts(detail::printable_lines(text).c_str()); }
 
 void tell(std::string_view text) {
-  std::fputs(
-      ("pinfeed: " + detail::printable_lines(storage::without_secrets(in_flag_words(text))) + "\n")
-          .c_str(),
-      stderr);
+  std::fputs(("pinfeed: " + detail::printable_lines(storage::without_secrets(text)) + "\n").c_str(),
+             stderr);
 }
 
 Progress::Progress(std::string label)

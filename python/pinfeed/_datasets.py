@@ -102,7 +102,7 @@ def subset(dataset: _core.Dataset, indices: Iterable[int]) -> _core.Dataset:
 
 
 def concatenate(datasets: Iterable[_core.Dataset]) -> _core.Dataset:
-    """One data set after the other. Warns if they number their classes differently."""
+    """One data set after the other. They must number their classes alike."""
     parts = list(datasets)
     return _Dataset(_core.concatenate(parts), concatenate, parts)
 
@@ -132,8 +132,11 @@ def bucketed_sampler(lengths: Iterable[int], window_batches: int = 100) -> _core
     return _Sampler(_core.bucketed_sampler(*arguments), bucketed_sampler, *arguments)
 
 
-def block_shuffled_sampler(block_samples: int = 16, lanes: int = 256) -> _core.Sampler:
-    """A shuffle for remote data, which is then fetched `block_samples` neighbours at a time."""
+def block_shuffled_sampler(block_samples: int = 16, lanes: int | None = None) -> _core.Sampler:
+    """A shuffle for remote data, which is then fetched `block_samples` neighbours at a time.
+
+    With `lanes` left out, each rank gets up to 256, and a resume keeps that number.
+    """
     made = _core.block_shuffled_sampler(block_samples, lanes)
     return _Sampler(made, block_shuffled_sampler, block_samples, lanes)
 

@@ -60,11 +60,14 @@ void bind_file_list(nb::module_& module) {
   nb::class_<FileList>(module, "FileList", "Paths with optional labels, shared by all workers.")
       .def_static(
           "scan_classes",
-          [](const Path& root, const std::optional<Names>& extensions) {
-            return FileList::scan_classes(root, scan_options(extensions));
+          [](const Path& root, const std::optional<Names>& extensions, Names classes) {
+            return FileList::scan_classes(
+                root, {scan_options(extensions).extensions, std::move(classes)});
           },
-          "root"_a, "extensions"_a = nb::none(), WithoutGil(),
-          "Lists a folder that has one subfolder for each class.")
+          "root"_a, "extensions"_a = nb::none(), nb::kw_only(), "classes"_a = nb::tuple(),
+          WithoutGil(),
+          "Lists a folder that has one subfolder for each class. `classes` sets their labels' "
+          "order.")
       .def_static(
           "scan_flat",
           [](const Path& root, const std::optional<Names>& extensions) {

@@ -6,10 +6,12 @@
 #include <string>
 #include <string_view>
 
+#include <pinfeed/detail/option_names.hpp>
 #include <pinfeed/detail/url_messages.hpp>
 
 namespace pinfeed::sources {
 
+using detail::option;
 using storage::fail;
 using storage::report;
 
@@ -23,6 +25,22 @@ inline std::string excerpt(std::string_view text) {
   // First, since a password that is cut off no longer looks like one.
   const std::string open = storage::without_secrets(text);
   return fmt::format("\"{}{}\"", open.substr(0, kLongest), open.size() > kLongest ? "..." : "");
+}
+
+/// Throws "`place`: `pattern`". The pattern names options in backticks, and shows texts as
+/// excerpts.
+template <class... Values>
+[[noreturn]] void fail_in(std::string_view place, std::string_view pattern,
+                          const Values&... values) {
+  [[maybe_unused]] const auto shown = [](const auto& value) {
+    if constexpr (requires { excerpt(value); }) {
+      return detail::printable(excerpt(value));
+    } else {
+      return value;
+    }
+  };
+  throw Error(detail::printable(storage::without_secrets(place)) + ": " +
+              fmt::format(fmt::runtime(detail::with_options(pattern)), shown(values)...));
 }
 
 /// "a, b, c and 7 more".

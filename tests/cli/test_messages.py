@@ -66,7 +66,6 @@ def test_data_that_is_missing_or_empty_exits_with_1(pinfeed, tmp_path):
 @pytest.mark.parametrize(
     "flag",
     [
-        "--classes cat,bee,ant",
         "--root /",
         "--label-column y",
         "--path-column x",

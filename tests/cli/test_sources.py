@@ -131,7 +131,7 @@ def test_long_names_are_read_in_every_tar_format(pinfeed, tmp_path, kind):
 
 
 @pytest.mark.parametrize("kind", [tarfile.GNU_FORMAT, tarfile.PAX_FORMAT])
-def test_a_hard_link_in_a_shard_is_its_target(pinfeed, tmp_path, kind):
+def test_a_link_in_a_shard_is_its_target(pinfeed, tmp_path, kind):
     folder = tmp_path / ("d" * 120)
     folder.mkdir()
     (folder / "a.txt").write_bytes(b"same")
@@ -139,8 +139,7 @@ def test_a_hard_link_in_a_shard_is_its_target(pinfeed, tmp_path, kind):
     (folder / "c.txt").symlink_to("a.txt")
     with tarfile.open(tmp_path / "a.tar", "w", format=kind) as archive:
         archive.add(folder, f"./{folder.name}")
-    assert rows_of(pinfeed.dump(tmp_path / "a.tar"), "txt") == [b"same", b"same"]
-    assert "1 symbolic link" in pinfeed("check", tmp_path / "a.tar").stderr
+    assert rows_of(pinfeed.dump(tmp_path / "a.tar"), "txt") == [b"same"] * 3
 
 
 @pytest.mark.parametrize("kind", [tarfile.GNU_FORMAT, tarfile.PAX_FORMAT])
@@ -178,9 +177,24 @@ def test_messages_about_a_list_name_flags(pinfeed, tmp_path):
     (tmp_path / "a.ppm").write_bytes(b"P6 1 1 255 abc")
     (file := tmp_path / "list.csv").write_text("id,species,x,y\na,owl,10,220\n")
     assert "Set --label-column to" in pinfeed("check", file, code=1).stderr
-    said = pinfeed("check", file, "--label-column", 2).stderr
-    assert 'from the column "species"' in said and "--path-column or --label-column" in said
+    pinfeed("check", file, "--label-column", 2)
     assert (
         "Set --root to"
         in pinfeed("check", file, "--label-column", 2, "--root", "/dev", code=1).stderr
     )
+
+
+def test_a_shard_with_two_images_in_a_sample_names_the_flag_that_chooses(pinfeed, tmp_path):
+    images = {"cat.pgm": b"P5 1 1 255 \x07", "cat.1.pgm": b"P5 1 1 255 \x09"}
+    write_tar(shard := tmp_path / "a.tar", images)
+    assert "--image-member" in pinfeed("check", shard, code=1).stderr
+    assert np.all(pinfeed.dump(shard, "--image-member", "1.pgm", *SMALL)["image"] == 9)
+
+
+def test_splits_are_no_classes_unless_they_are_given(pinfeed, tmp_path):
+    for name in "train/a.pgm", "val/b.pgm", "cover.pgm":
+        (file := tmp_path / "data" / name).parent.mkdir(parents=True, exist_ok=True)
+        file.write_bytes(b"P5 1 1 255 x")
+    assert "--classes" in pinfeed("check", tmp_path / "data", code=1).stderr
+    dump = pinfeed.dump(tmp_path / "data", "--classes", "val,train", *SMALL)
+    assert dump["label"].tolist() == [1, 0]

@@ -160,5 +160,21 @@ TEST_F(Arrays, OfLlmcAreCheckedAgainstTheirHeader) {
               says("1024", "offset_bytes"));
 }
 
+TEST(ArrayContents, AreComparedWhenAStateIsLoaded) {
+  const TempFolder folder;
+  // All of a small file is compared, and the middle of a large one.
+  for (const auto& [size, changed] : {std::pair(300'000, 77'777), std::pair(20 << 20, 10 << 20)}) {
+    std::string bytes(static_cast<std::size_t>(size), 'x');
+    const auto loader = [&](const char* name) {
+      const AnyDataset tokens = open_tokens(folder.write(name, bytes), {.dtype = DType::uint16});
+      return DataLoader(concatenate({tokens}), {.num_workers = 0});
+    };
+    const std::string state = loader("a.bin").state();
+    loader("b.bin").load_state(state);
+    bytes[static_cast<std::size_t>(changed)] = 'y';
+    EXPECT_THAT(error_of([&] { loader("c.bin").load_state(state); }), says("contents differ"));
+  }
+}
+
 }  // namespace
 }  // namespace pinfeed::test

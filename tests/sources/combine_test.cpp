@@ -80,25 +80,27 @@ TEST(Combine, OnlyDataSetsWithEqualFieldsAndStagesAreConcatenated) {
               says("device stages", "none", "x * -1 + 0"));
 }
 
-TEST(Combine, WarnsOfDataSetsThatNumberTheirClassesDifferently) {
+TEST(Combine, RefusesDataSetsThatNumberTheirClassesDifferently) {
   struct Labelled : Counting {
     LabelNames names;
     LabelNames label_names() const { return names; }
   };
   const auto with = [](LabelNames names) { return Labelled{{0, 1}, std::move(names)}; };
   const Labelled both = with({{0, "cat"}, {1, "doë"}});
-  const CapturedLog log;
   const AnyDataset agreeing =
       concatenate({with({{0, "cat"}}), Counting{0, 1}, both, with({{1, "doe\u0308"}, {2, "owl"}})});
   concatenate({with({{0, "crane"}, {1, "crane"}}), with({{0, "crane"}, {1, "crane"}})});
-  EXPECT_TRUE(log.warnings().empty());
 
-  concatenate({both, with({{0, "doë"}})});
-  concatenate({subset(agreeing, {0}), random_split(with({{7, "owl"}}), {1.0})[0]});
-  EXPECT_THAT(log.warnings(),
-              ::testing::ElementsAre(says("\"cat\" has the label 0 in data set 0",
-                                          "\"doë\" has the label 0 in data set 1"),
-                                     says("\"owl\" has the label 2", "the label 7")));
+  EXPECT_THAT(error_of([&] {
+                concatenate({both, with({{0, "doë"}})});
+              }),
+              says("\"cat\" has the label 0 in data set 0", "\"doë\" has the label 0 in data set 1",
+                   "classes"));
+  const AnyDataset other = random_split(with({{7, "owl"}}), {1.0})[0];
+  EXPECT_THAT(error_of([&] {
+                concatenate({subset(agreeing, {0}), other});
+              }),
+              says("\"owl\" has the label 2", "the label 7"));
 }
 
 TEST(Combine, ASplitDealsEverySampleOnceAndFollowsItsSeed) {

@@ -74,13 +74,49 @@ TEST_F(Folders, TakeEveryNameOfAReadableFormatAndWarnOfOtherImages) {
   EXPECT_THAT(log.warnings(), ::testing::ElementsAre(warning, warning));
 }
 
-TEST_F(Folders, ThatLookLikeSplitsGetAWarning) {
-  touch({"tractor/1.jpg", "train/1.jpg"});
-  scan();
-  EXPECT_TRUE(log.warnings().empty());
-  touch({"Val/cat/1.jpg"});
-  scan();
-  EXPECT_THAT(log.warnings(), ::testing::ElementsAre(says("Val, tractor, train", "splits")));
+TEST_F(Folders, ThatLookLikeSplitsAreRefusedUnlessTheyAreGivenAsClasses) {
+  touch({"x/tractor/1.jpg", "x/train/1.jpg", "x/test_tube/1.jpg", "y/train2017/1.jpg",
+         "y/Val2017/1.jpg"});
+  EXPECT_EQ(FileList::scan_classes(folder.path() / "x").size(), 3U);
+  const auto splits = folder.path() / "y";
+  EXPECT_THAT(error_of([&] { FileList::scan_classes(splits); }),
+              says("Val2017, train2017", "splits", "classes"));
+  EXPECT_EQ(labels_in(FileList::scan_classes(splits, {.classes = {"train2017", "Val2017"}})),
+            (Numbers{1, 0}));
+  EXPECT_THAT(error_of([&] { FileList::scan_classes(splits, {.classes = {"train2017"}}); }),
+              says("Val2017", "none of"));
+}
+
+TEST_F(Folders, ThatLackAClassOfAnotherSourceAreRefusedUnlessItsClassesAreGiven) {
+  touch({"all/elk/1.jpg", "all/gnu/1.jpg", "all/yak/1.jpg", "some/elk/1.jpg", "some/yak/1.jpg",
+         "first/elk/1.jpg", "first/gnu/1.jpg"});
+  const auto open = [&](const char* name, const Texts& classes = {}) {
+    return FileList::scan_classes(folder.path() / name, {.classes = classes});
+  };
+  const auto shifted = says("2 of the 3 classes", "\"yak\"", "label 1", "classes");
+  {
+    const FileList opened_first = open("some");
+    EXPECT_THAT(error_of([&] { open("all"); }), shifted);
+  }
+  const Texts classes = open("all").classes();
+  EXPECT_THAT(error_of([&] { open("some"); }), shifted);
+  const auto list = folder.write("val.csv", "a.jpg,yak\nb.jpg,elk\n");
+  EXPECT_THAT(error_of([&] { FileList::read_list(list); }), shifted);
+  EXPECT_EQ(labels_in(open("some", classes)), (Numbers{0, 2}));
+  EXPECT_EQ(labels_in(open("first")), (Numbers{0, 1}));
+  EXPECT_THAT(error_of([&] { open("some"); }), shifted);
+  EXPECT_EQ(labels_in(open("some", {"elk", "yak"})), (Numbers{0, 1}));
+}
+
+TEST_F(Folders, WithLinksThatDoubleAtEachLevelAreRefused) {
+  touch({"30/1.jpg"});
+  for (int level = 0; level < 30; ++level) {
+    const auto here = folder.path() / std::to_string(level);
+    std::filesystem::create_directory(here);
+    for (const char* name : {"a", "b"})
+      std::filesystem::create_symlink("../" + std::to_string(level + 1), here / name);
+  }
+  EXPECT_THAT(error_of([&] { scan(); }), says("symlinks", "1000 paths"));
 }
 
 TEST_F(Folders, ALinkedClassMayBeNamedLikeAnImage) {

@@ -80,12 +80,19 @@ TEST_F(Shards, ThatWereJoinedWithCatAreReadToTheEnd) {
             (Texts{"a.x=1", "b.x=2"}));
 }
 
+Texts expanded(std::string_view pattern) {
+  Texts all;
+  sources::expand_braces(pattern, [&](const std::string& one) { all.push_back(one); });
+  return all;
+}
+
 TEST(BracePatterns, ExpandAsInAShell) {
-  EXPECT_EQ(sources::expand_braces("a{08..10}{x,y{1,2}}").size(), 9U);
-  EXPECT_EQ(sources::expand_braces("{08..10}"), (Texts{"08", "09", "10"}));
-  EXPECT_EQ(sources::expand_braces("{10..9}{,b}"), (Texts{"10", "10b", "9", "9b"}));
-  EXPECT_EQ(sources::expand_braces("{a}{}{b"), Texts{"{a}{}{b"});
-  EXPECT_THAT(error_of([] { sources::expand_braces("{0..4000000000}"); }), says("more than"));
+  EXPECT_EQ(expanded("a{08..10}{x,y{1,2}}").size(), 9U);
+  EXPECT_EQ(expanded("{08..10}"), (Texts{"08", "09", "10"}));
+  EXPECT_EQ(expanded("{10..9}{,b}"), (Texts{"10", "10b", "9", "9b"}));
+  EXPECT_EQ(expanded("{a}{}{b"), Texts{"{a}{}{b"});
+  EXPECT_THAT(error_of([] { expanded("{0..4000000000}"); }), says("more than"));
+  EXPECT_THAT(error_of([] { expanded(std::string(100'000, '{')); }), says("64 braces"));
 }
 
 TEST_F(Shards, ThatAreDamagedAreRefusedWithTheCause) {
@@ -100,14 +107,40 @@ TEST_F(Shards, ThatAreDamagedAreRefusedWithTheCause) {
   EXPECT_THAT(refusal("\x28\xb5\x2f\xfd"), says("zstd"));
   EXPECT_THAT(refusal(tar_of({{"README", "1"}})), says("no samples"));
   EXPECT_THAT(refusal(tar_of({{"a.jpg", "1"}, {"a.JPG", "2"}})), says("a.jpg twice"));
-  EXPECT_EQ(scan(good.substr(0, 1536)).size(), 1U);
-  EXPECT_THAT(log.warnings(), ::testing::ElementsAre(says("no end marker")));
+}
+
+TEST_F(Shards, HoldTheFilesThatTheirSymbolicLinksLeadTo) {
+  const auto link = [](const char* name, const std::string& target) {
+    return tar_member("@LongLink", target, 'K') + tar_member(name, "", '2');
+  };
+  const std::string rest = tar_of({{"d/c.x", "1"}});
+  EXPECT_EQ(samples_in(scan(link("a.x", "e/b.x") + link("e/b.x", "../d/./c.x") +
+                            link(".#c.x", "lock") + rest)),
+            (Texts{"a.x=1", "e/b.x=1", "d/c.x=1"}));
+  for (const char* target : {"gone.x", "a.x", "d", "../d/c.x", "/etc/passwd"}) {
+    EXPECT_THAT(refusal(link("a.x", target) + rest), says("a.x is a symbolic link", "tar -h"));
+  }
+}
+
+TEST_F(Shards, WithEqualKeysAndSizesDifferInTheirContents) {
+  const auto of = [&](const char* bytes) {
+    return tar_members(scan(tar_of({{"a.x", "1"}, {"b.x", bytes}})));
+  };
+  const std::string state = DataLoader(subset(of("2"), {1}), {.num_workers = 0}).state();
+  DataLoader(subset(of("2"), {1}), {.num_workers = 0}).load_state(state);
+  EXPECT_THAT(
+      error_of([&] { DataLoader(subset(of("3"), {1}), {.num_workers = 0}).load_state(state); }),
+      says("contents differ"));
 }
 
 TEST_F(Shards, PastALimitAreRefused) {
   const std::string long_name =
       tar_member("@LongLink", std::string(300, 'k') + ".x", 'L') + tar_of({{"k", "1"}});
   EXPECT_EQ(scan(long_name).key(0), std::string(300, 'k'));
+  std::string many;
+  for (int i = 0; i < 17; ++i)
+    many += tar_member("@LongLink", std::string(1'000'000, 'k'), 'L') + tar_member("k", "1");
+  EXPECT_THAT(refusal(many), says("long names", "16 MiB"));
   options.max_header_bytes = 200;
   EXPECT_THAT(refusal(long_name), says("302 B", "200 B", "max_header_bytes"));
   options.max_unpacked_bytes = 1000;

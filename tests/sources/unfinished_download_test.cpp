@@ -43,13 +43,11 @@ TEST_F(UnfinishedDownloads, AreNotSeenInThePaddingOfWholeShards) {
   EXPECT_THAT(log.warnings(), IsEmpty());
 }
 
-TEST_F(UnfinishedDownloads, OfShardsGetAWarningWhereALargerRecordCouldExplainThem) {
-  EXPECT_EQ(scan(zeroed(whole, 10240)).size(), 10U);
-  EXPECT_EQ(scan(zeroed(whole, 4096, 4096)).size(), 96U);
-  EXPECT_EQ(scan(gzipped(zeroed(whole, 20480))).size(), 20U);
-  EXPECT_THAT(log.warnings(), ElementsAre(says("s.tar", "zeros at byte 10240, after 9.x"),
-                                          says("zeros at byte 4096, after 3.x"),
-                                          says("s.tar", "zeros at byte 20480")));
+TEST_F(UnfinishedDownloads, OfShardsAreRefusedWhereWholeMembersAreMissing) {
+  EXPECT_THAT(refusal(zeroed(whole, 10240)), says("s.tar", "byte 10240, after 9.x", "tar -b"));
+  EXPECT_THAT(refusal(zeroed(whole, 4096, 4096)), says("byte 4096, after 3.x"));
+  EXPECT_THAT(refusal(gzipped(zeroed(whole, 20480))), says("s.tar", "byte 20480"));
+  EXPECT_THAT(refusal(whole.substr(0, 10240)), says("s.tar", "cut short", "no end marker"));
 }
 
 TEST_F(UnfinishedDownloads, OfShardsAreRefusedWhereNoTarProgramCouldHaveWrittenThem) {
@@ -63,38 +61,38 @@ TEST_F(UnfinishedDownloads, OfShardsAreRefusedWhereNoTarProgramCouldHaveWrittenT
   EXPECT_THAT(refusal(zeroed(packed, packed.size() / 2)), says("s.tar", "gzip"));
 }
 
-TEST_F(UnfinishedDownloads, ThatLoseAWholeShardOrGzipMemberGetAWarning) {
+TEST_F(UnfinishedDownloads, ThatLeaveAnEmptyArchiveGetAWarning) {
   folder.write("many/0.tar", whole);
   folder.write("many/1.tar", std::string(10240, '\0'));
   TarIndex::scan(folder.path() / "many");
-  scan(gzipped(whole) + std::string(20'000, '\0'));
-  EXPECT_THAT(log.warnings(), ElementsAre(says("no samples", "1.tar"), says("gzip data ends")));
+  EXPECT_THAT(log.warnings(), ElementsAre(says("no samples", "1.tar")));
 }
 
-TEST_F(UnfinishedDownloads, LeaveNoIndexThatHidesTheSamplesThatCameLater) {
+TEST_F(UnfinishedDownloads, AreNoticedByASavedIndexThatStillAcceptsLargeRecords) {
   const auto index = folder.path() / "index";
-  for (const std::size_t count : {std::size_t{30'720}, std::string::npos}) {
-    scan(zeroed(whole, 10240, count)).save(index);
-    const std::size_t warned = log.warnings().size();
-    TarIndex::load(index);
-    EXPECT_EQ(log.warnings().size(), warned + 1);
-    folder.write("s.tar", whole);
-    EXPECT_THAT(error_of([&] { TarIndex::load(index); }), says("has 100 members", "Scan"));
-  }
-  scan(tar_of({{"a.x", "1"}, {"README", std::string(50'000, 'x')}})).save(index);
-  EXPECT_EQ(TarIndex::load(index).size(), 1U);
+  const auto load_for = [&](const std::string& tar) {
+    folder.write("s.tar", tar);
+    return TarIndex::load(index).size();
+  };
+  // A file without an extension is no member, so this is the index of one member and zeros.
+  const std::string first = tar_member("a.x", "1");
+  const auto with = [&](const char* name) {
+    return first + tar_of({{name, std::string(62'976, 'x')}});
+  };
+  scan(with("README")).save(index);
+  EXPECT_EQ(load_for(with("README")), 1U);
+  EXPECT_EQ(load_for(zeroed(with("README"), first.size())), 1U) << "as tar -b 128 pads";
+  EXPECT_THAT(error_of([&] { load_for(with("b.x")); }), says("has 2 members", "Scan"));
+  scan(whole + tar_of({{"README", std::string(50'000, 'x')}})).save(index);
+  EXPECT_THAT(error_of([&] { load_for(zeroed(read_file(folder.path() / "s.tar"), 10240)); }),
+              says("zeros"));
 }
 
-TEST_F(UnfinishedDownloads, OfListsAreToldFromPadding) {
-  folder.write("a.jpg", "");
-  const auto read = [&](std::size_t zeros) {
-    return FileList::read_list(folder.write("l.csv", "a.jpg,1\n" + std::string(zeros, '\0')));
-  };
-  EXPECT_EQ(names_in(read(504)), Texts{"a.jpg"});
-  EXPECT_THAT(log.warnings(), IsEmpty());
-  read(1000);
-  EXPECT_THAT(log.warnings(), ElementsAre(says("l.csv", "1000 zero bytes")));
-  EXPECT_THAT(error_of([&] { read(5000); }), says("l.csv", "5000 zero bytes"));
+TEST_F(UnfinishedDownloads, OfListsAreRefused) {
+  for (const std::size_t zeros : {1, 504, 5000}) {
+    const auto list = folder.write("l.csv", "a.jpg,1\n" + std::string(zeros, '\0'));
+    EXPECT_THAT(error_of([&] { FileList::read_list(list); }), says("l.csv, line 2", "zero byte"));
+  }
 }
 
 TEST_F(UnfinishedDownloads, OfTokensAndArraysGetAWarning) {

@@ -10,11 +10,10 @@
 
 #include <sys/stat.h>
 
+#include <pinfeed/detail/csv_reader.hpp>
 #include <pinfeed/detail/encoding.hpp>
 #include <pinfeed/detail/messages.hpp>
 #include <pinfeed/detail/parse.hpp>
-
-#include "replay/csv_reader.hpp"
 
 namespace pinfeed::detail {
 namespace {
@@ -76,7 +75,7 @@ std::optional<std::size_t> parse_count(std::string_view text) {
 struct TraceColumns {
   std::size_t op = kNoColumn, id = kNoColumn, bytes = kNoColumn, tag = kNoColumn;
 
-  explicit TraceColumns(const std::vector<std::string>& header) : count(header.size()) {
+  explicit TraceColumns(const CsvRow& header) : count(header.written_cells) {
     for (std::size_t i = header.size(); i-- > 0;) {
       const std::string name = ascii_lower(trimmed(header[i]));
       if (name == "op") op = i;
@@ -96,10 +95,9 @@ class TraceParser {
       : reader_(reader), columns_(columns), name_(name) {}
 
   Trace parse() {
-    while (reader_.read_row(row_)) {
-      if (reader_.quote_is_open()) refuse("a quote is never closed");
-      while (!row_.empty() && row_.back().empty()) row_.pop_back();
-      if (row_.empty() || row_[0].starts_with('#') || row_[0] == "\x1a") continue;
+    while (reader_.next(row_)) {
+      if (row_.has_open_quote && !row_.text.starts_with('#')) refuse("a quote is never closed");
+      if (row_[0].starts_with('#') || row_[0] == "\x1a") continue;
       if (row_.size() > columns_.count) {
         refuse(
             fmt::format("there are {} fields, and the header has {}", row_.size(), columns_.count));
@@ -113,13 +111,11 @@ class TraceParser {
   }
 
  private:
-  std::string_view field(std::size_t column) const {
-    return column < row_.size() ? trimmed(row_[column]) : std::string_view();
-  }
+  std::string_view field(std::size_t column) const { return trimmed(row_[column]); }
   std::string shown(std::size_t column) const { return printable(field(column).substr(0, 40)); }
 
   [[noreturn]] void refuse(std::string_view problem) const {
-    throw Error(fmt::format("{}, line {}: {}.", printable(name_), reader_.line(), problem));
+    throw Error(fmt::format("{}, line {}: {}.", printable(name_), row_.line, problem));
   }
 
   std::size_t read_bytes() const {
@@ -149,7 +145,7 @@ class TraceParser {
   void read_allocation(const std::string& id) {
     if (live_.contains(id))
       refuse(fmt::format("block {} is allocated again before it is freed", shown(columns_.id)));
-    std::string tag = columns_.tag < row_.size() ? row_[columns_.tag] : std::string();
+    std::string tag(row_[columns_.tag]);
     if (tag.starts_with('\'') && needs_apostrophe(std::string_view(tag).substr(1))) tag.erase(0, 1);
     live_[id] = builder_.allocate(read_bytes(), tag);
   }
@@ -170,7 +166,7 @@ class TraceParser {
   CsvReader reader_;
   TraceColumns columns_;
   std::string_view name_;
-  std::vector<std::string> row_;
+  CsvRow row_;
   std::unordered_map<std::string, std::uint32_t> live_;
   TraceBuilder builder_;
 };
@@ -207,11 +203,10 @@ Trace parse_trace(std::string_view text, std::string_view name) {
     if (!wide.is_whole) fail("{} starts like {} text, but is not.", name, encoding);
     text = wide.text;
   }
-  if (text.starts_with("\ufeff")) text.remove_prefix(3);
-  std::vector<std::string> row;
+  CsvRow row;
   for (const char separator : {',', ';', '\t', '|'}) {
-    CsvReader reader(text, separator);
-    while (reader.line() < kLastHeaderLine && reader.read_row(row)) {
+    CsvReader reader{name, text, separator};
+    while (reader.line <= kLastHeaderLine && reader.next(row)) {
       const TraceColumns columns(row);
       if (columns.is_header()) return TraceParser(reader, columns, name).parse();
     }

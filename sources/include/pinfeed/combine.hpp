@@ -16,7 +16,7 @@ namespace pinfeed {
 AnyDataset subset(AnyDataset dataset, std::vector<std::size_t> indices);
 
 /// One after the other. Their fields and the names of their device stages must be equal, which is
-/// checked when a loader asks for them. Labels are kept, with a warning if the data sets give one
+/// checked when a loader asks for them. Labels are kept. Throws Error if the data sets give one
 /// label to different classes, or different labels to one class.
 AnyDataset concatenate(std::vector<AnyDataset> datasets);
 

@@ -21,6 +21,9 @@ struct ScanOptions {
   /// The endings of the files to take, in any letter case. Empty takes every file.
   std::vector<std::string> extensions = {".jpg",  ".jpeg", ".png", ".ppm",  ".bmp", ".pgm", ".tif",
                                          ".tiff", ".webp", ".gif", ".jfif", ".jpe", ".pbm", ".pnm"};
+  /// For scan_classes(): the class of each label, in order, so that folders with different classes
+  /// in them agree. Empty numbers the class folders in code-point order.
+  std::vector<std::string> classes{};
 };
 
 /// How FileList::read_list() reads a list.
@@ -35,8 +38,8 @@ struct ListOptions {
   /// Empty takes whole numbers as they are, and numbers names in code-point order.
   std::vector<std::string> classes{};
   std::size_t max_file_bytes = std::size_t{4} << 30;
-  /// A name that iconv knows, such as "SHIFT_JIS". Empty reads UTF-8, UTF-16, UTF-32 and
-  /// Windows-1252.
+  /// A name that iconv knows, such as "SHIFT_JIS". Empty reads UTF-8. A byte order mark comes
+  /// before either.
   std::string encoding{};
 };
 
@@ -52,8 +55,11 @@ class FileList {
   /// symlink with an image extension is listed without checking its target.
   ///
   /// `__MACOSX`, `Thumbs.db`, `desktop.ini`, `@eaDir`, `lost+found`, `$RECYCLE.BIN` and
-  /// `System Volume Information` are ignored, also in tar shards. Classes named `train` and `val`
-  /// or `test` cause a warning, since they are probably splits.
+  /// `System Volume Information` are ignored, also in tar shards. Symlinks may lead to one folder
+  /// by at most 1,000 paths.
+  ///
+  /// Unless `classes` is given, it is an error if the classes are named like splits. So it is, also
+  /// for read_list(), if they are some of another source's in this process, under other numbers.
   static FileList scan_classes(const std::filesystem::path& root, const ScanOptions& options = {});
   /// Lists all files below `root`, without labels.
   static FileList scan_flat(const std::filesystem::path& root, const ScanOptions& options = {});
@@ -62,7 +68,7 @@ class FileList {
   /// A title above the header is skipped, and column names match in any letter case. A label may be
   /// written as `3.0`. Accented letters match in both their composed and decomposed spellings, so
   /// lists from macOS work. Labels such as `N/A` among numbers, or `1.000`, are refused as
-  /// ambiguous.
+  /// ambiguous. A row has at most 65,536 cells, and a path or a label 16 KiB.
   static FileList read_list(const std::filesystem::path& file, const ListOptions& options = {});
   /// `labels` is empty or has one for each path. Relative paths start from `root`.
   static FileList from_paths(const std::vector<std::string>& paths,
@@ -100,6 +106,7 @@ class FileList {
 
  private:
   explicit FileList(detail::FileTable table);
+  FileList(detail::FileTable table, const std::filesystem::path& origin, bool are_classes_chosen);
 
   std::shared_ptr<const detail::FileTable> table_;
 };

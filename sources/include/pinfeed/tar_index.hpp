@@ -52,8 +52,8 @@ class TarIndex {
   /// `pattern` is a path or URL that may hold braces, "train-{000..146}.tar", and wildcards; or a
   /// folder of shards.
   ///
-  /// One pattern may stand for at most a million shards. A gzipped shard is unpacked into the disk
-  /// cache, and again if its path, size or time changes.
+  /// One pattern may have 64 braces, and stand for a million shards. A gzipped shard is unpacked
+  /// into the disk cache, and again if its path, size or time changes.
   static TarIndex scan(const std::string& pattern, const TarOptions& options = {});
   static TarIndex scan_all(const std::vector<std::string>& patterns,
                            const TarOptions& options = {});
@@ -91,6 +91,8 @@ class TarIndex {
 
   /// From the keys, extensions and sizes, but not from where the shards are.
   std::uint64_t fingerprint() const noexcept;
+  /// From the first 64 KiB of the members of that many evenly spaced samples.
+  std::uint64_t content_fingerprint(std::size_t reads) const;
 
  private:
   explicit TarIndex(detail::TarTable table);

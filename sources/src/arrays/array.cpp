@@ -9,14 +9,16 @@
 #include <filesystem>
 
 #include <pinfeed/detail/fingerprint.hpp>
+#include <pinfeed/detail/option_names.hpp>
 #include <pinfeed/detail/remote.hpp>
 #include <pinfeed/detail/url.hpp>
 
 namespace pinfeed::sources {
 namespace {
 
-/// Part of the fingerprint's definition.
+/// Part of the fingerprints' definitions.
 constexpr std::size_t kEdgeBytes = 4096;
+constexpr std::size_t kPieceBytes = 64 << 10;
 
 template <std::size_t kBytes>
 void reverse_each(std::span<std::byte> bytes) {
@@ -36,6 +38,14 @@ void swap_byte_order(DType dtype, std::span<std::byte> bytes) {
 }  // namespace
 
 bool is_integer(DType dtype) noexcept { return dtype >= DType::uint8 && dtype <= DType::int64; }
+
+const char* dtype_option() noexcept {
+  return detail::spelled({.cpp = "dtype", .command = "--token-dtype"});
+}
+
+const char* offset_option() noexcept {
+  return detail::spelled({.cpp = "offset_bytes", .command = "--token-offset"});
+}
 
 Array::Array(const storage::InputFile& file, ArrayHeader header, std::size_t data_bytes)
     : Array(file.path(), std::move(header), data_bytes,
@@ -153,6 +163,18 @@ bool Array::has_zeros_at(std::size_t offset, std::size_t count) const {
     if (bytes_at(offset + count, step).find_first_not_of('\0') != std::string::npos) return false;
   }
   return true;
+}
+
+std::uint64_t Array::content_fingerprint(std::size_t reads) const {
+  const std::size_t size = rows() * row_bytes_;
+  const std::size_t stride = std::max(kPieceBytes, size / std::max<std::size_t>(reads, 1));
+  // One piece has the middle of the data in its own middle.
+  const std::size_t first = stride == kPieceBytes ? 0 : (size - kPieceBytes) / 2 % stride;
+  detail::Fingerprint hash;
+  for (std::size_t at = first; at < size; at += stride) {
+    hash.add(bytes_at(at, std::min(kPieceBytes, size - at)));
+  }
+  return hash.value();
 }
 
 std::uint64_t Array::fingerprint() const {

@@ -16,6 +16,10 @@ namespace pinfeed::sources {
 
 bool is_integer(DType dtype) noexcept;
 
+/// The names of TokenOptions' members, for messages.
+const char* dtype_option() noexcept;
+const char* offset_option() noexcept;
+
 /// An array of at least one dimension, mapped, in memory or at a URL, whose copies share the data.
 class Array {
  public:
@@ -60,6 +64,8 @@ class Array {
 
   /// From the type, the shape and both ends of the data.
   std::uint64_t fingerprint() const;
+  /// From that many evenly spaced pieces of 64 KiB, or from all the data if it is less.
+  std::uint64_t content_fingerprint(std::size_t reads) const;
 
  private:
   /// Leaves the data where it is.

@@ -80,6 +80,12 @@ class ArrayRows {
     return fmt::format("{}, row {}", columns_.front().array.file(), index);
   }
 
+  std::uint64_t content_fingerprint(std::size_t reads) const {
+    detail::Fingerprint hash;
+    for (const Column& column : columns_) hash.add(column.array.content_fingerprint(reads));
+    return hash.value();
+  }
+
   std::uint64_t fingerprint() const {
     detail::Fingerprint hash;
     for (const Column& column : columns_) hash.add(column.array.fingerprint());

@@ -29,8 +29,9 @@ ArrayHeader read_array_header(const FirstBytes& first_bytes, const std::string& 
   }
   const std::size_t size = is_npy(start) ? npy_header_bytes(start, file) : idx_header_bytes(start);
   if (size > options.max_header_bytes) {
-    fail("{} has a header of {}, and the limit is {}.\n  Raise max_header_bytes.", file,
-         detail::format_bytes(size), detail::format_bytes(options.max_header_bytes));
+    fail("{} has a header of {}, and the limit is {}.\n  Raise {}.", file,
+         detail::format_bytes(size), detail::format_bytes(options.max_header_bytes),
+         detail::limit_option("max_header_bytes"));
   }
   const std::string whole = first_bytes(std::max(size, start.size()));
   if (whole.size() < size) fail("{} is cut short: it ends inside its header.", file);
@@ -122,9 +123,10 @@ Array Array::open(const storage::InputFile& file, const ArrayOptions& options) {
   if (file.size_bytes() > options.max_unpacked_bytes) {
     fail(
         "{} is in Fortran order, so all its {} must be held in memory, and the limit is {}.\n  "
-        "Save it in C order, or raise max_unpacked_bytes.",
+        "Save it in C order, or raise {}.",
         file.path(), detail::format_bytes(file.size_bytes()),
-        detail::format_bytes(options.max_unpacked_bytes));
+        detail::format_bytes(options.max_unpacked_bytes),
+        detail::limit_option("max_unpacked_bytes"));
   }
   return {file.path(), header, bytes, file.map()};
 }
@@ -134,8 +136,9 @@ Array Array::open_bare(const storage::InputFile& file, DType dtype, std::size_t 
       (file.size_bytes() - offset_bytes) % size_of(dtype) != 0) {
     fail(
         "{} has {} bytes, which are not {} bytes and then whole {} values.\n"
-        "  Check dtype and offset_bytes.",
-        file.path(), file.size_bytes(), offset_bytes, name_of(dtype));
+        "  Check {} and {}.",
+        file.path(), file.size_bytes(), offset_bytes, name_of(dtype), dtype_option(),
+        offset_option());
   }
   const std::size_t bytes = file.size_bytes() - offset_bytes;
   const auto count = static_cast<std::int64_t>(bytes / size_of(dtype));

@@ -33,25 +33,27 @@ Array open_llmc_tokens(const storage::InputFile& file, const TokenOptions& optio
 
   // Scripts for other vocabularies often keep the magic number. Then the count proves the width.
   if (size_of(dtype) != size_of(stated) && bytes != count * size_of(dtype)) {
-    fail("{} has llm.c's header for tokens of {}, but dtype is set to {}.\n  Leave it out.",
-         file.path(), name_of(stated), name_of(dtype));
+    fail("{} has llm.c's header for tokens of {}, but {} is set to {}.\n  Leave it out.",
+         file.path(), name_of(stated), dtype_option(), name_of(dtype));
   }
   if (size_of(dtype) < size_of(stated) || dtype == DType::int16) {
     report(LogLevel::warning,
-           "{} has llm.c's header for tokens of {}, but dtype is set to {}, which holds fewer.",
-           file.path(), name_of(stated), name_of(dtype));
+           "{} has llm.c's header for tokens of {}, but {} is set to {}, which holds fewer.",
+           file.path(), name_of(stated), dtype_option(), name_of(dtype));
   }
   // Past 2^32 tokens, the header has only the count's low bits.
   if (static_cast<std::uint32_t>(bytes / size_of(dtype)) != count || bytes % size_of(dtype) != 0) {
-    fail("{} has llm.c's header for {} tokens of {}, which take {} bytes, but {} follow it.\n  {}",
-         file.path(), count, name_of(dtype), count * size_of(dtype), bytes,
-         bytes < count * size_of(dtype)
-             ? "It is cut short. Download or save it again."
-             : "If its tokens are wider, set their dtype. If files were joined, open them apart.");
+    fail(
+        "{} has llm.c's header for {} tokens of {}, which take {} bytes, but {} follow it.\n  {}",
+        file.path(), count, name_of(dtype), count * size_of(dtype), bytes,
+        bytes < count * size_of(dtype)
+            ? "It is cut short. Download or save it again."
+            : fmt::format("If its tokens are wider, set {}. If files were joined, open them apart.",
+                          dtype_option()));
   }
   if (options.offset_bytes > 0 && options.offset_bytes < kLlmcHeaderBytes) {
-    fail("{} has llm.c's header of {} bytes, but offset_bytes is {}.\n  Leave it out.", file.path(),
-         kLlmcHeaderBytes, options.offset_bytes);
+    fail("{} has llm.c's header of {} bytes, but {} is {}.\n  Leave it out.", file.path(),
+         kLlmcHeaderBytes, offset_option(), options.offset_bytes);
   }
   return Array::open_bare(file, dtype, std::max(options.offset_bytes, kLlmcHeaderBytes));
 }

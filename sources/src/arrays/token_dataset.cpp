@@ -31,7 +31,7 @@ sources::Array open_token_array(const std::filesystem::path& path, const TokenOp
   }
   if (sources::is_npy(start) || name.extension() == ".gz") {
     if (options.offset_bytes > 0) {
-      sources::fail("{} has a header of its own, so offset_bytes must be 0.", path);
+      sources::fail("{} has a header of its own, so {} must be 0.", path, sources::offset_option());
     }
     return sources::Array::open(file, options.array);
   }
@@ -40,8 +40,8 @@ sources::Array open_token_array(const std::filesystem::path& path, const TokenOp
   if (!options.dtype) {
     sources::fail(
         "{} has no header that tells how wide its tokens are.\n"
-        "  Set their dtype: mostly uint16 for up to 65,536 different tokens, and else uint32.",
-        path);
+        "  Set {}: mostly uint16 for up to 65,536 different tokens, and else uint32.",
+        path, sources::dtype_option());
   }
   return sources::Array::open_bare(file, *options.dtype, options.offset_bytes);
 }
@@ -59,8 +59,8 @@ class TokenWindows {
                     name_of(tokens_.dtype()), tokens_.shape().size());
     }
     if (options.dtype && *options.dtype != tokens_.dtype()) {
-      sources::fail("{} holds {}, but dtype is set to {}.", file, name_of(tokens_.dtype()),
-                    name_of(*options.dtype));
+      sources::fail("{} holds {}, but {} is set to {}.", file, name_of(tokens_.dtype()),
+                    sources::dtype_option(), name_of(*options.dtype));
     }
     if (tokens_.rows() < window_ || tokens_.rows() < span()) {
       sources::fail("{} has {} tokens, too few for a window of {}{}.", file, tokens_.rows(),
@@ -96,6 +96,10 @@ class TokenWindows {
 
   std::string describe(std::size_t index) const {
     return fmt::format("{}, from token {}", tokens_.file(), index * stride_);
+  }
+
+  std::uint64_t content_fingerprint(std::size_t reads) const {
+    return tokens_.content_fingerprint(reads);
   }
 
   std::uint64_t fingerprint() const {

@@ -34,8 +34,7 @@ std::vector<std::string> stage_names_of(const AnyDataset& dataset) {
   return names;
 }
 
-/// Labels that disagree are no error: a run may not use them, or the names may be translations.
-void warn_if_labels_disagree(const std::vector<AnyDataset>& parts) {
+void refuse_if_labels_disagree(const std::vector<AnyDataset>& parts) {
   struct Use {
     std::size_t part;
     std::int64_t label;
@@ -50,15 +49,12 @@ void warn_if_labels_disagree(const std::vector<AnyDataset>& parts) {
       const Use& earlier =
           is_new_label ? by_name.try_emplace(use.name, use).first->second : same_label->second;
       if (earlier.part == part || (earlier.label == label && earlier.name == use.name)) continue;
-      sources::report(
-          LogLevel::warning,
+      sources::fail(
           "the concatenated data sets number their classes differently: {} has the label {} in "
           "data set {}, and {} has the label {} in data set {}.\n"
-          "  Give each folder all class folders, even empty ones, and each list the same "
-          "`classes`.",
+          "  Open each folder and list with the same {}.",
           sources::excerpt(earlier.name), earlier.label, earlier.part, sources::excerpt(use.name),
-          label, part);
-      return;
+          label, part, sources::option("classes"));
     }
   }
 }
@@ -148,6 +144,16 @@ class Concatenation {
     return hash.value();
   }
 
+  std::uint64_t content_fingerprint(std::size_t reads) const {
+    std::uint64_t result = 0;
+    for (const AnyDataset& part : parts_) {
+      const std::uint64_t own =
+          part.content_fingerprint(std::max<std::size_t>(reads / parts_.size(), 1));
+      if (own != 0) result = detail::Fingerprint().add(result).add(own).value();
+    }
+    return result;
+  }
+
   LabelNames label_names() const {
     LabelNames names;
     for (const AnyDataset& part : parts_) names.merge(part.label_names());
@@ -175,7 +181,7 @@ class Concatenation {
 
 AnyDataset concatenate(std::vector<AnyDataset> datasets) {
   if (datasets.empty()) sources::fail("there are no data sets to concatenate.");
-  warn_if_labels_disagree(datasets);
+  refuse_if_labels_disagree(datasets);
   return Concatenation(std::move(datasets));
 }
 

@@ -24,8 +24,9 @@ std::string with_joined_accents(std::string_view text) {
   return normal_form(text, static_cast<utf8proc_option_t>(UTF8PROC_STABLE | UTF8PROC_COMPOSE));
 }
 
-std::string with_split_accents(std::string_view text) {
-  return normal_form(text, UTF8PROC_DECOMPOSE);
+std::string with_folded_case(std::string_view text) {
+  return normal_form(
+      text, static_cast<utf8proc_option_t>(UTF8PROC_COMPOSE | UTF8PROC_COMPAT | UTF8PROC_CASEFOLD));
 }
 
 std::string spelling_below(std::string_view root, std::string name) {
@@ -34,7 +35,8 @@ std::string spelling_below(std::string_view root, std::string name) {
     std::error_code ignored;
     return std::filesystem::is_regular_file(std::filesystem::path(root) / spelling, ignored);
   };
-  for (const std::string& other : {with_joined_accents(name), with_split_accents(name)}) {
+  for (const std::string& other :
+       {with_joined_accents(name), normal_form(name, UTF8PROC_DECOMPOSE)}) {
     if (other != name && !is_file(name) && is_file(other)) return other;
   }
   return name;

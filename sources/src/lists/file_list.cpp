@@ -7,6 +7,7 @@
 #include <pinfeed/detail/remote.hpp>
 #include "index/names.hpp"
 #include "index/saved_index.hpp"
+#include "lists/class_names.hpp"
 #include "lists/file_table.hpp"
 #include "messages.hpp"
 
@@ -53,8 +54,15 @@ FileList::FileList(detail::FileTable table) {
   table_ = std::make_shared<const detail::FileTable>(std::move(table));
 }
 
+FileList::FileList(detail::FileTable table, const std::filesystem::path& origin,
+                   bool are_classes_chosen)
+    : FileList(std::move(table)) {
+  sources::compare_classes(table_, storage::public_path(sources::absolute_folder(origin)),
+                           are_classes_chosen);
+}
+
 FileList FileList::scan_classes(const std::filesystem::path& root, const ScanOptions& options) {
-  return FileList(sources::scan_class_folders(root, options));
+  return {sources::scan_class_folders(root, options), root, !options.classes.empty()};
 }
 
 FileList FileList::scan_flat(const std::filesystem::path& root, const ScanOptions& options) {
@@ -62,7 +70,7 @@ FileList FileList::scan_flat(const std::filesystem::path& root, const ScanOption
 }
 
 FileList FileList::read_list(const std::filesystem::path& file, const ListOptions& options) {
-  return FileList(with_common_root(sources::read_list_file(file, options)));
+  return {with_common_root(sources::read_list_file(file, options)), file, !options.classes.empty()};
 }
 
 FileList FileList::from_paths(const std::vector<std::string>& paths,
@@ -86,7 +94,7 @@ FileList FileList::from_paths(const std::vector<std::string>& paths,
                   paths[static_cast<std::size_t>(label - table.labels.begin())], *label,
                   table.classes.size());
   }
-  return FileList(with_common_root(std::move(table)));
+  return {with_common_root(std::move(table)), root, true};
 }
 
 FileList FileList::load(const std::filesystem::path& file, const std::filesystem::path& root) {
@@ -111,11 +119,10 @@ FileList FileList::load(const std::filesystem::path& file, const std::filesystem
   }
   if (std::error_code ignored; !storage::is_url(sources::path_below(table.root, table.names[0])) &&
                                !std::filesystem::is_directory(table.root, ignored)) {
-    sources::fail(
-        "{} lists files in {}, which is not a folder here.\n  Set root to where they are.", file,
-        table.root);
+    sources::fail("{} lists files in {}, which is not a folder here.\n  Set {} to where they are.",
+                  file, table.root, sources::option("root"));
   }
-  return FileList(std::move(table));
+  return {std::move(table), file, true};
 }
 
 void FileList::save(const std::filesystem::path& file) const {

@@ -2,7 +2,10 @@
 #include <list>
 #include <utility>
 
+#include <pinfeed/detail/accents.hpp>
+
 #include "index/names.hpp"
+#include "lists/class_names.hpp"
 #include "lists/file_table.hpp"
 #include "lists/folder_walk.hpp"
 #include "messages.hpp"
@@ -113,21 +116,18 @@ void warn_of_unlisted_images(const std::string& root, const std::list<Folder>& f
   warn(&Folder::optional_images, "TGA or PSD", kAskForOptionalImages);
 }
 
-/// "train" alone is a class in several well-known data sets.
-void warn_of_splits_as_classes(const detail::FileTable& table) {
-  bool has_training = false;
-  bool has_held_out = false;
+void use_given_classes(detail::FileTable& table, const std::vector<std::string>& given) {
+  const auto numbers = number_classes(given);
+  std::vector<std::int64_t> labels;
   for (const std::string& name : table.classes) {
-    const std::string lower = ascii_lower(name);
-    has_training = has_training || lower == "train" || lower == "training";
-    for (const char* usual : {"val", "valid", "validation", "test", "testing"}) {
-      has_held_out = has_held_out || lower == usual;
+    const auto known = numbers.find(class_spelling(name));
+    if (known == numbers.end()) {
+      fail_in(table.root, "the folder {} is none of the {} in `classes`.", name, given.size());
     }
+    labels.push_back(known->second);
   }
-  if (!has_training || !has_held_out) return;
-  report(LogLevel::warning,
-         "the classes in {} are {}. If those are splits, load one of these folders instead.",
-         table.root, listed(table.classes));
+  for (std::int64_t& label : table.labels) label = labels[static_cast<std::size_t>(label)];
+  table.classes = given;
 }
 
 }  // namespace
@@ -158,16 +158,24 @@ detail::FileTable scan_class_folders(const std::filesystem::path& root,
     fail(
         "{} has no class folders with files in them.\n  Looked for: CLASS/FILE, such as cat/{}.\n"
         "  Found: {} file(s) in the folder itself, and {} subfolder(s).\n"
-        "  Move the files into one folder per class, or load them without labels "
-        "(FileList::scan_flat).",
-        table.root, loose[0], loose.size(), table.classes.size());
+        "  Move the files into one folder per class, or load them without labels ({}).",
+        table.root, loose[0], loose.size(), table.classes.size(),
+        detail::spelled({"FileList::scan_flat", "FileList.scan_flat", "--format flat"}));
   }
   if (loose.size() > 0) {
     report(LogLevel::warning, "{} file(s) in {}, such as {}, are in no class folder: left out.",
            loose.size(), table.root, loose[0]);
   }
-  warn_of_empty_classes(table);
-  warn_of_splits_as_classes(table);
+  if (!options.classes.empty()) {
+    use_given_classes(table, options.classes);
+  } else if (are_splits(table.classes)) {
+    fail(
+        "the folders in {} are {}, which look like splits and not classes.\n"
+        "  Load one of them or, if they are classes, list their names in {}.",
+        table.root, listed(table.classes), option("classes"));
+  } else {
+    warn_of_empty_classes(table);
+  }
   warn_of_unlisted_images(table.root, folders, options);
   add_versions(table, keys);
   return table;

@@ -140,7 +140,13 @@ class FolderWalk {
   }
 
   const Folder* keep(Folder folder) {
+    /// Links that branch at each level would lead to a folder by billions of paths.
+    constexpr std::size_t kMostPaths = 1000;
     const std::lock_guard lock(mutex_);
+    if (++paths_[folder.identity] > kMostPaths) {
+      fail("symlinks lead to {} by more than the limit of {} paths.\n  Remove some of them.",
+           path_below(root_, folder.name), kMostPaths);
+    }
     return &folders_.emplace_back(std::move(folder));
   }
 
@@ -200,6 +206,7 @@ class FolderWalk {
   std::vector<std::string> extensions_;
   std::mutex mutex_;
   std::list<Folder> folders_;
+  std::map<std::pair<dev_t, ino_t>, std::size_t> paths_;
   tbb::task_group tasks_;
 };
 

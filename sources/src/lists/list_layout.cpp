@@ -1,206 +1,208 @@
-#include "lists/list_layout.hpp"
-
 #include <algorithm>
-#include <vector>
 
-#include "index/names.hpp"
-#include "lists/columns.hpp"
-#include "lists/path_column.hpp"
-#include "messages.hpp"
+#include "lists/list.hpp"
 
 namespace pinfeed::sources {
 namespace {
 
-void require_one_of_its_name(const ListSource& list, const Row& header, std::size_t column) {
-  const std::string key = name_key(header.cell(column));
-  if (key.empty() || std::ranges::count(header.cells, key, name_key) == 1) return;
-  fail("{}, line {}: two columns are named {}.\n  Rename the one that does not hold the labels.",
-       list.file, header.line, excerpt(header.cell(column)));
+constexpr std::string_view kPathNames =
+    " path paths filepath imagepath imgpath file files filename filenames imagefile fname "
+    "imagename image img photo picture imageid name id url imageurl ";
+constexpr std::string_view kLabelNames =
+    " label labels labelid labelname class classid classindex classidx classname category "
+    "categoryid target ";
+
+bool is_path_name(std::string_view name) {
+  return kPathNames.find(' ' + name_key(name) + ' ') < kPathNames.size();
 }
 
-std::size_t asked_label_column(const ListSource& list, const ListLayout& layout) {
-  const std::string& asked = list.options->label_column;
-  if (const auto column = column_by_name(layout, asked); column && layout.header) {
-    require_one_of_its_name(list, *layout.header, *column);
-    return *column;
-  }
-  if (const auto column = column_by_number(asked); column && *column < layout.columns) {
-    return *column;
-  }
-  fail("{} has no column named {}: {}.\n  Set label_column to a name, or to a number from 1 to {}.",
-       list.file, excerpt(asked),
-       layout.header ? "its columns are " + listed(layout.header->cells) : "it has no header",
-       layout.columns);
+/// pandas names columns 0, 1 and so on, perhaps after an empty cell above the row numbers.
+bool counts_columns(const CsvRow& row) {
+  return std::all_of(row.cells.begin() + (row[0].empty() ? 1 : 0), row.cells.end(),
+                     [n = 0](auto& cell) mutable { return cell == std::to_string(n++); });
 }
 
-std::optional<std::size_t> named_label_column(const ListSource& list, const ListLayout& layout) {
-  if (!layout.header) return std::nullopt;
-  // Beside an x that is not the paths, y is a coordinate.
-  const bool has_points =
-      column_by_name(layout, "x").value_or(layout.path_column) != layout.path_column;
-  std::optional<std::size_t> best;
-  std::size_t best_rank = 0;
-  for (std::size_t column = 0; column < layout.columns; ++column) {
-    const std::string_view name = layout.header->cell(column);
-    if (column == layout.path_column || (has_points && name_key(name) == "y")) continue;
-    if (const std::size_t rank = rank_as_label_name(name); rank > best_rank) {
-      best = column;
-      best_rank = rank;
+bool names_file(const CsvRow& row) { return std::ranges::any_of(row.cells, is_image_or_url); }
+
+/// The first 64 rows other than comments, under one separator.
+struct Top : List {
+  std::vector<CsvRow> titles, rows;
+
+  Top(const List& list, char split_at, bool joins) : List(list) {
+    std::tie(separator, joins_path) = std::pair(split_at, joins);
+    detail::CsvReader reader{file, text, separator};
+    std::vector<CsvRow> comments(1);
+    for (CsvRow row; rows.size() < 64 && next(reader, row); comments.resize(rows.size() + 1)) {
+      (is_comment(row) ? comments.back() : rows.emplace_back()) = row;
     }
-  }
-  if (best) require_one_of_its_name(list, *layout.header, *best);
-  return best;
-}
-
-bool is_filled(const ListLayout& layout, std::size_t column) {
-  return std::ranges::any_of(layout.first_rows,
-                             [&](const Row& row) { return !row.cell(column).empty(); });
-}
-
-/// pandas and R write row numbers in a column without a name.
-bool could_be_labels(const ListLayout& layout, std::size_t column) {
-  return column != layout.path_column &&
-         (layout.header ? !layout.header->cell(column).empty() : is_filled(layout, column));
-}
-
-/// The only column besides the paths that holds anything.
-std::optional<std::size_t> other_column(const ListSource& list, const ListLayout& layout) {
-  std::optional<std::size_t> found;
-  for (std::size_t column = 0; column < layout.columns; ++column) {
-    if (!could_be_labels(layout, column) || !is_filled(layout, column)) continue;
-    if (found) {
-      const Row& row = layout.header ? *layout.header : layout.first_rows.front();
-      fail(
-          "{}, line {}: which column holds the labels is not clear from {}.\n"
-          "  Set label_column to its name, to its number from 1, or to \"-\" for no labels.",
-          list.file, row.line, listed(row.cells));
+    if (rows.empty()) fail("{} lists no files.", file);
+    // The samples start after a header that names the paths, or else at the first file.
+    const std::size_t at_file = std::ranges::find_if(rows, names_file) - rows.begin();
+    std::size_t start = at_file % rows.size();
+    for (std::size_t at = 0; at < at_file && (at_file < rows.size() || start == 0); ++at) {
+      const std::size_t below = std::min(at + 1, rows.size() - 1);
+      const bool is_title = rows[at].size() == 1 && rows[below].size() > 1;
+      if (names_paths(rows[at]) && !is_title) std::tie(header, start) = std::pair(rows[at], below);
     }
-    found = column;
-  }
-  return found;
-}
-
-void refuse_files_as_labels(const ListSource& list, const ListLayout& layout, std::size_t column,
-                            IdFinder& ids) {
-  const bool holds_ids = !layout.missing_ending.empty() && !holds_numbers(layout, column) &&
-                         !is_url(list.root) && holds_other_ids(layout, column, ids);
-  for (const Row& row : layout.first_rows) {
-    if (row.cells.size() > layout.columns) continue;
-    const std::string_view cell = row.cell(column);
-    if (holds_ids || has_image_ending(cell) || (has_extension(cell) && list.has_file(cell))) {
-      fail(
-          "{}, line {}: {} is a second file, such as a mask, and not a label.\n"
-          "  Set label_column to the right column, or to \"-\" for no labels.",
-          list.file, row.line, excerpt(cell));
+    first = rows[start];
+    CsvRow& note = comments[start];
+    if (separator == ' ' && note[0] == "#") note.cells.erase(note.cells.begin());
+    if (header.size() == 0 && note.size() == first.size() && names_paths(note)) header = note;
+    if (header.size() == 0 && start > 0 && rows[start - 1].size() >= first.size()) {
+      const CsvRow& above = rows[start - 1];
+      if (std::ranges::none_of(above.cells, is_number) || counts_columns(above)) header = above;
     }
+    if (separator == ' ' && names_file(first) && header.size() > first.size()) header = {};
+    titles.assign(rows.data(), &rows[start]);
+    rows.erase(rows.begin(), rows.begin() + std::ssize(titles));
   }
+
+  bool names_paths(const CsvRow& row) const {
+    return std::ranges::any_of(row.cells, [&](const std::string& cell) {
+      const std::string key = name_key(cell);
+      const bool is_asked =
+          key == name_key(options->path_column) || key == name_key(options->label_column);
+      return is_path_name(cell) || (is_asked && !key.empty() && !is_number(cell));
+    });
+  }
+
+  /// The line on which this reading finds a header or a file.
+  std::size_t anchor() const {
+    return header.size() > 0 ? header.line : names_file(first) ? first.line : SIZE_MAX;
+  }
+
+  std::vector<std::size_t> where(const auto& test) const {
+    std::vector<std::size_t> found;
+    for (std::size_t i = 0; i < columns; ++i)
+      if (test(i)) found.push_back(i);
+    return found;
+  }
+
+  /// The column that an option asks for, by name or number, or else the only one that was found.
+  std::size_t choose(const std::string& asked, std::vector<std::size_t> found,
+                     const char* why) const {
+    const std::string key = name_key(asked);
+    if (!asked.empty())
+      found = where([&](auto i) { return !key.empty() && name_key(header[i]) == key; });
+    const std::size_t number = detail::parse_number<std::size_t>(asked).value_or(0);
+    if (found.empty() && number >= 1 && number <= columns) return number - 1;
+    const CsvRow& row = header.size() > 0 ? header : first;
+    refuse_if(found.size() != 1 && !asked.empty(), row.line,
+              "{} of the {} columns of {} are named {}.", found.size(), columns, row.text, asked);
+    refuse_if(found.size() > 1, row.line, why, row.text);
+    return found.empty() ? SIZE_MAX : found[0];
+  }
+};
+
+/// Takes the separator beside the header's names or the first file, or else the one beside the IDs.
+Top split_top(const List& list) {
+  std::optional<Top> best;
+  for (const char separator : {'\t', ';', '|', ','}) {
+    const Top top(list, separator, false);
+    const auto is_split = [](const CsvRow& row) { return row.written_cells > 1; };
+    const auto ends_in_file = [](const CsvRow& row) { return is_image_or_url(row.cells.back()); };
+    // In a plain listing, it is a part of some of the names.
+    if (std::ranges::all_of(top.rows, ends_in_file) && !std::ranges::all_of(top.rows, is_split))
+      continue;
+    const bool fits = is_split(top.rows[top.anchor() < SIZE_MAX ? 0 : top.rows.size() / 2]);
+    if (fits && (!best || top.anchor() < best->anchor())) best = top;
+  }
+  const Top words(list, ' ', false);
+  if (best && (!names_file(words.first) || best->anchor() <= words.first.line)) return *best;
+
+  const std::string& asked = list.options->path_column;
+  const bool is_later = asked.empty()
+                            ? words.names_paths(words.header) && !is_path_name(words.header[0])
+                            : asked != "1" && asked != words.header[0];
+  Top top = is_later ? words : Top(list, ' ', true);
+  const auto is_numbered = [](const CsvRow& row) {
+    return is_number(row[0]) && row.text[0] != '"';
+  };
+  top.refuse_if(!is_later && asked.empty() && names_file(top.first) &&
+                    std::ranges::all_of(words.rows, is_numbered),
+                top.first.line,
+                "each line's first number may be a column, or a part of the path.\n  Set "
+                "`path_column` to the number of the paths' column, from 1.");
+  // CelebA and R leave the first column out of the header.
+  if (top.header.size() > 1 && top.header.size() + 1 == top.first.size() &&
+      (!is_path_name(top.header[0]) || is_image_or_url(top.first[1]))) {
+    top.header.cells.emplace(top.header.cells.begin());
+  }
+  // A class name may be several words, if the header or another row has only two cells.
+  const auto is_pair = [](const CsvRow& row) { return row.size() == 2; };
+  top.joins_label =
+      !is_later && top.first.size() > 1 && !is_number(top.first[1]) &&
+      (top.header.size() > 0 ? is_pair(top.header) : std::ranges::any_of(top.rows, is_pair));
+  return top;
 }
 
-void find_label_column(const ListSource& list, ListLayout& layout, IdFinder& ids) {
-  if (list.options->label_column == "-") return;
-  if (!list.options->label_column.empty()) {
-    layout.label_column = asked_label_column(list, layout);
-    return;
-  }
-  layout.label_column = named_label_column(list, layout);
-  layout.are_labels_guessed = !layout.label_column;
-  if (!layout.label_column) layout.label_column = other_column(list, layout);
-  if (layout.label_column) refuse_files_as_labels(list, layout, *layout.label_column, ids);
-}
-
-/// Only where a word too many in an earlier cell would show, as a missing file or as a name among
-/// numbers, and where the header is known to start at the paths.
-bool may_end_in_free_text(const ListLayout& layout) {
-  if (!layout.label_column) return layout.path_column == 0;
-  return layout.path_column + *layout.label_column == 1 &&
-         holds_numbers(layout, *layout.label_column) &&
-         (!layout.header || rank_as_path_name(name_of_column(layout, layout.path_column)) > 0);
-}
-
-std::string ending_of_ids(const ListSource& list, const ListLayout& layout, IdFinder& ids) {
-  std::vector<std::string> names;
-  for (const Row& row : layout.first_rows) names.emplace_back(row.cell(layout.path_column));
-  std::erase_if(names, has_image_ending);
-  if (!is_url(list.root)) return ending_on_disk(list, list.root, names).value_or("");
-  for (const std::string& name : names) {
-    if (!ids.ending_of(name).empty()) return ids.ending_of(name);
-  }
-  // The server may not tell what is missing.
-  return ".jpg";
-}
-
-/// A full name shows that its row is data even if its file is missing, but an ID does not.
-void say_where_ids_start(const ListSource& list, const ListLayout& layout) {
-  const auto id_in = [&](const Row& row) { return std::string(row.cell(layout.path_column)); };
-  const std::vector<Row>& rows = layout.first_rows;
-  if (!layout.header && counts_columns(rows[0]) && rows.size() > 1 && id_in(rows[1]) != "1") {
-    report(LogLevel::warning,
-           "{}: line {} is read as a sample, but pandas writes such a header.\n  If it is one, "
-           "remove it.",
-           list.file, rows[0].line);
-  }
-  if (!layout.header || layout.header->cell(0).starts_with('#')) return;
-  const std::string file = excerpt(id_in(*layout.header) + layout.missing_ending);
-  Row top;
-  RowReader(list.text, kWholeLine).next(top);
-  if (top.line == layout.header->line || top.cell(0).starts_with('#') || is_number(top.cell(0))) {
-    report(LogLevel::info, "{}: line {} is read as a header, since there is no file {}.", list.file,
-           layout.header->line, file);
-  } else {
-    report(LogLevel::warning,
-           "{}: lines {} to {} are left out as a title and a header, since they name no file, such "
-           "as {}.\n  If they are samples, their files are missing.",
-           list.file, top.line, layout.header->line, file);
-  }
-}
-
-void say_what_was_chosen(const ListSource& list, const ListLayout& layout) {
-  const ListOptions& options = *list.options;
-  const bool has_bare_ids = !layout.missing_ending.empty() && options.path_column.empty() &&
-                            rank_as_path_name(name_of_column(layout, layout.path_column)) == 0;
-  if (has_bare_ids) say_where_ids_start(list, layout);
-  bool had_choice =
-      layout.label_column && layout.are_labels_guessed && (layout.header || has_bare_ids);
-  for (std::size_t column = 0; column < layout.columns; ++column) {
-    had_choice = had_choice || (column != layout.label_column && could_be_labels(layout, column));
-  }
-  if (!had_choice || (!options.path_column.empty() && !options.label_column.empty())) return;
-  report(LogLevel::info,
-         "{}: the paths are read from {}, and {}.\n  To choose others, set path_column or "
-         "label_column.",
-         list.file, column_in_words(layout, layout.path_column),
-         layout.label_column ? "the labels from " + column_in_words(layout, *layout.label_column)
-                             : "no labels");
+void find_label_column(Top& top) {
+  const std::string& asked = top.options->label_column;
+  auto found = top.where([&](auto i) {
+    return i != top.path &&
+           kLabelNames.find(' ' + name_key(top.header[i]) + ' ') < kLabelNames.size();
+  });
+  top.is_label_unnamed = found.empty() && asked.empty();
+  // pandas and R write row numbers in a column without a name.
+  const CsvRow& row = top.header.size() > 0 ? top.header : top.first;
+  const auto is_other = [&](auto i) {
+    return i != top.path && !row[i].empty() && !row[i].starts_with("Unnamed: ");
+  };
+  const std::size_t label =
+      top.choose(asked, found.empty() ? top.where(is_other) : found,
+                 "several cells of {} may be the label.\n  Set `label_column` to a name, a number "
+                 "from 1, or \"-\" for none. Put quotes around a cell that holds the separator.");
+  if (label < top.columns) top.label = label;
+  top.refuse_if(
+      asked.empty() && (is_image_or_url(top.first[label]) || is_path_name(top.header[label])),
+      top.first.line,
+      "{} may be an ID or a second file, such as a mask.\n  Set `label_column` to the right "
+      "column, or to \"-\" for no labels.",
+      top.first[label]);
 }
 
 }  // namespace
 
-ListLayout find_layout(const ListSource& list) {
-  Row first;
-  if (!RowReader(list.text, kWholeLine).next(first)) fail("{} is empty.", list.file);
-  IdFinder ids(list);
-  std::optional<ListLayout> found = find_path_column(list, ids);
-  const std::string_view line = first.cell(0);
-  if (!found && !list.options->path_column.empty()) {
-    fail("{} has no column {} {}: line {} is {}.", list.file,
-         column_by_number(list.options->path_column) ? "of files with the number" : "named",
-         excerpt(list.options->path_column), first.line, excerpt(line));
-  }
-  if (!found) {
-    fail(
-        "{} does not seem to list files: line {} is {}.\n"
-        "  Write a path or an ID on each line, and after a comma its label if it has one.\n  {}",
-        list.file, first.line, excerpt(line),
-        root_advice(list, std::string(line.substr(0, line.find_first_of("\t,;| ")))));
-  }
-  ListLayout& layout = *found;
-  if (layout.first_rows.empty()) fail("{} has a header, but lists no files.", list.file);
+List find_layout(const List& list) {
+  Top top = split_top(list);
+  const CsvRow &header = top.header, &first = top.first;
+  top.columns = top.joins_label ? 2 : (header.size() > 0 ? header : first).size();
+  const auto is_file = names_file(first) ? is_image_or_url : has_extension;
+  auto found = top.where([&](auto i) { return is_path_name(header[i]) && is_file(first[i]); });
+  if (found.empty())
+    found = top.where([&](auto i) { return is_path_name(header[i]) || is_image_or_url(first[i]); });
+  top.path =
+      top.choose(list.options->path_column, found.empty() ? std::vector<std::size_t>{0} : found,
+                 "several cells of {} may be the path.\n  Set `path_column` to a name, or to a "
+                 "number from 1.");
+  if (list.options->label_column != "-") find_label_column(top);
 
-  if (!layout.paths_have_extensions) layout.missing_ending = ending_of_ids(list, layout, ids);
-  find_label_column(list, layout, ids);
-  layout.ends_in_free_text = layout.separator == kWords && may_end_in_free_text(layout);
-  say_what_was_chosen(list, layout);
-  return std::move(layout);
+  for (const CsvRow& row : top.titles) {
+    top.refuse_if(
+        row.line != header.line && top.is_like_first(row) &&
+            (top.has_ids() || !top.names_paths(header)),
+        row.line,
+        "{} may be a title or a sample.\n  Put \"# \" before it, or give its file's whole name.",
+        row.text);
+  }
+  if (header.size() > 0) return top;
+  top.refuse_if(top.has_ids() && counts_columns(first) && list.options->path_column.empty() &&
+                    top.rows.size() > 1 && top.rows[1][0] != "1",
+                first.line,
+                "{} may be a sample, or pandas' header.\n  Remove it, or set `path_column` to 1.",
+                first.text);
+  const std::string_view path = first[top.path];
+  const bool may_go_on = is_url(path) && (!has_extension(path) || path.find('?') < path.size()) &&
+                         top.separator > ' ' && first.text.find('"') > first.text.size();
+  top.refuse_if(
+      may_go_on && top.path + 1 < top.columns && name_key(list.options->label_column).empty(),
+      first.line,
+      "what follows the URL may be a column, or a part of it.\n  Put quotes around each URL, or "
+      "set `label_column` to a number.");
+  if (top.has_ids())
+    top.advice =
+        "\n  If the list has a header, or its IDs are in another column, set `path_column`.";
+  return top;
 }
 
 }  // namespace pinfeed::sources

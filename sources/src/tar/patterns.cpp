@@ -18,6 +18,8 @@ namespace pinfeed::sources {
 namespace {
 
 constexpr std::size_t kMostShards = 1'000'000;
+constexpr int kMostBraces = 64;
+constexpr std::size_t kMostNameBytes = std::size_t{256} << 20;
 
 void check_shard_count(std::size_t count, std::string_view pattern) {
   if (count > kMostShards) {
@@ -136,21 +138,27 @@ std::vector<std::string> remote_shards(const std::string& url) {
 
 }  // namespace
 
-std::vector<std::string> expand_braces(std::string_view pattern) {
-  std::vector<std::string> done;
-  std::vector<std::string> pending{std::string(pattern)};
-  while (!pending.empty()) {
-    std::string text = std::move(pending.back());
-    pending.pop_back();
-    const BraceGroup group = first_group(text);
-    check_shard_count(done.size() + pending.size() + group.choices.size(), pattern);
-    for (std::size_t i = group.choices.size(); i-- > 0;) {
-      pending.push_back(text.substr(0, group.open) + group.choices[i] +
-                        text.substr(group.close + 1));
-    }
-    if (group.choices.empty()) done.push_back(std::move(text));
+void expand_braces(std::string_view pattern, const std::function<void(const std::string&)>& take) {
+  if (std::ranges::count(pattern, '{') > kMostBraces) {
+    fail("the pattern {} has more than the limit of {} braces.", excerpt(pattern), kMostBraces);
   }
-  return done;
+  std::size_t count = 0;
+  std::size_t bytes = 0;
+  const std::function<void(const std::string&)> expand = [&](const std::string& text) {
+    bytes += text.size();
+    if (bytes > kMostNameBytes) {
+      fail("the pattern {} stands for more than {} of names.", excerpt(pattern),
+           detail::format_bytes(kMostNameBytes));
+    }
+    const BraceGroup group = first_group(text);
+    for (const std::string& choice : group.choices) {
+      expand(text.substr(0, group.open).append(choice).append(text, group.close + 1));
+    }
+    if (!group.choices.empty()) return;
+    check_shard_count(++count, pattern);
+    take(text);
+  };
+  expand(std::string(pattern));
 }
 
 std::vector<std::string> find_shards(const std::string& pattern) {
@@ -161,20 +169,22 @@ std::vector<std::string> find_shards(const std::string& pattern) {
     fail("a shard cannot come from a pipe: command.\n  Give its URL, or download it.");
   }
   std::vector<std::string> shards;
-  for (const std::string& path : expand_braces(pattern)) {
+  expand_braces(pattern, [&](const std::string& path) {
     std::vector<std::string> found{path};
     if (is_url(path)) {
       found = remote_shards(path);
     } else if (std::filesystem::is_directory(path, ignored)) {
       found = shards_in_folder(path);
-    } else if (path.find_first_of("*?[") != std::string::npos &&
-               !std::filesystem::exists(path, ignored)) {
+    } else if (std::error_code error;
+               !std::filesystem::exists(std::filesystem::status(path, error))) {
+      if (path.find_first_of("*?[") == std::string::npos)
+        fail("cannot open {}: {}.", path, error.message());
       found = wildcard_matches(path);
     }
     // In byte order, since glob's own follows the locale.
     std::ranges::sort(found);
     shards.insert(shards.end(), found.begin(), found.end());
-  }
+  });
   return shards;
 }
 

@@ -235,6 +235,23 @@ bool TarIndex::is_remote() const noexcept {
   });
 }
 
+std::uint64_t TarIndex::content_fingerprint(std::size_t reads) const {
+  constexpr std::size_t kPieceBytes = 64 << 10;
+  constexpr std::size_t kMostMembers = 16;
+  detail::Fingerprint hash;
+  const std::size_t count = std::min(reads, size());
+  for (std::size_t i = 0; i < count; ++i) {
+    std::vector<TarMember> all = members(i * size() / count);
+    all.resize(std::min(all.size(), kMostMembers));
+    for (const TarMember& member : all) {
+      std::string bytes(std::min(member.size_bytes, kPieceBytes), '\0');
+      read(member, std::as_writable_bytes(std::span(bytes)));
+      hash.add(bytes);
+    }
+  }
+  return hash.value();
+}
+
 std::uint64_t TarIndex::fingerprint() const noexcept { return table_->fingerprint; }
 
 }  // namespace pinfeed

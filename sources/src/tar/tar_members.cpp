@@ -38,10 +38,10 @@ class RawMembers {
       if (!field.is_required && !index_.find(sample, field.extensions)) continue;
       const TarMember member = index_.at(sample, field.extensions);
       if (member.size_bytes > field.max_bytes) {
-        sources::fail<SampleError>("{}.{} has {}, and the limit is {}.\n  Raise max_bytes.",
-                                   describe(sample), member.extension,
-                                   detail::format_bytes(member.size_bytes),
-                                   detail::format_bytes(field.max_bytes));
+        sources::fail<SampleError>(
+            "{}.{} has {}, and the limit is {}.\n  Raise the C++ library's max_bytes.",
+            describe(sample), member.extension, detail::format_bytes(member.size_bytes),
+            detail::format_bytes(field.max_bytes));
       }
       index_.read(member, out.bytes(field.name, member.size_bytes));
     }
@@ -64,6 +64,9 @@ class RawMembers {
   bool is_remote() const { return index_.is_remote(); }
   std::string describe(std::size_t sample) const { return index_.describe(sample); }
   std::uint64_t fingerprint() const { return index_.fingerprint(); }
+  std::uint64_t content_fingerprint(std::size_t reads) const {
+    return index_.content_fingerprint(reads);
+  }
 
  private:
   TarIndex index_;

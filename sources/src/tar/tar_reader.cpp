@@ -1,12 +1,16 @@
 #include "tar/tar_reader.hpp"
 
 #include <algorithm>
+#include <bit>
+#include <filesystem>
+#include <map>
 #include <optional>
 #include <unordered_map>
 
 #include <pinfeed/detail/fingerprint.hpp>
 #include <pinfeed/detail/gzip.hpp>
 #include <pinfeed/detail/parse.hpp>
+#include "index/names.hpp"
 #include "messages.hpp"
 
 namespace pinfeed::sources {
@@ -104,8 +108,12 @@ std::string plain_member_name(std::string_view name) {
 
 class TarLister {
  public:
-  TarLister(const storage::InputFile& archive, std::string_view shard, std::size_t max_header_bytes)
-      : archive_(&archive), shard_(shard), max_header_bytes_(max_header_bytes) {}
+  TarLister(const storage::InputFile& archive, std::string_view shard, std::size_t max_header_bytes,
+            bool was_indexed)
+      : archive_(&archive),
+        shard_(shard),
+        max_header_bytes_(max_header_bytes),
+        was_indexed_(was_indexed) {}
 
   std::vector<TarFile> list() {
     require_tar();
@@ -123,18 +131,9 @@ class TarLister {
       }
     }
     if (blank_bytes_ == 0 && offset_ != archive_->size_bytes()) fail_at_cut("its last block");
-    if (blank_bytes_ == 0) {
-      report(LogLevel::warning, "{} has no end marker, so it may have been cut short.", shard_);
-    }
-    if (blank_bytes_ > kMostEndBytes) {
-      if (blank_bytes_ == offset_) fail_at_zeros();
-      warn_of_zeros();
-    }
-    if (symbolic_links_ > 0) {
-      report(LogLevel::warning,
-             "{} holds {} symbolic link(s), which are left out. tar -h packs their files.", shard_,
-             symbolic_links_);
-    }
+    if (blank_bytes_ == 0 && !was_indexed_) fail_at_cut("an archive that has no end marker");
+    if (blank_bytes_ > kMostEndBytes) require_large_record();
+    if (!was_indexed_) resolve_symbolic_links();
     return std::move(files_);
   }
 
@@ -162,18 +161,15 @@ class TarLister {
     const std::uint64_t end = blank_start_ + blank_bytes_;
     const bool fills_record = blank_bytes_ > kEndMarkerBytes && blank_bytes_ <= kMostEndBytes &&
                               (end - archive_start_) % kRecordBytes == 0;
-    if (blank_bytes_ != kEndMarkerBytes && !fills_record) warn_of_zeros();
+    if (blank_bytes_ != kEndMarkerBytes && !fills_record) require_large_record();
     archive_start_ = end;
     blank_bytes_ = 0;
   }
 
-  /// Not an error, since tar -b pads to larger records.
-  void warn_of_zeros() {
-    if (std::exchange(has_warned_of_zeros_, true)) return;
-    report(LogLevel::warning,
-           "{} has {} of zeros at byte {}{} where samples may be missing.\n  Unless it was packed "
-           "with tar -b, download or copy it again.",
-           shard_, detail::format_bytes(blank_bytes_), blank_start_, after_last_file());
+  /// The zeros that tar -b pads with cannot be told from those of an unfinished download.
+  void require_large_record() const {
+    const std::uint64_t size = blank_start_ + blank_bytes_ - archive_start_;
+    if (!was_indexed_ || size % std::bit_ceil(blank_bytes_ - kTarBlockBytes) != 0) fail_at_zeros();
   }
 
   std::string after_last_file() const {
@@ -183,7 +179,7 @@ class TarLister {
   [[noreturn]] void fail_at_zeros() const {
     fail(
         "{} is damaged: at byte {}{} it has zeros in place of members, as an unfinished download "
-        "does.\n  Download or copy it again.",
+        "does.\n  Download or copy it again. If it was packed with tar -b, pack it without.",
         shard_, blank_start_, after_last_file());
   }
 
@@ -216,8 +212,9 @@ class TarLister {
 
   void read_overrides(char type, std::uint64_t size) {
     if (size > max_header_bytes_) {
-      fail("{} has a header of {} at byte {}, and the limit is {}.\n  Raise max_header_bytes.",
-           shard_, detail::format_bytes(size), offset_, detail::format_bytes(max_header_bytes_));
+      fail("{} has a header of {} at byte {}, and the limit is {}.\n  Raise {}.", shard_,
+           detail::format_bytes(size), offset_, detail::format_bytes(max_header_bytes_),
+           detail::limit_option("max_header_bytes"));
     }
     if (size > archive_->size_bytes() - offset_) fail_at_cut("a header");
     const std::string text = archive_->read_at(offset_, size);
@@ -241,6 +238,9 @@ class TarLister {
     }
     const TarOverrides overrides = std::exchange(overrides_, {});
     const std::string name = plain_member_name(overrides.name.value_or(header.name()));
+    const std::string link = overrides.link.value_or(std::string(header.link()));
+    count_name(name);
+    count_name(link);
     const std::uint64_t size = overrides.size.value_or(stated_size);
     if (type == 'S' || overrides.is_sparse) {
       fail("{}: {} is stored as a sparse file.\n  Pack it without --sparse.", shard_, name);
@@ -248,31 +248,71 @@ class TarLister {
     if (type == '0' || type == '\0' || type == '7') {
       files_.push_back({name, offset_, size, tar_header_check(header.block)});
     } else if (type == '1') {
-      add_hard_link(name, plain_member_name(overrides.link.value_or(std::string(header.link()))));
+      add_hard_link(name, plain_member_name(link));
     } else if (type == '2') {
-      ++symbolic_links_;
+      const auto target = std::filesystem::path(name).parent_path() / link;
+      targets_[files_.size()] = plain_member_name(target.lexically_normal().native());
+      files_.push_back({.name = name, .is_symbolic_link = true});
     }
     // Links, devices and folders have no data, whatever their size says.
     if (type < '1' || type > '6') skip_data(size, name);
   }
 
-  void add_hard_link(const std::string& name, const std::string& target) {
+  /// Long names pack so well that a small gzipped shard could fill the memory with them.
+  void count_name(std::string_view name) {
+    constexpr std::size_t kUsualBytes = 256;
+    constexpr std::size_t kMostExtraBytes = std::size_t{16} << 20;
+    extra_name_bytes_ += name.size() - std::min(name.size(), kUsualBytes);
+    if (extra_name_bytes_ <= kMostExtraBytes || was_indexed_) return;
+    fail(
+        "{} has too many long names: past {} bytes each, the limit is {} a shard.\n  Pack it with "
+        "shorter names.",
+        shard_, kUsualBytes, detail::format_bytes(kMostExtraBytes));
+  }
+
+  /// The last file of that name so far.
+  std::optional<std::size_t> find(const std::string& name) {
     for (; indexed_files_ < files_.size(); ++indexed_files_) {
       by_name_[files_[indexed_files_].name] = indexed_files_;
     }
-    const auto found = by_name_.find(target);
-    if (found == by_name_.end()) {
+    const auto found = by_name_.find(name);
+    return found == by_name_.end() ? std::nullopt : std::optional(found->second);
+  }
+
+  void add_hard_link(const std::string& name, const std::string& target) {
+    const std::optional<std::size_t> found = find(target);
+    if (!found) {
       fail("{}: {} is a link to {}, which is not in it.\n  Pack it with --hard-dereference.",
            shard_, name, target);
     }
-    TarFile file = files_[found->second];
+    TarFile file = files_[*found];
+    if (file.is_symbolic_link) targets_[files_.size()] = target;
     file.name = name;
     files_.push_back(std::move(file));
+  }
+
+  void resolve_symbolic_links() {
+    constexpr int kMostLinksInARow = 40;
+    for (const auto& [link, target] : targets_) {
+      TarFile& file = files_[link];
+      if (is_hidden_member(file.name)) continue;
+      std::optional<std::size_t> found = link;
+      for (int links = 0; found && files_[*found].is_symbolic_link; ++links) {
+        found = links < kMostLinksInARow ? find(targets_.at(*found)) : std::nullopt;
+      }
+      if (!found) {
+        fail("{}: {} is a symbolic link to {}, which is no file in it.\n  Pack it with tar -h.",
+             shard_, file.name, target);
+      }
+      const TarFile& real = files_[*found];
+      file = {file.name, real.offset, real.size, real.header_check};
+    }
   }
 
   const storage::InputFile* archive_;
   std::string_view shard_;
   std::size_t max_header_bytes_;
+  bool was_indexed_;
   std::uint64_t offset_ = 0;
   std::string window_;
   std::uint64_t window_offset_ = 0;
@@ -281,21 +321,33 @@ class TarLister {
   /// The blank blocks since the last member.
   std::uint64_t blank_start_ = 0;
   std::uint64_t blank_bytes_ = 0;
-  bool has_warned_of_zeros_ = false;
   bool awaits_member_ = false;
   TarOverrides overrides_;
   std::vector<TarFile> files_;
-  /// Filled only once there is a hard link.
+  /// Filled only once there is a link.
   std::unordered_map<std::string, std::size_t> by_name_;
   std::size_t indexed_files_ = 0;
-  std::size_t symbolic_links_ = 0;
+  /// Of the files that are symbolic links.
+  std::map<std::size_t, std::string> targets_;
+  std::size_t extra_name_bytes_ = 0;
 };
 
 }  // namespace
 
 std::vector<TarFile> list_tar(const storage::InputFile& archive, std::string_view shard,
-                              std::size_t max_header_bytes) {
-  return TarLister(archive, shard, max_header_bytes).list();
+                              std::size_t max_header_bytes, bool was_indexed) {
+  return TarLister(archive, shard, max_header_bytes, was_indexed).list();
+}
+
+bool is_hidden_member(std::string_view name) {
+  for (std::size_t start = 0;;) {
+    const std::size_t slash = name.find('/', start);
+    const std::string_view part = name.substr(start, slash - start);
+    const bool is_metadata = start == 0 && part.starts_with("__") && part.ends_with("__");
+    if (is_metadata || (is_ignored_name(part) && part != "." && part != "..")) return true;
+    if (slash == std::string_view::npos) return false;
+    start = slash + 1;
+  }
 }
 
 std::uint32_t tar_header_check(std::string_view block) noexcept {

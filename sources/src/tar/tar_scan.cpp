@@ -66,16 +66,7 @@ std::string open_shard(detail::TarTable::OpenShard& shard, const TarOptions& opt
 
 /// Where the key ends, or npos for a file that belongs to no sample.
 std::size_t key_length(std::string_view name) {
-  for (std::size_t start = 0;;) {
-    const std::size_t slash = name.find('/', start);
-    const std::string_view part = name.substr(start, slash - start);
-    const bool is_metadata = start == 0 && part.starts_with("__") && part.ends_with("__");
-    if (is_metadata || (is_ignored_name(part) && part != "." && part != "..")) {
-      return std::string_view::npos;
-    }
-    if (slash == std::string_view::npos) return name.find('.', start);
-    start = slash + 1;
-  }
+  return is_hidden_member(name) ? std::string_view::npos : name.find('.', name.rfind('/') + 1);
 }
 
 /// Numbers the extensions of a table as they first appear.
@@ -165,12 +156,15 @@ void require_no_new_members(const detail::TarTable& table, std::size_t shard,
   if (std::ranges::adjacent_find(ranges, lie_apart) == ranges.end()) return;
 
   const std::string& path = table.open_shards[shard].path;
-  const auto found = std::ranges::count_if(
-      list_tar(archive, path, table.options.max_header_bytes),
-      [](const TarFile& file) { return key_length(file.name) != std::string_view::npos; });
-  if (std::cmp_not_equal(found, count)) {
+  std::uint64_t found = 0;
+  std::uint64_t links = 0;
+  for (const TarFile& file : list_tar(archive, path, table.options.max_header_bytes, true)) {
+    if (key_length(file.name) != std::string_view::npos) ++(file.is_symbolic_link ? links : found);
+  }
+  // An older index has no symbolic links.
+  if (found != count && found + links != count) {
     fail("{} has {} members, and had {} when it was indexed.\n  Scan the shards again.", path,
-         found, count);
+         found + links, count);
   }
 }
 
@@ -245,8 +239,8 @@ void reopen_shards(detail::TarTable& table, const TarOptions& options) {
   for_each_shard(table, [&](std::size_t i) {
     const std::string& shard = table.open_shards[i].path;
     if (std::error_code ignored; !is_url(shard) && !std::filesystem::exists(shard, ignored)) {
-      fail("the indexed shard {} is not there.\n  Set root to the folder that holds {}.", shard,
-           table.shards[i]);
+      fail("the indexed shard {} is not there.\n  Set {} to the folder that holds {}.", shard,
+           option("root"), table.shards[i]);
     }
     std::uint64_t size = 0;
     const std::string version =

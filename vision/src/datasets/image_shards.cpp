@@ -6,6 +6,8 @@
 #include <string_view>
 #include <utility>
 
+#include <pinfeed/detail/messages.hpp>
+#include <pinfeed/detail/option_names.hpp>
 #include <pinfeed/detail/parse.hpp>
 #include <pinfeed/detail/text.hpp>
 #include <pinfeed/vision/image_shards.hpp>
@@ -23,7 +25,31 @@ bool shards_have(const TarIndex& shards, const std::string& extensions) {
   });
 }
 
-void require_member(const TarIndex& shards, const std::string& extensions, std::string_view role) {
+std::string member_option(const std::string& role) {
+  return pinfeed::detail::spelled({("ShardMembers::" + role).c_str(),
+                                   ("the argument " + role).c_str(),
+                                   ("--" + role + "-member").c_str()});
+}
+
+/// The first would be taken, and the other lost.
+void refuse_two_images(const TarIndex& shards) {
+  const auto is_image = [all = ";" + ShardMembers().image + ";"](std::string_view extension) {
+    return all.find(fmt::format(";{};", extension.substr(extension.rfind('.') + 1))) < all.size();
+  };
+  if (std::ranges::count_if(shards.extensions(), is_image) < 2) return;
+  for (std::size_t sample = 0; sample < shards.size(); ++sample) {
+    std::vector<TarMember> images = shards.members(sample);
+    std::erase_if(images, [&](const TarMember& member) { return !is_image(member.extension); });
+    if (images.size() < 2) continue;
+    pinfeed::detail::fail(
+        "{} has two images, .{} and .{}: names that match up to the first dot are one sample.\n"
+        "  Choose the member to read with {}, or give each image a name of its own.",
+        shards.describe(sample), images[0].extension, images[1].extension, member_option("image"));
+  }
+}
+
+void require_member(const TarIndex& shards, const std::string& extensions,
+                    const std::string& role) {
   if (shards_have(shards, extensions)) return;
   constexpr std::size_t kMostShown = 12;
   const std::vector<std::string>& all = shards.extensions();
@@ -33,9 +59,9 @@ void require_member(const TarIndex& shards, const std::string& extensions, std::
   }
   throw Error(pinfeed::detail::printable_lines(fmt::format(
       "none of the {} samples has a member for the {}: looked for {}, and found {}{} (the first "
-      "sample is {}).\n  Name the member to read in ShardMembers::{}.",
+      "sample is {}).\n  Name the member to read with {}.",
       shards.size(), role, extensions, found, all.size() > kMostShown ? " and more" : "",
-      shards.describe(0), role)));
+      shards.describe(0), member_option(role))));
 }
 
 storage::ByteRange place_of(const TarIndex& shards, const TarMember& member) {
@@ -56,6 +82,7 @@ ImageShards::ImageShards(const std::string& pattern, ImagePipeline transform, Sh
 
 ImageShards::ImageShards(TarIndex shards, ImagePipeline transform, ShardMembers members)
     : shards_(std::move(shards)), pipeline_(std::move(transform)), members_(std::move(members)) {
+  if (members_.image == ShardMembers().image) refuse_two_images(shards_);
   require_member(shards_, members_.image, "image");
   if (has_labels()) require_member(shards_, members_.label, "label");
   for (const char* usual : {"cls", "cls2", "class", "label"}) {

@@ -20,6 +20,9 @@ std::string option(std::string_view name);
 /// The same with one of its named values: `uneven=pad`, `uneven='pad'` or `--uneven pad`.
 std::string option(std::string_view name, std::string_view value);
 
+/// A message's own words, before a user's text goes into them, with option() of each `name`.
+std::string with_options(std::string_view pattern);
+
 /// A limit such as `max_pixels`, which Python has no argument for. It follows the word "raise".
 std::string limit_option(std::string_view name);
 

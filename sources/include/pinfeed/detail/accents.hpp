@@ -7,9 +7,10 @@
 
 namespace pinfeed::sources {
 
-/// Unicode's forms NFC and NFD. Text that is not UTF-8 stays as it is.
+/// Unicode's form NFC. Text that is not UTF-8 stays as it is.
 std::string with_joined_accents(std::string_view text);
-std::string with_split_accents(std::string_view text);
+/// Also without letter case and wide forms: "Ｏｗｌ" is "owl".
+std::string with_folded_case(std::string_view text);
 
 /// `name`, or its other form if only that is a file below `root`.
 std::string spelling_below(std::string_view root, std::string name);

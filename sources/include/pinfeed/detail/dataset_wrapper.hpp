@@ -26,6 +26,9 @@ class DatasetWrapper {
   bool is_remote() const { return inner_.is_remote(); }
   std::string describe(std::size_t index) const { return inner_.describe(index); }
   std::uint64_t fingerprint() const { return inner_.fingerprint(); }
+  std::uint64_t content_fingerprint(std::size_t reads) const {
+    return inner_.content_fingerprint(reads);
+  }
   std::vector<DeviceStage> device_stages() const { return inner_.device_stages(); }
   LabelNames label_names() const { return inner_.label_names(); }
 

@@ -12,6 +12,7 @@ namespace pinfeed::vision {
 
 /// Which members of a sample to read: the first that it has of each list of extensions.
 struct ShardMembers {
+  /// With this default, a sample that has two images, such as "a.jpg" and "a.1.jpg", is an error.
   std::string image = "jpg;jpeg;png;webp;ppm;pgm;pbm;bmp;gif;tif;tiff";
   /// A whole number as text. Empty takes "cls", "cls2", "class" or "label" if the shards have one
   /// of them, and does without labels if not.
@@ -42,6 +43,9 @@ class ImageShards {
   bool is_remote() const noexcept { return shards_.is_remote(); }
   std::string describe(std::size_t index) const { return shards_.describe(index); }
   std::uint64_t fingerprint() const noexcept { return shards_.fingerprint(); }
+  std::uint64_t content_fingerprint(std::size_t reads) const {
+    return shards_.content_fingerprint(reads);
+  }
 
  private:
   bool is_cached(std::size_t index) const;
