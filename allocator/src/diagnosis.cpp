@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <span>
 
+#include <pinfeed/detail/option_names.hpp>
 #include <pinfeed/detail/text.hpp>
 
 namespace pinfeed {
@@ -109,8 +110,9 @@ std::string live_remedy(const OutOfMemoryReport& report) {
         tag_label(*growing));
   }
   const bool untagged = !report.tags.empty() && report.tags.front().tag.empty();
-  return fmt::format("Lower the batch size, or free blocks that are no longer needed.{}",
-                     untagged ? " A pinfeed::MemoryTag names them here." : "");
+  return fmt::format(
+      "Lower the batch size, or free blocks that are no longer needed.{}",
+      untagged ? spelled({.cpp = " A pinfeed::MemoryTag names them here.", .python = ""}) : "");
 }
 
 std::string explain_fragmentation(const OutOfMemoryReport& report, bool expandable) {

@@ -7,6 +7,7 @@
 #include <mutex>
 #include <optional>
 
+#include <pinfeed/detail/option_names.hpp>
 #include <pinfeed/error.hpp>
 
 #include "pending_frees.hpp"
@@ -86,7 +87,10 @@ DeviceCount count_devices() {
 }
 
 void require_gpu(Device device) {
-  if (!device.is_cuda()) throw Error("this needs a GPU, such as Device::cuda(0), and got the CPU");
+  if (!device.is_cuda()) {
+    throw Error(fmt::format("this needs a GPU, such as {}, and got the CPU",
+                            spelled({"Device::cuda(0)", "'cuda:0'", "cuda:0"})));
+  }
   const DeviceCount found = count_devices();
   if (found.count == 0) {
     throw CudaError(fmt::format(
