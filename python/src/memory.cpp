@@ -1,9 +1,10 @@
 #include <nanobind/stl/map.h>
+#include <nanobind/stl/pair.h>
 
 #include <pinfeed/allocator.hpp>
+#include <pinfeed/detail/torch_hooks.hpp>
 
 #include "bindings.hpp"
-#include "torch_hooks.hpp"
 
 namespace pinfeed::python {
 
@@ -23,7 +24,7 @@ void bind_memory(nb::module_& module) {
              [](int gpu) { return memory_snapshot(Device::cuda(gpu)).to_json(); });
   module.def("record_memory_history",
              [](int gpu, std::size_t events) { record_memory_history(Device::cuda(gpu), events); });
-  module.def("torch_allocator_hooks", &torch_allocator_hooks);
+  module.def("torch_allocator_hooks", &detail::torch_allocator_hooks);
 }
 
 }  // namespace pinfeed::python

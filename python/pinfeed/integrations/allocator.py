@@ -38,7 +38,7 @@ def use_as_torch_allocator() -> None:
 
 
 def _install() -> None:
-    hooks = _core.torch_allocator_hooks()
+    hooks = dict(_core.torch_allocator_hooks())
     try:
         compiled_allocator.install(hooks)
     except OSError as problem:

@@ -15,19 +15,6 @@ from pathlib import Path
 import torch
 
 _SOURCE = Path(__file__).with_name("pluggable_allocator.cpp")
-_HOOKS = (
-    "allocate",
-    "free",
-    "available_bytes",
-    "visit_pool",
-    "reclaim",
-    "set_record_stream_fn",
-    "set_reset_fn",
-    "set_memory_fraction_fn",
-    "set_begin_allocate_to_pool",
-    "set_end_allocate_to_pool_fn",
-    "set_release_pool",
-)
 
 
 def _cuda_headers() -> Path:
@@ -69,5 +56,5 @@ def install(hooks: dict[str, int]) -> None:
     if not library.exists():
         logging.getLogger("pinfeed").info("compiling the allocator for this PyTorch, once")
         _compile(library)
-    table = (ctypes.c_void_p * len(_HOOKS))(*(hooks[name] for name in _HOOKS))
+    table = (ctypes.c_void_p * len(hooks))(*hooks.values())
     ctypes.CDLL(str(library)).pinfeed_install_allocator(table)

@@ -7,7 +7,7 @@
 
 #include <algorithm>
 #include <map>
-#include <string_view>
+#include <system_error>
 #include <utility>
 
 namespace {
@@ -16,7 +16,7 @@ namespace pluggable = torch::cuda::CUDAPluggableAllocator;
 namespace caching = c10::cuda::CUDACachingAllocator;
 using Pool = c10::cuda::MempoolId_t;
 
-/// The functions of python/src/torch_hooks.cpp, in the order of compiled_allocator.py.
+/// The functions of allocator/src/torch_hooks.cpp, in its order.
 struct Hooks {
   void* (*allocate)(std::size_t, int, cudaStream_t);
   void (*free)(void*, std::size_t, int, cudaStream_t);
@@ -49,11 +49,10 @@ auto allocation_function(const Hooks& hooks) {
     }
     try {
       return hooks.allocate(bytes, device, stream);
-    } catch (const std::exception& error) {
+    } catch (const std::system_error& error) {
       // cuDNN retries with a smaller workspace only after this type, which Python shows as
       // torch.OutOfMemoryError.
-      const bool is_full = std::string_view(error.what()).starts_with("CUDA out of memory");
-      TORCH_CHECK_WITH(OutOfMemoryError, !is_full, error.what());
+      TORCH_CHECK_WITH(OutOfMemoryError, error.code().value() != ENOMEM, error.what());
       throw;
     }
   };

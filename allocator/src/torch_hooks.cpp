@@ -1,21 +1,35 @@
-#include "torch_hooks.hpp"
+#include <pinfeed/detail/torch_hooks.hpp>
 
 #include <algorithm>
 #include <array>
 #include <atomic>
 #include <functional>
 #include <mutex>
+#include <system_error>
 #include <vector>
 
 #include <pinfeed/allocator.hpp>
 #include <pinfeed/detail/gpu.hpp>
 #include <pinfeed/log.hpp>
 
-namespace pinfeed::python {
+namespace pinfeed::detail {
 namespace {
 
 /// PyTorch numbers devices with a signed byte.
 constexpr std::size_t kMostDevices = 128;
+
+/// Of a standard type, so that pluggable_allocator.cpp can catch it without our headers.
+class TorchOutOfMemory final : public std::system_error {
+ public:
+  // Libraries that retry with a smaller batch look for these words.
+  explicit TorchOutOfMemory(const OutOfMemoryError& error)
+      : std::system_error(std::make_error_code(std::errc::not_enough_memory)),
+        text_(std::string("CUDA out of memory. ") + error.what()) {}
+  const char* what() const noexcept override { return text_.what(); }
+
+ private:
+  Error text_;
+};
 
 /// Never destroyed, since tensors are freed until the process's last moment.
 class TorchDevices {
@@ -25,8 +39,8 @@ class TorchDevices {
     return *devices;
   }
 
-  detail::CachingAllocator& allocator(int device) {
-    std::atomic<detail::Gpu*>& known = by_index_.at(static_cast<std::size_t>(device));
+  CachingAllocator& allocator(int device) {
+    std::atomic<Gpu*>& known = by_index_.at(static_cast<std::size_t>(device));
     if (known.load(std::memory_order_acquire) == nullptr) {
       const std::lock_guard lock(mutex_);
       if (known == nullptr) known = add(Device::cuda(device));
@@ -34,38 +48,36 @@ class TorchDevices {
     return known.load(std::memory_order_relaxed)->allocator();
   }
 
-  std::vector<std::shared_ptr<detail::Gpu>> used() {
+  std::vector<std::shared_ptr<Gpu>> used() {
     const std::lock_guard lock(mutex_);
     return used_;
   }
 
  private:
-  detail::Gpu* add(Device device) {
-    std::shared_ptr<detail::Gpu> gpu = detail::gpu(device);
+  Gpu* add(Device device) {
+    std::shared_ptr<Gpu> gpu = detail::gpu(device);
     // PyTorch's own peer access does not reach mapped pages, and it has no hook for that.
     for (const auto& other : used_) {
       try {
         enable_peer_access(device, other->device());
         enable_peer_access(other->device(), device);
       } catch (const Error& error) {
-        detail::log(LogLevel::info, error.what());
+        log(LogLevel::info, error.what());
       }
     }
     return used_.emplace_back(std::move(gpu)).get();
   }
 
-  std::array<std::atomic<detail::Gpu*>, kMostDevices> by_index_{};
+  std::array<std::atomic<Gpu*>, kMostDevices> by_index_{};
   std::mutex mutex_;
-  std::vector<std::shared_ptr<detail::Gpu>> used_;
+  std::vector<std::shared_ptr<Gpu>> used_;
 };
 
 void* torch_allocate(std::size_t size_bytes, int device, Stream stream) {
   try {
     return TorchDevices::instance().allocator(device).allocate(size_bytes, stream);
   } catch (const OutOfMemoryError& error) {
-    // Libraries that retry with a smaller batch look for these words, and so does our subclass of
-    // PyTorch's pluggable allocator.
-    throw Error(std::string("CUDA out of memory. ") + error.what());
+    throw TorchOutOfMemory(error);
   }
 }
 
@@ -75,8 +87,8 @@ void torch_free(void* memory, std::size_t /*size_bytes*/, int device, Stream /*s
 
 /// The most that one request could get, which bounds the workspaces that cuDNN's benchmark tries.
 std::size_t torch_available_bytes(int device) {
-  detail::CachingAllocator& allocator = TorchDevices::instance().allocator(device);
-  const detail::MemoryInfo card = detail::gpu(Device::cuda(device))->driver().memory_info();
+  CachingAllocator& allocator = TorchDevices::instance().allocator(device);
+  const MemoryInfo card = detail::gpu(Device::cuda(device))->driver().memory_info();
   const MemoryStats stats = allocator.stats();
   const auto limit = static_cast<std::size_t>(static_cast<double>(card.total_bytes) *
                                               allocator.settings().per_process_memory_fraction);
@@ -131,7 +143,7 @@ void torch_reclaim(int device, void* memory, std::size_t size_bytes) {
 
 }  // namespace
 
-std::map<std::string, std::uintptr_t> torch_allocator_hooks() {
+std::vector<std::pair<std::string, std::uintptr_t>> torch_allocator_hooks() {
   const auto address = [](auto* function) { return reinterpret_cast<std::uintptr_t>(function); };
   return {{"allocate", address(torch_allocate)},
           {"free", address(torch_free)},
@@ -146,4 +158,4 @@ std::map<std::string, std::uintptr_t> torch_allocator_hooks() {
           {"set_release_pool", address(torch_release_pool)}};
 }
 
-}  // namespace pinfeed::python
+}  // namespace pinfeed::detail
