@@ -39,6 +39,21 @@ class ArenaSizer {
     return std::max(capacity_bytes / 2, block_bytes + std::min(spare, 5 * capacity_bytes));
   }
 
+  /// As growth(), for a block that a worker waits for. A large block needs an extent of its own,
+  /// and reserving one holds up every worker. So once such blocks differ in size, as those of
+  /// padded images do, an extent is made to hold a larger one than any so far.
+  std::size_t growth_for_worker(std::size_t capacity_bytes, std::size_t block_bytes,
+                                std::size_t expected_bytes) {
+    const std::size_t plain_bytes = growth(capacity_bytes, block_bytes, expected_bytes);
+    if (has_headroom_ || block_bytes < std::max(capacity_bytes, largest_block_bytes_) / 2)
+      return plain_bytes;
+    blocks_differ_ |= largest_block_bytes_ != 0 && block_bytes != largest_block_bytes_ &&
+                      block_bytes < 2 * largest_block_bytes_;
+    largest_block_bytes_ = std::max(largest_block_bytes_, block_bytes);
+    return std::max(plain_bytes,
+                    blocks_differ_ ? largest_block_bytes_ + largest_block_bytes_ / 3 : 0);
+  }
+
  private:
   static constexpr std::size_t kHistory = 16;
   static constexpr std::size_t kShortestHistory = 2;
@@ -53,6 +68,8 @@ class ArenaSizer {
 
   std::size_t smallest_bytes_;
   bool has_headroom_;
+  std::size_t largest_block_bytes_ = 0;
+  bool blocks_differ_ = false;
   std::deque<std::size_t> recent_;
 };
 

@@ -255,8 +255,8 @@ void Ring::grow_arenas() noexcept {
     try {
       const std::size_t expected_bytes = shared.expected_total_bytes;
       state_->grow(slot,
-                   ArenaSizer::growth(state_->slots[slot].arena_bytes(),
-                                      shared.wanted_bytes.exchange(0), expected_bytes),
+                   state_->sizer.growth_for_worker(state_->slots[slot].arena_bytes(),
+                                                   shared.wanted_bytes.exchange(0), expected_bytes),
                    expected_bytes);
     } catch (...) {
       state_->slots[slot].error = std::current_exception();
