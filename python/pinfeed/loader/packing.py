@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import copyreg
 import io
-import math
 import pickle
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -20,6 +20,7 @@ from pinfeed.vision import handle, handover
 _SMALLEST_SHIPPED_ARRAY_BYTES = 16 << 10
 
 _Order = Literal["C", "F"]
+_Reducer = Callable[[Any], Any]
 
 
 def _is_dense(tensor: torch.Tensor) -> bool:
@@ -43,10 +44,28 @@ def _as_packed(kind: type[PackedSequence], data: Any, sizes: list[int], *indices
     return kind._make((data, torch.tensor(sizes, dtype=torch.int64, device="cpu"), *indices))
 
 
-class Packer(pickle.Pickler):
+def _with_subclasses(kind: type[Any]) -> Iterator[type]:
+    yield kind
+    for subclass in kind.__subclasses__():
+        yield from _with_subclasses(subclass)
+
+
+def _dump(value: object, reduce_tensor: _Reducer, others: dict[type, _Reducer]) -> bytes:
+    """A table of types, since reducer_override would call Python for every object of a class."""
+    buffer = io.BytesIO()
+    pickler = pickle.Pickler(buffer, pickle.HIGHEST_PROTOCOL)
+    pickler.dispatch_table = {
+        **copyreg.dispatch_table,
+        **dict.fromkeys(_with_subclasses(torch.Tensor), reduce_tensor),
+        **dict.fromkeys(_with_subclasses(PackedSequence), _reduce_packed),
+        **others,
+    }
+    pickler.dump(value)
+    return buffer.getvalue()
+
+
+class Packer:
     def __init__(self, slot: _core.Slot, stays_on_host: bool) -> None:
-        self._buffer = io.BytesIO()
-        super().__init__(self._buffer, pickle.HIGHEST_PROTOCOL)
         self._slot = slot
         self._stays_on_host = stays_on_host
         self._block_count = 0
@@ -63,30 +82,16 @@ class Packer(pickle.Pickler):
         return torch_collate.collate(samples, collate_fn_map=functions)
 
     def pack(self, value: object) -> bytes:
+        others: dict[type, _Reducer] = {
+            handle.Handle: self._reduce_handle,
+            np.ndarray: self._reduce_array,
+        }
         try:
-            self.dump(value)
+            message = _dump(value, self._reduce_tensor, others)
             self.images.store()
         finally:
             self._stacked.clear()
-        return self._buffer.getvalue()
-
-    def reducer_override(self, value: Any) -> Any:
-        if type(value) is handle.Handle:
-            return self._reduce_handle(value)
-        if isinstance(value, torch.Tensor):
-            return self._reduce_tensor(value)
-        if isinstance(value, PackedSequence):
-            return _reduce_packed(value)
-        if type(value) is np.ndarray and self._ships(value):
-            number, block = self._add_block(value.nbytes)
-            order: _Order = "F" if value.flags.fnc else "C"
-            np.frombuffer(block, value.dtype).reshape(value.shape, order=order)[...] = value
-            return Unpacker.array, (number, value.dtype, value.shape, order)
-        return NotImplemented
-
-    def _ships(self, array: np.ndarray[Any, Any]) -> bool:
-        is_large = array.nbytes >= _SMALLEST_SHIPPED_ARRAY_BYTES
-        return self._stays_on_host and is_large and array.dtype.kind in "biufc"
+        return message
 
     def _add_block(self, size_bytes: int) -> tuple[int, memoryview]:
         block = self._slot.add_block(size_bytes)
@@ -103,6 +108,19 @@ class Packer(pickle.Pickler):
         stacked = torch.frombuffer(block, dtype=first.dtype).view(len(rows), *first.shape)
         self._stacked[id(stacked)] = number, stacked
         return torch.stack(tuple(rows), out=stacked)
+
+    def _reduce_array(self, array: np.ndarray[Any, Any]) -> Any:
+        if array.dtype.kind not in "biufc":
+            return array.__reduce__()
+        if array.nbytes < _SMALLEST_SHIPPED_ARRAY_BYTES or not self._stays_on_host:
+            if not array.flags.c_contiguous:
+                return array.__reduce__()
+            # Twice as fast as NumPy's own way.
+            return np.ndarray, (array.shape, array.dtype, bytearray(array.data))
+        number, block = self._add_block(array.nbytes)
+        order: _Order = "F" if array.flags.fnc else "C"
+        np.ndarray(array.shape, array.dtype, block, order=order)[...] = array
+        return Unpacker.array, (number, array.dtype, array.shape, order)
 
     def _reduce_handle(self, image: handle.Handle) -> Any:
         if image._pixels is not None:
@@ -122,7 +140,7 @@ class Packer(pickle.Pickler):
         number = None
         if id(tensor) in self._stacked:
             number = self._stacked[id(tensor)][0]
-        elif math.prod(shape) > 0:
+        elif tensor.numel() > 0:
             number, block = self._add_block(tensor.nbytes)
             place = torch.frombuffer(block, dtype=tensor.dtype).as_strided(shape, strides)
             place.copy_(tensor.detach())
@@ -136,7 +154,7 @@ def _as_subclass(tensor: torch.Tensor, kind: type[torch.Tensor], attributes: dic
 
 
 class Unpacker(pickle.Unpickler):
-    def __init__(self, message: bytes, blocks: list[_core.Tensor], delivery: TorchDelivery) -> None:
+    def __init__(self, message: bytes, blocks: list[Any], delivery: TorchDelivery) -> None:
         super().__init__(io.BytesIO(message))
         self._blocks = blocks
         self._delivery = delivery
@@ -188,35 +206,16 @@ class Unpacker(pickle.Unpickler):
         tensor = pickle.loads(pickled)
         return tensor.to(self._delivery.device) if tensor.is_cpu else tensor
 
-
-class _TensorFinder(pickle.Pickler):
-    def __init__(self, buffer: io.BytesIO) -> None:
-        super().__init__(buffer, pickle.HIGHEST_PROTOCOL)
-        self.tensors: dict[int, torch.Tensor] = {}
-
-    def reducer_override(self, value: Any) -> Any:
-        return _reduce_packed(value) if isinstance(value, PackedSequence) else NotImplemented
-
-    def persistent_id(self, value: Any) -> int | None:
-        if not isinstance(value, torch.Tensor):
-            return None
-        self.tensors[id(value)] = value
-        return id(value)
-
-
-class _TensorPlacer(pickle.Unpickler):
-    def __init__(self, message: bytes, tensors: dict[int, torch.Tensor]) -> None:
-        super().__init__(io.BytesIO(message))
-        self._tensors = tensors
-
-    def persistent_load(self, key: Any) -> torch.Tensor:
-        return self._tensors[key]
+    def moved(self, number: int) -> Any:
+        return self._blocks[number]
 
 
 def move_tensors(batch: object, device: torch.device) -> Any:
     """The batch with its tensors on `device`: the same ones that a worker would have sent there."""
-    buffer = io.BytesIO()
-    finder = _TensorFinder(buffer)
-    finder.dump(batch)
-    moved = {key: tensor.to(device) for key, tensor in finder.tensors.items()}
-    return _TensorPlacer(buffer.getvalue(), moved).load()
+    moved: list[torch.Tensor] = []
+
+    def move(tensor: torch.Tensor) -> Any:
+        moved.append(tensor.to(device))
+        return Unpacker.moved, (len(moved) - 1,)
+
+    return Unpacker(_dump(batch, move, {}), moved, TorchDelivery("cpu", False)).unpack()
