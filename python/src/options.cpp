@@ -1,6 +1,7 @@
 #include <nanobind/stl/filesystem.h>
 
 #include <pinfeed/detail/stats_fields.hpp>
+#include <pinfeed/detail/torch_fields.hpp>
 
 #include "bindings.hpp"
 
@@ -71,6 +72,9 @@ LoaderOptions to_options(const nb::dict& settings) {
   reader.read("stream_priority", options.stream_priority);
   reader.read("device_memory_limit_bytes", options.device_memory_limit_bytes);
   if (std::filesystem::path file; reader.read("trace_file", file)) options.trace_file = file;
+  if (bool wanted = false; reader.read("torch_memory", wanted) && wanted) {
+    options.field_allocator = detail::TorchFields::instance();
+  }
   options.on_wait = attend_to_python;
   return options;
 }

@@ -1,3 +1,4 @@
+#include <pinfeed/detail/torch_fields.hpp>
 #include <pinfeed/dlpack.hpp>
 
 #include "bindings.hpp"
@@ -20,6 +21,13 @@ nb::object to_capsule(const Tensor& tensor) {
   if (capsule != nullptr) return nb::steal(capsule);
   managed->deleter(managed);
   throw nb::python_error();
+}
+
+/// None unless the field lies in PyTorch's memory. The caller must give the handle to PyTorch.
+nb::object take_torch_handle(const Tensor& tensor) {
+  const auto block = detail::take_block(tensor);
+  if (!block) return nb::none();
+  return nb::capsule(dynamic_cast<detail::TorchFields::Block&>(*block).handle.release());
 }
 
 nb::tuple dlpack_device(const Tensor& tensor) {
@@ -74,6 +82,7 @@ void bind_tensor(nb::module_& module) {
           [](const Tensor& self, std::uintptr_t stream) { self.record_stream(stream_at(stream)); },
           "stream"_a)
       .def("_capsule", &to_capsule)
+      .def("_take_torch_handle", &take_torch_handle)
       .def("__dlpack__", &export_dlpack, nb::kw_only(), "stream"_a = nb::none(),
            "max_version"_a = nb::none(), "dl_device"_a = nb::none(), "copy"_a = nb::none())
       .def("__dlpack_device__", &dlpack_device)

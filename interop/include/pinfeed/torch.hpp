@@ -1,6 +1,7 @@
 #pragma once
 
 #include <ATen/CPUGeneratorImpl.h>
+#include <ATen/Context.h>
 #include <ATen/Parallel.h>
 #include <torch/data/example.h>
 #include <torch/types.h>
@@ -48,7 +49,7 @@ inline DType dtype_from_torch(at::ScalarType type) {
   return static_cast<DType>(found - kTorchDTypes.begin());
 }
 
-/// Ties `field` to PyTorch's current stream on its GPU, or for pinned memory on the current GPU.
+/// Ties `field` to PyTorch's current stream on its GPU.
 inline bool record_torch_stream(const Tensor& field) {
   void* stream = nullptr;
   if (&aoti_torch_get_current_cuda_stream == nullptr ||
@@ -167,14 +168,14 @@ class TorchDataset {
 
 }  // namespace detail
 
-/// The field as a torch::Tensor on the same memory, which it keeps alive. It is ready for work on
-/// PyTorch's current stream, and is not reused before that work is done.
+/// The field as a torch::Tensor, which is ready for work on PyTorch's current stream.
 ///
-/// To use the field on a second stream, call to_torch() again there.
+/// A GPU field or a pinned one is copied into PyTorch's memory, since PyTorch guards no other
+/// against reuse while a second stream reads it. Any other field shares its memory, and keeps it
+/// alive.
 inline torch::Tensor to_torch(const Tensor& field) {
   const Device device = field.device();
-  if ((device.is_cuda() || field.is_pinned()) && !detail::record_torch_stream(field) &&
-      device.is_cuda()) {
+  if (device.is_cuda() && !detail::record_torch_stream(field)) {
     throw Error("the field \"" + field.name() + "\" is on " + device.name() +
                 ", but this libtorch cannot use a GPU.\n  Link one with CUDA, or use a loader "
                 "with the device \"cpu\".");
@@ -184,8 +185,11 @@ inline torch::Tensor to_torch(const Tensor& field) {
                                : at::Device(at::kCPU);
   const auto options = at::TensorOptions(detail::torch_dtype(field.dtype())).device(where);
   if (field.element_count() == 0) return torch::empty(field.shape(), options);
-  return torch::from_blob(
+  torch::Tensor shared = torch::from_blob(
       field.raw_data(), field.shape(), [kept = field](void* /*data*/) {}, options);
+  const bool pins = field.is_pinned() && at::hasCUDA();
+  if (!device.is_cuda() && !pins) return shared;
+  return torch::empty(field.shape(), options.pinned_memory(pins)).copy_(shared);
 }
 
 /// Makes a Dataset of a torch::data::Dataset, with or without map(). Its examples' tensors become

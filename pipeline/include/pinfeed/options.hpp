@@ -14,6 +14,9 @@
 namespace pinfeed {
 
 class Sampler;
+namespace detail {
+class FieldAllocator;
+}
 
 /// The type of `automatic`.
 struct Automatic {};
@@ -128,6 +131,10 @@ struct LoaderOptions {
   /// prepares up to 16 batches at once, within this much host and GPU memory. It stays at 3 with
   /// zero, with Shm::strict and for remote data.
   std::size_t prefetch_bytes = std::size_t{1536} << 20;
+  /// \cond
+  // For the bindings: where GPU and pinned fields get their memory, in place of our own pools.
+  std::shared_ptr<detail::FieldAllocator> field_allocator = nullptr;
+  /// \endcond
 };
 
 }  // namespace pinfeed

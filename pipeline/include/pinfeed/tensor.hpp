@@ -12,7 +12,8 @@ namespace pinfeed {
 
 namespace detail {
 class Storage;
-}
+struct BatchAccess;
+}  // namespace detail
 
 /// One field of a batch: a dense, row-major array. Copies share the memory and keep it alive, also
 /// after the batch and the loader are gone.
@@ -52,6 +53,8 @@ class Tensor {
   void record_stream(Stream stream) const;
 
  private:
+  friend struct detail::BatchAccess;
+
   void check_dtype(DType asked) const;
   void check_on_host() const;
 

@@ -108,6 +108,12 @@ std::size_t unit_bytes(const Field& field) {
   return bytes;
 }
 
+std::size_t array_bytes(DType dtype, const Shape& shape) {
+  std::size_t size_bytes = size_of(dtype);
+  for (const std::int64_t size : shape) size_bytes *= static_cast<std::size_t>(size);
+  return size_bytes;
+}
+
 Shape prepend(std::size_t first, std::span<const std::int64_t> shape) {
   Shape result(shape.size() + 1, static_cast<std::int64_t>(first));
   std::copy(shape.begin(), shape.end(), result.begin() + 1);

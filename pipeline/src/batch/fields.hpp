@@ -34,6 +34,8 @@ std::string list_names(const Items& items, NameOf name_of_item) {
 /// The bytes of one row, or of one step of its length if that is variable.
 std::size_t unit_bytes(const Field& field);
 
+std::size_t array_bytes(DType dtype, const Shape& shape);
+
 /// `shape` with `first` before it.
 Shape prepend(std::size_t first, std::span<const std::int64_t> shape);
 

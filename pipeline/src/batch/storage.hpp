@@ -6,6 +6,7 @@
 #include <span>
 
 #include <pinfeed/batch.hpp>
+#include <pinfeed/detail/field_allocator.hpp>
 #include <pinfeed/device.hpp>
 
 namespace pinfeed::detail {
@@ -23,12 +24,21 @@ class Storage {
   }
 };
 
+/// Storage whose memory may be a FieldAllocator's.
+struct BlockStorage : Storage {
+  /// Null for our own memory, and after take_block().
+  std::unique_ptr<FieldBlock> block;
+};
+
 struct Memory {
   std::byte* data = nullptr;
   std::shared_ptr<Storage> storage;
 };
 
 struct BatchAccess {
+  static Storage& storage(const Tensor& field) { return *field.storage_; }
+  static std::span<Tensor> fields(Batch& batch) { return batch.fields_; }
+
   static Batch make(std::vector<Tensor> fields, std::vector<std::int64_t> indices,
                     std::vector<std::size_t> skipped_rows) {
     Batch batch;

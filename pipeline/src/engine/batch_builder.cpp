@@ -71,9 +71,9 @@ Batch BatchBuilder::finish() {
 
 void BatchBuilder::run_stage(const DeviceStage& stage) {
   for (const Field& field : stage.outputs) {
-    auto [data, storage] = allocate(size() * unit_bytes(field));
-    outputs_.emplace_back(field.name, field.dtype, prepend(size(), field.shape), data,
-                          std::move(storage));
+    Shape shape = prepend(size(), field.shape);
+    auto [data, storage] = allocate_field(field.dtype, shape);
+    outputs_.emplace_back(field.name, field.dtype, std::move(shape), data, std::move(storage));
   }
   (device().is_cuda() ? stage.run : stage.run_on_cpu)(*this);
 

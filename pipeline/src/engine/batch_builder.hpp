@@ -32,7 +32,7 @@ class BatchBuilder : public StageBatch {
   Batch finish();
 
   virtual Memory place(const DenseField& part) = 0;
-  virtual Memory allocate(std::size_t size_bytes) = 0;
+  virtual Memory allocate_field(DType dtype, const Shape& shape) = 0;
   virtual std::byte* device_address(const ArenaBlock& block) const = 0;
 
   /// These two are of the stage that is running.

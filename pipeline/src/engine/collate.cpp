@@ -10,8 +10,7 @@ namespace pinfeed::detail {
 namespace {
 
 DenseField allocate_part(std::string name, DType dtype, Shape shape, HostMemory& memory) {
-  std::size_t size_bytes = size_of(dtype);
-  for (const std::int64_t size : shape) size_bytes *= static_cast<std::size_t>(size);
+  const std::size_t size_bytes = array_bytes(dtype, shape);
   auto [data, storage] = memory.allocate(size_bytes);
   return {std::move(name), dtype, std::move(shape), {data, size_bytes}, std::move(storage)};
 }

@@ -7,6 +7,8 @@
 #include <pinfeed/detail/owner_process.hpp>
 #include <pinfeed/error.hpp>
 
+#include "batch/fields.hpp"
+
 namespace pinfeed::detail {
 
 DeviceBatchBuilder::DeviceBatchBuilder(std::shared_ptr<SlotLease> lease, SlotContents contents,
@@ -59,7 +61,7 @@ void DeviceBatchBuilder::place_scattered_rows() {
       lent.push_back(&field.rows[row]);
     }
   }
-  arena_ = allocate_for_copy(size_bytes).data;
+  arena_ = scratch_for_copy(size_bytes);
   for (const ArenaBlock& part : lease_->memory().arena) copy_in(arena_ + part.offset, part.bytes);
   for (const ArenaBlock* row : lent) {
     add_pieces(row->bytes, DType::uint8, {device_address(*row), row->bytes.size()}, pieces_);
@@ -81,17 +83,16 @@ void DeviceBatchBuilder::gather_lent_rows() {
 void DeviceBatchBuilder::hand_over_storage(const Batch& batch) {
   DeviceStorage* largest = nullptr;
   std::erase_if(storages_, [&](const std::shared_ptr<DeviceStorage>& storage) {
-    const DeviceBuffer& buffer = storage->buffer();
     const auto fields = batch.fields();
-    const auto holds_it = [&](const Tensor& field) { return field.raw_data() == buffer.data(); };
-    if (buffer.size_bytes() == 0 || std::none_of(fields.begin(), fields.end(), holds_it))
+    const auto holds_it = [&](const Tensor& field) { return field.raw_data() == storage->data(); };
+    if (storage->size_bytes() == 0 || std::none_of(fields.begin(), fields.end(), holds_it))
       return false;
     // A batch that is held back cannot be released before the stages end.
-    if (!may_reject() && streams_.stage != streams_.copy) buffer.record_stream(streams_.stage);
-    if (largest == nullptr || buffer.size_bytes() > largest->buffer().size_bytes()) {
+    if (!may_reject() && streams_.stage != streams_.copy) storage->written_on(streams_.stage);
+    if (largest == nullptr || storage->size_bytes() > largest->size_bytes()) {
       largest = storage.get();
     }
-    kept_sizes_.push_back(buffer.size_bytes());
+    kept_sizes_.push_back(storage->size_bytes());
     return true;
   });
   if (largest != nullptr) largest->track_release();
@@ -136,12 +137,12 @@ std::vector<Rejection> DeviceBatchBuilder::wait(Recorder& recorder) {
 std::vector<std::size_t> DeviceBatchBuilder::scratch_sizes() const {
   std::vector<std::size_t> sizes;
   sizes.reserve(storages_.size());
-  for (const auto& storage : storages_) sizes.push_back(storage->buffer().size_bytes());
+  for (const auto& storage : storages_) sizes.push_back(storage->size_bytes());
   return sizes;
 }
 
 Memory DeviceBatchBuilder::place(const DenseField& part) {
-  Memory memory = allocate_for_copy(part.bytes.size());
+  Memory memory = allocate_for_copy(DeviceUse::field, part.dtype, part.shape);
   const auto is_lent = [](const LentRow& row) { return row.bytes != nullptr; };
   if (part.lent.empty() || !std::ranges::all_of(part.lent, is_lent))
     copy_in(memory.data, part.bytes);
@@ -153,16 +154,27 @@ Memory DeviceBatchBuilder::place(const DenseField& part) {
   return memory;
 }
 
-Memory DeviceBatchBuilder::allocate(std::size_t size_bytes) {
-  Memory memory = allocate_for_copy(size_bytes);
+Memory DeviceBatchBuilder::allocate_field(DType dtype, const Shape& shape) {
+  Memory memory = allocate_for_copy(DeviceUse::field, dtype, shape);
   order_stage_after_copies();
   return memory;
 }
 
-Memory DeviceBatchBuilder::allocate_for_copy(std::size_t size_bytes) {
-  auto storage = make_process_owned<DeviceStorage>(ledger_, size_bytes, streams_.copy, done_);
+void* DeviceBatchBuilder::scratch(std::size_t bytes) {
+  std::byte* const memory = scratch_for_copy(bytes);
+  order_stage_after_copies();
+  return memory;
+}
+
+Memory DeviceBatchBuilder::allocate_for_copy(DeviceUse use, DType dtype, const Shape& shape) {
+  auto storage =
+      make_process_owned<DeviceStorage>(ledger_, use, dtype, shape, streams_.copy, done_);
   storages_.push_back(storage);
-  return {static_cast<std::byte*>(storage->buffer().data()), std::move(storage)};
+  return {storage->data(), std::move(storage)};
+}
+
+std::byte* DeviceBatchBuilder::scratch_for_copy(std::size_t size_bytes) {
+  return allocate_for_copy(DeviceUse::scratch, DType::uint8, prepend(size_bytes, {})).data;
 }
 
 Stream DeviceBatchBuilder::stream() const {
@@ -185,7 +197,7 @@ void* DeviceBatchBuilder::upload(std::span<const std::byte> bytes) {
   std::byte* staged = uploads_.emplace_back(host_memory_.allocate(bytes.size())).data;
   std::copy(bytes.begin(), bytes.end(), staged);
   // On the copy stream, where it does not queue up behind the next batch's fields.
-  std::byte* to = allocate_for_copy(bytes.size()).data;
+  std::byte* to = scratch_for_copy(bytes.size());
   copy_in(to, {staged, bytes.size()});
   order_stage_after_copies();
   return to;

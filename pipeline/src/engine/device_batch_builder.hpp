@@ -50,16 +50,17 @@ class DeviceBatchBuilder final : public BatchBuilder {
   };
 
   Memory place(const DenseField& part) override;
-  Memory allocate(std::size_t size_bytes) override;
+  Memory allocate_field(DType dtype, const Shape& shape) override;
   std::byte* device_address(const ArenaBlock& block) const override;
   Device device() const override { return ledger_->device(); }
   Stream stream() const override;
-  void* scratch(std::size_t bytes) override { return allocate(bytes).data; }
+  void* scratch(std::size_t bytes) override;
   void* upload(std::span<const std::byte> bytes) override;
   std::uint32_t* rejections() override;
 
   /// The block is promised to the copy stream only, behind what is queued there now.
-  Memory allocate_for_copy(std::size_t size_bytes);
+  Memory allocate_for_copy(DeviceUse use, DType dtype, const Shape& shape);
+  std::byte* scratch_for_copy(std::size_t size_bytes);
   void place_scattered_rows();
   void gather_lent_rows();
   /// Does nothing until a stage has asked for its stream, which then waits for them all at once.

@@ -14,6 +14,7 @@
 #include <pinfeed/memory_tag.hpp>
 #include <pinfeed/out_of_memory_error.hpp>
 
+#include "batch/fields.hpp"
 #include "engine/decode_counter.hpp"
 #include "engine/device_batch_builder.hpp"
 #include "engine/feed.hpp"
@@ -32,14 +33,6 @@ constexpr std::size_t kFreeBacklogBytes = std::size_t{32} << 20;
 /// A wait for the consumer's event could not be interrupted, so the launcher looks this often.
 constexpr std::chrono::microseconds kBacklogCheck{500};
 
-/// Where there are several GPUs, a batch may be copied to another one. Without peer access
-/// cudaMemcpyAsync fails on mapped pages, so the batches then lie in cudaMalloc segments.
-OwnedStream make_side_stream(const std::shared_ptr<Gpu>& gpu, int priority) {
-  OwnedStream stream(gpu, priority);
-  if (cuda_device_count() > 1) gpu->allocator().keep_plain(stream.get());
-  return stream;
-}
-
 /// A request from its submission to its delivery.
 struct PendingBatch {
   /// Held until the GPU has no more use for the slot.
@@ -50,6 +43,11 @@ struct PendingBatch {
   std::optional<Batch> batch;
   DecodeCounts decoded;
   std::exception_ptr error;
+};
+
+struct SpareBlock {
+  DeviceUse use;
+  std::size_t size_bytes;
 };
 
 struct RunningBatch {
@@ -66,12 +64,14 @@ class DeviceFeed final : public Feed {
       : parts_(std::move(parts)),
         ring_(parts_.slots->ring()),
         options_(options),
-        ledger_(std::make_shared<DeviceLedger>(options.device, options.memory_limit_bytes)),
+        ledger_(std::make_shared<DeviceLedger>(options.device, options.memory_limit_bytes,
+                                               parts_.field_allocator)),
         host_memory_(parts_.pinned_for),
-        copy_stream_(make_side_stream(ledger_->gpu(), options.stream_priority)),
+        copy_stream_(find_copy_stream()),
         meter_(ledger_->gpu()),
         depth_(options.depth),
         wanted_depth_(options.depth) {
+    if (!parts_.stages.empty()) add_stage_streams();
     try {
       finisher_ = start_thread("pinfeed-finish", &DeviceFeed::finish_batches);
       launcher_ = start_thread("pinfeed-launch", &DeviceFeed::launch_batches);
@@ -149,6 +149,24 @@ class DeviceFeed final : public Feed {
     bool is_last_chance = false;
     bool awaits_backlog = false;
   };
+
+  Stream find_copy_stream() {
+    const int priority = options_.stream_priority;
+    if (parts_.field_allocator) return parts_.field_allocator->stream(ledger_->gpu(), priority);
+    own_copy_stream_ = make_side_stream(ledger_->gpu(), priority);
+    return own_copy_stream_.get();
+  }
+
+  void add_stage_streams() {
+    try {
+      while (stage_streams_.size() < std::min<std::size_t>(wanted_depth_, kMostStageStreams)) {
+        stage_streams_.push_back(make_side_stream(ledger_->gpu(), options_.stream_priority));
+      }
+    } catch (const CudaError&) {
+      // A full GPU has no room for another stream, and fewer will do.
+      if (stage_streams_.empty()) throw;
+    }
+  }
 
   /// Small batches spend most of their way waiting for the latency of kernels, which more of them
   /// in flight hide.
@@ -263,13 +281,11 @@ class DeviceFeed final : public Feed {
     const NvtxRange range("pinfeed: launch");
     const std::int64_t start_ns = now_ns();
     SlotContents contents = next.lease->request().collect(next.lease->memory());
-    SideStreams streams{copy_stream_.get(), copy_stream_.get()};
+    SideStreams streams{copy_stream_, copy_stream_};
     if (!parts_.stages.empty() || !contents.own_stages.empty()) {
-      while (stage_streams_.size() < std::min<std::size_t>(wanted_depth_, kMostStageStreams)) {
-        stage_streams_.push_back(make_side_stream(ledger_->gpu(), options_.stream_priority));
-      }
+      add_stage_streams();
       const std::size_t number = launch_count_ % stage_streams_.size();
-      streams = {copy_stream_.get(), stage_streams_[number].get(), static_cast<int>(number)};
+      streams = {copy_stream_, stage_streams_[number].get(), static_cast<int>(number)};
     }
     parts_.recorder->add_runs(contents.times);
     auto builder = std::make_unique<DeviceBatchBuilder>(
@@ -277,8 +293,7 @@ class DeviceFeed final : public Feed {
     std::optional<Batch> batch = builder->queue();
     const bool is_first = launch_count_++ == 0;
     if (is_first) deepest_ = deepest_for(*builder, next.lease->memory());
-    const std::vector<std::size_t> spare =
-        is_first ? spare_sizes(*builder) : std::vector<std::size_t>();
+    const auto spare = is_first ? spare_blocks(*builder) : std::vector<SpareBlock>();
     {
       const std::lock_guard lock(mutex_);
       next.pending->launched = true;
@@ -293,27 +308,31 @@ class DeviceFeed final : public Feed {
   }
 
   /// The blocks that a full pipeline takes besides those of `first`.
-  std::vector<std::size_t> spare_sizes(const DeviceBatchBuilder& first) const {
-    std::vector<std::size_t> sizes;
+  std::vector<SpareBlock> spare_blocks(const DeviceBatchBuilder& first) const {
+    std::vector<SpareBlock> blocks;
     // One more in the backlog, and two in the consumer's hands.
     for (std::size_t batch = 0; batch < options_.depth + 2; ++batch) {
-      sizes.insert(sizes.end(), first.kept_sizes().begin(), first.kept_sizes().end());
+      for (const std::size_t size : first.kept_sizes()) blocks.push_back({DeviceUse::field, size});
       if (batch >= options_.depth) continue;
-      for (const std::size_t size : first.scratch_sizes()) sizes.push_back(size + size / 4);
+      for (const std::size_t size : first.scratch_sizes())
+        blocks.push_back({DeviceUse::scratch, size + size / 4});
     }
-    return sizes;
+    return blocks;
   }
 
-  /// Grows the allocator's cache now, rather than at whichever later step first fills the pipeline.
-  void warm_cache(const std::vector<std::size_t>& sizes) const {
-    const std::size_t total_bytes = std::accumulate(sizes.begin(), sizes.end(), std::size_t{0});
+  /// Grows the allocators' caches now, rather than at whichever later step first fills the
+  /// pipeline.
+  void warm_cache(const std::vector<SpareBlock>& spare) const {
+    std::size_t total_bytes = 0;
+    for (const SpareBlock& block : spare) total_bytes += block.size_bytes;
     if (options_.memory_limit_bytes != 0) return;
     if (total_bytes > ledger_->gpu()->driver().memory_info().free_bytes / 4) return;
     try {
-      std::vector<DeviceBuffer> blocks;
-      blocks.reserve(sizes.size());
-      for (const std::size_t size : sizes) {
-        blocks.emplace_back(size, options_.device, copy_stream_.get());
+      std::vector<DeviceBlock> blocks;
+      blocks.reserve(spare.size());
+      for (const auto& [use, size_bytes] : spare) {
+        blocks.push_back(
+            ledger_->find_block(use, DType::uint8, prepend(size_bytes, {}), copy_stream_));
       }
     } catch (const OutOfMemoryError&) {  // NOLINT(bugprone-empty-catch): no batch needs it yet
     }
@@ -378,7 +397,8 @@ class DeviceFeed final : public Feed {
   DeviceFeedOptions options_;
   std::shared_ptr<DeviceLedger> ledger_;
   HostMemory host_memory_;
-  OwnedStream copy_stream_;
+  OwnedStream own_copy_stream_;
+  Stream copy_stream_;
   std::vector<OwnedStream> stage_streams_;
   StarvationMeter meter_;
   DecodeCounter decode_counter_;

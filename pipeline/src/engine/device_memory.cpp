@@ -7,12 +7,27 @@
 #include <pinfeed/detail/text.hpp>
 #include <pinfeed/out_of_memory_error.hpp>
 
+#include "batch/fields.hpp"
+
 namespace pinfeed::detail {
 
-DeviceLedger::DeviceLedger(Device device, std::size_t limit_bytes)
-    : device_(device), gpu_(detail::gpu(device)), limit_bytes_(limit_bytes) {}
+OwnedStream make_side_stream(const std::shared_ptr<Gpu>& gpu, int priority) {
+  OwnedStream stream(gpu, priority);
+  // Where there are several GPUs, a batch may be copied to another one. Without peer access
+  // cudaMemcpyAsync fails on mapped pages, so the batches then lie in cudaMalloc segments.
+  if (cuda_device_count() > 1) gpu->allocator().keep_plain(stream.get());
+  return stream;
+}
 
-DeviceBuffer DeviceLedger::allocate(std::size_t size_bytes, Stream stream) {
+DeviceLedger::DeviceLedger(Device device, std::size_t limit_bytes,
+                           std::shared_ptr<FieldAllocator> fields)
+    : device_(device),
+      gpu_(detail::gpu(device)),
+      limit_bytes_(limit_bytes),
+      fields_(std::move(fields)) {}
+
+DeviceBlock DeviceLedger::allocate(DeviceUse use, DType dtype, const Shape& shape, Stream stream) {
+  const std::size_t size_bytes = array_bytes(dtype, shape);
   {
     const std::lock_guard lock(mutex_);
     const std::size_t held_bytes = live_bytes_ + backlog_bytes_;
@@ -30,10 +45,34 @@ DeviceBuffer DeviceLedger::allocate(std::size_t size_bytes, Stream stream) {
            .allocated_bytes = held_bytes});
     }
   }
-  DeviceBuffer buffer(size_bytes, device_, stream);
+  DeviceBlock block = find_block(use, dtype, shape, stream);
   const std::lock_guard lock(mutex_);
   live_bytes_ += size_bytes;
-  return buffer;
+  return block;
+}
+
+DeviceBlock DeviceLedger::find_block(DeviceUse use, DType dtype, const Shape& shape,
+                                     Stream stream) const {
+  const std::size_t size_bytes = array_bytes(dtype, shape);
+  if (!fields_) return {DeviceBuffer(size_bytes, device_, stream), nullptr};
+  if (use == DeviceUse::scratch) {
+    try {
+      return {DeviceBuffer(size_bytes, device_, stream), nullptr};
+    } catch (const OutOfMemoryError&) {  // NOLINT(bugprone-empty-catch): ask the framework
+      // Its cache may hold all of the GPU, and it gives that up only for a request of its own.
+    }
+  }
+  if (auto block = fields_->on_gpu(dtype, shape, device_, stream)) return {{}, std::move(block)};
+  const MemoryInfo card = gpu_->driver().memory_info();
+  throw OutOfMemoryError(
+      fmt::format("{} is out of memory: a batch needs {} more, and {} of {} is free.\n  Keep "
+                  "fewer batches, lower the batch size, or free some memory.",
+                  device_.name(), format_bytes(size_bytes), format_bytes(card.free_bytes),
+                  format_bytes(card.total_bytes)),
+      {.device = device_,
+       .requested_bytes = size_bytes,
+       .total_bytes = card.total_bytes,
+       .free_bytes = card.free_bytes});
 }
 
 void DeviceLedger::note_free(std::size_t size_bytes) noexcept {
@@ -66,21 +105,38 @@ Backlog DeviceLedger::backlog() {
   return {releases_.size(), backlog_bytes_};
 }
 
-DeviceStorage::DeviceStorage(std::shared_ptr<DeviceLedger> ledger, std::size_t size_bytes,
-                             Stream stream, std::shared_ptr<const Event> ready)
+DeviceStorage::DeviceStorage(std::shared_ptr<DeviceLedger> ledger, DeviceUse use, DType dtype,
+                             const Shape& shape, Stream stream, std::shared_ptr<const Event> ready)
     : ledger_(std::move(ledger)),
-      buffer_(ledger_->allocate(size_bytes, stream)),
-      ready_(std::move(ready)) {}
+      size_bytes_(array_bytes(dtype, shape)),
+      allocated_for_(stream),
+      ready_(std::move(ready)) {
+  DeviceBlock found = ledger_->allocate(use, dtype, shape, stream);
+  buffer_ = std::move(found.own);
+  block = std::move(found.foreign);
+  data_ = static_cast<std::byte*>(block ? block->data() : buffer_.data());
+}
 
 DeviceStorage::~DeviceStorage() {
-  const std::size_t size_bytes = buffer_.size_bytes();
+  if (block && is_written_elsewhere_) {
+    try {
+      ledger_->gpu()->driver().wait(allocated_for_, ready_->get());
+    } catch (const CudaError&) {  // NOLINT(bugprone-empty-catch): a broken GPU writes no more
+    }
+  }
   // Freed first: once the ledger's event has passed, so has the allocator's.
   buffer_ = {};
+  block.reset();
   if (tracked_ && consumer_) {
-    ledger_->note_release(size_bytes, *consumer_);
+    ledger_->note_release(size_bytes_, *consumer_);
   } else {
-    ledger_->note_free(size_bytes);
+    ledger_->note_free(size_bytes_);
   }
+}
+
+void DeviceStorage::written_on(Stream stream) {
+  buffer_.record_stream(stream);
+  is_written_elsewhere_ = true;
 }
 
 void DeviceStorage::record_stream(Stream stream) {

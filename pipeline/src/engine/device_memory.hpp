@@ -12,6 +12,18 @@
 
 namespace pinfeed::detail {
 
+/// A stream for a loader's copies and stages.
+OwnedStream make_side_stream(const std::shared_ptr<Gpu>& gpu, int priority);
+
+/// What a block of device memory is for.
+enum class DeviceUse { field, scratch };
+
+/// Memory from our allocator or from a FieldAllocator.
+struct DeviceBlock {
+  DeviceBuffer own;
+  std::unique_ptr<FieldBlock> foreign;
+};
+
 /// Released batches that the consumer's stream has not got past, and which so cannot be reused.
 struct Backlog {
   std::size_t batches = 0;
@@ -21,11 +33,13 @@ struct Backlog {
 /// Counts one loader's device memory. Thread-safe; batches keep it alive.
 class DeviceLedger {
  public:
-  /// A `limit_bytes` of zero is no limit.
-  DeviceLedger(Device device, std::size_t limit_bytes);
+  /// A `limit_bytes` of zero is no limit. `fields` may be null.
+  DeviceLedger(Device device, std::size_t limit_bytes, std::shared_ptr<FieldAllocator> fields);
 
   /// Throws OutOfMemoryError, also for the limit.
-  DeviceBuffer allocate(std::size_t size_bytes, Stream stream);
+  DeviceBlock allocate(DeviceUse use, DType dtype, const Shape& shape, Stream stream);
+  /// As allocate(), but without counting the block.
+  DeviceBlock find_block(DeviceUse use, DType dtype, const Shape& shape, Stream stream) const;
   void note_free(std::size_t size_bytes) noexcept;
   /// For a batch's memory that `stream` may still be reading.
   void note_release(std::size_t size_bytes, Stream stream) noexcept;
@@ -43,6 +57,7 @@ class DeviceLedger {
   Device device_;
   std::shared_ptr<Gpu> gpu_;
   std::size_t limit_bytes_;
+  std::shared_ptr<FieldAllocator> fields_;
   std::mutex mutex_;
   std::size_t live_bytes_ = 0;
   std::size_t backlog_bytes_ = 0;
@@ -51,14 +66,17 @@ class DeviceLedger {
 
 /// One tensor's device memory. Each has its own, so that keeping the labels does not keep the
 /// images.
-class DeviceStorage final : public Storage {
+class DeviceStorage final : public BlockStorage {
  public:
   /// `ready` is recorded once the contents are complete.
-  DeviceStorage(std::shared_ptr<DeviceLedger> ledger, std::size_t size_bytes, Stream stream,
-                std::shared_ptr<const Event> ready);
+  DeviceStorage(std::shared_ptr<DeviceLedger> ledger, DeviceUse use, DType dtype,
+                const Shape& shape, Stream stream, std::shared_ptr<const Event> ready);
   ~DeviceStorage() override;
 
-  const DeviceBuffer& buffer() const noexcept { return buffer_; }
+  std::byte* data() const noexcept { return data_; }
+  std::size_t size_bytes() const noexcept { return size_bytes_; }
+  /// For memory that may be released while a stage on `stream` still writes it.
+  void written_on(Stream stream);
   /// Has this storage stand for its batch in the backlog.
   void track_release() noexcept { tracked_ = true; }
 
@@ -69,6 +87,10 @@ class DeviceStorage final : public Storage {
  private:
   std::shared_ptr<DeviceLedger> ledger_;
   DeviceBuffer buffer_;
+  std::byte* data_ = nullptr;
+  std::size_t size_bytes_;
+  Stream allocated_for_;
+  bool is_written_elsewhere_ = false;
   std::shared_ptr<const Event> ready_;
   bool tracked_ = false;
   /// The first stream recorded, which delivery does before anyone else can.

@@ -38,7 +38,9 @@ Engine::Engine(const LoaderOptions& options, const RingShape& shape, std::shared
       workers_(options.num_workers.value_or(0)),
       active_workers_(workers_),
       recorder_(options.trace_file) {
-  if (options.pin_memory == true) {
+  const bool pins_by_copy = !device_.is_cuda() && options.pin_memory == true &&
+                            options.field_allocator && options.field_allocator->can_pin();
+  if (options.pin_memory == true && !pins_by_copy) {
     pinner_ = std::make_shared<RingPinner>(gpu(device_.is_cuda() ? device_ : current_gpu()));
   }
   const GpuLocality locality = device_.is_cuda() ? locate_gpu(device_, workers_) : GpuLocality{};
@@ -47,13 +49,15 @@ Engine::Engine(const LoaderOptions& options, const RingShape& shape, std::shared
   worker_cpus_ = locality.cpus;
   start_workers(std::move(job));
 
-  FeedParts parts{slots_, std::move(stages), &recorder_, pinner_ ? pinner_->pinned_for() : nullptr};
+  FeedParts parts{slots_, std::move(stages), &recorder_, pinner_ ? pinner_->pinned_for() : nullptr,
+                  options.field_allocator};
   feed_ = device_.is_cuda()
               ? make_device_feed(std::move(parts),
                                  {device_, options.prefetch_batches, options.stream_priority,
                                   options.device_memory_limit_bytes,
                                   shape.spare_slots > 0 ? options.prefetch_bytes : 0})
               : make_host_feed(std::move(parts));
+  if (pins_by_copy) feed_ = make_pinning_feed(std::move(feed_), options.field_allocator);
 }
 
 Engine::~Engine() = default;

@@ -82,7 +82,7 @@ class Engine {
   int workers_;
   int active_workers_;
   Recorder recorder_;
-  /// Null without pin_memory.
+  /// Null unless the ring is to be pinned.
   std::shared_ptr<RingPinner> pinner_;
   std::shared_ptr<Ring> ring_;
   std::shared_ptr<SlotQueue> slots_;

@@ -42,9 +42,14 @@ struct FeedParts {
   Recorder* recorder = nullptr;
   /// The GPU that host memory is pinned for, or null.
   std::shared_ptr<Gpu> pinned_for;
+  /// May be null.
+  std::shared_ptr<FieldAllocator> field_allocator;
 };
 
 std::unique_ptr<Feed> make_host_feed(FeedParts parts);
+/// Delivers the batches of a host feed in the pinned memory of `allocator`.
+std::unique_ptr<Feed> make_pinning_feed(std::unique_ptr<Feed> source,
+                                        std::shared_ptr<FieldAllocator> allocator);
 
 struct DeviceFeedOptions {
   Device device;

@@ -2,11 +2,14 @@
 #include <deque>
 #include <utility>
 
+#include <pinfeed/detail/owner_process.hpp>
 #include <pinfeed/error.hpp>
 
+#include "batch/fields.hpp"
 #include "engine/batch_builder.hpp"
 #include "engine/copy_guard.hpp"
 #include "engine/feed.hpp"
+#include "engine/fork_copy.hpp"
 #include "engine/slot_lender.hpp"
 
 namespace pinfeed::detail {
@@ -14,6 +17,15 @@ namespace {
 
 /// A field up to this size is copied out, so that keeping the labels does not keep a slot.
 constexpr std::size_t kLargestCopiedBytes = std::size_t{64} << 10;
+
+/// A field in the ring or in pinned memory.
+struct SharedField final : Storage {
+  SharedField(std::shared_ptr<Storage> memory, std::span<std::byte> bytes)
+      : owner(std::move(memory)), for_children(bytes) {}
+
+  std::shared_ptr<Storage> owner;
+  ForkCopy for_children;
+};
 
 class HostBatchBuilder final : public BatchBuilder {
  public:
@@ -38,23 +50,30 @@ class HostBatchBuilder final : public BatchBuilder {
 
  private:
   Memory place(const DenseField& part) override {
-    if (part.storage) return {part.bytes.data(), guarded(part.storage)};
+    if (part.storage) return from_pool(part.storage, part.bytes);
     if (part.bytes.size() > kLargestCopiedBytes) {
-      if (!loan_) loan_ = guarded(lender_.lend(lease_));
-      if (loan_) return {part.bytes.data(), loan_};
+      if (!loan_) loan_ = lender_.lend(lease_);
+      if (loan_) return shared(loan_, part.bytes);
     }
-    Memory copy = allocate(part.bytes.size());
+    Memory copy = allocate_field(part.dtype, part.shape);
     std::copy(part.bytes.begin(), part.bytes.end(), copy.data);
     return copy;
   }
 
-  Memory allocate(std::size_t size_bytes) override {
+  Memory allocate_field(DType dtype, const Shape& shape) override {
+    const std::size_t size_bytes = array_bytes(dtype, shape);
     auto [data, storage] = host_memory_.allocate(size_bytes);
-    return {data, guarded(std::move(storage))};
+    return from_pool(std::move(storage), {data, size_bytes});
   }
 
-  std::shared_ptr<Storage> guarded(std::shared_ptr<Storage> storage) const {
-    return storage && guard_ != nullptr ? guard_->guard(std::move(storage)) : storage;
+  Memory from_pool(std::shared_ptr<Storage> storage, std::span<std::byte> bytes) const {
+    return guard_ != nullptr ? shared(std::move(storage), bytes)
+                             : Memory{bytes.data(), std::move(storage)};
+  }
+
+  Memory shared(std::shared_ptr<Storage> storage, std::span<std::byte> bytes) const {
+    storage = make_process_owned<SharedField>(std::move(storage), bytes);
+    return {bytes.data(), guard_ != nullptr ? guard_->guard(std::move(storage)) : storage};
   }
 
   std::byte* device_address(const ArenaBlock& block) const override { return block.bytes.data(); }

@@ -1,14 +1,12 @@
-"""Fields as torch tensors, safe on PyTorch's streams."""
+"""Fields as torch tensors. Those on a GPU or pinned lie in PyTorch's own memory, since it guards no
+other against reuse while a second stream reads it."""
 
-from functools import cache
+from functools import cached_property
 
 import torch
 from torch.utils.dlpack import from_dlpack
 
 from pinfeed import _core
-
-_STREAMS_PER_PRIORITY = 32
-_LARGEST_COPIED_BYTES = 64 << 10
 
 
 def device_name(device: object) -> str:
@@ -19,34 +17,35 @@ def device_name(device: object) -> str:
     return "cpu" if name in ("auto", "cpu:0") else name
 
 
-@cache
-def _pooled_streams(gpu: int) -> frozenset[int]:
-    """torch.cuda.Stream() hands these out in turn, so a whole round changes nothing."""
-    least, greatest = torch.cuda.current_stream(gpu).priority_range()
-    rounds = [*range(greatest, least + 1)] * _STREAMS_PER_PRIORITY
-    return frozenset(torch.cuda.Stream(gpu, priority).cuda_stream for priority in rounds) | {0}
-
-
 class TorchDelivery:
     def __init__(self, device: str, pins: bool) -> None:
-        self.device = torch.device(device)
-        self._gpu: int | None = None
-        if self.device.type == "cuda" or pins:
-            self._gpu = torch.cuda.current_device() if device == "cpu" else self.device.index
+        self._name = device
+        self._is_on_gpu = str(device).startswith("cuda")
+        uses_cuda = (self._is_on_gpu or pins) and torch.cuda.is_available()
+        # For the core loader whose fields are to be converted.
+        self.settings = {"torch_memory": uses_cuda}
+        if uses_cuda:
             torch.cuda.init()
 
+    @cached_property
+    def device(self) -> torch.device:
+        """Not before it is needed, since the core has the better message for a wrong name."""
+        return torch.device(self._name)
+
     def stream(self) -> int:
-        return 0 if self._gpu is None else int(torch.cuda.current_stream(self._gpu).cuda_stream)
+        return int(torch.cuda.current_stream(self.device).cuda_stream) if self._is_on_gpu else 0
 
     def convert(self, field: _core.Tensor) -> torch.Tensor:
-        tensor = from_dlpack(field._capsule())
-        if self._gpu is None or not field.is_pinned:
+        """Once for a field, on the stream for which it was taken."""
+        if (handle := field._take_torch_handle()) is None:
+            tensor = from_dlpack(field._capsule())
+            if field.is_pinned:  # The core cannot pin with an older PyTorch.
+                return torch.empty_like(tensor, pin_memory=True).copy_(tensor)
+            assert not tensor.is_cuda, "the core loader lacks our settings"
             return tensor
-        # PyTorch guards only its own pinned memory against reuse during an asynchronous copy, and
-        # the copy may be on any stream. So a small field moves there, and a large one waits for
-        # all streams.
-        if field.nbytes <= _LARGEST_COPIED_BYTES:
-            return torch.empty_like(tensor, pin_memory=True).copy_(tensor)
-        for stream in _pooled_streams(self._gpu):
-            field.record_stream(stream)
+        (tensor,) = torch._C._aoti.alloc_tensors_by_stealing_from_void_ptrs([handle])
+        if self._is_on_gpu:
+            tensor.record_stream(torch.accelerator.current_stream(self.device.index))
+        # The core counts the memory, and copies it for a forked child, while the field lives.
+        vars(tensor.untyped_storage())["_pinfeed_field"] = field
         return tensor

@@ -71,7 +71,7 @@ class InlineDelivery:
         packing, delivery = self._packing, TorchDelivery(self._device, False)
         if self._core is None:
             settings = {"num_workers": 0, "device": self._device, "world_size": 1}
-            self._core = _core.Workers(packing, settings, 2)
+            self._core = _core.Workers(packing, settings | delivery.settings, 2)
         packing.batch, packing.error = batch, None
         try:
             self._core.submit(b"batch", self._batches - 1, -1)

@@ -62,8 +62,8 @@ class Loader:
     automatic, strings for the choices and seconds for `timeout`. Waiting for a batch releases the
     GIL, and Ctrl-C interrupts it.
 
-    `output` chooses the type of the fields. None of them copies a field, except that pinned fields
-    of up to 64 KiB move to PyTorch's own pinned memory.
+    `output` chooses the type of the fields. Torch tensors that are pinned or on a GPU lie in
+    PyTorch's own memory.
 
     - "torch" gives torch tensors.
     - "numpy" gives NumPy arrays, on the CPU only and without bfloat16.
@@ -215,17 +215,19 @@ class Loader:
             and _lightning.will_start_group()
         ):
             chosen = {"world_size": 1}
-        self._core = _core.Loader(self.dataset, self._settings | chosen, self._sampler)
-        self.device = self._core.device()
-        if self._output == "numpy" and self.device != "cpu":
-            raise ValueError(f"NumPy cannot hold batches on {self.device}. Use output='dlpack'.")
-        self._delivery: _Delivery = _PlainDelivery(
-            self._output != "dlpack" and self.device == "cpu"
-        )
+        delivery = None
         if self._output == "torch":
             from pinfeed.loader.delivery import TorchDelivery
 
-            self._delivery = TorchDelivery(self.device, self._core.pins())
+            delivery = TorchDelivery(self._settings["device"], self._settings["pin_memory"] is True)
+        settings = self._settings | chosen | (delivery.settings if delivery else {})
+        self._core = _core.Loader(self.dataset, settings, self._sampler)
+        self.device = self._core.device()
+        if self._output == "numpy" and self.device != "cpu":
+            raise ValueError(f"NumPy cannot hold batches on {self.device}. Use output='dlpack'.")
+        self._delivery: _Delivery = delivery or _PlainDelivery(
+            self._output != "dlpack" and self.device == "cpu"
+        )
         if (
             shard is not None
             and shard[0] == 0

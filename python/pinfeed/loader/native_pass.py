@@ -74,6 +74,7 @@ class NativePass(Pass):
             "prefetch_batches": (loader.prefetch_factor or 2) + 1,
             "timeout": loader.timeout,
             "world_size": 1,
+            **self._delivery.settings,
         }
         self._key = (os.getpid(), settings, source)
         spare = self._resources.take_spare(self._key)

@@ -65,6 +65,7 @@ class RingPass(Pass):
             "prefetch_batches": BATCHES_ON_DEVICE,
             "timeout": loader.timeout,
             "world_size": 1,
+            **self._delivery.settings,
         }
         slots = _slot_count(loader.num_workers, loader.prefetch_factor or 1)
         self._key = (os.getpid(), settings, slots)

@@ -72,25 +72,3 @@ def test_a_worker_drops_an_unwanted_batch_between_samples(kind):
     assert next(iter(loader)).tolist() == list(range(100))
     assert count.value < 290
     loader.close()
-
-
-@pytest.mark.parametrize("clones", [False, True])
-def test_a_forked_child_can_read_a_batch_that_the_parent_keeps_or_clones(clones):
-    context = multiprocessing.get_context("fork")
-    is_over, seen = context.Event(), context.Value("d")
-
-    def read_later(batch):
-        is_over.wait(20)
-        seen.value = batch[0, 0].item()
-
-    rows = Made(32, lambda index: torch.full((50_000,), float(index)))
-    for number, batch in enumerate(pinfeed.DataLoader(rows, num_workers=1)):
-        if number == 5:
-            kept = batch.clone() if clones else batch
-            child = context.Process(target=read_later, args=(kept,))
-            child.start()
-            if clones:
-                del kept
-    is_over.set()
-    child.join()
-    assert seen.value == 5

@@ -1,5 +1,6 @@
 #include <pinfeed/torch.hpp>
 
+#include <c10/core/Event.h>
 #include <c10/core/StreamGuard.h>
 #include <c10/core/impl/VirtualGuardImpl.h>
 #include <gtest/gtest.h>
@@ -98,23 +99,33 @@ TEST(FromTorch, NamesASampleOfAnotherShape) {
   }
 }
 
-TEST(ToTorchGpu, ABatchIsNotReusedWhileTheCurrentStreamIsBehind) {
+TEST(ToTorchGpu, ABatchIsNotReusedWhileAnyStreamIsBehind) {
   if (!torch::cuda::is_available()) GTEST_SKIP() << "needs a GPU";
   const torch::Device gpu("cuda:0");
   const torch::Tensor large = torch::ones({8192, 8192}, gpu);
-  for (const char* device : {"cuda:0", "cpu"}) {
-    pf::DataLoader loader(pf::from_torch(Ramps{}),
-                          {.num_workers = 2, .pin_memory = true, .device = device});
-    torch::cuda::synchronize();
-    const c10::StreamGuard side(
-        c10::impl::VirtualGuardImpl(c10::kCUDA).getStreamFromGlobalPool(gpu));
-    std::vector<torch::Tensor> smallest;
-    for (const pf::Batch& batch : loader.epoch(0)) {
-      const torch::Tensor data = pf::to_torch(batch["data"]);
-      const torch::Tensor delay = large.matmul(large);
-      smallest.push_back(data.to(gpu, /*non_blocking=*/true).min());
+  const c10::impl::VirtualGuardImpl cuda(c10::kCUDA);
+  const c10::Stream side = cuda.getStreamFromGlobalPool(gpu);
+  for (const bool converts_on_side : {true, false}) {
+    for (const char* device : {"cuda:0", "cpu"}) {
+      pf::DataLoader loader(pf::from_torch(Ramps{}),
+                            {.num_workers = 2, .pin_memory = true, .device = device});
+      torch::cuda::synchronize();
+      std::vector<torch::Tensor> smallest;
+      for (const pf::Batch& batch : loader.epoch(0)) {
+        const c10::StreamGuard converting(converts_on_side ? side : cuda.getStream(gpu));
+        const torch::Tensor data = pf::to_torch(batch["data"]);
+        EXPECT_TRUE(data.is_cuda() || data.is_pinned());
+        c10::Event ready(c10::kCUDA);
+        ready.record(cuda.getStream(gpu));
+        ready.block(side);
+        if (data.is_cuda()) data.record_stream(side);
+        const c10::StreamGuard using_it(side);
+        const torch::Tensor delay = large.matmul(large);
+        smallest.push_back(data.to(gpu, /*non_blocking=*/true).min());
+      }
+      torch::cuda::synchronize();
+      EXPECT_TRUE(torch::stack(smallest).cpu().equal(torch::arange(24.0))) << device;
     }
-    EXPECT_TRUE(torch::stack(smallest).cpu().equal(torch::arange(24.0))) << device;
   }
 }
 
