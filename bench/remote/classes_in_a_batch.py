@@ -55,8 +55,8 @@ def main() -> None:
         rows = {
             "full shuffle": lambda ranks: ours(file, ranks, None),
             "block shuffle": lambda ranks: ours(file, ranks, pinfeed.block_shuffled_sampler()),
-            "block shuffle, 1,024 lanes": lambda ranks: ours(
-                file, ranks, pinfeed.block_shuffled_sampler(lanes=1024)
+            "block shuffle, 256 lanes": lambda ranks: ours(
+                file, ranks, pinfeed.block_shuffled_sampler(lanes=256)
             ),
             f"WebDataset, buffer of {WEBDATASET_BUFFER:,}": webdataset,
         }

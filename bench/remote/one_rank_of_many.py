@@ -84,8 +84,8 @@ def main() -> None:
             make_index(sys.argv[2], folder / "shards", nginx.url, folder / "train.index")
             shards = load_index(folder / "train.index", nginx)
             orders = {
-                "16,384 lanes": {"sampler": pinfeed.block_shuffled_sampler(lanes=16 * RANKS)},
                 "the default lanes": {"sampler": pinfeed.block_shuffled_sampler()},
+                "256 lanes": {"sampler": pinfeed.block_shuffled_sampler(lanes=256)},
                 "a full shuffle": {"shuffle": True},
             }
             for order, options in orders.items():

@@ -114,7 +114,7 @@ def test_a_damaged_entry_costs_only_a_new_fetch(pinfeed, nginx, data, source, da
 def test_ranks_together_stay_within_the_limit(pinfeed, nginx, data, index):
     limit = size_of(data / "shards") * 6 // 10
     flags = ["bench", index, "--device", "cpu", "--epochs", 1, "--block-shuffle", "--world-size", 2]
-    flags += ["--image-size", 8]
+    flags += ["--image-size", 8, "--lanes", 2, "--block-samples", 64]
     ranks = [pinfeed.start(*flags, "--rank", rank, PINFEED_CACHE_BYTES=limit) for rank in (0, 1)]
     notices = [rank.communicate()[1].count("reached its limit") for rank in ranks]
     assert max(notices) == 1 and [rank.returncode for rank in ranks] == [0, 0]

@@ -35,6 +35,11 @@ TEST(AwsFile, LosesTheQuotesAndCommentsAroundPastedValues) {
                                                    {"credential_process", "\"a b\" \"#\""}}));
 }
 
+TEST(AwsFile, FillsEachSectionInFromTheDefaultsInCapitals) {
+  EXPECT_EQ(config_of("[DEFAULT]\na=1\nb=2\n[default]\nb=3"),
+            (AwsSections{{"profile default", {{"a", "1"}, {"b", "3"}}}}));
+}
+
 TEST(AwsFile, WithTwoReadingsIsRefusedByItsLineNumberAlone) {
   for (const char* text : {"[default]\r\na = 1\r\nA = hunter2", "[default]\n\n[default]",
                            "[default]\n\nhunter2", "\n\na = hunter2"}) {

@@ -49,6 +49,7 @@ TEST(Url, OfAnotherSchemeIsRefusedWithTheOneThatWorks) {
               test::says("https://huggingface.co/me/model/resolve/v2/0.npy"));
   EXPECT_THAT(refusal("az://box/0.tar?sig=hunter2"),
               test::says("az://box/0.tar is not", "blob.core.windows.net/box/0.tar,"));
+  EXPECT_THAT(refusal("http:/u:hunter2@h/a?hunter2"), test::says("http://h/a was", "one slash"));
   EXPECT_THAT(refusal("HTTPS://u:hunter2@h/a"), test::says("HTTPS://h/a is", "Use https://h/a."));
 }
 

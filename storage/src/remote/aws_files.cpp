@@ -93,6 +93,12 @@ AwsSections parse_aws_file(std::string_view text, AwsFileKind kind, std::string_
     require(section->emplace(key, key == "credential_process" ? value : bare_value(value)).second,
             "this key is in its section twice");
   }
+  // [DEFAULT], in capitals, is no profile. It fills in all the others.
+  if (const auto shared = sections.extract(full_title("DEFAULT", kind))) {
+    for (auto& [title, settings] : sections) {
+      settings.insert(shared.mapped().begin(), shared.mapped().end());
+    }
+  }
   return sections;
 }
 

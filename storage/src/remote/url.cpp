@@ -75,8 +75,15 @@ std::string without_secrets(std::string_view text) {
 }
 
 void refuse_other_scheme(std::string_view path) {
+  if (is_url(path)) return;
+  if (path.starts_with("http:/") || path.starts_with("https:/") || path.starts_with("s3:/")) {
+    fail(
+        "the URL {} was given with one slash after its colon.\n  Give it as text: a path drops "
+        "one.",
+        std::string(path).insert(path.find('/'), "/"));
+  }
+  if (scheme_of(path).empty()) return;
   const UrlParts parts = split_url(path);
-  if (parts.scheme.empty() || is_url(path)) return;
   const std::string scheme = detail::ascii_lower(parts.scheme);
   const std::string rest = fmt::format("{}{}", parts.host, parts.path);
   std::string remedy = "Download the data, or mount its store.";
