@@ -18,19 +18,18 @@ class ImageChecker {
  public:
   explicit ImageChecker(const DecodeOptions& options) : options_(options) {}
 
-  /// Returns the upright size.
   template <class Read>
-  Size decode(std::size_t size_bytes, const Read& read) {
+  detail::ImageHeader decode(std::size_t size_bytes, const Read& read) {
     detail::check_file_bytes(size_bytes, options_);
     const std::span room(file_.take(size_bytes), size_bytes);
     read(room);
     const detail::FileBytes file(room);
     const detail::ImageHeader header = detail::read_image_header(file, options_);
     header.codec->decode(file, header, detail::whole_rect(header.size), pixels_);
-    return detail::Orientation::from_exif(header.orientation).turned(header.size);
+    return header;
   }
 
-  Size decode_file(const std::string& path) {
+  detail::ImageHeader decode_file(const std::string& path) {
     const auto file = storage::InputFile::of_sample(path);
     return decode(file.size_bytes(), [&](std::span<std::byte> room) { file.read_at(0, room); });
   }
@@ -38,12 +37,18 @@ class ImageChecker {
   void check(const ImageFolder& images, std::size_t index) { decode_file(images.path(index)); }
 
   void check(const AnnotatedImages& images, std::size_t index) {
-    const Size size = decode_file(images.files().path(index));
-    detail::check_annotations_fit(images.objects(index), size);
+    detail::ImageHeader header = decode_file(images.files().path(index));
+    Annotations given = images.objects(index);
     const std::string name = images.mask_path(index);
-    if (name.empty()) return;
-    const Image mask = read_mask(name, options_);
-    detail::check_annotations_fit({&mask, name}, size);
+    Image mask;
+    if (!name.empty()) {
+      mask = read_mask(name, options_);
+      given.mask = &mask;
+      given.mask_name = name;
+    }
+    if (images.finds_orientation()) header = detail::header_as_annotated(header, given);
+    const auto turn = detail::Orientation::from_exif(header.orientation);
+    detail::check_annotations_fit(given, turn.turned(header.size));
   }
 
   void check(const ImageShards& images, std::size_t index) {
