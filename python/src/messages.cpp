@@ -3,10 +3,10 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include <array>
 #include <atomic>
 #include <memory>
-#include <utility>
+#include <string>
+#include <string_view>
 
 #include <pinfeed/detail/option_names.hpp>
 #include <pinfeed/log.hpp>
@@ -15,29 +15,6 @@
 
 namespace pinfeed::python {
 namespace {
-
-/// Whole phrases, so that they match no part of a user's path.
-constexpr auto kPythonWords = std::to_array<std::pair<std::string_view, std::string_view>>({
-    {"RandomResizedCrop or ResizeTo", "RandomResizedCrop or Resize((height, width))"},
-    {"max_long_side, or use ResizeTo", "max_size, or use Resize((height, width))"},
-    {"max_long_side is", "max_size is"},
-    {"probability is", "p is"},
-    {", ResizeTo: ", ", Resize: "},
-    {", or automatic.", ", or 'auto'."},
-    {"Choose the device cuda, or decode auto", "Use device='cuda', or decode='auto'"},
-    {"use uneven=pad", "use uneven='pad'"},
-    {"With shm=auto", "With shm='auto'"},
-    {"(worker_mode=thread)", "(worker_mode='thread', which only pinfeed.Loader has)"},
-    {"ower prefetch_batches or", "ower prefetch_batches (a DataLoader's prefetch_factor) or"},
-    {"loader.current_epoch())", "loader.current_epoch)"},
-    {"this loader's state()", "this loader's state_dict()"},
-    {"the text that state() returned", "what state_dict() returned"},
-    {"(FileList::scan_flat)", "(FileList.scan_flat)"},
-    {"in ShardMembers::", "in the argument "},
-    {" A pinfeed::MemoryTag names them here.", ""},
-    {"a GPU, such as Device::cuda(0),", "a GPU, such as 'cuda:0',"},
-    {"aise max_", "aise a limit that only the C++ library has options for: max_"},
-});
 
 struct WaitingLine {
   LogLevel level;
@@ -57,7 +34,7 @@ int pass_on_between_bytecodes(void* /*unused*/) {
 }
 
 void queue_line(LogLevel level, std::string_view text) {
-  auto* const line = new WaitingLine{level, in_python_words(text), getpid(), newest_line.load()};
+  auto* const line = new WaitingLine{level, std::string(text), getpid(), newest_line.load()};
   while (!newest_line.compare_exchange_weak(line->older, line)) {
   }
   // For calls that keep the GIL, such as PyTorch's calls of our allocator.
@@ -72,16 +49,6 @@ void log_to(nb::handle logger) {
 }
 
 }  // namespace
-
-std::string in_python_words(std::string_view message) {
-  std::string text(message);
-  for (const auto& [theirs, ours] : kPythonWords) {
-    if (const std::size_t at = text.find(theirs); at != std::string::npos) {
-      text.replace(at, theirs.size(), ours);
-    }
-  }
-  return text;
-}
 
 // gettid() needs glibc 2.30, and the wheel runs on 2.28.
 bool is_main_thread() noexcept { return syscall(SYS_gettid) == getpid(); }

@@ -1,12 +1,6 @@
 #pragma once
 
-#include <string>
-#include <string_view>
-
 namespace pinfeed::python {
-
-/// A message of the C++ libraries, with the names that a Python program can use.
-std::string in_python_words(std::string_view message);
 
 bool is_main_thread() noexcept;
 

@@ -38,8 +38,7 @@ nb::handle bind_error(nb::module_& module, const char* name, nb::handle base, co
         try {
           std::rethrow_exception(thrown);
         } catch (const Exception& error) {
-          PyErr_Format(static_cast<PyObject*>(python_type), "%s",
-                       in_python_words(error.what()).c_str());
+          PyErr_Format(static_cast<PyObject*>(python_type), "%s", error.what());
         }
       },
       type.ptr());
