@@ -59,10 +59,10 @@ def test_ids_below_a_url_get_the_ending_that_the_server_has(pinfeed, nginx, data
         assert pinfeed.dump(tmp_path / "ids.csv", "--root", f"{nginx.url}/by_id") == expected
 
 
-def test_a_shard_that_ends_in_zeros_gets_a_warning(pinfeed, nginx, data):
+def test_a_shard_that_ends_in_zeros_is_refused(pinfeed, nginx, data):
     (data / "zeros.tar").write_bytes((data / "shards/0.tar").read_bytes() + bytes(100_000))
-    pinfeed.dump(f"{nginx.url}/zeros.tar")
-    assert "zeros.tar" in pinfeed.said and "samples may be missing" in pinfeed.said
+    pinfeed.dump(f"{nginx.url}/zeros.tar", code=1)
+    assert "zeros.tar" in pinfeed.said and "unfinished download" in pinfeed.said
 
 
 def test_a_missing_file_of_a_list_is_a_bad_sample(pinfeed, nginx, tmp_path):

@@ -164,6 +164,8 @@ TEST_F(Lists, TakeTheColumnsAndTheRootThatAreAskedFor) {
   EXPECT_THAT(refusal(text, {{}, "left", "kind"}), says("kind", "breed"));
   EXPECT_THAT(refusal(text, {.path_column = "file"}), says("0 of the 4 columns", "\"file\""));
   EXPECT_EQ(labels_in(read("0,1,2\na.jpg,b.jpg,7\n", {{}, "1", "2"})), Numbers{7});
+  read("path,width\na.jpg,640\n");
+  EXPECT_THAT(log.notes(), ::testing::ElementsAre(says("the labels are in \"width\"")));
   EXPECT_EQ(read("é.png,1\n", {.root = folder.path() / "x"}).path(0), folder.path() / "x/é.png");
   EXPECT_EQ(read((folder.path() / "a.jpg,1").string()).path(0), folder.path() / "a.jpg");
 }
@@ -238,13 +240,16 @@ TEST_F(Lists, ThatHaveTwoReadingsNameTheOptionThatDecides) {
 }
 
 TEST_F(Lists, LoseNoSampleAsATitle) {
-  for (const char* text : {"a,1\nb.jpg,0\n", "a\nb\nb.jpg\n", "a,1\nid,label\nb,0\n"}) {
+  for (const char* text :
+       {"a,1\nb.jpg,0\n", "a\nb\nb.jpg\n", "a,1\nid,label\nb,0\n", "a,owl\nb.jpg,owl\n"}) {
     EXPECT_THAT(refusal(text), says("line 1", "title or a sample")) << text;
   }
   for (const char* text :
        {"a.jpg 1\nb.jpg,0\n", "a.jpg;1\nb.jpg,0\n", "a.jpg,1\npath,label\nb.jpg,0\n"}) {
     EXPECT_THAT(refusal(text), says("line 2")) << text;
   }
+  EXPECT_EQ(names_in(read("IMG_1.HEIC,owl\na.jpg,fox\n")), (Texts{"IMG_1.HEIC", "a.jpg"}));
+  EXPECT_EQ(read("a.wav,owl\nb.wav,photo\nc.wav,fox\n").size(), 3U);
   EXPECT_THAT(refusal("id,label\na,owl\nlabel,id\nfox,b\n"), says("line 3", "header differs"));
 }
 

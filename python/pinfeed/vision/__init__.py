@@ -187,6 +187,7 @@ class ImageFolder(_Images):
     A list of steps is one Transform. Several transforms, each with a field of its own, are several
     views of one decode.
 
+    `classes` lists a folder's class names in the order of their labels, such as the training set's.
     The attribute `classes` has the name of each label, and `files` is the FileList.
     """
 
@@ -195,13 +196,18 @@ class ImageFolder(_Images):
         source: str | os.PathLike[str] | _core.FileList,
         transform: Transform | Sequence[Step] | Sequence[Transform],
         *,
+        classes: Iterable[str] = (),
         exif_orientation: bool = False,
         sync_points_bytes: int = 0,
     ) -> None:
         pipeline = self._pipeline(transform, exif_orientation, sync_points_bytes)
-        files = (
-            source if isinstance(source, _core.FileList) else _core.FileList.scan_classes(source)
-        )
+        names = list(classes)
+        if not isinstance(source, _core.FileList):
+            files = _core.FileList.scan_classes(source, classes=names)
+        elif names and names != source.classes:
+            raise ValueError("pass classes to the call that makes the FileList")
+        else:
+            files = source
         super().__init__(_core.image_folder(files, pipeline))
         self.files = files
         self.classes = files.classes

@@ -144,6 +144,7 @@ AnyDataset open_arrays(const std::vector<ArrayField>& fields, const ArrayOptions
 
 AnyDataset open_mnist(const std::filesystem::path& folder, const std::string& split,
                       const ArrayOptions& options) {
+  storage::refuse_other_scheme(folder.native());
   return open_arrays({{"image", find_mnist_file(folder, split + "-images")},
                       {"label", find_mnist_file(folder, split + "-labels"), true}},
                      options);

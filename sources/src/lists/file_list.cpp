@@ -46,8 +46,9 @@ FileList::FileList(detail::FileTable table) {
   table.names.shrink_to_fit();
   table.labels.shrink_to_fit();
   table.is_remote = storage::is_url(table.root);
-  for (std::size_t i = 0; i < table.names.size() && !table.is_remote; ++i) {
-    table.is_remote = storage::is_url(table.names[i]);
+  for (std::size_t i = 0; i < table.names.size(); ++i) {
+    storage::refuse_other_scheme(table.names[i]);
+    table.is_remote = table.is_remote || storage::is_url(table.names[i]);
   }
   table.fingerprint =
       detail::Fingerprint().add(table.names.bytes).add(table.names.ends).add(table.labels).value();

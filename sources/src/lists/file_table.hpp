@@ -13,10 +13,10 @@ namespace pinfeed::detail {
 
 struct FileTable {
   std::string root;
-  sources::StringPool names;
+  sources::StringPool names{};
   /// Empty, or one for each name.
-  std::vector<std::int64_t> labels;
-  std::vector<std::string> classes;
+  std::vector<std::int64_t> labels{};
+  std::vector<std::string> classes{};
   /// Empty, or one for each name: what the listing of a bucket told.
   std::vector<std::uint64_t> sizes{};
   sources::StringPool versions{};

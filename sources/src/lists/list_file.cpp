@@ -19,10 +19,9 @@ std::string text_of(const List& list, const storage::InputFile& file) {
   const std::string bytes = file.read_at(0, file.size_bytes());
   list.refuse_if(storage::is_gzip(bytes) || !storage::foreign_packing(bytes).empty(), 1,
                  "this is a workbook or a packed file.\n  Save it as CSV, or unpack it.");
-  std::string encoding =
-      bytes.starts_with("\ufeff") ? "UTF-8" : detail::wide_encoding_by_mark(bytes);
-  if (encoding.empty())
-    encoding = list.options->encoding.empty() ? "UTF-8" : list.options->encoding;
+  const std::string& given = list.options->encoding;
+  std::string encoding = detail::wide_encoding_by_mark(bytes);
+  if (encoding.empty()) encoding = given.empty() || bytes.starts_with("\ufeff") ? "UTF-8" : given;
   auto [text, is_whole] = detail::decode_text(bytes, encoding);
   const auto zero = std::ranges::find(text, '\0');
   const std::size_t line = 1 + std::count(text.begin(), zero, '\n');
@@ -30,9 +29,7 @@ std::string text_of(const List& list, const storage::InputFile& file) {
                  "there is a zero byte, as in an unfinished download.\n  Download or copy it "
                  "again, or set `encoding` if it is UTF-16LE or UTF-16BE.");
   list.refuse_if(!is_whole, line,
-                 "this is not {} text.\n  Save it as UTF-8, or set `encoding` to what it is, such "
-                 "as CP1252 for Excel's CSV.",
-                 encoding);
+                 "this is not {} text.\n  Set `encoding`, such as to CP1252 for Excel.", encoding);
   if (text.ends_with('\x1a')) text.pop_back();  // As old Windows programs end a text.
   return std::move(text);
 }
@@ -76,8 +73,7 @@ bool is_sample(const List& list, const CsvRow& row) {
   list.refuse_if(path.empty() || !(list.has_ids() || has_extension(path) || is_url(path)), row.line,
                  "{} names no file.\n  Correct or remove the line.", row.text);
   list.refuse_if(label.empty(), row.line,
-                 "the label is missing.\n  Fill it in, remove the line, or set `label_column` to "
-                 "\"-\" for no labels.");
+                 "the label is missing.\n  Add it, or set `label_column` to \"-\" for none.");
   return true;
 }
 
@@ -119,16 +115,14 @@ bool List::is_like_first(const CsvRow& row) const {
 bool List::next(detail::CsvReader& reader, CsvRow& row) const {
   if (!reader.next(row)) return false;
   std::vector<std::string>& cells = row.cells;
-  const auto last =
-      joins_path && row.text[0] != '"' ? std::ranges::find_if(cells, is_image_or_url) : cells.end();
-  if (last != cells.end() && cells[0] != "#") {
+  const bool may_join = joins_path && row.text[0] != '"' && cells[0] != "#";
+  const auto last = may_join ? std::ranges::find_if(cells, is_image_or_url) : cells.end();
+  if (last != cells.end()) {
     std::size_t end = 0;
-    for (auto word = cells.begin(); word <= last; ++word)
-      end = row.text.find(*word, end) + word->size();
+    for (auto it = cells.begin(); it <= last; ++it) end = row.text.find(*it, end) + it->size();
     *cells.erase(cells.begin(), last) = row.text.substr(0, end);
   }
-  for (std::size_t word = 2; joins_label && word < row.size(); ++word)
-    cells[1] += ' ' + cells[word];
+  for (std::size_t i = 2; joins_label && i < row.size(); ++i) cells[1] += ' ' + cells[i];
   if (joins_label && row.size() > 2) cells.resize(2);
   for (std::string& cell : cells) {
     if (cell.size() > 1 && cell[0] == '\'' && cell.back() == '\'')
@@ -143,10 +137,8 @@ detail::FileTable read_list_file(const std::filesystem::path& file, const ListOp
   const std::string name = storage::public_path(input.path());
   const std::string text = text_of({name, {}, &options}, input);
   const List list = find_layout({name, text, &options});
-  const std::string folder =
-      input.remote() ? storage::folder_of_url(input.path()) : file.parent_path().native();
-  detail::FileTable table{
-      absolute_folder(options.root.empty() ? folder : options.root.native()), {}, {}, {}};
+  auto folder = input.remote() ? storage::folder_of_url(file.c_str()) : file.parent_path().native();
+  detail::FileTable table{absolute_folder(options.root.empty() ? folder : options.root.native())};
   FirstLines labels;
   std::unordered_map<std::string, std::int64_t> places;
   detail::CsvReader reader{name, text, list.separator};
@@ -158,14 +150,16 @@ detail::FileTable read_list_file(const std::filesystem::path& file, const ListOp
     while (start[0] == '.' && start[1] == '/') start += 1 + std::strspn(start + 1, "/");
     table.names.push_back(spelling_below(table.root, start));
     if (!list.label) continue;
-    const auto [place, is_new] =
-        places.try_emplace(class_spelling(row[*list.label]), places.size());
-    if (is_new) labels.emplace_back(place->first, row.line);
-    table.labels.push_back(place->second);
+    const auto [at, is_new] = places.try_emplace(class_spelling(row[*list.label]), places.size());
+    if (is_new) labels.emplace_back(at->first, row.line);
+    table.labels.push_back(at->second);
   }
   if (table.names.size() == 0) fail("{} has a header, but lists no files.", name);
   if (list.has_ids()) add_extensions(list, table);
   if (list.label) number_labels(list, labels, table);
+  if (list.label && list.is_label_unnamed && list.header.size() > 0) {
+    report(LogLevel::info, "{}: the labels are in {}.", name, excerpt(list.header[*list.label]));
+  }
   return table;
 }
 

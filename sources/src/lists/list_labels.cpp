@@ -33,16 +33,15 @@ std::optional<std::int64_t> as_number(const List& list, const std::string& label
 
 /// In code-point order. Empty if the labels are numbers.
 std::vector<std::string> class_names(const List& list, const FirstLines& labels) {
-  static const std::set<std::string> kGaps{"NA",  "N/A", "#N/A", "n/a",
-                                           "NaN", "nan", "NULL", "null"};
+  static const std::set<std::string> kGaps{"NA", "N/A", "#N/A", "n/a", "NaN", "nan", "NULL"};
   const bool are_numbers = as_number(list, labels[0].first, labels[0].second).has_value();
   std::map<std::string, std::string> spellings;
   std::set<std::string> names;
   for (const auto& [label, line] : labels) {
     list.refuse_if(as_number(list, label, line).has_value() != are_numbers || kGaps.contains(label),
                    line,
-                   "the label {} stands for none, or only one of it and {} is a number.\n  Correct "
-                   "it or, if each is a class, list the names in `classes`.",
+                   "the label {} may be missing or mistyped, as the first is {}.\n  Correct it or, "
+                   "if each is a class, list the names in `classes`.",
                    label, labels[0].first);
     if (are_numbers) continue;
     const auto [other, is_new] = spellings.emplace(name_key(with_folded_case(label)), label);

@@ -44,6 +44,8 @@ struct Top : List {
       const bool is_title = rows[at].size() == 1 && rows[below].size() > 1;
       if (names_paths(rows[at]) && !is_title) std::tie(header, start) = std::pair(rows[at], below);
     }
+    const auto is_sample = [](auto& row) { return std::ranges::any_of(row.cells, has_extension); };
+    while (header.size() == 0 && start > 0 && is_sample(rows[start - 1])) --start;
     first = rows[start];
     CsvRow& note = comments[start];
     if (separator == ' ' && note[0] == "#") note.cells.erase(note.cells.begin());
@@ -58,11 +60,12 @@ struct Top : List {
   }
 
   bool names_paths(const CsvRow& row) const {
+    if (is_number(row[0]) || has_extension(row[0])) return false;
     return std::ranges::any_of(row.cells, [&](const std::string& cell) {
       const std::string key = name_key(cell);
-      const bool is_asked =
-          key == name_key(options->path_column) || key == name_key(options->label_column);
-      return is_path_name(cell) || (is_asked && !key.empty() && !is_number(cell));
+      return is_path_name(cell) ||
+             (!key.empty() && !is_number(cell) &&
+              (key == name_key(options->path_column) || key == name_key(options->label_column)));
     });
   }
 
@@ -115,9 +118,7 @@ Top split_top(const List& list) {
                             ? words.names_paths(words.header) && !is_path_name(words.header[0])
                             : asked != "1" && asked != words.header[0];
   Top top = is_later ? words : Top(list, ' ', true);
-  const auto is_numbered = [](const CsvRow& row) {
-    return is_number(row[0]) && row.text[0] != '"';
-  };
+  const auto is_numbered = [](const auto& row) { return is_number(row[0]) && row.text[0] != '"'; };
   top.refuse_if(!is_later && asked.empty() && names_file(top.first) &&
                     std::ranges::all_of(words.rows, is_numbered),
                 top.first.line,
@@ -173,17 +174,20 @@ List find_layout(const List& list) {
     found = top.where([&](auto i) { return is_path_name(header[i]) || is_image_or_url(first[i]); });
   top.path =
       top.choose(list.options->path_column, found.empty() ? std::vector<std::size_t>{0} : found,
-                 "several cells of {} may be the path.\n  Set `path_column` to a name, or to a "
-                 "number from 1.");
+                 "several cells of {} may be the path.\n  Choose with `path_column`.");
   if (list.options->label_column != "-") find_label_column(top);
 
+  // A header of unknown names is none if it has a label of the samples.
+  const auto shares_label = [&](const CsvRow& row) {
+    return top.label && !is_number(row[*top.label]) && row[*top.label] == header[*top.label];
+  };
+  const bool is_sure = top.names_paths(header) || std::ranges::none_of(top.rows, shares_label);
   for (const CsvRow& row : top.titles) {
-    top.refuse_if(
-        row.line != header.line && top.is_like_first(row) &&
-            (top.has_ids() || !top.names_paths(header)),
-        row.line,
-        "{} may be a title or a sample.\n  Put \"# \" before it, or give its file's whole name.",
-        row.text);
+    const bool may_be_sample =
+        row.line == header.line ? !is_sure : top.has_ids() || !top.names_paths(header);
+    top.refuse_if(may_be_sample && top.is_like_first(row), row.line,
+                  "{} may be a title or a sample.\n  Put \"# \" before it, or add the extension.",
+                  row.text);
   }
   if (header.size() > 0) return top;
   top.refuse_if(top.has_ids() && counts_columns(first) && list.options->path_column.empty() &&
@@ -199,9 +203,7 @@ List find_layout(const List& list) {
       first.line,
       "what follows the URL may be a column, or a part of it.\n  Put quotes around each URL, or "
       "set `label_column` to a number.");
-  if (top.has_ids())
-    top.advice =
-        "\n  If the list has a header, or its IDs are in another column, set `path_column`.";
+  if (top.has_ids()) top.advice = "\n  For a header, or IDs elsewhere, set `path_column`.";
   return top;
 }
 

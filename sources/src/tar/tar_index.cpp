@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 
 #include <pinfeed/detail/fingerprint.hpp>
 #include <pinfeed/detail/input_file.hpp>
@@ -83,7 +84,9 @@ bool read_cached_member(const detail::TarTable::OpenShard& shard, const TarMembe
   } else {
     storage::read_remote(*shard.plain_tar, offset, std::as_writable_bytes(std::span(bytes)));
   }
-  std::ranges::copy(std::as_bytes(std::span(bytes)).last(destination.size()), destination.begin());
+  if (!destination.empty()) {
+    std::memcpy(destination.data(), &bytes[sources::kTarBlockBytes], destination.size());
+  }
   return has_indexed_header(member, bytes);
 }
 

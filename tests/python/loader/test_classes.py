@@ -12,16 +12,16 @@ def folders(tmp_path):
     return tmp_path
 
 
-def images(files):
-    return vision.ImageFolder(files, vision.eval_transform(4))
+def images(files, **options):
+    return vision.ImageFolder(files, vision.eval_transform(4), **options)
 
 
 def test_a_folder_that_lacks_a_class_needs_the_other_folders_classes(folders):
     train = FileList.scan_classes(folders / "a")
     with pytest.raises(pinfeed.Error, match=r'"oryx" would have the label 0(?s:.*) classes set to'):
         FileList.scan_classes(folders / "b")
-    held_out = FileList.scan_classes(folders / "b", classes=train.classes)
-    joined = pinfeed.concatenate([images(train), images(held_out)])
+    held_out = images(folders / "b", classes=train.classes)
+    joined = pinfeed.concatenate([images(train), held_out])
     assert next(iter(pinfeed.Loader(joined, 3, num_workers=0)))["label"].tolist() == [0, 1, 1]
 
 
