@@ -34,6 +34,6 @@ def test_an_error_names_options_as_python_has_them(folders):
     with pytest.raises(pinfeed.Error, match=r"\(FileList\.scan_flat\)"):
         FileList.scan_classes(folders / "a/ibex")
     (folders / "list.csv").write_bytes("a.jpg,é".encode("cp1252"))
-    with pytest.raises(pinfeed.Error, match="set encoding to"):
+    with pytest.raises(pinfeed.Error, match="Set encoding,"):
         FileList.read_list(folders / "list.csv")
     assert FileList.read_list(folders / "list.csv", encoding="cp1252").classes == ["é"]
