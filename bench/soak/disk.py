@@ -31,9 +31,6 @@ class Disk:
             if room_bytes is not None and self.refusal is None:
                 filler.write(bytes(shutil.disk_usage(self._path).free - room_bytes))
 
-    def is_full(self) -> bool:
-        return self.refusal is None and shutil.disk_usage(self._path).free == 0
-
     def close(self) -> None:
         if self.refusal is None:
             _libc.umount2(bytes(self._path), _MNT_DETACH)

@@ -24,6 +24,7 @@ import pinfeed
 _MOST_ERRORS_A_BATCH = 10
 _COUNTED_STATS = {
     "memory_cache_hits": "memory cache hits",
+    "fetched_bytes": "bytes fetched",
     "disk_cache_hits": "disk cache hits",
     "decoded_gpu": "images decoded on the GPU",
 }

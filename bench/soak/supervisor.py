@@ -93,14 +93,15 @@ class _Supervisor:
 
     def play(self, plan: Plan) -> None:
         share = plan.disk_share
-        # With a page at least, so that a disk without room is one that the cache has filled.
-        self._disk.reset(None if share is None else int(share * self._photos.size_bytes) + 8192)
+        room_bytes = None if share is None else int(share * self._photos.size_bytes) + 8192
+        self._disk.reset(room_bytes)
         self._server.fail_at(plan.server_faults)
         self._pipe.send(plan)
         counts, figures = self._answer(self._patience)
         self.result.counts.update(counts)
         self.result.counts.update(f"server: {fault}" for fault in self._server.landed)
-        self.result.counts["full disks"] += self._disk.is_full()
+        if room_bytes is not None and self._disk.refusal is None:
+            self.result.counts["full disks"] += counts["bytes fetched"] > room_bytes
         self.result.levels.append(figures)
 
     def finish(self) -> None:
