@@ -67,7 +67,8 @@ std::vector<RemoteEntry> list_keys(const std::string& folder, std::string_view q
   });
   std::ranges::sort(entries, {}, &RemoteEntry::name);
   // A subfolder may be named on two pages.
-  entries.erase(std::ranges::unique(entries, {}, &RemoteEntry::name).begin(), entries.end());
+  const auto is_same = [](const auto& one, const auto& next) { return one.name == next.name; };
+  entries.erase(std::unique(entries.begin(), entries.end(), is_same), entries.end());
   return entries;
 }
 
