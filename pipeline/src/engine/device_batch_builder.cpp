@@ -19,10 +19,9 @@ DeviceBatchBuilder::DeviceBatchBuilder(std::shared_ptr<SlotLease> lease, SlotCon
       ledger_(std::move(ledger)),
       driver_(ledger_->gpu()->driver()),
       streams_(streams),
-      started_(ledger_->gpu(), true),
-      copied_(ledger_->gpu(), true),
-      handoff_(ledger_->gpu(), false),
-      done_(std::make_shared<Event>(ledger_->gpu(), true)) {}
+      started_(ledger_->events().take()),
+      copied_(ledger_->events().take()),
+      done_(ledger_->events().take()) {}
 
 DeviceBatchBuilder::~DeviceBatchBuilder() {
   if (waited_) return;
@@ -34,11 +33,11 @@ DeviceBatchBuilder::~DeviceBatchBuilder() {
 }
 
 Batch DeviceBatchBuilder::queue() {
-  driver_.record(started_.get(), streams_.copy);
+  driver_.record(started_->get(), streams_.copy);
   place_fields();
   if (has_scattered_rows()) place_scattered_rows();
   if (!pieces_.empty()) gather_lent_rows();
-  driver_.record(copied_.get(), streams_.copy);
+  driver_.record(copied_->get(), streams_.copy);
 
   Batch batch = finish();
   for (const StageFlags& flags : flags_) {
@@ -102,9 +101,9 @@ std::vector<Rejection> DeviceBatchBuilder::wait(Recorder& recorder) {
   driver_.synchronize(done_->get());
   waited_ = true;
   const std::int64_t end_ns = now_ns();
-  const double copy_seconds = driver_.elapsed_seconds(started_.get(), copied_.get());
+  const double copy_seconds = driver_.elapsed_seconds(started_->get(), copied_->get());
   const double stage_seconds =
-      stages_.empty() ? 0 : driver_.elapsed_seconds(copied_.get(), done_->get());
+      stages_.empty() ? 0 : driver_.elapsed_seconds(copied_->get(), done_->get());
 
   std::vector<Rejection> rejected;
   std::set<std::size_t> rejected_rows;
@@ -167,8 +166,11 @@ void* DeviceBatchBuilder::scratch(std::size_t bytes) {
 }
 
 Memory DeviceBatchBuilder::allocate_for_copy(DeviceUse use, DType dtype, const Shape& shape) {
+  // Only a field can reach a forked child's code, and the check for that is a system call.
   auto storage =
-      make_process_owned<DeviceStorage>(ledger_, use, dtype, shape, streams_.copy, done_);
+      use == DeviceUse::field
+          ? make_process_owned<DeviceStorage>(ledger_, use, dtype, shape, streams_.copy, done_)
+          : std::make_shared<DeviceStorage>(ledger_, use, dtype, shape, streams_.copy, done_);
   storages_.push_back(storage);
   return {storage->data(), std::move(storage)};
 }
@@ -184,8 +186,8 @@ Stream DeviceBatchBuilder::stream() const {
 
 void DeviceBatchBuilder::order_stage_after_copies() const {
   if (!stream_is_in_use_ || streams_.stage == streams_.copy) return;
-  driver_.record(handoff_.get(), streams_.copy);
-  driver_.wait(streams_.stage, handoff_.get());
+  driver_.record(streams_.handoff, streams_.copy);
+  driver_.wait(streams_.stage, streams_.handoff);
 }
 
 std::byte* DeviceBatchBuilder::device_address(const ArenaBlock& block) const {

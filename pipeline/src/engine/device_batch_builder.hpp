@@ -17,6 +17,8 @@ struct SideStreams {
   Stream copy = nullptr;
   Stream stage = nullptr;
   int stage_number = 0;
+  /// Orders `stage` after `copy`. Each wait is queued at once, so all batches share it.
+  EventHandle handoff = nullptr;
 };
 
 /// One batch's copies and kernels on the side streams, and all that must live until they end.
@@ -72,10 +74,9 @@ class DeviceBatchBuilder final : public BatchBuilder {
   std::shared_ptr<DeviceLedger> ledger_;
   Driver& driver_;
   SideStreams streams_;
-  Event started_;
-  Event copied_;
-  Event handoff_;
-  std::shared_ptr<Event> done_;
+  std::shared_ptr<const Event> started_;
+  std::shared_ptr<const Event> copied_;
+  std::shared_ptr<const Event> done_;
   bool waited_ = false;
   mutable bool stream_is_in_use_ = false;
 

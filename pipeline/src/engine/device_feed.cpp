@@ -285,7 +285,8 @@ class DeviceFeed final : public Feed {
     if (!parts_.stages.empty() || !contents.own_stages.empty()) {
       add_stage_streams();
       const std::size_t number = launch_count_ % stage_streams_.size();
-      streams = {copy_stream_, stage_streams_[number].get(), static_cast<int>(number)};
+      streams = {copy_stream_, stage_streams_[number].get(), static_cast<int>(number),
+                 handoff_.get()};
     }
     parts_.recorder->add_runs(contents.times);
     auto builder = std::make_unique<DeviceBatchBuilder>(
@@ -400,6 +401,7 @@ class DeviceFeed final : public Feed {
   OwnedStream own_copy_stream_;
   Stream copy_stream_;
   std::vector<OwnedStream> stage_streams_;
+  Event handoff_{ledger_->gpu()};
   StarvationMeter meter_;
   DecodeCounter decode_counter_;
   // Only the launcher uses these two.

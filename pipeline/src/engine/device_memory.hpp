@@ -9,6 +9,7 @@
 #include <pinfeed/device_buffer.hpp>
 
 #include "batch/storage.hpp"
+#include "engine/event_pool.hpp"
 
 namespace pinfeed::detail {
 
@@ -45,6 +46,7 @@ class DeviceLedger {
   void note_release(std::size_t size_bytes, Stream stream) noexcept;
 
   Backlog backlog();
+  EventPool& events() const noexcept { return *events_; }
   const std::shared_ptr<Gpu>& gpu() const noexcept { return gpu_; }
   Device device() const noexcept { return device_; }
 
@@ -56,6 +58,7 @@ class DeviceLedger {
 
   Device device_;
   std::shared_ptr<Gpu> gpu_;
+  std::shared_ptr<EventPool> events_ = std::make_shared<EventPool>(gpu_);
   std::size_t limit_bytes_;
   std::shared_ptr<FieldAllocator> fields_;
   std::mutex mutex_;
