@@ -4,6 +4,7 @@
 #include <array>
 #include <atomic>
 #include <functional>
+#include <map>
 #include <mutex>
 #include <system_error>
 #include <vector>
@@ -124,17 +125,18 @@ void torch_release_pool(int device, GraphPoolId pool) {
   TorchDevices::instance().allocator(device).release_pool(pool);
 }
 
-void torch_visit_pool(int device, GraphPoolId pool,
-                      const std::function<void(void*, std::size_t)>& visit) {
+std::map<void*, std::size_t> torch_live_blocks(int device, GraphPoolId pool) {
+  std::map<void*, std::size_t> live;
   const MemorySnapshot snapshot = TorchDevices::instance().allocator(device).snapshot();
   for (const MemorySnapshot::Segment& segment : snapshot.segments) {
     if (segment.graph_pool != pool) continue;
     for (const MemorySnapshot::Block& block : segment.blocks) {
       if (block.state != MemorySnapshot::State::allocated) continue;
       // NOLINTNEXTLINE(performance-no-int-to-ptr)
-      visit(reinterpret_cast<void*>(block.address), block.bytes);
+      live[reinterpret_cast<void*>(block.address)] = block.bytes;
     }
   }
+  return live;
 }
 
 void torch_reclaim(int device, void* memory, std::size_t size_bytes) {
@@ -148,7 +150,7 @@ std::vector<std::pair<std::string, std::uintptr_t>> torch_allocator_hooks() {
   return {{"allocate", address(torch_allocate)},
           {"free", address(torch_free)},
           {"available_bytes", address(torch_available_bytes)},
-          {"visit_pool", address(torch_visit_pool)},
+          {"live_blocks", address(torch_live_blocks)},
           {"reclaim", address(torch_reclaim)},
           {"set_record_stream_fn", address(torch_record_stream)},
           {"set_reset_fn", address(torch_empty_cache)},

@@ -23,11 +23,9 @@ nb::object to_capsule(const Tensor& tensor) {
   throw nb::python_error();
 }
 
-/// None unless the field lies in PyTorch's memory. The caller must give the handle to PyTorch.
 nb::object take_torch_handle(const Tensor& tensor) {
-  const auto block = detail::take_block(tensor);
-  if (!block) return nb::none();
-  return nb::capsule(dynamic_cast<detail::TorchFields::Block&>(*block).handle.release());
+  void* const handle = detail::TorchFields::take_handle(tensor);
+  return handle != nullptr ? nb::object(nb::capsule(handle)) : nb::none();
 }
 
 nb::tuple dlpack_device(const Tensor& tensor) {

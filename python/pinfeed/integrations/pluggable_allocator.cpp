@@ -15,13 +15,15 @@ namespace {
 namespace pluggable = torch::cuda::CUDAPluggableAllocator;
 namespace caching = c10::cuda::CUDACachingAllocator;
 using Pool = c10::cuda::MempoolId_t;
+/// Their sizes, by address.
+using Blocks = std::map<void*, std::size_t>;
 
 /// The functions of allocator/src/torch_hooks.cpp, in its order.
 struct Hooks {
   void* (*allocate)(std::size_t, int, cudaStream_t);
   void (*free)(void*, std::size_t, int, cudaStream_t);
   std::size_t (*available_bytes)(int);
-  void (*visit_pool)(int, Pool, const std::function<void(void*, std::size_t)>&);
+  Blocks (*live_blocks)(int, Pool);
   void (*reclaim)(int, void*, std::size_t);
   void (*record_stream)(void*, cudaStream_t);
   void (*empty_cache)();
@@ -33,8 +35,9 @@ struct Hooks {
 
 /// The live blocks of a graph's pool at one moment.
 struct PoolState final : caching::AllocatorState {
+  PoolState(Pool id, Blocks live) : pool(id), blocks(std::move(live)) {}
   Pool pool;
-  std::map<void*, std::size_t> blocks;
+  Blocks blocks;
 };
 
 /// If set, the next allocation of this thread is that block. It goes the usual way so that the base
@@ -88,14 +91,14 @@ class Allocator final : public pluggable::CUDAPluggableAllocator {
 
   std::shared_ptr<caching::AllocatorState> getCheckpointState(c10::DeviceIndex device,
                                                               Pool pool) override {
-    return std::make_shared<PoolState>(state_of(device, pool));
+    return std::make_shared<PoolState>(pool, hooks_.live_blocks(device, pool));
   }
 
   caching::CheckpointDelta setCheckpointPoolState(
       c10::DeviceIndex device, std::shared_ptr<caching::AllocatorState> state) override {
     const auto& saved = dynamic_cast<const PoolState&>(*state);
     caching::CheckpointDelta delta;
-    for (const auto& [block, bytes] : state_of(device, saved.pool).blocks) {
+    for (const auto& [block, bytes] : hooks_.live_blocks(device, saved.pool)) {
       raw_delete(block);
       delta.ptrs_freed.push_back(block);
     }
@@ -110,20 +113,12 @@ class Allocator final : public pluggable::CUDAPluggableAllocator {
 
   bool checkPoolLiveAllocations(c10::DeviceIndex device, Pool pool,
                                 const std::unordered_set<void*>& expected) override {
-    const PoolState state = state_of(device, pool);
-    return state.blocks.size() == expected.size() &&
-           std::ranges::all_of(expected, [&](void* block) { return state.blocks.contains(block); });
+    const Blocks live = hooks_.live_blocks(device, pool);
+    return live.size() == expected.size() &&
+           std::ranges::all_of(expected, [&](void* block) { return live.contains(block); });
   }
 
  private:
-  PoolState state_of(c10::DeviceIndex device, Pool pool) const {
-    PoolState state;
-    state.pool = pool;
-    hooks_.visit_pool(device, pool,
-                      [&](void* block, std::size_t bytes) { state.blocks[block] = bytes; });
-    return state;
-  }
-
   Hooks hooks_;
 };
 

@@ -6,6 +6,7 @@ import copyreg
 import io
 import pickle
 from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -20,6 +21,7 @@ from pinfeed.vision import handle, handover
 _SMALLEST_SHIPPED_ARRAY_BYTES = 16 << 10
 
 _Order = Literal["C", "F"]
+_Sizes = tuple[int, ...]
 _Reducer = Callable[[Any], Any]
 
 
@@ -115,7 +117,7 @@ class Packer:
         if array.nbytes < _SMALLEST_SHIPPED_ARRAY_BYTES or not self._stays_on_host:
             if not array.flags.c_contiguous:
                 return array.__reduce__()
-            # Twice as fast as NumPy's own way.
+            # Faster than NumPy's own way.
             return np.ndarray, (array.shape, array.dtype, bytearray(array.data))
         number, block = self._add_block(array.nbytes)
         order: _Order = "F" if array.flags.fnc else "C"
@@ -133,18 +135,19 @@ class Packer:
             return Unpacker.other_tensor, (pickle.dumps(tensor),)
         if kind is not torch.Tensor:
             return _as_subclass, (tensor.as_subclass(torch.Tensor), kind, vars(tensor))
+        if tensor.requires_grad:
+            return torch.Tensor.requires_grad_, (tensor.detach(),)
 
         shape = tuple(tensor.shape)
         # An order of dimensions, such as channels_last, is kept. Gaps and overlaps are not.
         strides = (tensor if tensor.is_contiguous() else torch.empty_like(tensor)).stride()
-        number = None
         if id(tensor) in self._stacked:
             number = self._stacked[id(tensor)][0]
-        elif tensor.numel() > 0:
+        else:
             number, block = self._add_block(tensor.nbytes)
-            place = torch.frombuffer(block, dtype=tensor.dtype).as_strided(shape, strides)
-            place.copy_(tensor.detach())
-        return Unpacker.tensor, (number, tensor.dtype, shape, strides, tensor.requires_grad)
+            if block:
+                torch.frombuffer(block, dtype=tensor.dtype).as_strided(shape, strides).copy_(tensor)
+        return Unpacker.tensor, (number, tensor.dtype, shape, strides)
 
 
 def _as_subclass(tensor: torch.Tensor, kind: type[torch.Tensor], attributes: dict[str, Any]) -> Any:
@@ -158,7 +161,6 @@ class Unpacker(pickle.Unpickler):
         super().__init__(io.BytesIO(message))
         self._blocks = blocks
         self._delivery = delivery
-        self._image_fields: dict[str, torch.Tensor] = {}
 
     def unpack(self) -> Any:
         try:
@@ -172,34 +174,18 @@ class Unpacker(pickle.Unpickler):
             return getattr(self, name.removeprefix("Unpacker."))
         return super().find_class(module, name)
 
-    def tensor(
-        self,
-        number: int | None,
-        dtype: torch.dtype,
-        shape: tuple[int, ...],
-        strides: tuple[int, ...],
-        requires_grad: bool,
-    ) -> torch.Tensor:
-        device = self._delivery.device
-        if number is None:
-            return torch.empty(shape, dtype=dtype, device=device, requires_grad=requires_grad)
-        storage = self._delivery.convert(self._blocks[number]).untyped_storage()
-        tensor = torch.empty(0, dtype=dtype, device=device).set_(storage, 0, shape, strides)
-        return tensor.requires_grad_() if requires_grad else tensor
+    def tensor(self, number: int, dtype: torch.dtype, shape: _Sizes, strides: _Sizes) -> Any:
+        block = self._delivery.convert(self._blocks[number])
+        return block.new_empty(0, dtype=dtype).set_(block.untyped_storage(), 0, shape, strides)
 
-    def images(
-        self, runs: list[handover.Rows | torch.Tensor], is_shared: bool, shape: tuple[int, ...]
-    ) -> torch.Tensor:
-        if not self._image_fields:
-            convert = self._delivery.convert
-            self._image_fields = {
-                field.name: convert(field) for field in self._blocks if field.name
-            }
+    @cached_property
+    def _image_fields(self) -> dict[str, torch.Tensor]:
+        return {field.name: self._delivery.convert(field) for field in self._blocks if field.name}
+
+    def images(self, runs: list[Any], is_shared: bool, shape: _Sizes) -> torch.Tensor:
         return handover.gather(runs, is_shared, self._image_fields).view(shape)
 
-    def array(
-        self, number: int, dtype: np.dtype[Any], shape: tuple[int, ...], order: _Order
-    ) -> Any:
+    def array(self, number: int, dtype: np.dtype[Any], shape: _Sizes, order: _Order) -> Any:
         return np.asarray(self._blocks[number]).view(dtype).reshape(shape, order=order)
 
     def other_tensor(self, pickled: bytes) -> Any:

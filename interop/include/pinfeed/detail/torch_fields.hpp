@@ -32,6 +32,12 @@ class TorchFields final : public FieldAllocator {
     return *only;
   }
 
+  /// As take_block(). The caller must give the AtenTensorHandle to PyTorch.
+  static void* take_handle(const Tensor& field) {
+    const std::unique_ptr<FieldBlock> block = take_block(field);
+    return block ? dynamic_cast<Block&>(*block).handle.release() : nullptr;
+  }
+
   std::unique_ptr<FieldBlock> on_gpu(DType dtype, const Shape& shape, Device device,
                                      Stream stream) override {
     void* guard = nullptr;
