@@ -72,3 +72,21 @@ def test_a_worker_drops_an_unwanted_batch_between_samples(kind):
     assert next(iter(loader)).tolist() == list(range(100))
     assert count.value < 290
     loader.close()
+
+
+def test_small_arrays_arrive_with_their_values_and_may_be_written():
+    grid = np.arange(12.0).reshape(3, 4)
+    arrays = [grid, grid.T, grid[:, ::2], grid[:0], np.array(3), np.broadcast_to(1j, (2, 2))]
+    arrays += [grid.astype(">i2"), grid > 3, np.array(["a", "bc"]), np.frombuffer(b"ab", "u1")]
+    (batch,) = pinfeed.DataLoader(arrays, len(arrays), num_workers=1, collate_fn=list)
+    for got, array in zip(batch, arrays, strict=True):
+        assert (got.shape, got.tolist()) == (array.shape, array.tolist())
+        assert got.dtype.name == array.dtype.name and got.flags.writeable
+
+
+def test_the_ring_does_not_grow_for_each_batch_that_is_larger_than_the_last():
+    mebibytes = [36, 20, 24, 36, 30, 34, 36, 40, 44]
+    rows = Made(9, lambda index: torch.full((mebibytes[index] << 17,), index))
+    loader = pinfeed.DataLoader(rows, None, num_workers=1)
+    assert [int(batch[-1]) for batch in loader] == list(range(9))
+    assert loader.stats()["ring_bytes"] < 3 * 50 << 20
