@@ -9,7 +9,7 @@ namespace hwy {
 int64_t SupportedTargets() {
   const bool has_avx2 = __builtin_cpu_supports("x86-64-v3") && __builtin_cpu_supports("aes") &&
                         __builtin_cpu_supports("pclmul");
-  return HWY_SSE2 | (has_avx2 ? HWY_AVX2 : 0);
+  return HWY_STATIC_TARGET | (has_avx2 ? HWY_AVX2 : 0);
 }
 
 ChosenTarget& GetChosenTarget() {

@@ -78,7 +78,7 @@ InputFile::InputFile(const UnpackedCopy& copy)
       path_(copy.path()),
       descriptor_(-1),
       size_bytes_(copy.size_bytes()),
-      unpacked_(&copy) {}
+      read_unpacked_(std::bind_front(&UnpackedCopy::read_at, &copy)) {}
 
 void InputFile::open_remote(const std::string& url, const std::string& cache_folder) {
   // A sample is read whole, so one request brings its size and its bytes.
@@ -113,7 +113,7 @@ void InputFile::refill(std::uint64_t offset, std::size_t count) const {
 }
 
 void InputFile::read_at(std::uint64_t offset, std::span<std::byte> destination) const {
-  if (unpacked_ != nullptr) return unpacked_->read_at(offset, destination);
+  if (read_unpacked_) return read_unpacked_(offset, destination);
   if (remote_) {
     if (destination.empty()) return;
     const std::uint64_t end = offset + destination.size();

@@ -155,7 +155,8 @@ void CacheFolder::end_loader() {
   auto& known = process_local<KnownFolders>();
   const std::lock_guard lock(known.mutex);
   // A forked child has begun none.
-  if (known.loaders == 0 || --known.loaders > 0) return;
+  if (known.loaders == 0) return;
+  if (--known.loaders > 0) return;
   for (auto& [path, folder] : known.folders) {
     const std::lock_guard inner(folder.mutex_);
     folder.claims_.drop_unheld();

@@ -141,7 +141,10 @@ std::span<std::byte> CachedObject::load(std::uint64_t offset, std::span<std::byt
         first_missing = std::min(first_missing, done);
         end_of_missing = end;
         run_bytes = 0;
-      } else if (end_of_missing > 0 && (run_bytes += end - done) >= long_run_bytes) {
+      } else if (end_of_missing > 0) {
+        run_bytes += end - done;
+      }
+      if (run_bytes >= long_run_bytes) {
         return destination.subspan(first_missing, end_of_missing - first_missing);
       }
       done = end;

@@ -45,7 +45,7 @@ void for_each_page(const std::string& folder, std::string_view query, int most_k
                    const Take& goes_on) {
   std::set<std::string> tokens;
   for (std::string resume;;) {
-    S3Page page = fetch_page(folder, fmt::format("{}{}", resume, query), most_keys);
+    const S3Page page = fetch_page(folder, fmt::format("{}{}", resume, query), most_keys);
     if (!goes_on(page) || page.next_token.empty()) return;
     if (!tokens.insert(page.next_token).second) {
       fail<RemoteError>("cannot list {}: the server repeats a page.", folder);
@@ -57,8 +57,8 @@ void for_each_page(const std::string& folder, std::string_view query, int most_k
 std::vector<RemoteEntry> list_keys(const std::string& folder, std::string_view query) {
   const std::string prefix = key_prefix(folder);
   std::vector<RemoteEntry> entries;
-  for_each_page(folder, query, 1000, [&](S3Page& page) {
-    for (RemoteEntry& entry : page.entries) {
+  for_each_page(folder, query, 1000, [&](const S3Page& page) {
+    for (RemoteEntry entry : page.entries) {
       if (!entry.name.starts_with(prefix) || entry.name == prefix) continue;
       entry.name.erase(0, prefix.size());
       entries.push_back(std::move(entry));

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
@@ -61,7 +62,7 @@ class InputFile {
   FileDescriptor descriptor_;
   std::uint64_t size_bytes_ = 0;
   std::int64_t changed_ns_ = 0;
-  const UnpackedCopy* unpacked_ = nullptr;
+  std::function<void(std::uint64_t, std::span<std::byte>)> read_unpacked_;
 
   std::shared_ptr<const Object> remote_;
   bool uses_cache_ = true;
