@@ -209,3 +209,15 @@ def test_preview_shows_every_view_as_the_model_gets_it(pinfeed, photos, tmp_path
 )
 def test_flags_that_cannot_apply_are_refused(pinfeed, photos, tmp_path, flags):
     assert flags[0] in pinfeed("dump", photos, "--out", tmp_path, *flags, code=2).stderr
+
+
+def test_check_and_dump_agree_on_exif_turns_and_flags_settle_them(pinfeed, scene):
+    exif = Image.Exif()
+    exif[0x0112] = 3
+    Image.new("RGB", (32, 32)).save(scene[0] / "a.png", exif=exif)
+    data = (scene[0], "--coco", scene[-1], "--flip-indices", "1,0")
+    (sample,) = pinfeed.json("check", *data, code=1)["unreadable"]
+    assert "--exif-orientation" in sample["reason"] and "--ignore-exif" in sample["reason"]
+    for flag in ("--exif-orientation", "--ignore-exif"):
+        assert pinfeed.json("check", *data, flag)["unreadable"] == []
+        assert pinfeed.dump(*scene, flag)["labels"].tolist() == [3, 7]
