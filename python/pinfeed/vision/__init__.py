@@ -10,100 +10,41 @@ from typing import Any
 
 from pinfeed import _core
 from pinfeed._datasets import _absolute, _one_or_many
+from pinfeed.vision import steps
 from pinfeed.vision.mixing import with_mixing
 from pinfeed.vision.pillow_version import choosing
-from pinfeed.vision.steps import (
-    AutoAugment,
-    CenterCrop,
-    ColorJitter,
-    GaussianBlur,
-    Grayscale,
-    Normalize,
-    Pad,
-    PillowGaussianBlur,
-    RandAugment,
-    RandomAdjustSharpness,
-    RandomAffine,
-    RandomApply,
-    RandomAutocontrast,
-    RandomChoice,
-    RandomCrop,
-    RandomEqualize,
-    RandomErasing,
-    RandomGrayscale,
-    RandomHorizontalFlip,
-    RandomInvert,
-    RandomPosterize,
-    RandomResize,
-    RandomResizedCrop,
-    RandomRotation,
-    RandomSolarize,
-    RandomVerticalFlip,
-    Resize,
-    Step,
-    TimmRandAugment,
-    TimmRandomErasing,
-    TrivialAugmentWide,
-    require,
-)
+from pinfeed.vision.steps import *  # noqa: F403
+from pinfeed.vision.steps import Step, require
 from pinfeed.vision.transform import DType as _DType
 from pinfeed.vision.transform import Layout as _Layout
 from pinfeed.vision.transform import Transform
 
 __all__ = [
-    "AutoAugment",
-    "CenterCrop",
-    "ColorJitter",
-    "GaussianBlur",
-    "Grayscale",
     "ImageFolder",
     "ImageShards",
-    "Normalize",
-    "Pad",
-    "PillowGaussianBlur",
-    "RandAugment",
-    "RandomAdjustSharpness",
-    "RandomAffine",
-    "RandomApply",
-    "RandomAutocontrast",
-    "RandomChoice",
-    "RandomCrop",
-    "RandomEqualize",
-    "RandomErasing",
-    "RandomGrayscale",
-    "RandomHorizontalFlip",
-    "RandomInvert",
-    "RandomPosterize",
-    "RandomResize",
-    "RandomResizedCrop",
-    "RandomRotation",
-    "RandomSolarize",
-    "RandomVerticalFlip",
-    "Resize",
-    "Step",
-    "TimmRandAugment",
-    "TimmRandomErasing",
     "Transform",
-    "TrivialAugmentWide",
     "defer",
     "eval_transform",
     "train_transform",
     "with_mixing",
 ]
+__all__ += steps.__all__
 
 
 def train_transform(
     size: int = 224, dtype: _DType = "float32", layout: _Layout = "nchw"
 ) -> Transform:
     """RandomResizedCrop, RandomHorizontalFlip, Normalize."""
-    return Transform((RandomResizedCrop(size), RandomHorizontalFlip(), Normalize()), dtype, layout)
+    chain = steps.RandomResizedCrop(size), steps.RandomHorizontalFlip(), steps.Normalize()
+    return Transform(chain, dtype, layout)
 
 
 def eval_transform(
     size: int = 224, dtype: _DType = "float32", layout: _Layout = "nchw"
 ) -> Transform:
     """Resize to size / 0.875, CenterCrop, Normalize."""
-    return Transform((Resize(round(size / 0.875)), CenterCrop(size), Normalize()), dtype, layout)
+    chain = steps.Resize(round(size / 0.875)), steps.CenterCrop(size), steps.Normalize()
+    return Transform(chain, dtype, layout)
 
 
 def defer(

@@ -106,8 +106,9 @@ class AnnotatedTransform(DeferredTransform):
                     recipe.move_mask(
                         *place, classes[at], mask_name, *self._sampling(view), moved[at]
                     )
-                # One mask for each object goes with its object.
-                masks = torch.from_numpy(moved[rows] if moved.shape[:-2] == (count,) else moved)
+                # A mask for each object goes with its object, but (1, h, w) may hold classes.
+                is_each = moved.shape[:-2] == (count,) and (count > 1 or view.size_limits)
+                masks = torch.from_numpy(moved[rows] if is_each else moved)
                 result["mask"] = masks.to(mask.dtype) if type(mask).__name__ == "Mask" else masks
             if boxes is not None:
                 result["boxes"] = torch.from_numpy(new_edges[rows])

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Any
 
 from pinfeed import _core
@@ -47,40 +48,24 @@ def choosing(version: int | None) -> Iterator[_Choice]:
         _choice.reset(token)
 
 
-def followed_pillow(dataset: _core.Dataset) -> int | None:
+def followed_pillow(value: object) -> int | None:
     """The version that a native data set has taken as its default, or None if it needed none."""
-    if hasattr(dataset, "_pillow"):
-        return dataset._pillow  # type: ignore[no-any-return]
-    arguments = getattr(dataset, "_call", (None, ()))[1]
-    return next(filter(None, map(followed_pillow, _datasets_in(arguments))), None)
+    if isinstance(value, _core.Dataset):
+        return getattr(value, "_pillow", None) or followed_pillow(getattr(value, "_call", None))
+    # A wrapper's call. Its data sets come before any numbers, of which there may be millions.
+    parts = takewhile(
+        lambda x: type(x) is not int, value if isinstance(value, list | tuple) else ()
+    )
+    return next(filter(None, map(followed_pillow, parts)), None)
 
 
-def following_pillow(dataset: _core.Dataset, version: int) -> _core.Dataset:
+def following_pillow(value: Any, version: int) -> Any:
     """The data set, made again if it has taken another version as its default."""
-    if followed_pillow(dataset) in (None, version):
-        return dataset
-    if hasattr(dataset, "_remade"):
-        return dataset._remade(version)  # type: ignore[no-any-return]
-    make, arguments = dataset._call  # type: ignore[attr-defined]
-    return make(*_following(arguments, version))  # type: ignore[no-any-return]
-
-
-def _holds_datasets(value: object) -> bool:
-    """A wrapper's data sets come first among its arguments, so no list of indices is read."""
-    if not isinstance(value, list | tuple) or not value:
-        return False
-    return isinstance(value[0], _core.Dataset) or callable(value[0]) or _holds_datasets(value[0])
-
-
-def _datasets_in(value: Any) -> Iterator[_core.Dataset]:
-    if isinstance(value, _core.Dataset):
-        yield value
-    elif _holds_datasets(value):
-        for part in value:
-            yield from _datasets_in(part)
-
-
-def _following(value: Any, version: int) -> Any:
-    if isinstance(value, _core.Dataset):
-        return following_pillow(value, version)
-    return [_following(part, version) for part in value] if _holds_datasets(value) else value
+    if followed_pillow(value) in (None, version):
+        return value
+    if isinstance(value, list | tuple):
+        return [following_pillow(part, version) for part in value]
+    if hasattr(value, "_remade"):
+        return value._remade(version)
+    make, arguments = value._call
+    return make(*following_pillow(arguments, version))

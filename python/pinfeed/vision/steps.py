@@ -12,6 +12,40 @@ from pinfeed._arguments import as_list
 from pinfeed.vision import step_arguments as read
 from pinfeed.vision.pillow_version import default_pillow
 
+__all__ = [
+    "AutoAugment",
+    "CenterCrop",
+    "ColorJitter",
+    "GaussianBlur",
+    "Grayscale",
+    "Normalize",
+    "Pad",
+    "PillowGaussianBlur",
+    "RandAugment",
+    "RandomAdjustSharpness",
+    "RandomAffine",
+    "RandomApply",
+    "RandomAutocontrast",
+    "RandomChoice",
+    "RandomCrop",
+    "RandomEqualize",
+    "RandomErasing",
+    "RandomGrayscale",
+    "RandomHorizontalFlip",
+    "RandomInvert",
+    "RandomPosterize",
+    "RandomResize",
+    "RandomResizedCrop",
+    "RandomRotation",
+    "RandomSolarize",
+    "RandomVerticalFlip",
+    "Resize",
+    "Step",
+    "TimmRandAugment",
+    "TimmRandomErasing",
+    "TrivialAugmentWide",
+]
+
 _Size = int | Sequence[int]
 _Range = float | Sequence[float]
 _Fill = float | Sequence[float] | None

@@ -276,6 +276,12 @@ def test_nearest_exact_moves_a_mask_as_torch_does_from_torchvision_0_28_on(monke
         )
 
 
+def test_a_mask_of_classes_stays_when_the_only_object_is_dropped():
+    mask = tv_tensors.Mask(Image.fromarray(CLASSES))
+    ours = defer_annotated([vision.CenterCrop(10)])(PHOTO, mask=mask, boxes=[[0, 0, 5, 5]])
+    assert (ours["mask"].tolist(), len(ours["boxes"])) == ([CLASSES[10:20, 15:25].tolist()], 0)
+
+
 def test_two_fills_for_a_mask_need_mask_fill():
     steps = v2.Compose([v2.Pad(1, 3), v2.Pad(1, 4), v2.CenterCrop((34, 44)), v2.ToImage()])
     with pytest.raises(ValueError, match="fill a mask with .3, 4.*mask_fill"):
