@@ -77,7 +77,9 @@ def main() -> None:
     arguments = parser.parse_args()
     torch.set_num_threads(1)
 
-    print("| batch | PyTorch, ms | pinfeed, ms | speed | PyTorch, CPU ms | pinfeed, CPU ms | speed |")
+    print(
+        "| batch | PyTorch, ms | pinfeed, ms | speed | PyTorch, CPU ms | pinfeed, CPU ms | speed |"
+    )
     print("| --- " * 7 + "|")
     for name, case in CASES.items():
         if arguments.only not in name:

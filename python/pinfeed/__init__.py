@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from pinfeed import _log as _log
-from pinfeed import vision
+from pinfeed import _versions, vision
 from pinfeed._core import (
     CudaError,
     Dataset,
@@ -94,6 +94,8 @@ else:
         if name not in _MODULES_THAT_NEED_TORCH:
             raise AttributeError(f"module 'pinfeed' has no attribute '{name}'")
         try:
+            if name == "DataLoader":
+                _versions.require(import_module("torch"), "2.6", "pinfeed.DataLoader")
             return getattr(import_module(_MODULES_THAT_NEED_TORCH[name]), name)
         except ModuleNotFoundError as error:
             if error.name != "torch":

@@ -117,9 +117,9 @@ def _result(figures: dict[str, Any], subject: dict[str, Any]) -> BenchResult:
 
 @contextmanager
 def _subject(loader: Any, step: _Step | None, repeats: bool) -> Iterator[dict[str, Any]]:
-    if hasattr(loader, "_share"):
+    if hasattr(loader, "_driver"):
         # It is from pinfeed.accelerate.prepare.
-        loader = loader._share.loader
+        loader = loader._driver.loader
     if isinstance(loader, Loader):
         yield _native_subject(loader, step)
     elif hasattr(loader, "_pinfeed"):

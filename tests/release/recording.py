@@ -28,13 +28,15 @@ def run(scratch, *command):
     return done.stdout
 
 
-def assert_prints_as_recorded(name, printed):
+def assert_prints_as_recorded(name, printed, changed_on_purpose=()):
     """Later releases may print more: new flags, names and statistics."""
     then, now = (
         dict(line.split(": ", 1) for line in text.splitlines())
         for text in ((RECORDED / f"{name}.txt").read_text(), printed)
     )
     changed = [
-        f"{key}: was {then[key]}, is {now.get(key)}" for key in then if now.get(key) != then[key]
+        f"{key}: was {then[key]}, is {now.get(key)}"
+        for key in then
+        if now.get(key) != then[key] and key not in changed_on_purpose
     ]
     assert then and not changed, "\n".join(changed)

@@ -3,26 +3,26 @@
 from __future__ import annotations
 
 import copy
-import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
 from contextlib import suppress
-from functools import partial
 from typing import Any, Literal, TypeVar, cast
 
 import torch
 import torch.utils.data as torch_data
-from torch.utils.data.dataloader import _BaseDataLoaderIter
+
+# Not by its public name, to which a program may have assigned our class.
+from torch.utils.data.dataloader import DataLoader as TorchLoader
 
 from pinfeed import _core
 from pinfeed._log import logger
-from pinfeed.integrations import lightning as _lightning
-from pinfeed.integrations import lightning_pass
+from pinfeed.integrations import trainers
 from pinfeed.loader.epochs import Epochs, Native
-from pinfeed.loader.native_pass import as_given
+from pinfeed.loader.native_executor import as_given
 from pinfeed.loader.samplers import NativeSampler
 from pinfeed.vision.native_folder import check_native_arguments, translate
 
 _Sample = TypeVar("_Sample", covariant=True)
+_OPTIONS = ("device", "native", "strict_resume", "is_sharded")
 
 
 class _CurrentEpoch:
@@ -30,20 +30,24 @@ class _CurrentEpoch:
 
     # No property, which would keep a subclass from having an attribute of this name.
     def __get__(self, loader: DataLoader[Any] | None, owner: type | None = None) -> int:
-        return self if loader is None else loader._pinfeed.progress.epoch  # type: ignore[return-value]
+        return self if loader is None else loader._pinfeed.position.epoch  # type: ignore[return-value]
 
 
-def _restore_options(loader: DataLoader[Any], device: object, native: Native) -> None:
-    loader._pinfeed.resources.device, loader._pinfeed.native = device, native
+def _restore_options(loader: DataLoader[Any], *options: Any) -> None:
+    loader._pinfeed = Epochs(*options)
 
 
-class DataLoader(torch_data.DataLoader[_Sample]):
+class DataLoader(TorchLoader[_Sample]):
     """A replacement for torch.utils.data.DataLoader, with the same arguments and a few more.
 
     - `device` delivers every tensor of a batch there, copied ahead of time on another CUDA stream.
     - `native=True` reads a torchvision ImageFolder without Python, and raises ValueError if that
       would change a pixel. `native="approximate"` also accepts steps whose exact result is not
       specified. `native=False` only turns off the hint that the option would work.
+    - `strict_resume=False` goes on with a warning where a resume, or a worker that replaces a dead
+      one, is not proven to give each sample once. By default that raises pinfeed.Error.
+    - `is_sharded` tells Lightning and Accelerate whether an iterable data set gives each rank its
+      own samples. If not, all ranks read it and keep its batches in turn.
     - `num_workers` may be "auto", and `sampler` may be one of pinfeed's samplers.
     - A native data set may be passed too, and its batches are dicts.
 
@@ -54,8 +58,6 @@ class DataLoader(torch_data.DataLoader[_Sample]):
     current_epoch = _CurrentEpoch()
 
     _has_hinted = False
-    # What load_state_dict() was given, until the next iter().
-    __given_state: Mapping[str, Any] | None = None
     __has_warned = False
 
     def __init__(
@@ -80,11 +82,13 @@ class DataLoader(torch_data.DataLoader[_Sample]):
         in_order: bool = True,
         device: str | int | torch.device | None = None,
         native: Native = None,
+        strict_resume: bool = True,
+        is_sharded: bool | None = None,
     ) -> None:
         if isinstance(native, str) and native != "approximate":
             raise ValueError(f"native is {native!r}. Use True, False or 'approximate'.")
         # Under one name, since subclasses have private attributes of their own.
-        self._pinfeed = Epochs(device, native)
+        self._pinfeed = Epochs(device, native, bool(strict_resume), is_sharded)
         if num_workers == "auto":
             num_workers = _core.automatic_worker_count()
         elif isinstance(num_workers, str | None):
@@ -110,7 +114,7 @@ class DataLoader(torch_data.DataLoader[_Sample]):
             pin_memory_device=pin_memory_device,
             in_order=in_order,
         )
-        self._show_options(device, native)
+        self._show_options()
         self._check_arguments()
         if native and not isinstance(dataset, _core.Dataset):
             translate(as_given(self))
@@ -120,14 +124,19 @@ class DataLoader(torch_data.DataLoader[_Sample]):
     def __iter__(self) -> Iterator[Any]:  # type: ignore[override]
         return cast(Iterator[Any], self._get_iterator())
 
+    def __len__(self) -> int:
+        if isinstance(self.dataset, torch_data.IterableDataset):
+            return super().__len__()
+        return len(cast(Sized, self.sampler if self.batch_sampler is None else self.batch_sampler))
+
     def state_dict(self) -> dict[str, Any]:
         """The position after the last batch delivered, for torch.save or JSON."""
-        return _lightning.save(self, partial(self._pinfeed.save, self), is_for_each_rank=True)
+        return self._pinfeed.save(self)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Makes the next iter() resume. Raises pinfeed.Error for another loader's state."""
-        self._pinfeed.load(self, _lightning.own_part(state))
-        self.__given_state = state
+        if not trainers.will_load(self, state):
+            self._pinfeed.load(self, trainers.own_part(state))
 
     def stats(self) -> dict[str, float]:
         """What the loader has done so far, such as `wait_fraction`.
@@ -135,11 +144,11 @@ class DataLoader(torch_data.DataLoader[_Sample]):
         For a Python data set, `fetch_seconds` is the time inside the data set, `read_seconds` the
         part of that which used no CPU, and `collate_seconds` the time for collation.
         """
-        return self._pinfeed.resources.stats()
+        return {} if self._pinfeed.executor is None else self._pinfeed.executor.stats()
 
     def worker_pids(self) -> list[int]:
         """The process ids of the workers."""
-        core = self._pinfeed.resources.core
+        core = getattr(self._pinfeed.executor, "core", None)
         return [] if core is None else core.worker_pids()
 
     def close(self) -> None:
@@ -152,42 +161,35 @@ class DataLoader(torch_data.DataLoader[_Sample]):
     def _get_iterator(self) -> Any:
         """PyTorch's own __iter__ comes here too, if a subclass calls that."""
         self._check_arguments()
-        given, self.__given_state = self.__given_state, None
-        if (opening := _lightning.opening(self, given)) is not None:
-            return lightning_pass.start(self, self._pinfeed, opening)
-        return self._pinfeed.start(self)
+        batches = trainers.iterate(self)
+        return self._pinfeed.iterate(self) if batches is None else batches
 
-    def _show_options(self, device: object, native: Native) -> None:
+    def _show_options(self) -> None:
         """Lightning rebuilds a loader from its public attributes, then repeats those records."""
-        for name, value in (("device", device), ("native", native)):
+        options = self._pinfeed.options()
+        for name, value, default in zip(_OPTIONS, options, (None, None, True, None), strict=True):
             # Many a subclass has a `device` of its own.
-            if value is not None:
+            if value is not default:
                 vars(self).setdefault(name, value)
         # A subclass that takes **kwargs is given only PyTorch's arguments.
-        vars(self)["__pl_attrs_record"] = [((device, native), _restore_options)]
+        vars(self)["__pl_attrs_record"] = [(options, _restore_options)]
 
     @property
-    def multiprocessing_context(self) -> Any:
-        """Accelerate asks for it whenever it rebuilds a loader as PyTorch's."""
-        if sys._getframe(1).f_globals.get("__name__") == "accelerate.data_loader":
-            self._warn_of_pytorch(
-                "Accelerate rebuilds this loader as PyTorch's",
-                "Use pinfeed.accelerate.prepare(accelerator, loader).",
-            )
-        return super().multiprocessing_context
-
-    @multiprocessing_context.setter
-    def multiprocessing_context(self, context: Any) -> None:
-        vars(torch_data.DataLoader)["multiprocessing_context"].fset(self, context)
+    def _is_accelerate_prepared(self) -> bool:
+        """Accelerate asks before it rebuilds a loader."""
+        self._warn_of_pytorch(
+            "Accelerate rebuilds this loader as PyTorch's",
+            "Use pinfeed.accelerate.prepare(accelerator, loader).",
+        )
+        return False
 
     @property
     def _index_sampler(self) -> Any:
-        """Each of PyTorch's and torchdata's iterators asks for it."""
-        if isinstance(sys._getframe(1).f_locals.get("self"), _BaseDataLoaderIter):
-            self._warn_of_pytorch(
-                f"{type(self).__name__} runs on PyTorch's own iterator",
-                "Have it call pinfeed.DataLoader's __iter__.",
-            )
+        """Each of PyTorch's and torchdata's iterators asks for it, and nothing of ours."""
+        self._warn_of_pytorch(
+            f"{type(self).__name__} runs on PyTorch's own iterator",
+            "Have it call pinfeed.DataLoader's __iter__.",
+        )
         return super()._index_sampler
 
     def _warn_of_pytorch(self, cause: str, remedy: str) -> None:
@@ -200,12 +202,6 @@ class DataLoader(torch_data.DataLoader[_Sample]):
             )
 
     def _check_arguments(self) -> None:
-        context = self.multiprocessing_context
-        if context is not None and context.get_start_method() != "fork":
-            raise ValueError(
-                f"multiprocessing_context is {context.get_start_method()!r}, but pinfeed's workers "
-                "are always forked. Leave it out."
-            )
         if self.pin_memory_device not in ("", "cuda"):
             raise ValueError(
                 f"pin_memory_device is {self.pin_memory_device!r}, but memory is pinned for the "

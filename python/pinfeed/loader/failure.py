@@ -50,7 +50,8 @@ class Failure:
         self._whole = _dump_if_possible(error)
         self._arguments = _dump_if_possible(error.args)
         self._attributes = _dump_if_possible(vars(error))
-        # A forked worker's classes have the parent's addresses, local ones too.
+        # A forked worker's classes have the parent's addresses, local ones too. A spawned one's
+        # have only its names.
         self._ancestors = [(id(kind), kind.__qualname__) for kind in type(error).__mro__]
 
     def to_exception(self) -> BaseException:
@@ -71,8 +72,12 @@ class Failure:
         error = _load_if_possible(self._whole)
         arguments = _load_if_possible(self._arguments)
         if not isinstance(error, BaseException):
-            known = {(id(kind), kind.__qualname__): kind for kind in _subclasses(Exception)}
-            kind = next(known[ancestor] for ancestor in self._ancestors if ancestor in known)
+            known: dict[object, Any] = {}
+            for each in _subclasses(Exception):
+                known |= {(id(each), each.__qualname__): each, each.__qualname__: each}
+            kind = next(
+                known.get(pair) or known[pair[1]] for pair in self._ancestors if pair[1] in known
+            )
             error = _blank(kind)
             vars(error).update(_load_if_possible(self._attributes) or {})
         # Unpickling passes the arguments through __init__ once more, which may change them.

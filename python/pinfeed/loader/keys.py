@@ -32,13 +32,15 @@ class _Rows:
         return list, (torch.stack(self._rows),)
 
 
-def pickle_keys(seed: bytes, keys: Any) -> bytes:
+def pickle_keys(order: Any) -> bytes:
+    """`order` is a named tuple with the field `keys`."""
+    keys = order.keys
     if type(keys) is list and keys and type(first := keys[0]) is torch.Tensor:
         kind = torch.Tensor, first.dtype, 0
         if all(
             type(key) is torch.Tensor and (type(key), key.dtype, key.ndim) == kind for key in keys
         ):
-            keys = _Rows(keys)
+            order = order._replace(keys=_Rows(keys))
     buffer = io.BytesIO()
-    _KeyPickler(buffer, pickle.HIGHEST_PROTOCOL).dump((seed, keys))
+    _KeyPickler(buffer, pickle.HIGHEST_PROTOCOL).dump(order)
     return buffer.getvalue()

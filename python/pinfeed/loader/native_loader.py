@@ -12,7 +12,9 @@ import numpy as np
 
 from pinfeed import _core, _ranks
 from pinfeed._log import logger
-from pinfeed.integrations import lightning as _lightning
+from pinfeed.integrations import trainers
+from pinfeed.resume.peek import PeekGuard
+from pinfeed.vision.pillow_version import followed_pillow, following_pillow
 
 Output = Literal["auto", "torch", "numpy", "dlpack"]
 
@@ -38,21 +40,24 @@ class _PlainDelivery:
 class _Epoch(Iterator[dict[str, Any]]):
     """No generator, since it can go on after an exception: it tries the same batch again."""
 
-    def __init__(self, core: _core.Loader, number: int, delivery: _Delivery) -> None:
-        self._core = core
-        self._delivery = delivery
+    def __init__(
+        self, core: _core.Loader, number: int, delivery: _Delivery, peek: PeekGuard
+    ) -> None:
+        self._core, self._delivery, self._peek = core, delivery, peek
         self._ticket = core.begin(number)
-        self.is_used = False
+        # How many of the last batch's last rows only fill it up.
+        self.padding = 0
 
     def __len__(self) -> int:
         return self._core.size()
 
     def __next__(self) -> dict[str, Any]:
-        fields = self._core.next(self._ticket, self._delivery.stream())
-        self.is_used = True
-        if fields is None:
+        self._peek.note_request()
+        batch = self._core.next_batch(self._ticket, self._delivery.stream())
+        if batch is None:
             raise StopIteration
-        return {field.name: self._delivery.convert(field) for field in fields}
+        self.padding = batch.padding_rows
+        return {field.name: self._delivery.convert(field) for field in batch.fields}
 
 
 class Loader:
@@ -136,28 +141,31 @@ class Loader:
         self._sampler = sampler
         self._output = output
         self._upcoming_epoch = 0
-        self._latest: _Epoch | None = None
-        self._loaded: Mapping[str, Any] | None = None
+        self._is_loaded = False
+        self._peek = PeekGuard()
+        self._uneven: dict[str, str] = {}
+        self._pillow = followed_pillow(dataset)
         self._follows_group = world_size != 1 and None in (rank, world_size)
         self._make_core(self._shard_of_group())
 
     def epoch(self, number: int) -> Iterator[dict[str, Any]]:
         """Starts that epoch. The first call after `load_state_dict()` resumes it instead."""
         self._follow_group()
-        self._latest = _Epoch(self._core, number, self._delivery)
-        self._upcoming_epoch, self._loaded = number + 1, None
-        return self._latest
+        if self._awaits_group and _ranks.of_process_group() is None:
+            self._remake(None)
+        resumes = self._is_loaded and json.loads(self._core.state())["position"] > 0
+        batches = _Epoch(self._core, number, self._delivery, peek := PeekGuard())
+        if resumes:
+            peek.watch()
+        self._upcoming_epoch, self._is_loaded, self._peek = number + 1, False, peek
+        return batches
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         """Starts the epoch after the last one started, or goes on from a loaded state."""
-        if (opening := _lightning.opening(self, self._loaded)) is not None:
-            if opening.state is not None:
-                self.load_state_dict(opening.state)
-            if opening.is_empty:
-                return iter(())
-            # Lightning may make a new loader for each epoch, and open it twice.
-            if self._loaded is None and (self._latest is None or not self._latest.is_used):
-                return self.epoch(opening.epoch)
+        if (batches := trainers.iterate(self)) is not None:
+            return batches
+        if self.current_epoch < self._upcoming_epoch:
+            self._peek.check()
         return self.epoch(self._upcoming_epoch)
 
     def __len__(self) -> int:
@@ -172,15 +180,24 @@ class Loader:
 
     def state_dict(self) -> dict[str, Any]:
         """The position after the last batch delivered. One rank's state resumes all ranks."""
-        return _lightning.save(self, self._state, is_for_each_rank=False)
+        self._peek.clear()
+        return self._as_dict(self._core.state())
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Resumes from a `state_dict()`. Raises pinfeed.Error if it is from other data."""
-        self._core.load_state(json.dumps(dict(_lightning.own_part(state))))
-        self._upcoming_epoch, self._loaded = self.current_epoch, state
+        if trainers.will_load(self, state):
+            return
+        own = dict(trainers.own_part(state))
+        # The first releases followed Pillow 12.
+        pillow = own.pop("pillow", 12)
+        self._core.load_state(json.dumps(own))
+        self._upcoming_epoch, self._is_loaded, self._peek = self.current_epoch, True, PeekGuard()
+        if self._pillow not in (None, pillow):
+            self._pillow = pillow
+            self._remake(self._core.shard())
 
     def __getstate__(self) -> dict[str, Any]:
-        held = {"_core": self._core.state(), "_delivery": None, "_latest": None}
+        held = {"_core": self._core.state(), "_delivery": None}
         return vars(self) | held
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -206,22 +223,20 @@ class Loader:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _make_core(self, shard: tuple[int, int] | None) -> None:
+    def _make_core(self, shard: tuple[int, int] | None, may_wait: bool = True) -> None:
         chosen = {} if shard is None else {"rank": shard[0], "world_size": shard[1]}
-        if (
-            shard is None
-            and self._settings["rank"] is None
-            and self._follows_group
-            and _lightning.will_start_group()
-        ):
-            chosen = {"world_size": 1}
+        # Lightning tells the ranks that it launches their number only through the process group.
+        self._awaits_group = shard is None and self._follows_group and may_wait
+        self._awaits_group &= self._settings["rank"] is None and trainers.will_start_group()
+        chosen = {"world_size": 1} if self._awaits_group else chosen
         delivery = None
         if self._output == "torch":
             from pinfeed.loader.delivery import TorchDelivery
 
             delivery = TorchDelivery(self._settings["device"], self._settings["pin_memory"] is True)
-        settings = self._settings | chosen | (delivery.settings if delivery else {})
-        self._core = _core.Loader(self.dataset, settings, self._sampler)
+        settings = self._settings | chosen | self._uneven | (delivery.settings if delivery else {})
+        dataset = following_pillow(self.dataset, self._pillow or 12)
+        self._core = _core.Loader(dataset, settings, self._sampler)
         self.device = self._core.device()
         if self._output == "numpy" and self.device != "cpu":
             raise ValueError(f"NumPy cannot hold batches on {self.device}. Use output='dlpack'.")
@@ -257,35 +272,28 @@ class Loader:
             self._follows_group = False
             self._move_to((rank, world_size))
 
+    def _leave_out_padding(self, is_wanted: bool) -> None:
+        uneven = {"uneven": "exact"} if is_wanted and self._settings["uneven"] == "pad" else {}
+        if uneven != self._uneven:
+            self._uneven = uneven
+            self._remake(self._core.shard())
+
     def _move_to(self, shard: tuple[int, int]) -> None:
         if shard != self._core.shard():
-            state = self._core.state()
-            self._core.close()
-            self._make_core(shard)
-            self._carry_over(state)
+            self._remake(shard)
+
+    def _remake(self, shard: tuple[int, int] | None) -> None:
+        state, old = self._core.state(), self._core
+        self._make_core(shard, may_wait=False)
+        old.close()
+        self._carry_over(state)
 
     def _carry_over(self, state: str) -> None:
-        if self._loaded is not None:
+        if self._is_loaded:
             self._core.load_state(state)
 
-    def _state(self, held_back: int = 0, ends_epoch: bool = False) -> dict[str, Any]:
-        state: dict[str, Any] = json.loads(self._core.state())
-        if self._loaded is not None:
-            return state
-        if ends_epoch:
-            return self._state_at(self._upcoming_epoch, 0)
-        if held_back and state["position"] == 0:
-            return self._state_at(self._upcoming_epoch - 1, len(self) - held_back)
-        state["position"] -= held_back * self._global_batch_size()
-        return state
-
-    def _state_at(self, epoch: int, batches: int) -> dict[str, Any]:
-        size = self._global_batch_size() if batches else 0
-        place = {"epoch": epoch, "position": batches * size, "global_batch_size": size}
-        return dict(json.loads(self._core.state()) | place)
-
-    def _global_batch_size(self) -> int:
-        return int(self._settings["batch_size"]) * self._core.shard()[1]
+    def _as_dict(self, state: str) -> dict[str, Any]:
+        return dict(json.loads(state), **{"pillow": self._pillow} if self._pillow else {})
 
 
 def _check_arguments(dataset: object, sampler: object, output: str) -> None:

@@ -1,176 +1,198 @@
-"""One epoch's order, drawn as PyTorch draws it, and found again after a resume."""
+"""One epoch's order, drawn as PyTorch draws it, dealt out to ranks and found again by a resume."""
 
 from __future__ import annotations
 
-import copy
-import os
+import array
+import math
 import zlib
-from collections.abc import Iterator, Mapping
-from itertools import islice
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain, islice
+from typing import Any, NamedTuple
 
 import torch
-from torch.utils.data import BatchSampler, DataLoader, DistributedSampler
+from torch.utils.data import BatchSampler, DistributedSampler, RandomSampler
 
-from pinfeed import _core
-from pinfeed.resume.generators import Generators
-from pinfeed.resume.own_state import has_state
-from pinfeed.resume.progress import Progress
-from pinfeed.resume.seeding import plain_key
+from pinfeed.loader import samplers
+from pinfeed.loader.options import EpochOptions
+from pinfeed.loader.turns import deal_keys
+from pinfeed.resume.digest import digest
+from pinfeed.resume.draws import Draws
+from pinfeed.resume.generators import GLOBALS
+from pinfeed.resume.migration import add_to_old_checksum
+from pinfeed.resume.position import Position
+from pinfeed.resume.strictness import doubt
 
-
-def samplers_of(loader: DataLoader[Any]) -> dict[str, Any]:
-    batches = loader.batch_sampler
-    sampler = getattr(batches, "sampler", loader.sampler)
-    # Lightning wraps a sampler in order to share it among ranks.
-    inner = getattr(getattr(sampler, "dataset", None), "_sampler", None)
-    return {"sampler": sampler, "batch_sampler": batches, "inner sampler": inner}
+_END = object()
 
 
-def generators_of(loader: DataLoader[Any]) -> Generators:
-    return Generators({"loader": loader, **samplers_of(loader)})
+class Keys(NamedTuple):
+    """This rank's keys of one batch, and what the position will be once that is delivered."""
+
+    keys: Any
+    key_bytes: bytes
+    samples: int
+    checksum: int
+    # How many of its last rows only fill it up.
+    padding: int
 
 
-def epoch_of(owner: Any) -> int | None:
-    """What its set_epoch() was last given."""
-    epoch = getattr(owner, "epoch", None) if hasattr(owner, "set_epoch") else None
-    return epoch if isinstance(epoch, int) else None
+def draw_base_seed(loader: Any, position: Position) -> None:
+    if position.draws_seed:
+        device = "cpu" if loader.generator is None else loader.generator.device
+        drawn = torch.empty((), dtype=torch.int64, device=device)
+        position.base_seed = drawn.random_(generator=loader.generator).item()  # type: ignore[assignment]
 
 
-def _owners(loader: DataLoader[Any]) -> dict[str, Any]:
-    return {**samplers_of(loader), "dataset": loader.dataset}
+def _as_bytes(keys: Any) -> bytes:
+    """Those of numbers are the same however the numbers are batched."""
+    try:
+        return array.array("q", [keys] if type(keys) is int else keys).tobytes()
+    except (TypeError, OverflowError):
+        return str(digest(keys)).encode()
 
 
-def save_samplers(loader: DataLoader[Any]) -> dict[str, Any]:
-    """Also the data set's epoch, by which a stream shuffles."""
-    saved: dict[str, Any] = {}
-    for name, owner in _owners(loader).items():
-        if (epoch := epoch_of(owner)) is not None:
-            saved[name] = {"epoch": epoch}
-        # torchdata's samplers count what they have yielded, which we know ourselves.
-        counts = type(owner).__module__.startswith("torchdata.")
-        if name != "dataset" and has_state(owner) and not counts:
-            saved.setdefault(name, {})["state"] = copy.deepcopy(owner.state_dict())
-    return saved
+class Order:
+    """Iterates once over the batches that `position` has not had yet."""
 
-
-def restore_samplers(loader: DataLoader[Any], saved: Mapping[str, Any]) -> None:
-    for name, owner in _owners(loader).items():
-        own = saved.get(name, {})
-        if "epoch" in own and hasattr(owner, "set_epoch") and epoch_of(owner) != own["epoch"]:
-            owner.set_epoch(own["epoch"])
-        if "state" in own:
-            owner.load_state_dict(copy.deepcopy(own["state"]))
-
-
-def distributed_sampler(loader: DataLoader[Any]) -> DistributedSampler[int] | None:
-    """The one whose order we know well enough to deal it out to another number of ranks."""
-    sampler = loader.sampler
-    return sampler if type(sampler) is DistributedSampler else None
-
-
-def rank_of(loader: DataLoader[Any]) -> int:
-    rank = getattr(samplers_of(loader)["sampler"], "rank", None)
-    if isinstance(rank, int):
-        return rank
-    if torch.distributed.is_available() and torch.distributed.is_initialized():
-        return int(torch.distributed.get_rank())
-    text = os.environ.get("RANK", "")
-    return int(text) if text.isdecimal() else 0
-
-
-def draw_base_seed(loader: DataLoader[Any], progress: Progress) -> None:
-    if not progress.draws_seed:
-        return
-    device = "cpu" if loader.generator is None else loader.generator.device
-    drawn = torch.empty((), dtype=torch.int64, device=device).random_(generator=loader.generator)
-    progress.base_seed = int(drawn)
-
-
-class Order(Iterator[Any]):
-    """The keys of the batches that `progress` has not had yet."""
-
-    def __init__(self, loader: DataLoader[Any], progress: Progress, was_loaded: bool) -> None:
-        self._was_loaded = was_loaded
-        self._progress = progress
-        self._generators = generators_of(loader)
+    def __init__(self, loader: Any, position: Position, options: EpochOptions, state: Any) -> None:
+        """`state` has `is_strict` and `has_loaded_sampler`."""
+        self._loader, self._position, self._options, self._state = loader, position, options, state
         self._is_batched = loader.batch_sampler is not None
-        self._distributed = distributed_sampler(loader)
-        self._has_drawn = False
-        self._batches_before = 0
-        source: Any = loader.batch_sampler if self._is_batched else loader.sampler
-        self._source = source
-        with self._generators.repeatable(progress.draws, "opening"):
-            self._keys: Iterator[Any] = iter(source)
-            draw_base_seed(loader, progress)
-            if progress.openings == 2:
-                self._keys = iter(source)
-        if self._distributed is not None and progress.batches > 0:
-            source = _deal_out(self._distributed, progress.position, loader)
-            self._keys, self._batches_before = iter(source), progress.batches
-        elif progress.batches > 0:
-            self._wind_forward()
-        self._source = source
-
-    def __next__(self) -> Any:
-        if self._has_drawn:
-            return next(self._keys)
-        self._has_drawn = True
-        # A sampler that is a generator function shuffles only now.
-        with self._generators.repeatable(self._progress.draws, "first"):
-            keys = next(self._keys, self)
-            if keys is self and self._was_loaded:
-                # The sampler's state was that of the last epoch's end.
-                self._keys = iter(self._source)
-                keys = next(self._keys, self)
-        if keys is self:
-            raise StopIteration
-        return keys
-
-    def note_delivered(self, keys: Any) -> None:
-        progress = self._progress
-        progress.batches += 1
-        if self._distributed is None:
-            progress.checksum = _add_to_checksum(progress.checksum, keys)
+        self._samples = self._checksum = 0
+        self._draws = Draws(position.draws, samplers.generators_of(loader))
+        distributed = samplers.distributed(loader)
+        self._stride = 1 if distributed is None else distributed.num_replicas
+        # The samples of all ranks together, if the ranks' last batches are filled up beyond them.
+        self.size: float = math.inf if distributed is None else len(distributed.dataset)
+        if position.order is not None:
+            batches = self._batched(self._rest_of(position.order))
+        elif options.drops_padding and distributed is not None:
+            real = len(range(distributed.rank, len(distributed.dataset), self._stride))
+            batches = self._open(self._batched(list(distributed)[: max(1, real)], is_lazy=False))
         else:
-            rows = len(keys) if self._is_batched else 1
-            progress.position += rows * self._distributed.num_replicas
+            batches = self._open(loader.batch_sampler if self._is_batched else loader.sampler)
+        self._first: list[Any] = []
+        if position.batches > 0 and position.order is None:
+            batches = self._wind_forward(batches)
+        self.batches = self._deal(batches)
 
-    def skip(self, batches: int) -> None:
-        for keys in islice(self, batches):
-            self.note_delivered(keys)
+    def _open(self, source: Any) -> Iterator[Any]:
+        with self._draws:
+            keys = iter(source)
+            draw_base_seed(self._loader, self._position)
+            if self._position.openings == 2:
+                keys = iter(source)
+        return self._drawn(source, keys)
 
-    def is_all_delivered(self) -> bool:
-        """Raises for a sampler without a length."""
-        return self._progress.batches == self._batches_before + len(self._source)
+    def _drawn(self, source: Any, keys: Iterator[Any]) -> Iterator[Any]:
+        draws = self._draws
+        with draws:
+            batch = next(keys, _END)
+            if batch is _END and self._state.has_loaded_sampler:
+                # The sampler's state was that of the last epoch's end.
+                batch = next(keys := iter(source), _END)
+        is_plain = samplers.draws_at_once(self._loader) and draws.private <= GLOBALS.keys()
+        while batch is not _END:
+            yield batch
+            if is_plain:
+                batch = next(keys, _END)
+            else:
+                with draws:
+                    batch = next(keys, _END)
 
-    def _wind_forward(self) -> None:
-        checksum = 0
-        for _, keys in zip(range(self._progress.batches), self, strict=False):
-            checksum = _add_to_checksum(checksum, keys)
-        if checksum != self._progress.checksum:
-            raise _core.Error(
-                f"the sampler does not repeat the {self._progress.batches} batches that came "
-                "before this state, so samples would be lost.\n  Resume with the same sampler. If "
-                "it has a generator or a counter of its own, give it state_dict() and "
-                "load_state_dict()."
+    def _batched(self, keys: Iterable[Any], is_lazy: bool = True) -> Any:
+        loader = self._loader
+        batches = (
+            BatchSampler(keys, loader.batch_size, loader.drop_last) if self._is_batched else keys
+        )
+        return iter(batches) if is_lazy else batches
+
+    def _deal(self, batches: Iterator[Any]) -> Iterator[Keys]:
+        share, is_batched = self._options.share, self._is_batched
+        if share.ranks > 1:
+            turns = deal_keys(batches, share, self._loader, self._first)
+        else:
+            turns = ((keys, (keys,), 0) for keys in batches)
+        for keys, of_all_ranks, padding in turns:
+            own = b""
+            for each in of_all_ranks:
+                own = self._count(each)
+            if self._samples > self.size:
+                rank = samplers.rank_of(self._loader)[0]
+                padding = int(self._samples - self._stride + rank >= self.size)
+            own = own if share.ranks == 1 else _as_bytes(keys)
+            # A copy, since a sampler may fill the same list again.
+            keys = keys[:] if is_batched and type(keys) is list else keys
+            yield Keys(keys, own, self._samples, self._checksum, padding)
+
+    def _count(self, keys: Any) -> bytes:
+        key_bytes = _as_bytes(keys)
+        self._samples += self._stride * (len(keys) if self._is_batched else 1)
+        self._checksum = zlib.crc32(key_bytes, self._checksum)
+        return key_bytes
+
+    def _wind_forward(self, batches: Iterator[Any]) -> Iterator[Any]:
+        """Passes over what has been delivered, and checks that it is the same again."""
+        position, old_checksum = self._position, 0
+        if position.has_old_checksum:
+            share = self._options.share
+            self._options = self._options._replace(share=self._options.saved_share or share)
+            for each in islice(self._deal(batches), position.batches):
+                old_checksum = add_to_old_checksum(old_checksum, each.keys)
+            self._options = self._options._replace(share=share)
+        for keys in () if position.has_old_checksum or not position.samples else batches:
+            if len(self._first) < self._options.share.ranks:
+                self._first.append(keys)
+            if self._is_batched and 0 < (left := position.samples - self._samples) < len(keys):
+                # The batch size has changed.
+                self._count(keys[:left])
+                batches = self._batched(chain(keys[left:], chain.from_iterable(batches)))
+                break
+            self._count(keys)
+            if self._samples >= position.samples:
+                break
+        self._compare(
+            old_checksum if position.has_old_checksum else self._checksum, position.checksum
+        )
+        position.samples, position.checksum = self._samples, self._checksum
+        position.has_old_checksum = False
+        return batches
+
+    def _compare(self, found: int, saved: int) -> None:
+        if found != saved:
+            doubt(
+                self._state.is_strict,
+                f"the sampler does not repeat the {self._position.batches} batches that came "
+                "before this state",
+                "Resume with the same sampler. If it has a generator or a counter of its own, give "
+                "it state_dict() and load_state_dict().",
             )
 
-
-def _add_to_checksum(checksum: int, keys: object) -> int:
-    return zlib.crc32(repr(plain_key(keys)).encode(), checksum)
-
-
-def _deal_out(sampler: Any, position: int, loader: DataLoader[Any]) -> list[int] | BatchSampler:
-    """This rank's share of what is left after `position`, whichever ranks had the rest."""
-    alone: DistributedSampler[int] = DistributedSampler(
-        sampler.dataset, 1, 0, sampler.shuffle, sampler.seed
-    )
-    alone.set_epoch(sampler.epoch)
-    order, ranks = list(alone), sampler.num_replicas
-    left = max(0, len(order) - position)
-    count = (left + (0 if sampler.drop_last else ranks - 1)) // ranks
-    share = [order[(position + sampler.rank + i * ranks) % len(order)] for i in range(count)]
-    if loader.batch_size is None:
-        return share
-    return BatchSampler(share, loader.batch_size, loader.drop_last)
+    def _rest_of(self, saved: Mapping[str, Any]) -> list[Any]:
+        """This rank's part of what is left of an order, whichever ranks have had its start."""
+        loader, position = self._loader, self._position
+        order: list[Any] = list(range(len(loader.dataset)))
+        base = samplers.owners_of(loader)["sampler"]
+        if type(base) is DistributedSampler and saved["sampler"] != "DistributedSampler":
+            is_random = saved["sampler"] == "RandomSampler"
+            base = RandomSampler(order, generator=loader.generator) if is_random else order
+        drawn = self._open(order if saved["sampler"] == "DistributedSampler" else base)
+        order = list(drawn)
+        if saved["shuffle_seed"] is not None:
+            alone: Any = DistributedSampler(order, 1, 0, True, saved["shuffle_seed"])  # type: ignore[arg-type]
+            alone.set_epoch(saved["epoch"])
+            order = [order[index] for index in alone]
+        if saved["checksum"] is not None:
+            had = range(saved["rank"], saved["samples"], saved["ranks"])
+            self._compare(
+                zlib.crc32(_as_bytes([order[n % len(order)] for n in had])), saved["checksum"]
+            )
+        distributed = samplers.distributed(loader)
+        rank, drops = (
+            (0, False) if distributed is None else (distributed.rank, distributed.drop_last)
+        )
+        count = (len(order) - position.samples + (0 if drops else self._stride - 1)) // self._stride
+        self._samples, self.size = position.samples, len(order)
+        position.has_old_checksum = False
+        first = position.samples + rank
+        return [order[(first + n * self._stride) % len(order)] for n in range(count)]

@@ -1,17 +1,21 @@
-"""The core's samplers as PyTorch's."""
+"""What a DataLoader knows about its samplers, and the core's samplers as PyTorch's."""
 
 from __future__ import annotations
 
+import copy
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 import torch
-from torch.utils.data import Sampler
+import torch.utils.data as data
 
-from pinfeed import _core
+from pinfeed import _core, _ranks
+from pinfeed.resume import generators
+from pinfeed.resume.own_state import has_state
 
 
-class NativeSampler(Sampler[int]):
+class NativeSampler(data.Sampler[int]):
     """Draws each epoch's seed as RandomSampler does, until set_epoch() makes all ranks agree."""
 
     def __init__(
@@ -39,3 +43,92 @@ class NativeSampler(Sampler[int]):
         else:
             seed = self.generator.initial_seed()
         yield from _core.order_of(*self._order, seed, self.epoch or 0)
+
+
+_DRAW_AT_ONCE = {
+    data.DistributedSampler,
+    data.RandomSampler,
+    data.SequentialSampler,
+    data.SubsetRandomSampler,
+    data.WeightedRandomSampler,
+    NativeSampler,
+}
+
+
+def owners_of(loader: Any) -> dict[str, Any]:
+    """Whatever may have a generator, an epoch or a state that decides the order."""
+    batches = loader.batch_sampler
+    sampler = getattr(batches, "sampler", loader.sampler)
+    # Lightning wraps a sampler in order to share it among ranks.
+    inner = getattr(getattr(sampler, "dataset", None), "_sampler", None)
+    if inner is None:
+        return {"sampler": sampler, "batch_sampler": batches}
+    return {"wrapper": sampler, "sampler": inner, "batch_sampler": batches}
+
+
+def generators_of(loader: Any) -> Mapping[str, generators.Generator]:
+    return generators.with_own({"loader": loader, **owners_of(loader)})
+
+
+def draws_at_once(loader: Any) -> bool:
+    """Whether the sampler is known to leave the global generators alone after its first key."""
+    is_plain = type(loader.batch_sampler) in (data.BatchSampler, type(None))
+    return is_plain and type(owners_of(loader)["sampler"]) in _DRAW_AT_ONCE
+
+
+def distributed(loader: Any) -> Any:
+    """The sampler, if we know its order well enough to deal it out to another number of ranks."""
+    sampler = loader.sampler
+    is_wrapper = type(sampler).__name__ == "DistributedSamplerWrapper"
+    return sampler if is_wrapper or type(sampler) is data.DistributedSampler else None
+
+
+def nested(loader: Any) -> Iterator[Any]:
+    sampler = loader.sampler if loader.batch_sampler is None else loader.batch_sampler
+    while sampler is not None:
+        yield sampler
+        sampler = getattr(sampler, "sampler", getattr(sampler, "batch_sampler", None))
+
+
+def share_of(loader: Any) -> tuple[int, int] | None:
+    """A sampler's rank and ranks. timm's and others' are no subclasses of DistributedSampler."""
+    for sampler in nested(loader):
+        own = getattr(sampler, "__dict__", {})
+        rank = own.get("rank", own.get("process_index"))
+        if isinstance(rank, int):
+            for name in ("num_replicas", "world_size", "dp_size", "num_processes"):
+                if isinstance(own.get(name), int):
+                    return rank, own[name]
+    return None
+
+
+def rank_of(loader: Any) -> tuple[int, int]:
+    return share_of(loader) or _ranks.of_job()
+
+
+def epoch_of(owner: Any) -> int | None:
+    """What its set_epoch() was last given."""
+    epoch = getattr(owner, "epoch", None) if hasattr(owner, "set_epoch") else None
+    return epoch if isinstance(epoch, int) else None
+
+
+def save(loader: Any) -> dict[str, Any]:
+    """Also the data set's epoch, by which a stream shuffles."""
+    saved: dict[str, Any] = {}
+    for name, owner in (*owners_of(loader).items(), ("dataset", loader.dataset)):
+        if (epoch := epoch_of(owner)) is not None:
+            saved[name] = {"epoch": epoch}
+        # torchdata's samplers count what they have yielded, which we know ourselves.
+        is_kept = name != "dataset" and has_state(owner)
+        if is_kept and not type(owner).__module__.startswith("torchdata."):
+            saved.setdefault(name, {})["state"] = copy.deepcopy(owner.state_dict())
+    return saved
+
+
+def restore(loader: Any, saved: Mapping[str, Any]) -> None:
+    for name, owner in (*owners_of(loader).items(), ("dataset", loader.dataset)):
+        own = saved.get(name) or saved.get("sampler" if name == "wrapper" else "", {})
+        if "epoch" in own and hasattr(owner, "set_epoch") and epoch_of(owner) != own["epoch"]:
+            owner.set_epoch(own["epoch"])
+        if "state" in own and has_state(owner):
+            owner.load_state_dict(copy.deepcopy(own["state"]))

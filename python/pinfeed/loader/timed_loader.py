@@ -3,24 +3,24 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Iterator, Sized
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import chain, islice
 from typing import Any
 
-from torch.utils.data import BatchSampler
+from torch.utils.data import BatchSampler, IterableDataset
 
 from pinfeed import _core
-from pinfeed.loader import order
+from pinfeed.loader import samplers
 from pinfeed.loader.data_loader import DataLoader
 from pinfeed.loader.delivery import TorchDelivery
-from pinfeed.loader.epochs import Epochs, is_stream
-from pinfeed.loader.native_pass import NativePass
-from pinfeed.loader.passes import END
-from pinfeed.loader.ring_passes import BATCHES_ON_DEVICE
+from pinfeed.loader.epochs import Epochs, placement
+from pinfeed.loader.executors import BATCHES_ON_DEVICE
+from pinfeed.resume.generators import read_all, write_all
 from pinfeed.resume.own_state import StateLoader, take_snapshot
 
+END = object()
 # An epoch with fewer batches is repeated, or the start of its workers would be all that is timed.
 _LONG_EPOCH_BATCHES = 1024
 
@@ -30,10 +30,10 @@ def subject_of(
     loader: DataLoader[Any], step: Callable[[Any], object] | None, repeats: bool
 ) -> Iterator[dict[str, Any]]:
     """Afterwards the generators, samplers and data set that the copies share are as they were."""
-    device, pins = loader._pinfeed.resources.placement(loader.pin_memory)
-    is_native = loader._pinfeed.pass_type(loader) is NativePass
-    generators = order.generators_of(loader)
-    draws, samplers = generators.capture(), order.save_samplers(loader)
+    device, pins = placement(loader._pinfeed.device, loader.pin_memory)
+    is_native = loader._pinfeed.is_native(loader)
+    generators = samplers.generators_of(loader)
+    draws, orders = read_all(generators), samplers.save(loader)
     own_state = take_snapshot(loader.dataset).state()
     try:
         yield {
@@ -49,9 +49,9 @@ def subject_of(
             "make": partial(TimedLoader, loader, step, repeats),
         }
     finally:
-        StateLoader().load_between_passes(loader.dataset, own_state)
-        order.restore_samplers(loader, samplers)
-        generators.restore(draws)
+        StateLoader().load_between_epochs(loader.dataset, own_state)
+        samplers.restore(loader, orders)
+        write_all(draws, generators)
 
 
 class _Repeated:
@@ -67,7 +67,7 @@ class _Repeated:
 
 
 def _lengthen(loader: DataLoader[Any]) -> None:
-    if is_stream(loader) or not isinstance(loader._index_sampler, Sized):
+    if isinstance(loader.dataset, IterableDataset):
         return
     with suppress(TypeError):
         if not 0 < len(loader) < _LONG_EPOCH_BATCHES:
@@ -92,7 +92,7 @@ class TimedLoader:
         count = workers if isinstance(workers, int) else _core.automatic_worker_count()
         loader = copy.copy(original)
         vars(loader).update(
-            _pinfeed=Epochs(original._pinfeed.resources.device, original._pinfeed.native),
+            _pinfeed=Epochs(*original._pinfeed.options()),
             _iterator=None,
             num_workers=count,
             prefetch_factor=(loader.prefetch_factor or 2) if count else None,
@@ -103,7 +103,7 @@ class TimedLoader:
             _lengthen(loader)
         self._loader = loader
         self._step = step
-        self._is_native = loader._pinfeed.pass_type(loader) is NativePass
+        self._is_native = loader._pinfeed.is_native(loader)
         self._batches: Iterator[Any] = iter(())
         self._batch: Any = END
         self._is_first = True

@@ -1,79 +1,80 @@
-"""A number that tells a stream's batch from its others. States hold it, so it never changes."""
+"""A number that stands for all of a value's content. States hold it, so it never changes."""
 
 from __future__ import annotations
 
-import zlib
-from collections.abc import Iterator, Mapping
-from itertools import islice
+import marshal
+import types
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import torch
 
+from pinfeed import _core
 from pinfeed.vision.handle import Handle
 
-# It is taken of every batch, so it looks only at a spread of each part.
-_MOST_NUMBERS = 512
-_MOST_ITEMS = 16
-_DEEPEST = 6
+_PLAIN = {int, float, bool, complex, str, bytes, type(None)}
+# Later versions write a value differently if it is referred to elsewhere.
+_MARSHAL_VERSION = 2
 
 
-def digest(batch: object) -> int:
-    """0 if nothing in it can be read."""
-    checksum = 0
-    for piece in _pieces(batch, _DEEPEST):
-        checksum = zlib.crc32(piece, checksum)
-    return checksum
-
-
-def _stride(size: int) -> int:
-    """Odd, so that it seldom stays in one column."""
-    return size // _MOST_NUMBERS | 1
-
-
-def _pieces(value: Any, depth: int) -> Iterator[bytes]:
-    if type(value) is Handle:
-        value = value._marks()
-    if isinstance(value, torch.Tensor) and _is_readable(value):
-        value = _as_array(value)
-    if isinstance(value, np.ndarray | np.generic):
-        numbers = value.flat[:: _stride(value.size)]
-        yield repr(value.shape).encode()
-        if not numbers.dtype.hasobject:
-            yield numbers.tobytes()
-            return
-        value = numbers.tolist()
-    if isinstance(value, str):
-        yield value[:: _stride(len(value))].encode(errors="replace")
-    elif isinstance(value, bytes | bytearray):
-        yield bytes(value[:: _stride(len(value))])
-    elif isinstance(value, int | float):
-        yield repr(value).encode()
-    elif depth > 0:
-        for part in _parts(value):
-            yield from _pieces(part, depth - 1)
-
-
-def _parts(value: Any) -> Any:
-    if isinstance(value, list | tuple):
-        return value[:: len(value) // _MOST_ITEMS + 1]
-    fields = value if isinstance(value, Mapping) else getattr(value, "__dict__", {})
-    # Keys may come in the order of a set, which differs between processes.
-    return [fields[key] for key in sorted(islice(fields, _MOST_NUMBERS), key=str)]
-
-
-def _is_readable(tensor: torch.Tensor) -> bool:
-    """Reading another subclass could run any code."""
-    kind = type(tensor)
-    is_plain = kind is torch.Tensor or kind.__module__.startswith("torchvision.")
-    is_special = not is_plain or tensor.is_nested or tensor.is_quantized
-    return not is_special and tensor.is_cpu and tensor.layout is torch.strided
-
-
-def _as_array(tensor: torch.Tensor) -> Any:
+def digest(value: object, seed: int = 0) -> int | None:
+    """None if a part of it cannot be read."""
     try:
-        return tensor.numpy(force=True)
-    except TypeError:
-        # NumPy lacks bfloat16 and the smaller floats.
-        numbers = tensor.detach().reshape(-1)[:: _stride(tensor.numel())]
-        return numbers.clone(memory_format=torch.contiguous_format).view(torch.uint8).numpy()
+        return _core.hash_bytes(_as_bytes(value), seed)
+    # A value's own code runs here, and a cycle ends in RecursionError.
+    except Exception:
+        return None
+
+
+def _as_bytes(value: object) -> bytes:
+    return marshal.dumps(_plain(value), _MARSHAL_VERSION)
+
+
+def _plain(value: Any) -> Any:
+    """Numbers, texts and lists that are the same in every process."""
+    kind = type(value)
+    if kind in _PLAIN:
+        return value
+    if isinstance(value, list | tuple):
+        return list(value) if _PLAIN.issuperset(map(type, value)) else list(map(_plain, value))
+    if isinstance(value, torch.Tensor):
+        return _plain_tensor(value)
+    if isinstance(value, np.ndarray) and not value.dtype.hasobject:
+        array = np.ascontiguousarray(value)
+        return [array.shape, array.dtype.str, _core.hash_memory(array.ctypes.data, array.nbytes)]
+    # The order of a set, and so of a dict that was filled from one, differs between processes.
+    if isinstance(value, Mapping):
+        return sorted((_as_bytes(key), _as_bytes(part)) for key, part in value.items())
+    if isinstance(value, set | frozenset):
+        return sorted(map(_as_bytes, value))
+    if isinstance(value, bytearray | memoryview):
+        return bytes(value)
+    is_function = isinstance(value, types.FunctionType) and value.__closure__ is None
+    return value.__qualname__ if is_function or isinstance(value, type) else _plain_object(value)
+
+
+def _plain_tensor(tensor: torch.Tensor) -> Any:
+    if type(tensor) is Handle:
+        return _plain(tensor._marks() if tensor._pixels is None else tensor._pixels)
+    if tensor.is_nested:
+        return _plain(tensor.unbind())
+    if tensor.layout is not torch.strided:
+        sparse = tensor.to_sparse_coo().coalesce()
+        return _plain((sparse.indices(), sparse.values()))
+    dense = tensor.cpu().contiguous()
+    if dense.nbytes and not dense.data_ptr():
+        raise TypeError("this tensor has no memory of its own")
+    return [*dense.shape, str(dense.dtype), _core.hash_memory(dense.data_ptr(), dense.nbytes)]
+
+
+def _plain_object(value: Any) -> Any:
+    """What pickle would store of it."""
+    reduced = value.__reduce_ex__(4)
+    if isinstance(reduced, str):
+        return reduced
+    _, arguments, *rest = reduced
+    state, items, pairs = (*rest, None, None, None)[:3]
+    if state is None and items is None and pairs is None and arguments == (type(value),):
+        raise TypeError("nothing tells this object from the others of its class")
+    return _plain((arguments, state, list(items or ()), list(pairs or ())))

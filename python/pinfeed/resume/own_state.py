@@ -3,14 +3,21 @@
 from __future__ import annotations
 
 import copy
+import inspect
 import pickle
+import random
+from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 
-from pinfeed.integrations import libraries
+from pinfeed.integrations import datasets, webdataset
+from pinfeed.integrations.wrappers import parts_of
+from pinfeed.resume.generators import TorchGenerator
 
-# The keys "dataset", "iterator" and "stages", each only if there is such a state.
+# The keys "dataset", "iterator", "stages" and "generators", each only if there is such a state.
 OwnState = dict[str, Any]
 
 
@@ -24,60 +31,125 @@ class Snapshot(NamedTuple):
         return None if self.pickled is None else pickle.loads(self.pickled)
 
 
-def has_state(owner: object) -> bool:
-    return all(callable(getattr(owner, name, None)) for name in ("state_dict", "load_state_dict"))
+def snapshot_of(state: OwnState | None) -> Snapshot:
+    return Snapshot(pickle.dumps(state) if state else None)
+
+
+@lru_cache(256)
+def _needs_arguments(function: Any) -> bool:
+    try:
+        inspect.signature(function).bind(None)
+    except TypeError:
+        return True
+    return False
+
+
+def has_state(owner: Any) -> bool:
+    """LitData's and MosaicML's state_dict() are for their own loaders, and take arguments."""
+    save = getattr(owner, "state_dict", None)
+    if not callable(save) or not callable(getattr(owner, "load_state_dict", None)):
+        return False
+    # A module's state_dict() holds weights.
+    if isinstance(owner, torch.nn.Module) and not hasattr(owner, "__iter__"):
+        return False
+    return not (inspect.ismethod(save) and _needs_arguments(save.__func__))
 
 
 def holds_position(state: OwnState | None) -> bool:
     return state is not None and ("dataset" in state or "iterator" in state)
 
 
-def take_snapshot(dataset: Any, iterator: Any = None) -> Snapshot:
-    """Never raises, since only a caller who asks for the loader's state needs it."""
-    # A module's state_dict() holds weights.
-    is_model = isinstance(dataset, torch.nn.Module) and not hasattr(dataset, "__iter__")
+def take_snapshot(dataset: Any, iterator: Any = None, parts: list[Any] | None = None) -> Snapshot:
+    """Never raises. With a stream's parts it is whole, and adds what state_dict() seldom holds."""
     try:
-        parts = {
-            "dataset": dataset.state_dict() if has_state(dataset) and not is_model else None,
-            "iterator": (
-                iterator.state_dict() if iterator is not dataset and has_state(iterator) else None
-            ),
-            "stages": libraries.save_stages(dataset) or None,
+        state = {
+            name: part
+            for name, owner in (("dataset", dataset), ("iterator", iterator))
+            if (name == "dataset" or owner is not dataset) and has_state(owner)
+            if (part := owner.state_dict()) is not None
         }
-        state = {name: part for name, part in parts.items() if part is not None}
-        return Snapshot(pickle.dumps(state) if state else None)
+        if parts is not None:
+            generators = [_read(each) for each in _generators_in(parts)]
+            more = {"stages": webdataset.save_stages(parts), "generators": generators}
+            state |= {name: part for name, part in more.items() if part}
+        return snapshot_of(state)
     except Exception as error:
         return Snapshot(failure=repr(error))
+
+
+def _generators_in(parts: list[Any]) -> Iterator[Any]:
+    """Those that a stream keeps as its attributes."""
+    kinds = random.Random, np.random.Generator, np.random.RandomState, torch.Generator
+    return (part for part in parts if type(part) in kinds)
+
+
+def _read(generator: Any) -> Any:
+    if isinstance(generator, torch.Generator):
+        own = TorchGenerator(generator)
+        return own.to_text(own.read())
+    if isinstance(generator, random.Random):
+        version, words, gaussian = generator.getstate()
+        return [version, list(words), gaussian]
+    is_legacy = isinstance(generator, np.random.RandomState)
+    state = generator.get_state(legacy=False) if is_legacy else generator.bit_generator.state
+    return torch.utils._pytree.tree_map_only(np.ndarray, np.ndarray.tolist, state)
+
+
+def _write(generator: Any, state: Any) -> None:
+    if isinstance(generator, torch.Generator):
+        own = TorchGenerator(generator)
+        own.write(own.from_text(state))
+    elif isinstance(generator, random.Random):
+        generator.setstate((state[0], tuple(state[1]), state[2]))
+    elif isinstance(generator, np.random.RandomState):
+        generator.set_state(state)
+    else:
+        generator.bit_generator.state = state
+
+
+def restore_parts(dataset: object, state: OwnState) -> None:
+    """What a whole snapshot adds."""
+    if "stages" in state or "generators" in state:
+        parts = parts_of(dataset)
+        webdataset.restore_stages(parts, state.get("stages", []))
+        generators, saved = list(_generators_in(parts)), state.get("generators", [])
+        # A stream that makes its generators as it goes has other ones now, and seeds them itself.
+        if len(generators) == len(saved):
+            for generator, each in zip(generators, saved, strict=True):
+                _write(generator, each)
 
 
 class StateLoader:
     """Gives states to one process's copy of a data set, and remembers what that has left behind."""
 
     def __init__(self) -> None:
-        self.has_loaded = False
-        self.before_any_load = Snapshot()
-        # The state one batch after a jump into the middle of a pass.
-        self.landing: Snapshot | None = None
+        # The data set's state before it was given any. None until then.
+        self.untouched: Snapshot | None = None
+        # Its state one batch after a jump into the middle of an epoch.
+        self.after_jump: Snapshot | None = None
         self._starts: list[tuple[Any, object]] = []
 
     def load(self, dataset: Any, state: OwnState) -> None:
         self.release()
-        self.landing = None
+        self.after_jump = None
         if "dataset" in state:
-            if not self.has_loaded:
-                self.has_loaded, self.before_any_load = True, take_snapshot(dataset)
-            streams = libraries.hugging_face_streams(dataset)
-            self._starts = [(stream, stream._starting_state_dict) for stream in streams]
+            self.untouched = self.untouched or take_snapshot(dataset)
+            self._starts = datasets.starts_of(parts_of(dataset))
             dataset.load_state_dict(copy.deepcopy(state["dataset"]))
-        libraries.restore_stages(dataset, state.get("stages", []))
+        restore_parts(dataset, state)
 
-    def load_between_passes(self, dataset: object, state: OwnState | None) -> None:
-        if state is not None and take_snapshot(dataset).pickled != pickle.dumps(state):
-            self.load(dataset, state)
+    def load_between_epochs(self, dataset: object, state: OwnState | None) -> None:
+        """Only if it differs, since many a data set starts elsewhere after any load."""
+        if state is not None:
+            own = snapshot_of({"dataset": state["dataset"]} if "dataset" in state else None)
+            if take_snapshot(dataset) == own:
+                restore_parts(dataset, state)
+            else:
+                self.load(dataset, state)
         self.release()
 
     def release(self) -> None:
-        """A Hugging Face stream would start every later pass from the state that it was given."""
+        """A Hugging Face stream would start every later epoch from the state that it was given."""
         while self._starts:
             stream, start = self._starts.pop()
             stream.load_state_dict(start)

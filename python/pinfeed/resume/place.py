@@ -5,90 +5,114 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from pinfeed.resume.own_state import OwnState, Snapshot
+from pinfeed.resume.draws import Event, events_from_list, events_to_list
+from pinfeed.resume.generators import State, from_texts, to_texts
+from pinfeed.resume.own_state import Snapshot, holds_position, snapshot_of
 
-# Fewer samples than this could match by chance.
+# A resume makes at least so many samples again, since fewer could match by chance.
 _CHECKED_SAMPLES = 4
 
 
-class Report(NamedTuple):
-    """What a stream tells with a batch, or at its end."""
+class Anchor(NamedTuple):
+    """A point to which a resume can jump, since the stream's own state was taken there."""
 
+    batches: int
+    samples: int
+    digest: int | None
     snapshot: Snapshot
+    generators: Mapping[str, State]
+
+
+class Report(NamedTuple):
+    """What a stream tells with each batch, with each failure, and at its end."""
+
+    # Of all its batches before this one, and with it.
+    digest_before: int | None
+    digest: int | None
+    samples: int
     has_ended: bool
-    digest: int = 0
-    rows: int = 0
-    # The global generators before the batch, unless a replay would bring them there.
-    generators: Mapping[str, str] | None = None
-    # With the first batch only.
-    origin: Snapshot | None = None
-
-
-class Step(NamedTuple):
-    """A delivered batch, with the states from before it."""
-
-    digest: int
-    rows: int
-    state: OwnState | None
-    generators: Mapping[str, str] | None
+    has_failed: bool
+    # Each only if it is new.
+    anchor: Anchor | None
+    origin: Snapshot | None
+    events: tuple[Event, ...] | None
 
 
 class Place(NamedTuple):
     batches: int = 0
+    samples: int = 0
     has_ended: bool = False
-    # The stream's own state before this pass, and its newest one, from after `state_batches`.
-    origin: OwnState | None = None
-    state: OwnState | None = None
-    state_batches: int = 0
-    failure: str | None = None
+    # Of all batches from `digested_from` on, and of the first alone. None if one cannot be read.
+    digest: int | None = 0
     first_digest: int | None = None
-    last_steps: tuple[Step, ...] = ()
+    digested_from: int = 0
+    # The batches that raised, and which the caller went on from.
+    failed: tuple[int, ...] = ()
+    # The stream's own state before this epoch.
+    origin: Snapshot = Snapshot()
+    # The oldest is where a resume jumps to. That of an ended stream is whole.
+    anchors: tuple[Anchor, ...] = ()
+    events: tuple[Event, ...] = ()
+    # Of a state of version 2: pairs of a batch's number and its sampled digest.
+    sampled_digests: tuple[tuple[int, int], ...] = ()
 
-    def after_batch(self, report: Report | None) -> Place:
-        """A batch that failed has no report."""
-        if report is None:
-            return self._replace(batches=self.batches + 1, last_steps=())
-        state = self.state if self.state_batches == self.batches else None
-        steps = (*self.last_steps, Step(report.digest, report.rows, state, report.generators))
-        while sum(step.rows for step in steps[1:]) >= _CHECKED_SAMPLES:
-            steps = steps[1:]
-        place = self._replace(batches=self.batches + 1, last_steps=steps)
-        if report.origin is not None:
-            place = place._replace(origin=report.origin.state(), first_digest=report.digest)
-        return place.with_report(report)
-
-    def with_report(self, report: Report) -> Place:
-        if report.snapshot.failure is not None:
-            return self._replace(failure=report.snapshot.failure)
-        return self._replace(
-            has_ended=report.has_ended,
-            state=report.snapshot.state(),
-            state_batches=self.batches,
-            failure=None,
+    def after(self, report: Report, is_batch: bool) -> Place:
+        anchors = self.anchors if report.anchor is None else (*self.anchors, report.anchor)
+        while len(anchors) > 1 and anchors[1].samples + _CHECKED_SAMPLES <= report.samples:
+            anchors = anchors[1:]
+        return Place(
+            self.batches + is_batch,
+            report.samples,
+            report.has_ended,
+            report.digest,
+            report.digest if self.batches == 0 else self.first_digest,
+            self.digested_from,
+            (*self.failed, self.batches) if report.has_failed else self.failed,
+            report.origin or self.origin,
+            anchors,
+            report.events or self.events,
+            self.sampled_digests,
         )
 
-    def next_pass(self) -> Place:
-        """For a persistent worker, whose copy of the data set lives on."""
-        return Place(origin=self.state or self.origin, failure=self.failure)
+    def jump_target(self) -> Anchor | None:
+        """One that leaves enough samples to compare, unless an old state has chosen it."""
+        if not self.anchors or not holds_position((anchor := self.anchors[0]).snapshot.state()):
+            return None
+        is_old = anchor.batches <= self.digested_from
+        return anchor if is_old or anchor.samples + _CHECKED_SAMPLES <= self.samples else None
+
+    def newest(self) -> Snapshot:
+        return self.anchors[-1].snapshot if self.anchors else self.origin
 
     def to_dict(self) -> dict[str, Any]:
-        steps = [
-            step._asdict() | {"generators": step.generators and dict(step.generators)}
-            for step in self.last_steps
+        anchors = [
+            each._asdict()
+            | {"snapshot": each.snapshot.state(), "generators": to_texts(each.generators)}
+            for each in self.anchors
         ]
-        return self._asdict() | {"last_steps": steps}
+        return self._asdict() | {
+            "failed": list(self.failed),
+            "origin": self.origin.state(),
+            "anchors": anchors,
+            "events": events_to_list(self.events),
+            "sampled_digests": list(map(list, self.sampled_digests)),
+        }
 
     @staticmethod
     def from_dict(saved: Mapping[str, Any]) -> Place:
         place = Place(**{name: saved[name] for name in Place._fields})
-        if not 0 <= place.state_batches <= place.batches >= len(place.last_steps):
+        anchors = tuple(
+            Anchor(**each)._replace(
+                snapshot=snapshot_of(each["snapshot"]), generators=from_texts(each["generators"])
+            )
+            for each in saved["anchors"]
+        )
+        if not all(0 <= count <= place.batches for count in (0, *(a.batches for a in anchors))):
             raise ValueError(f"a stream has had {place.batches} batches")
-        return place._replace(last_steps=tuple(Step(**step) for step in saved["last_steps"]))
-
-    @staticmethod
-    def from_version_1(saved: Mapping[str, Any]) -> Place:
-        state = None if saved["state"] is None else {"dataset": saved["state"]}
-        place = Place(saved["batches"], saved["has_ended"])
-        if saved["state_batches"] == 0 and not saved["has_ended"]:
-            return place._replace(origin=state)
-        return place._replace(state=state, state_batches=saved["state_batches"])
+        return place._replace(
+            failed=tuple(place.failed),
+            origin=snapshot_of(saved["origin"]),
+            anchors=anchors,
+            events=events_from_list(place.events),
+            sampled_digests=tuple((number, value) for number, value in place.sampled_digests),
+        )

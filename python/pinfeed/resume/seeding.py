@@ -1,16 +1,22 @@
-"""The seeds of Python's, NumPy's and torch's global generators."""
+"""The seeds of the global generators: for a worker, for a stream's epoch and for each batch."""
 
 from __future__ import annotations
 
-import ctypes
-import operator
 import random
 import struct
+from collections.abc import Sequence
 from hashlib import blake2b
-from typing import Any
 
 import numpy as np
 import torch
+
+from pinfeed import _core
+from pinfeed.resume.generators import GLOBALS
+
+# One number for each global generator. It keeps apart the ranks that have seeded it apart.
+Salts = Sequence[int]
+NO_SALTS = (0, 0, 0)
+_PYTHON, _TORCH, _NUMPY = GLOBALS.values()
 
 
 def derive(*parts: object) -> bytes:
@@ -18,27 +24,32 @@ def derive(*parts: object) -> bytes:
     return blake2b(repr(parts).encode(), digest_size=24).digest()
 
 
-def plain_key(key: Any) -> int | str | None:
-    """A sampler's key, in a form that is the same in every process. None if it has none."""
-    if isinstance(key, str):
-        return str(key)
-    try:
-        return operator.index(key)
-    except TypeError:
-        return plain_key(key[0]) if isinstance(key, list | tuple) and key else None
+def number_of(*parts: object) -> int:
+    return int.from_bytes(derive(*parts)[:7], "big")
 
 
-def batch_seed(base_seed: int, epoch: int, number: int, keys: object) -> bytes:
-    """The first key tells ranks apart that read different samples, and no others."""
-    return derive(base_seed, epoch, number, plain_key(keys))
+def split(seed: bytes, salts: Salts = NO_SALTS) -> dict[str, int]:
+    """A seed for each generator. All are Mersenne twisters, which one seed would make alike."""
+    seeds = zip(GLOBALS, struct.unpack("<QQQ", seed), salts, strict=True)
+    return {name: number ^ salt for name, number, salt in seeds}
 
 
-def seed_generators(seed: bytes) -> None:
-    # All three are Mersenne twisters, which one seed would make draw alike.
-    for_python, for_torch, for_numpy = struct.unpack("<QQQ", seed)
-    random.seed(for_python)
-    torch.default_generator.manual_seed(for_torch >> 1)
-    np.random.seed(for_numpy >> 32)
+def seed_globals(seed: bytes, salts: Salts = NO_SALTS) -> None:
+    for name, number in split(seed, salts).items():
+        GLOBALS[name].seed(number)
+
+
+def seed_batch(seed: int | bytes, salts: Salts) -> None:
+    """Bytes are the seeds of a run that has resumed from a state of version 1 or 2."""
+    if isinstance(seed, bytes):
+        return seed_globals(seed)
+    _PYTHON.fill(seed ^ salts[0] ^ 1)
+    _TORCH.fill(seed ^ salts[1] ^ 2)
+    _NUMPY.fill(seed ^ salts[2] ^ 3)
+
+
+def current_salts() -> list[int]:
+    return [_core.hash_bytes(each.to_text(each.read()).encode(), 0) for each in GLOBALS.values()]
 
 
 def seed_as_pytorch_worker(base_seed: int, worker: int) -> None:
@@ -51,52 +62,10 @@ def seed_as_pytorch_worker(base_seed: int, worker: int) -> None:
 class BorrowedGenerators:
     """Lets a batch be seeded in the caller's process, without changing the caller's draws."""
 
-    def __init__(self) -> None:
-        # Swapping NumPy's generator is far quicker than restoring its state.
-        self._own_numpy = np.random.MT19937(0)
-
     def __enter__(self) -> None:
-        self._python = random.getstate()
-        self._torch = torch.default_generator.get_state()
-        self._numpy = np.random.get_bit_generator()  # type: ignore[attr-defined,unused-ignore]
-        self._gaussian = kept_gaussian()
-        np.random.set_bit_generator(self._own_numpy)  # type: ignore[attr-defined,unused-ignore]
+        self._states = _PYTHON.read(), torch.default_generator.get_state(), _NUMPY.read()
 
     def __exit__(self, *exception: object) -> None:
-        np.random.set_bit_generator(self._numpy)  # type: ignore[attr-defined,unused-ignore]
-        if self._gaussian is not None:
-            state: Any = np.random.get_state(legacy=False)
-            np.random.set_state(state | {"has_gauss": 1, "gauss": self._gaussian})
-        torch.default_generator.set_state(self._torch)
-        random.setstate(self._python)
-
-
-_SMALL_NUMPY = np.random.SFC64(0)
-_TWISTER_WORDS = 624
-
-
-def kept_gaussian() -> float | None:
-    """The second of a pair that NumPy's global generator holds, and that a swap drops."""
-    # Copying a twister's state would nearly double the cost of seeding a batch.
-    shared: Any = np.random.mtrand._rand
-    current, shared._bit_generator = shared._bit_generator, _SMALL_NUMPY
-    try:
-        state = shared.get_state(legacy=False)
-    finally:
-        shared._bit_generator = current
-    return float(state["gauss"]) if state["has_gauss"] else None
-
-
-def numpy_state() -> Any:
-    """np.random.get_state(legacy=False), which takes ten times as long, word by word."""
-    current = np.random.get_bit_generator()  # type: ignore[attr-defined,unused-ignore]
-    if type(current) is not np.random.MT19937:
-        return np.random.get_state(legacy=False)
-    raw = ctypes.string_at(current.ctypes.state_address, 4 * (_TWISTER_WORDS + 1))
-    words, gaussian = np.frombuffer(raw, np.uint32), kept_gaussian()
-    return {
-        "bit_generator": "MT19937",
-        "state": {"key": words[:-1], "pos": int(words[-1])},
-        "has_gauss": int(gaussian is not None),
-        "gauss": gaussian or 0.0,
-    }
+        _PYTHON.write(self._states[0])
+        torch.default_generator.set_state(self._states[1])
+        _NUMPY.write(self._states[2])

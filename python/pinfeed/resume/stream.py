@@ -1,254 +1,304 @@
-"""One pass over an iterable data set, in a worker or in the caller's process.
+"""One epoch of one copy of an iterable data set, which can find a saved place again.
 
-A resume never takes a stream's own state on trust, since a shuffle buffer is seldom in it. It loads
-the state from before the last batches, makes those again, and compares their digests. If they
-differ, it reads the pass again from its start, and compares once more.
+A stream's own state is never taken on trust, since a shuffle buffer is seldom in it. A resume loads
+a state from a few batches back, makes those again and compares them. If they differ, it reads the
+epoch again from its start, and compares all that came before the place.
 """
 
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
+import math
+import time
+from collections.abc import Callable, Iterator
+from itertools import repeat
 from typing import Any
 
-from torch.utils.data import DataLoader
-
-from pinfeed import _core
-from pinfeed.integrations import libraries
-from pinfeed.loader.reading import Stopwatch
+from pinfeed.integrations import albumentations, webdataset
+from pinfeed.integrations.wrappers import parts_of
+from pinfeed.loader.source import Answer, Collate, Source, Stopwatch
 from pinfeed.resume.digest import digest
-from pinfeed.resume.generators import GLOBAL_GENERATORS
-from pinfeed.resume.own_state import OwnState, Snapshot, StateLoader, holds_position, take_snapshot
-from pinfeed.resume.place import Place, Report
+from pinfeed.resume.draws import Draws, Log
+from pinfeed.resume.generators import read_all, write_all
+from pinfeed.resume.migration import sampled_digest
+from pinfeed.resume.own_state import (
+    Snapshot,
+    StateLoader,
+    has_state,
+    holds_position,
+    restore_parts,
+    take_snapshot,
+)
+from pinfeed.resume.place import Anchor, Place, Report
+from pinfeed.resume.strictness import doubt
 
-_READS_AGAIN = (
-    "the data set's own state does not lead back to the saved place, as when it leaves out a "
-    "shuffle buffer. So the resume reads this epoch again from its start, which takes longer."
+HOW_TO_REPEAT = (
+    "Keep the data the same, and have the data set draw from random, numpy.random or torch, or "
+    "from a seed that its state_dict() holds."
 )
-_DOES_NOT_REPEAT = (
-    "this resume is not exact: the data set does not repeat the batches from before the saved "
-    "place, so samples may be lost or come twice.\n  Resume with the same data, and have the data "
-    "set draw from random, numpy.random or torch, or from a seed that its state_dict() holds."
-)
-_IS_UNCHECKED = (
-    "this resume may not be exact: the state is another rank's or an older pinfeed's, so it cannot "
-    "show that the data set repeats itself. If that shuffles, samples may be lost or come twice."
-)
-_IS_UNREADABLE = (
-    "this resume may not be exact: the batches hold no numbers, text or CPU tensors, so nothing "
-    "shows that the data set repeats itself.\n  Put an id into each sample."
-)
-_WORKER_DIFFERS = (
-    "a worker was replaced, and the data set does not repeat that worker's batches, so samples of "
-    "this epoch may be lost or come twice.\n  Have the data set draw from random, numpy.random or "
-    "torch."
-)
+# A larger state is not taken after every batch, but only within this share of the time.
+_SMALL_STATE_BYTES = 256
+_SHARE_FOR_STATES = 0.04
 
 
-class EndOfStream(Exception):
+class _End(Exception):
     pass
 
 
 class Stream:
     def __init__(
-        self,
-        loader: DataLoader[Any],
-        states: StateLoader,
-        seed: bytes,
-        warn: Callable[[str], None],
-        slot: _core.Slot | None = None,
+        self, source: Source, states: StateLoader, seed: bytes, warn: Callable[[str], object]
     ) -> None:
-        """Without a slot it runs in the caller's process. Call start_at() next."""
-        self._loader = loader
-        self._dataset: Any = loader.dataset
-        self._states = states
-        self._seed = seed
-        self._warn = warn
-        self.slot = slot
-        self.batches = 0
-        self.origin = Snapshot()
-        self._opening = GLOBAL_GENERATORS.capture()
-        self._first_draws: Mapping[str, str] = {}
-        self._samples: Iterator[Any] = iter(())
-        self._has_ended = self._has_jumped = False
-        self._keeps_position = True
+        """`seed` is for whatever would otherwise seed itself from the clock."""
+        self._source, self._dataset = source, source.dataset
+        self._states, self._seed, self._warn = states, seed, warn
+        self._parts = parts_of(source.dataset)
+        # In a worker. It raises once the batch is no longer wanted.
+        self.check_stop: Callable[[], object] | None = None
+        self.batches = self._samples = 0
+        self._digest: int | None = 0
+        self._iterator: Iterator[Any] = iter(())
+        self._has_ended = self._has_jumped = self._has_state = False
+        self._state_is_due, self._state_seconds = 0.0, math.inf
+        self._origin: Snapshot | None = None
+        self._place = Place()
 
-    def start_at(self, place: Place, first_draws: Mapping[str, str] | None = None) -> None:
-        self._first_draws = first_draws or {}
-        if place.has_ended and holds_position(place.state):
-            self._states.load_between_passes(self._dataset, place.state)
-            self.batches, self._has_ended = place.batches, True
+    def start_at(self, place: Place) -> None:
+        """Raises unless the place is found, and what came before it is proven to be the same."""
+        self._place = place
+        self._told_events = place.events
+        final = place.newest().state() if place.has_ended else None
+        if place.has_ended and (holds_position(final) or not self._source.lives_on):
+            self._states.load_between_epochs(self._dataset, final)
+            self._draws, self._has_ended = Draws(Log()), True
         elif place.batches == 0:
             self._restart(place.origin)
-        elif place.first_digest is None and not place.last_steps:
-            self._warn(_IS_UNCHECKED)
-            self._go_unchecked(place)
-        elif not self._go_checked(place):
-            self._warn(_DOES_NOT_REPEAT)
-            self._go_unchecked(place, is_under_way=True)
-        elif not place.first_digest and not any(step.digest for step in place.last_steps):
-            self._warn(_IS_UNREADABLE)
+        elif place.digest is None:
+            cause = "a batch held something whose content cannot be compared"
+            self._go_regardless(cause, "Yield only what can be pickled.")
+        elif not (self._jump_leads_there() or self._replay_leads_there()):
+            cause = "the data set does not repeat the batches from before the saved place"
+            self._go_regardless(cause, HOW_TO_REPEAT)
+        self.batches, self._samples, self._digest = place.batches, place.samples, place.digest
 
-    def make(self, collate: Callable[[Any], Any], watch: Stopwatch) -> tuple[Any, Report]:
-        """The next batch. Raises EndOfStream."""
-        # In the caller's process, the training step draws from the same generators.
-        is_needed = self.slot is None or self._keeps_position
-        generators = GLOBAL_GENERATORS.capture() if is_needed else None
-        samples = watch.fetch(self._read)
-        snapshot = self._snapshot()
-        self._keeps_position = snapshot.pickled is not None
-        batch = watch.collate(collate, self._unwrapped(samples))
-        origin = self.origin if self.batches == 1 else None
-        report = Report(snapshot, self._has_ended, digest(batch), len(samples), generators, origin)
-        return batch, report
+    def place_at_start(self) -> Place:
+        """With what its first report would tell."""
+        place = self._place
+        return place._replace(
+            origin=self._origin or place.origin, events=self._draws.log.events or place.events
+        )
 
-    def report_end(self) -> Report:
-        return Report(self._snapshot(), has_ended=True)
+    def catch_up(self, batches: int, failed: tuple[int, ...]) -> None:
+        """For a worker that replaces a dead one. The digest in its next report is the proof."""
+        self._place = self._place._replace(failed=failed)
+        while self.batches < batches and self._repeat_one():
+            pass
+        self.batches, self._origin = batches, None
 
-    def catch_up(self, batches: int, first_digest: int | None) -> None:
-        """For a worker that replaces a dead one."""
-        if not self._repeats(Place(batches, first_digest=first_digest)):
-            self._warn(_WORKER_DIFFERS)
-            self._repeats(Place(batches))
+    def repeats_its_first_batch(self) -> bool:
+        """For a worker that replaces one which died before there was anything to compare with."""
+        origin, digests = self._origin or Snapshot(), []
+        for _ in range(2):
+            self._repeat_one()
+            digests.append(self._digest)
+            self._place = self._place._replace(events=self._draws.log.events)
+            self._restart(origin)
+        return digests[0] is not None and digests[0] == digests[1]
 
-    def _go_checked(self, place: Place) -> bool:
-        steps = place.last_steps
-        if steps and (state := steps[0].state) is not None and holds_position(state):
-            with suppress(Exception):
-                self._jump(state, place.batches - len(steps))
-                if self._repeats(place):
-                    return True
-            self._raise_if_stopped()
-            self._warn(_READS_AGAIN)
-        self._restart(place.origin)
-        if self._repeats(place):
-            return True
-        # After a pass that was broken off, the origin is a position that the next one ignored.
-        if self.batches > 1 or not self._states.has_loaded:
+    def make(self, collate: Collate, watch: Stopwatch) -> Answer:
+        before, answer, anchor = self._digest, Answer(is_end=True), None
+        try:
+            answer = self._step(collate, watch)
+        except _End:
+            pass
+        except BaseException as error:
+            answer = Answer(error=error)
+        if self._has_ended and self._source.lives_on:
+            anchor = self._anchor(self._parts)
+        elif self._has_state and time.perf_counter() >= self._state_is_due:
+            anchor = self._anchor(None)
+        events = None if self._draws.log.events is self._told_events else self._draws.log.events
+        has_failed = answer.error is not None
+        news = anchor, self._origin, events
+        report = Report(before, self._digest, self._samples, self._has_ended, has_failed, *news)
+        self._told_events, self._origin = self._draws.log.events, None
+        return Answer(answer.batch, answer.rows, answer.error, answer.is_end, report)
+
+    def _step(self, collate: Collate, watch: Stopwatch) -> Answer:
+        number, batch = self.batches, None
+        self.batches += 1
+        try:
+            with self._draws:
+                albumentations.begin_batch((self._seed, number))
+                samples, batch = watch.time(self._read, None, collate)
+        except _End:
+            self.batches = number
+            raise
+        finally:
+            albumentations.end_batch()
+            if self._digest is not None and self.batches > max(number, self._place.digested_from):
+                self._digest = digest(batch, self._digest)
+        rows = len(samples) if self._source.is_batched else 1
+        self._samples += rows
+        return Answer(batch, rows)
+
+    def _anchor(self, parts: list[Any] | None) -> Anchor:
+        start = time.perf_counter()
+        snapshot = take_snapshot(self._dataset, self._iterator, parts)
+        if len(snapshot.pickled or b"") > _SMALL_STATE_BYTES and not self._keeps_last_state():
+            self._state_seconds = min(self._state_seconds, time.perf_counter() - start)
+            self._state_is_due = start + self._state_seconds / _SHARE_FOR_STATES
+        return Anchor(self.batches, self._samples, self._digest, snapshot, dict(self._draws.states))
+
+    def _keeps_last_state(self) -> bool:
+        """A persistent worker's next epoch starts from it, and the caller cannot ask for it."""
+        return self._source.lives_on and self.check_stop is not None
+
+    def _jump_leads_there(self) -> bool:
+        place = self._place
+        if (anchor := place.jump_target()) is None:
             return False
-        self._restart(self._states.before_any_load.state())
-        return self._repeats(place)
+        why = "it may leave out a shuffle buffer"
+        try:
+            self._jump(anchor)
+            if self._repeats() and self._has_state_of(place.anchors[-1]):
+                return True
+        except Exception as error:
+            why = f"it raised {error!r}"
+        self._warn(
+            f"the data set's own state does not lead back to the saved place: {why}. So the resume "
+            "reads this epoch again from its start, which takes longer."
+        )
+        return False
 
-    def _go_unchecked(self, place: Place, is_under_way: bool = False) -> None:
-        if place.state is not None and holds_position(place.state):
-            self._jump(place.state, place.state_batches)
-        elif not is_under_way:
+    def _has_state_of(self, anchor: Anchor) -> bool:
+        if anchor.batches != self.batches or anchor is self._place.anchors[0] or self._has_ended:
+            return True
+        now = take_snapshot(self._dataset, self._iterator)
+        return digest(now.state()) == digest(anchor.snapshot.state())
+
+    def _replay_leads_there(self) -> bool:
+        self._restart(self._place.origin)
+        if self._repeats():
+            return True
+        # After an epoch that was left, the origin is a position that the next one ignored.
+        if self.batches > 1 or self._states.untouched is None:
+            return False
+        self._restart(self._states.untouched)
+        return self._repeats()
+
+    def _go_regardless(self, cause: str, remedy: str) -> None:
+        doubt(self._source.is_strict, cause, remedy, self._warn)
+        place = self._place
+        if holds_position(place.newest().state()) and place.anchors:
+            self._jump(place.anchors[-1])
+        else:
             self._restart(place.origin)
-        self._repeats(Place(place.batches))
+        self.catch_up(place.batches, place.failed)
 
-    def _repeats(self, place: Place) -> bool:
-        """Makes and drops batches up to the place, or up to the first that differs."""
-        while (left := place.batches - self.batches) > 0:
-            self._raise_if_stopped()
-            wanted = place.first_digest if self.batches == 0 else None
-            if self.batches == 0:
-                GLOBAL_GENERATORS.restore(self._first_draws)
-            if left <= len(place.last_steps):
-                step = place.last_steps[-left]
-                wanted = step.digest
-                GLOBAL_GENERATORS.restore(step.generators or {})
-            found = None
-            # Errors were raised the first time. The collation runs for its draws too.
-            with suppress(Exception):
-                batch = self._loader.collate_fn(self._unwrapped(self._read()))
-                found = None if wanted is None else digest(batch)
-            self._raise_if_stopped()
-            if found != wanted:
+    def _repeats(self) -> bool:
+        """Makes and drops the batches up to the place, or up to one that is known to differ."""
+        place = self._place
+        while self.batches < place.batches:
+            if not self._repeat_one():
                 return False
-        return True
+            if self.batches == 1 and place.first_digest not in (None, self._digest):
+                return False
+        return self._digest == place.digest
 
-    def _restart(self, origin: OwnState | None) -> None:
-        self._states.load_between_passes(self._dataset, origin)
-        self.origin = take_snapshot(self._dataset)
+    def _repeat_one(self) -> bool:
+        number = self.batches
+        try:
+            # The collation runs for its draws too.
+            batch = self._step(self._source.collate, Stopwatch()).batch
+        except _End:
+            return False
+        except Exception:
+            # The caller has had this error, and has gone on.
+            if number in self._place.failed:
+                return True
+            raise
+        wanted = dict(self._place.sampled_digests).get(number)
+        return wanted is None or wanted == sampled_digest(batch)
+
+    def _restart(self, origin: Snapshot) -> None:
+        self._states.load_between_epochs(self._dataset, origin.state())
+        self._origin = take_snapshot(self._dataset, None, self._parts)
         self._open()
-        self.batches = 0
+        self.batches, self._samples, self._digest = 0, 0, 0
 
-    def _jump(self, state: OwnState, batches: int) -> None:
+    def _jump(self, anchor: Anchor) -> None:
+        state = anchor.snapshot.state() or {}
+        restore_parts(self._dataset, self._place.origin.state() or {})
         self._states.load(self._dataset, state)
         self._open()
-        if self._samples is self._dataset:
+        if self._iterator is self._dataset:
             # Its __iter__ may have gone back to the start.
             self._states.load(self._dataset, state)
         elif "iterator" in state:
-            self._samples.load_state_dict(copy.deepcopy(state["iterator"]))  # type: ignore[attr-defined]
-        self.batches, self._has_jumped = batches, True
+            self._iterator.load_state_dict(copy.deepcopy(state["iterator"]))  # type: ignore[attr-defined]
+        self._draws.jump(anchor.batches + 1, anchor.generators)
+        self.batches, self._samples, self._digest = anchor.batches, anchor.samples, anchor.digest
+        self._has_jumped, self._origin = True, None
 
     def _open(self) -> None:
-        GLOBAL_GENERATORS.restore(self._opening)
-        self._has_ended = self._has_jumped = False
-        self._samples = iter(libraries.seeded(self._dataset, self._seed))
+        place = self._place
+        steps = [place.batches + 1 if place.batches else 0, *(e.step + 1 for e in place.events)]
+        self._draws = Draws(Log(place.events, max(steps)), is_alone=self.check_stop is not None)
+        with self._draws:
+            self._at_opening = read_all() if self._states.untouched else {}
+            self._iterate()
+        self._has_state = has_state(self._dataset) or has_state(self._iterator)
 
-    def _read(self) -> list[Any]:
-        self.batches += 1
+    def _iterate(self) -> None:
+        webdataset.seed_stages(self._parts, self._seed)
+        self._iterator = iter(self._dataset)
+        self._has_ended = self._has_jumped = False
+
+    def _read(self, _keys: None) -> Any:
         if self._has_jumped:
-            samples = self._take_after_jump()
-        elif self.batches == 1 and self._states.has_loaded:
-            samples = self._take_first_after_load()
+            before, samples = take_snapshot(self._dataset), self._take()
+            if (after := take_snapshot(self._dataset)) != before:
+                self._states.after_jump = after
+            self._has_jumped = False
+        elif self.batches == 1 and self._states.untouched and not self._has_ended:
+            samples = self._take_first_after_load(self._states.untouched)
         else:
             samples = self._take()
-        if not samples or (self._loader.drop_last and len(samples) < self._wanted()):
+        if len(samples) < (self._source.batch_size if self._source.drop_last else 1):
             self._states.release()
-            raise EndOfStream
-        return samples
+            raise _End
+        return samples if self._source.is_batched else samples[0]
 
-    def _take_after_jump(self) -> list[Any]:
-        self._has_jumped = False
-        before, samples = take_snapshot(self._dataset), self._take()
-        if (after := take_snapshot(self._dataset)) != before:
-            self._states.landing = after
-        return samples
+    def _take_first_after_load(self, untouched: Snapshot) -> list[Any]:
+        """A state that a data set was given may still be in force when a new epoch starts."""
+        generators = read_all()
 
-    def _take_first_after_load(self) -> list[Any]:
-        """A state that a data set was given may still be in force when a new pass starts."""
-        if self.slot is None:
-            # Opening it again must not undo the caller's draws.
-            self._opening = GLOBAL_GENERATORS.capture()
-        if not (samples := self._take()):
-            # It stood at the end of the last pass.
-            self._open()
-            samples = self._take()
-        is_stuck = take_snapshot(self._dataset) == self._states.landing
-        if is_stuck or (not samples and self._starts_each_pass_alike()):
-            self._states.load_between_passes(self._dataset, self._states.before_any_load.state())
-            self._open()
-            samples = self._take()
-        return samples
+        def start_again(state: Snapshot) -> tuple[list[Any], Snapshot]:
+            self._states.load_between_epochs(self._dataset, state.state())
+            write_all(self._at_opening)
+            self._iterate()
+            write_all(generators)
+            return self._take(), take_snapshot(self._dataset)
 
-    def _starts_each_pass_alike(self) -> bool:
-        """Tells a data set that keeps its loaded start for ever from one that is used up."""
-        here, states = take_snapshot(self._dataset), []
-        with suppress(Exception):
-            self._states.load_between_passes(self._dataset, self._states.before_any_load.state())
-            for _ in range(2):
-                self._open()
-                self._take()
-                states.append(take_snapshot(self._dataset))
-        self._states.load_between_passes(self._dataset, here.state())
-        self._has_ended = True
-        return len(states) == 2 and states[0] == states[1]
+        # It may have stood at the end of the last epoch.
+        samples = self._take() or start_again(Snapshot())[0]
+        if (here := take_snapshot(self._dataset)) == self._states.after_jump:
+            return start_again(untouched)[0]
+        if not samples:
+            # It is used up, unless it starts every epoch alike and only keeps its loaded start.
+            (_, first), (samples, second) = start_again(untouched), start_again(Snapshot())
+            if first != second:
+                self._states.load_between_epochs(self._dataset, here.state())
+                self._has_ended = True
+                return []
+        return samples
 
     def _take(self) -> list[Any]:
-        samples: list[Any] = []
-        wanted = self._wanted()
-        while len(samples) < wanted and not self._has_ended:
-            self._raise_if_stopped()
-            try:
-                samples.append(next(self._samples))
-            except StopIteration:
-                self._has_ended = True
+        if self._has_ended:
+            return []
+        # No islice, whose iter() would send a data set that is its own iterator back to the start.
+        taken, check = map(next, repeat(self._iterator, self._source.batch_size)), self.check_stop
+        samples = list(taken) if check is None else [each for each in taken if not check()]
+        self._has_ended = len(samples) < self._source.batch_size
         return samples
-
-    def _wanted(self) -> int:
-        return self._loader.batch_size or 1
-
-    def _unwrapped(self, samples: list[Any]) -> Any:
-        return samples[0] if self._loader.batch_size is None else samples
-
-    def _snapshot(self) -> Snapshot:
-        return take_snapshot(self._dataset, self._samples)
-
-    def _raise_if_stopped(self) -> None:
-        if self.slot is not None:
-            # A slot checks before each read, and names no sample for a key that is no number.
-            self.slot.get({None: None}, None)

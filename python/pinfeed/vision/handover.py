@@ -95,8 +95,6 @@ class Handover:
 
     def __init__(self, slot: _core.Slot) -> None:
         self._slot = slot
-        # Of a map-style data set's batch.
-        self.keys: object = None
         self._groups: dict[bytes, tuple[int, list[_core.PlannedImage]]] = {}
         self._places: dict[_core.PlannedImage, tuple[int, int]] = {}
         self._given_out: set[tuple[_core.PlannedImage, int]] = set()

@@ -14,8 +14,8 @@ import torch
 from support import OFFLINE
 
 
-def launch(script, folder, is_thorough, starts_its_own_ranks=False):
-    """The ranks' output, in which each scenario that passed on both has a line."""
+def launch(script, folder, is_thorough, starts_its_own_ranks=False, count=2):
+    """The ranks' output, in which each scenario that passed on all has a line."""
     with socket.create_server(("127.0.0.1", 0)) as server:
         port = server.getsockname()[1]
     environment = os.environ | OFFLINE | {"CUDA_VISIBLE_DEVICES": "", "OMP_NUM_THREADS": "1"}
@@ -28,8 +28,8 @@ def launch(script, folder, is_thorough, starts_its_own_ranks=False):
     command = [sys.executable, script, folder, *(["thorough"] if is_thorough else [])]
     variables = [{}]
     if not starts_its_own_ranks:
-        sizes = {"WORLD_SIZE": "2", "LOCAL_WORLD_SIZE": "2"}
-        variables = [sizes | {"RANK": rank, "LOCAL_RANK": rank} for rank in "01"]
+        sizes = {"WORLD_SIZE": str(count), "LOCAL_WORLD_SIZE": str(count)}
+        variables = [sizes | {"RANK": rank, "LOCAL_RANK": rank} for rank in "01234"[:count]]
     with tempfile.TemporaryFile("a+") as log:
         options = {"stdout": log, "stderr": log, "cwd": folder}
         ranks = [subprocess.Popen(command, env=environment | own, **options) for own in variables]

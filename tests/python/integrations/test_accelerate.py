@@ -1,5 +1,8 @@
 """Accelerate and the Hugging Face Trainer. Run as a program, this file is the two ranks' script."""
 
+import itertools
+import json
+import os
 import random
 
 import datasets.distributed
@@ -7,7 +10,7 @@ import numpy as np
 import pytest
 import ranks
 import torch
-from support import Made, assert_same, draws, seed_all
+from support import Made, Split, assert_same, draws, seed_all
 from torch.utils.data import DistributedSampler, IterableDataset
 
 import pinfeed
@@ -106,12 +109,10 @@ def map_style_data_sets_are_shared_and_resume(folder, is_thorough):
 
 def streams_are_shared_and_resume(folder, is_thorough):
     for make_loader in (
-        lambda _: pinfeed.DataLoader(stream(), 3, num_workers=1),
-        lambda _: pinfeed.DataLoader(Shuffled(range(24)), 3),
+        lambda _: pinfeed.DataLoader(stream(), 3, num_workers=1, is_sharded=False),
+        lambda _: pinfeed.DataLoader(Shuffled(range(24)), 3, is_sharded=False),
     ):
-        with ranks.messages() as said:
-            assert_it_shares_and_resumes(make_loader, folder, is_thorough)
-        assert not any("exact" in text for text in said)
+        assert_it_shares_and_resumes(make_loader, folder, is_thorough)
 
 
 def nothing_is_sharded_twice(folder, is_thorough):
@@ -127,34 +128,56 @@ def nothing_is_sharded_twice(folder, is_thorough):
         lambda rank: pinfeed.DataLoader(
             datasets.distributed.split_dataset_by_node(stream(), rank, 2), 3
         ),
-        lambda rank: pinfeed.DataLoader(Shuffled(range(rank, 24, 2)), 3),
+        lambda rank: pinfeed.DataLoader(Shuffled(range(rank, 24, 2)), 3, is_sharded=True),
     ):
         assert_it_shares_and_resumes(make_loader, folder, is_thorough)
     accelerator = new_accelerator()
     for rows in (range(accelerator.process_index, 24, 2), range(24)):
-        with ranks.messages() as said:
-            loader = pinfeed.accelerate.prepare(
-                accelerator, pinfeed.DataLoader(WithLength(rows), 3)
-            )
+        loader = pinfeed.DataLoader(WithLength(rows), 3)
+        with pytest.raises(pinfeed.Error, match="is_sharded=True to pinfeed.accelerate.prepare"):
+            pinfeed.accelerate.prepare(accelerator, loader)
+        loader = pinfeed.accelerate.prepare(accelerator, loader, is_sharded=len(rows) == 12)
         assert len(loader) == len(list(loader)) == 4
-        assert any("is_sharded=True" in text for text in sum(ranks.gather(said), [])) == (
-            len(rows) == 12
-        )
+    own = pinfeed.DataLoader(Shuffled(range(accelerator.process_index, 24, 2)), 3)
+    with pytest.raises(pinfeed.Error, match="the ranks' streams differ"):
+        list(pinfeed.accelerate.prepare(accelerator, own, is_sharded=False))
+
+
+def ranks_that_are_seeded_alike_may_shuffle_and_then_divide(folder, is_thorough):
+    class Sliced(IterableDataset):
+        def __iter__(self):
+            return iter(random.sample(range(24), 24)[accelerator.process_index :: 2])
+
+    accelerator = new_accelerator()
+    random.seed(0)
+    loader = pinfeed.accelerate.prepare(
+        accelerator, pinfeed.DataLoader(Sliced(), 3), is_sharded=True
+    )
+    assert_each_sample_comes_once_an_epoch([[batch] for _ in range(3) for batch in loader], 24)
 
 
 def metrics_leave_out_the_padding(folder, is_thorough):
     accelerator = new_accelerator()
-    np.save(file := folder / f"{accelerator.process_index}.npy", np.arange(15))
-    for loader in (
-        pinfeed.DataLoader(Made(15, draws), 3),
-        pinfeed.DataLoader(Shuffled(range(15)), 3),
-        pinfeed.DataLoader(pinfeed.open_array(file), 3),
-        pinfeed.Loader(pinfeed.open_array(file), 3, num_workers=0),
-    ):
-        prepared = pinfeed.accelerate.prepare(accelerator, loader)
-        gathered = [accelerator.gather_for_metrics(ids_of(batch)) for batch in prepared]
-        assert sorted(torch.cat(gathered).tolist()) == list(range(15))
-        assert prepared.stats()["samples"] >= 8
+    for size in (1, 10, 13):
+        np.save(file := folder / f"{accelerator.process_index}-{size}.npy", np.arange(size))
+        rows = Made(size, draws)
+        dealer = DistributedSampler(rows, accelerator.num_processes, accelerator.process_index)
+        for loader in (
+            pinfeed.DataLoader(rows, 3),
+            pinfeed.DataLoader(rows, 3, sampler=dealer),
+            pinfeed.DataLoader(
+                rows, batch_sampler=[range(size)[n : n + 4] for n in range(0, size, 4)]
+            ),
+            pinfeed.DataLoader(Shuffled(range(size)), 3, is_sharded=False),
+            pinfeed.DataLoader(Split(size, draws), 3, num_workers=2, is_sharded=False),
+            pinfeed.DataLoader(pinfeed.open_array(file), 3),
+            pinfeed.Loader(pinfeed.open_array(file), 3, num_workers=0),
+        ):
+            tensors, objects = [], []
+            for batch in pinfeed.accelerate.prepare(accelerator, loader):
+                tensors += accelerator.gather_for_metrics({"ids": ids_of(batch)})["ids"].tolist()
+                objects += accelerator.gather_for_metrics(ids_of(batch).tolist())
+            assert sorted(tensors) == sorted(objects) == list(range(size)), (loader, size, tensors)
 
 
 def ranks_get_as_many_batches_of_a_stream_of_texts(folder, is_thorough):
@@ -163,19 +186,48 @@ def ranks_get_as_many_batches_of_a_stream_of_texts(folder, is_thorough):
     assert ranks.gather((len(prepared), list(prepared))) == [(2, ["2", "1"])] * 2
 
 
-def a_state_of_other_ranks_starts_its_epoch_again(folder, is_thorough):
-    def prepared(seed):
-        return pinfeed.accelerate.prepare(
-            new_accelerator(seed), pinfeed.DataLoader(range(24), 3, True)
-        )
+def on_any_ranks(folder):
+    accelerator = new_accelerator()
+    np.save(file := folder / f"{os.getpid()}.npy", np.arange(60))
+    size, rows = 6 // accelerator.num_processes, Made(60, draws)
+    dealer = DistributedSampler(rows, accelerator.num_processes, accelerator.process_index)
+    loaders = (
+        pinfeed.DataLoader(rows, size, True),
+        pinfeed.DataLoader(rows, size, sampler=dealer),
+        pinfeed.DataLoader(Shuffled(range(60)), 2, is_sharded=False),
+        pinfeed.DataLoader(pinfeed.open_array(file), size, True),
+        pinfeed.Loader(pinfeed.open_array(file), size, shuffle=True, num_workers=0),
+    )
+    return accelerator, [pinfeed.accelerate.prepare(accelerator, loader) for loader in loaders]
 
-    first, second = prepared(0), prepared(1)
+
+def ids_of_all_ranks(batches):
+    return sum(ranks.gather([n for batch in batches for n in ids_of(batch).tolist()]), [])
+
+
+def a_checkpoint_is_left_for_other_ranks(folder, is_thorough):
+    accelerator, loaders = on_any_ranks(folder)
+    iterators = [iter(loader) for loader in loaders]
+    heads = [ids_of_all_ranks(itertools.islice(batches, 3)) for batches in iterators]
+    accelerator.save_state(folder)
+    (folder / "heads").write_text(json.dumps(heads))
+
+
+def the_checkpoint_of_other_ranks_resumes(folder, is_thorough):
+    saved = folder.parent.parent / "two/a_checkpoint_is_left_for_other_ranks"
+    accelerator, loaders = on_any_ranks(folder)
+    accelerator.load_state(saved)
+    for head, loader in zip(json.loads((saved / "heads").read_text()), loaders, strict=True):
+        assert sorted(head + ids_of_all_ranks(loader)) == list(range(60))
+        assert sorted(ids_of_all_ranks(loader)) == list(range(60))
+
+
+def a_loaded_state_is_not_dropped_for_another_epoch(folder, is_thorough):
+    first, second = (on_any_ranks(folder)[1][0] for _ in range(2))
     first.set_epoch(2)
-    run = [(batch, first.state_dict()) for batch in first]
-    with ranks.messages() as said:
-        second.load_state_dict(run[1][1] | {"ranks": 3})
-    assert "epoch 2 starts again" in said[0]
-    assert_same(list(second), [batch for batch, _ in run])
+    second.load_state_dict([first.state_dict() for _ in first][1])
+    with pytest.raises(pinfeed.Error, match="in epoch 2, but set_epoch.. was given 0"):
+        second.set_epoch(0)
 
 
 def accelerates_own_prepare_is_warned_of(folder, is_thorough):
@@ -185,13 +237,10 @@ def accelerates_own_prepare_is_warned_of(folder, is_thorough):
     with ranks.messages() as said:
         assert len(list(accelerator.prepare(pinfeed.DataLoader(range(8), 2)))) == 2
     assert len(said) == 1 and "pinfeed.accelerate.prepare" in said[0]
-    with ranks.messages() as said:
-        skip_first_batches(pinfeed.DataLoader(range(8), 2), 1)
-    assert len(said) == 1 and "pinfeed.accelerate.prepare" in said[0]
     loader = pinfeed.accelerate.prepare(accelerator, pinfeed.DataLoader(range(8), 2))
     assert len(list(skip_first_batches(loader, 1))) == 1
     with pytest.raises(pinfeed.Error, match="accelerator.skip_first_batches"):
-        pinfeed.accelerate._accelerates_skip(loader, 1)
+        pinfeed.integrations.accelerator._accelerates_skip(loader, 1)
 
 
 class Model(torch.nn.Module):
@@ -231,7 +280,7 @@ def run_trainer(make_loader, folder, resume=None, **arguments):
 def the_trainer_resumes_to_the_unbroken_run(folder, is_thorough):
     rows = Made(24, lambda index: {"id": index, "pixels": torch.rand(2)})
     for make_loader, arguments in (
-        (lambda: pinfeed.DataLoader(stream(), 3), {"max_steps": 12}),
+        (lambda: pinfeed.DataLoader(stream(), 3, is_sharded=False), {"max_steps": 12}),
         (lambda: pinfeed.DataLoader(rows, 3, True, num_workers=1), {"num_train_epochs": 3}),
     ):
         unbroken = run_trainer(make_loader, folder, **arguments)
@@ -244,33 +293,127 @@ def the_trainer_resumes_to_the_unbroken_run(folder, is_thorough):
     assert_same(list(map(ids_of, unbroken.seen)), list(map(ids_of, stock.seen)))
 
 
+def the_trainer_resumes_a_stream_with_accumulation(folder, is_thorough):
+    def make_loader():
+        return pinfeed.DataLoader(stream(), 3, is_sharded=False)
+
+    arguments = {"max_steps": 5, "gradient_accumulation_steps": 3}
+    unbroken = run_trainer(make_loader, folder, **arguments)
+    # An epoch's four batches take two steps.
+    for step, batches in ((2, 4), (3, 7)):
+        assert_same(
+            run_trainer(make_loader, folder, step, **arguments).seen, unbroken.seen[batches:]
+        )
+
+
+def the_trainer_refuses_to_skip_other_batches(folder, is_thorough):
+    def make_loader(first):
+        rows = stream().filter(lambda row: row["id"] % 6 >= first)
+        return lambda: pinfeed.DataLoader(rows, 3, is_sharded=False)
+
+    run_trainer(make_loader(0), folder, max_steps=3)
+    with pytest.raises(pinfeed.Error, match="the batches that the Trainer skips"):
+        run_trainer(make_loader(1), folder, 2, max_steps=3)
+
+
+def preparing_keeps_all_that_the_trainer_gives_its_loader(folder, is_thorough):
+    import transformers
+
+    class Trainer(transformers.Trainer):
+        def get_train_dataloader(self):
+            with pinfeed.accelerate.preparing(self.accelerator):
+                self.loader = super().get_train_dataloader()
+            return self.loader
+
+    def collate(rows):
+        return {name: 2 * column for name, column in torch.utils.data.default_collate(rows).items()}
+
+    def train(kind):
+        options = {"use_cpu": True, "ddp_backend": "gloo", "report_to": [], "disable_tqdm": True}
+        options |= {"per_device_train_batch_size": 3, "dataloader_drop_last": True}
+        rows = datasets.Dataset.from_dict(
+            {"id": range(20), "pixels": [1.0] * 20, "note": ["a"] * 20}
+        )
+        arguments = transformers.TrainingArguments(folder, save_strategy="no", **options)
+        (trainer := kind(Model(), arguments, collate, rows)).train()
+        return trainer
+
+    ours = train(Trainer)
+    assert_same(ours.model.seen, train(transformers.Trainer).model.seen)
+    assert ours.loader.stats()["samples"] == 27
+
+
 SCENARIOS = [
     map_style_data_sets_are_shared_and_resume,
     streams_are_shared_and_resume,
     nothing_is_sharded_twice,
+    ranks_that_are_seeded_alike_may_shuffle_and_then_divide,
     metrics_leave_out_the_padding,
     ranks_get_as_many_batches_of_a_stream_of_texts,
-    a_state_of_other_ranks_starts_its_epoch_again,
+    a_checkpoint_is_left_for_other_ranks,
+    a_loaded_state_is_not_dropped_for_another_epoch,
     accelerates_own_prepare_is_warned_of,
     the_trainer_resumes_to_the_unbroken_run,
+    the_trainer_resumes_a_stream_with_accumulation,
+    the_trainer_refuses_to_skip_other_batches,
+    preparing_keeps_all_that_the_trainer_gives_its_loader,
 ]
+ON_OTHER_RANKS = [the_checkpoint_of_other_ranks_resumes, metrics_leave_out_the_padding]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_batches_are_dealt_out_as_accelerate_deals_them(seed):
+    from accelerate.data_loader import BatchSamplerShard
+
+    from pinfeed.loader.options import Share
+    from pinfeed.loader.turns import count_turns, deal_keys
+
+    rng = random.Random(seed)
+    for _ in range(200):
+        count, splits, evens, drops = rng.randint(2, 5), *(rng.random() < 0.5 for _ in range(3))
+        size = rng.randint(1, 3) * (count if splits else 1)
+        loader, real = (
+            torch.utils.data.DataLoader(range(rng.randint(1, 40)), size, drop_last=drops),
+            [],
+        )
+        for rank in range(count):
+            theirs = BatchSamplerShard(loader.batch_sampler, count, rank, splits, evens)
+            share = Share(rank, count, splits, evens)
+            ours = list(deal_keys(iter(loader.batch_sampler), share, loader, []))
+            assert [keys for keys, _, _ in ours] == list(theirs)
+            assert count_turns(len(loader), share, drops) == len(theirs)
+            real += [
+                key for keys, _, padding in ours for key in keys[: max(0, len(keys) - padding)]
+            ]
+        assert drops or sorted(real) == list(loader.dataset)
 
 
 @pytest.mark.parametrize("rank", [0, 1])
 def test_a_native_data_set_gives_each_rank_its_half_of_a_split_batch(rank, tmp_path):
-    from pinfeed.integrations.shares import Layout, MapShare
+    from pinfeed.loader.options import EpochOptions, Share
 
     np.save(tmp_path / "rows.npy", np.arange(12))
     loader = pinfeed.DataLoader(pinfeed.open_array(tmp_path / "rows.npy"), 4)
-    turns, _ = MapShare(loader, Layout(rank, 2, True, True), 0, None).start(0, 0)
+    batches = loader._pinfeed.start(loader, EpochOptions(share=Share(rank, 2, True)))
     halves = np.arange(12).reshape(3, 2, 2)[:, rank]
-    assert [turn.batch["data"].tolist() for turn in turns] == halves.tolist()
+    assert [batch["data"].tolist() for batch in batches] == halves.tolist()
+
+
+def test_an_old_accelerate_is_told_which_version_is_needed(monkeypatch):
+    monkeypatch.setattr("accelerate.__version__", "1.4.0")
+    with pytest.raises(ImportError, match="needs accelerate 1.6 or newer"):
+        pinfeed.accelerate.prepare(None, pinfeed.DataLoader([0]))
 
 
 @pytest.fixture(scope="module")
-def output_of_two_ranks(tmp_path_factory, request):
-    folder = tmp_path_factory.mktemp("ranks")
-    return ranks.launch(__file__, folder, request.config.getoption("--slow"))
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("ranks")
+
+
+@pytest.fixture(scope="module")
+def output_of_two_ranks(folder, request):
+    (folder / "two").mkdir()
+    return ranks.launch(__file__, folder / "two", request.config.getoption("--slow"))
 
 
 @pytest.mark.parametrize("scenario", SCENARIOS)
@@ -278,5 +421,15 @@ def test_on_two_ranks(scenario, output_of_two_ranks):
     assert f"passed: {scenario.__name__}" in output_of_two_ranks, output_of_two_ranks
 
 
+@pytest.mark.parametrize("count", [3, *(pytest.param(n, marks=pytest.mark.slow) for n in (1, 5))])
+def test_on_other_ranks(count, folder, output_of_two_ranks):
+    (folder / str(count)).mkdir()
+    output = ranks.launch(__file__, folder / str(count), False, count=count)
+    assert all(f"passed: {each.__name__}" in output for each in ON_OTHER_RANKS[count // 5 :]), (
+        output
+    )
+
+
 if __name__ == "__main__":
-    ranks.run_scenarios(SCENARIOS)
+    count = int(os.environ["WORLD_SIZE"])
+    ranks.run_scenarios(SCENARIOS if count == 2 else ON_OTHER_RANKS[count // 5 :])

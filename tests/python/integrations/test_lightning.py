@@ -1,8 +1,10 @@
 """Real Lightning trainers. Run as a program, this file is the two ranks' script."""
 
+import json
 import logging
 import os
 import warnings
+from functools import partial
 
 import datasets.distributed
 import lightning
@@ -10,6 +12,7 @@ import numpy as np
 import pytest
 import ranks
 import torch
+from lightning.pytorch.utilities import CombinedLoader
 from lightning.pytorch.utilities.data import _update_dataloader
 from PIL import Image
 from support import Made, Split, assert_same, draws, seed_all
@@ -28,12 +31,13 @@ class Model(lightning.LightningModule):
         super().__init__()
         self.weight = torch.nn.Parameter(torch.zeros(1))
         self.make_loader, self.counts_steps, self.seen = make_loader, counts_steps, []
+        self.validated = []
 
     def train_dataloader(self):
         return self.make_loader()
 
     def on_train_epoch_start(self):
-        if hasattr(dataset := self.trainer.train_dataloader.dataset, "set_epoch"):
+        if hasattr(dataset := getattr(self.trainer.train_dataloader, "dataset", None), "set_epoch"):
             dataset.set_epoch(self.current_epoch)
 
     def training_step(self, batch, number):
@@ -41,7 +45,8 @@ class Model(lightning.LightningModule):
         return self.weight.sum() * torch.rand(())
 
     def validation_step(self, batch, number):
-        pass
+        self.validated.append(batch)
+        torch.rand(())
 
     def predict_step(self, batch, number):
         return batch
@@ -81,10 +86,11 @@ def trainer_with(**options):
 def fit(
     make_loader, seed, file=None, validates=False, in_hook=False, counts_steps=False, **options
 ):
-    trainer = trainer_with(**options, limit_val_batches=int(validates))
+    trainer = trainer_with(**options, limit_val_batches=int(bool(validates)))
     seed_all(10 * seed + trainer.global_rank)
     model = Model(make_loader, counts_steps)
-    model.val_dataloader = lambda: pinfeed.DataLoader(range(2))
+    kept = {"num_workers": 1, "persistent_workers": True} if validates == "in a worker" else {}
+    model.val_dataloader = lambda: pinfeed.DataLoader(range(2), **kept)
     trainer.fit(
         model, *([] if in_hook else [make_loader(), model.val_dataloader()]), ckpt_path=file
     )
@@ -140,10 +146,16 @@ ONE_RANK = {
     "persistent": (lambda _: shuffled(num_workers=1, persistent_workers=True), {}),
     "reloaded": (lambda _: shuffled(), {"in_hook": True, "reload_dataloaders_every_n_epochs": 1}),
     "validated often": (lambda _: shuffled(), {"validates": True, "val_check_interval": 2}),
+    "validated in a worker": (lambda _: shuffled(), {"validates": "in a worker"}),
+    "accumulated": (lambda _: shuffled(), {"accumulate_grad_batches": 3}),
     "limited": (lambda _: shuffled(30), {"limit_train_batches": 4}),
     "by steps": (lambda _: shuffled(), {"max_epochs": -1, "max_steps": 12}),
     "stream": (lambda _: pinfeed.DataLoader(stream(), 3), {"validates": True}),
     "stream in workers": (lambda _: pinfeed.DataLoader(stream(), 3, num_workers=2), {}),
+    "stream, reloaded": (
+        lambda _: pinfeed.DataLoader(stream(), 3),
+        {"in_hook": True, "reload_dataloaders_every_n_epochs": 1},
+    ),
     "sized stream": (lambda _: pinfeed.DataLoader(Split(12, draws), 3), {}),
     "native": (
         lambda folder: pinfeed.Loader(numbers(folder, 12), 3, shuffle=True, num_workers=0),
@@ -159,19 +171,79 @@ pytestmark = pytest.mark.filterwarnings("ignore:::lightning")
 
 
 @pytest.mark.parametrize("kind", ONE_RANK)
-def test_checkpoints_resume_to_the_unbroken_run(kind, tmp_path, request, caplog):
+def test_checkpoints_resume_to_the_unbroken_run(kind, tmp_path, request):
     make_loader, options = ONE_RANK[kind]
     is_thorough = request.config.getoption("--slow")
     run = assert_checkpoints_resume(lambda: make_loader(tmp_path), tmp_path, is_thorough, **options)
-    assert "exact" not in caplog.text
     if kind not in ("limited", "sized stream"):
         epochs = assert_each_sample_comes_once_an_epoch(run, 12)
         assert epochs[0] != epochs[1] != epochs[2]
 
 
-def test_the_order_is_that_of_pytorchs_loader_under_lightning():
-    theirs = fit(lambda: torch.utils.data.DataLoader(range(12), 3, True), 0, validates=True)
-    assert_same(fit(lambda: pinfeed.DataLoader(range(12), 3, True), 0, validates=True), theirs)
+def test_the_first_epochs_order_is_that_of_pytorchs_loader_under_lightning():
+    theirs, ours = (
+        fit(partial(kind, range(12), 3, True), 0, validates=True, max_epochs=1)
+        for kind in (torch.utils.data.DataLoader, pinfeed.DataLoader)
+    )
+    assert_same(ours, theirs)
+
+
+class Unsized(torch.utils.data.IterableDataset):
+    def __init__(self, size):
+        self.size = size
+
+    def __iter__(self):
+        return iter(torch.randperm(self.size))
+
+
+@pytest.mark.parametrize("kind", ["map-style", "streams", "native"])
+@pytest.mark.parametrize("mode", ["max_size", "max_size_cycle", "min_size"])
+def test_several_loaders_resume_from_every_step(mode, kind, tmp_path):
+    def make(size):
+        if kind == "native":
+            np.save(tmp_path / f"{size}.npy", np.arange(size))
+            rows = pinfeed.open_array(tmp_path / f"{size}.npy")
+            return pinfeed.Loader(rows, 2, shuffle=True, num_workers=0)
+        is_stream = kind == "streams"
+        return pinfeed.DataLoader(Unsized(size) if is_stream else range(size), 2, not is_stream)
+
+    def make_loader():
+        return CombinedLoader({"long": make(10), "short": make(4)}, mode)
+
+    saver = Saver(tmp_path)
+    unbroken = fit(make_loader, 0, callbacks=[saver], max_epochs=2)
+    assert len(unbroken) == (4 if mode == "min_size" else 10)
+    for file, done in saver.files[:7]:
+        assert_same((file, fit(make_loader, 1, file, max_epochs=2)), (file, unbroken[done:]))
+
+
+@pytest.mark.parametrize("kind", ["shuffled", "native"])
+def test_overfitting_repeats_its_batch(kind, tmp_path):
+    batches = fit(lambda: ONE_RANK[kind][0](tmp_path), 0, overfit_batches=1)
+    rows = [(batch["data"] if kind == "native" else batch[0]).tolist() for batch in batches]
+    assert rows == [rows[0]] * 3
+
+
+def test_hooks_that_look_at_a_batch_cost_no_sample(tmp_path):
+    class Looks(lightning.Callback):
+        def on_train_start(self, trainer, *_):
+            next(iter(trainer.train_dataloader))
+
+        on_train_batch_end = on_train_start
+
+    saver = Saver(tmp_path)
+    unbroken = fit(shuffled, 0, callbacks=[Looks(), saver])
+    assert_each_sample_comes_once_an_epoch(unbroken, 12)
+    file, done = saver.files[1]
+    assert_same(fit(shuffled, 1, file, callbacks=[Looks()]), unbroken[done:])
+
+
+def test_a_checkpoint_from_after_the_fit_resumes_it(tmp_path):
+    unbroken, trainer = fit(shuffled, 0, max_epochs=-1, max_steps=8), trainer_with(max_steps=3)
+    seed_all(0)
+    trainer.fit(Model(), shuffled())
+    trainer.save_checkpoint(tmp_path / "after.ckpt")
+    assert_same(fit(shuffled, 1, tmp_path / "after.ckpt", max_epochs=-1, max_steps=8), unbroken[3:])
 
 
 @pytest.mark.parametrize("kind", ["shuffled", "stream in workers", "native"])
@@ -228,10 +300,65 @@ def a_stream_resumes_from_each_ranks_own_place(folder, is_thorough):
     assert_each_sample_comes_once_an_epoch(run, 24)
 
 
-def a_stream_that_every_rank_reads_whole_is_warned_of(folder, is_thorough):
-    with ranks.messages() as said:
+def a_stream_is_shared_only_if_it_says_so(folder, is_thorough):
+    with pytest.raises(pinfeed.Error, match="is_sharded=True to the DataLoader"):
         fit(lambda: pinfeed.DataLoader(Split(6), 3), 0, **TWO_RANKS)
-    assert ["same batches" in text for text in sum(ranks.gather(said), [])] == [True]
+
+    def make_loader():
+        options = {"collate_fn": lambda rows: [torch.stack(rows)], "is_sharded": False}
+        return pinfeed.DataLoader(Unsized(24), 3, **options)
+
+    run = assert_checkpoints_resume(make_loader, folder, is_thorough, **TWO_RANKS)
+    assert_each_sample_comes_once_an_epoch(run, 24)
+
+
+def wrapped(_):
+    sampler = WeightedRandomSampler([1, 2] * 12, 24, False, torch.Generator().manual_seed(1))
+    return pinfeed.DataLoader(Made(24, draws), 3, sampler=sampler)
+
+
+ON_ANY_RANKS = {
+    "native": lambda folder: pinfeed.Loader(numbers(folder, 24), 3, shuffle=True, num_workers=0),
+    "shuffled": lambda _: shuffled(24),
+    "wrapped": wrapped,
+}
+
+
+def ids_of_all_ranks(batches):
+    own = [n for b in batches for n in (b["data"] if isinstance(b, dict) else b[0]).tolist()]
+    return sum(ranks.gather(own), [])
+
+
+def leave_checkpoints(folder, **options):
+    for name, make in ON_ANY_RANKS.items():
+        saver = Saver(folder / name)
+        run = fit(partial(make, folder), 0, callbacks=[saver], max_epochs=1, **options)
+        (folder / name / "head").write_text(json.dumps(ids_of_all_ranks(run[:2])))
+
+
+def assert_they_resume(folder, **options):
+    for name, make in ON_ANY_RANKS.items():
+        run = fit(partial(make, folder), 1, folder / name / "2-step.ckpt", max_epochs=2, **options)
+        seen = json.loads((folder / name / "head").read_text()) + ids_of_all_ranks(run)
+        assert sorted(seen) == sorted(2 * list(range(24))), name
+
+
+def one_ranks_checkpoint_resumes_on_two(folder, is_thorough):
+    assert_they_resume(folder.parent / "one rank", **TWO_RANKS)
+    leave_checkpoints(folder, **TWO_RANKS)
+
+
+def evaluation_counts_each_sample_once(folder, is_thorough):
+    for loader in (
+        pinfeed.DataLoader(range(7), 2),
+        pinfeed.DataLoader(range(7)),
+        pinfeed.DataLoader(Unsized(7), 3, is_sharded=False),
+        pinfeed.Loader(numbers(folder, 7), 2, num_workers=0),
+    ):
+        model = Model()
+        trainer_with(**TWO_RANKS).validate(model, loader, verbose=False)
+        own = [b["data"] if isinstance(b, dict) else b for b in model.validated]
+        assert sorted(torch.cat(ranks.gather(torch.cat(own))).tolist()) == list(range(7))
 
 
 def samplers_that_lightning_wraps_resume(folder, is_thorough):
@@ -278,15 +405,24 @@ SCENARIOS = [
     a_loader_made_before_the_ranks_start_reads_its_share,
     a_python_data_set_resumes_with_each_ranks_draws,
     a_stream_resumes_from_each_ranks_own_place,
-    a_stream_that_every_rank_reads_whole_is_warned_of,
+    a_stream_is_shared_only_if_it_says_so,
+    one_ranks_checkpoint_resumes_on_two,
+    evaluation_counts_each_sample_once,
     samplers_that_lightning_wraps_resume,
     options_survive_the_rebuilding_of_the_loader,
 ]
 
 
 @pytest.fixture(scope="module")
-def output_of_two_ranks(tmp_path_factory, request):
-    folder, is_thorough = tmp_path_factory.mktemp("ranks"), request.config.getoption("--slow")
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("ranks")
+
+
+@pytest.fixture(scope="module")
+def output_of_two_ranks(folder, request):
+    (folder / "one rank").mkdir()
+    leave_checkpoints(folder / "one rank")
+    is_thorough = request.config.getoption("--slow")
     return ranks.launch(__file__, folder, is_thorough, starts_its_own_ranks=True)
 
 
@@ -294,6 +430,10 @@ def output_of_two_ranks(tmp_path_factory, request):
 def test_on_two_ranks(scenario, output_of_two_ranks):
     assert f"passed: {scenario.__name__}" in output_of_two_ranks, output_of_two_ranks
     assert "pinfeed: warning" not in output_of_two_ranks
+
+
+def test_two_ranks_checkpoint_resumes_on_one(output_of_two_ranks, folder):
+    assert_they_resume(folder / "one_ranks_checkpoint_resumes_on_two")
 
 
 if __name__ == "__main__":

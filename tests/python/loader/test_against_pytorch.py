@@ -1,6 +1,7 @@
 """The same arguments give the same batches, structure and len() as in PyTorch's loader."""
 
 import collections
+import functools
 import inspect
 
 import numpy as np
@@ -199,13 +200,12 @@ def test_the_signature_begins_with_pytorchs():
             (p.name, p.kind, p.default) for p in inspect.signature(loader_type).parameters.values()
         ]
 
-    assert defaults(pinfeed.DataLoader)[:-2] == defaults(data.DataLoader)
+    assert defaults(pinfeed.DataLoader)[:-4] == defaults(data.DataLoader)
 
 
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [
-        ({"num_workers": 1, "multiprocessing_context": "spawn"}, "always forked"),
         ({"pin_memory_device": "xpu"}, "pin_memory_device"),
         ({"timeout": 3}, "timeout needs num_workers"),
         ({"num_workers": 1, "prefetch_factor": 0}, "at least 1"),
@@ -221,3 +221,17 @@ def test_an_argument_that_cannot_be_honoured_is_refused(arguments, words):
 def test_a_device_that_is_not_there_is_refused():
     with pytest.raises(pinfeed.CudaError, match="mps"):
         iter(pinfeed.DataLoader(range(3), device="mps"))
+
+
+@pytest.mark.parametrize("options", [{}, {"device": "auto"}])
+def test_our_class_can_be_assigned_to_pytorchs_name(options, monkeypatch):
+    monkeypatch.setattr(data, "DataLoader", functools.partial(pinfeed.DataLoader, **options))
+    loader = data.DataLoader(range(4), 2, num_workers=1, multiprocessing_context="fork")
+    assert [batch.tolist() for batch in loader] == [[0, 1], [2, 3]]
+    assert loader.stats()["batches"] == 2
+
+
+def test_an_old_pytorch_is_told_which_version_is_needed(monkeypatch):
+    monkeypatch.setattr(torch, "__version__", "2.5.1+cu121")
+    with pytest.raises(ImportError, match="needs torch 2.6 or newer, and 2.5.1"):
+        pinfeed.DataLoader([0])

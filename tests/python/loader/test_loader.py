@@ -248,21 +248,3 @@ def test_the_process_group_comes_before_a_launchers_variables(numbers, tmp_path,
         assert column(loader) == list(range(40))
     finally:
         torch.distributed.destroy_process_group()
-
-
-def test_joined_folders_with_different_classes_get_a_warning(tmp_path, caplog):
-    for name in "a/cat", "a/dog", "b/dog":
-        (tmp_path / name).mkdir(parents=True)
-        (tmp_path / name / "x.ppm").write_bytes(b"P6 1 1 255 abc")
-
-    def labels():
-        transform = pinfeed.vision.eval_transform(4)
-        parts = [pinfeed.vision.ImageFolder(tmp_path / name, transform) for name in "ab"]
-        joined = pinfeed.concatenate([parts[0], pinfeed.subset(parts[1], [0])])
-        caught = "number their classes differently" in caplog.text
-        return next(iter(pinfeed.Loader(joined, 3, num_workers=0)))["label"].tolist(), caught
-
-    assert labels() == ([0, 1, 0], True)
-    (tmp_path / "b/cat").mkdir()
-    caplog.clear()
-    assert labels() == ([0, 1, 1], False)

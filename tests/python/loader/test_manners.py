@@ -24,6 +24,7 @@ from torchdata.stateful_dataloader import StatefulDataLoader
 import pinfeed
 from pinfeed import vision
 from pinfeed.loader.keys import pickle_keys
+from pinfeed.loader.readers import IndexedOrder
 
 
 @pytest.fixture
@@ -243,7 +244,8 @@ def test_the_fork_server_outlives_a_signal_that_the_program_handles(set_handler)
 
 def test_tensors_as_keys_arrive_as_tensors_without_the_indices_behind_them():
     indices = torch.arange(100_000)
-    assert len(pickle_keys(b"", list(indices[:64]))) < 1000 > len(pickle_keys(b"", indices[:64]))
+    for keys in (list(indices[:64]), indices[:64]):
+        assert len(pickle_keys(IndexedOrder(0, keys, None))) < 1000
     rows = Made(100_000, lambda key: (key, type(key).__name__))
     for arguments in (
         {"batch_size": 2, "sampler": SubsetRandomSampler(indices[:4].int())},

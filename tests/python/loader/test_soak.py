@@ -65,7 +65,7 @@ def test_the_loader_passes_on_a_simulated_gpu_with_given_photos(photos):
     prelude = """
         import torch
         from pinfeed import Loader, _core
-        from pinfeed.loader import resources
+        from pinfeed.loader import epochs
         from pinfeed.loader.delivery import TorchDelivery
         gpu, convert, init = _core.SimulatedGpu(), TorchDelivery.convert, TorchDelivery.__init__
         def read(self, field):
@@ -75,7 +75,7 @@ def test_the_loader_passes_on_a_simulated_gpu_with_given_photos(photos):
             return flat.view(field.shape)
         TorchDelivery.__init__ = lambda self, *_: init(self, "cpu", False)
         TorchDelivery.convert = read
-        resources.Resources.placement = lambda self, _: (self.device or "cpu", False)
+        epochs.placement = lambda device, _: (device or "cpu", False)
         # Only defer's kernels run on it.
         make = Loader.__init__
         Loader.__init__ = lambda *given, device="cpu", **options: make(*given, **options)

@@ -161,6 +161,7 @@ def test_it_is_one_small_wheel_with_its_sources_and_licences(wheel):
     with zipfile.ZipFile(wheel) as archive:
         names = set(archive.namelist())
         notices = b"".join(archive.read(name) for name in names if "/licenses/bundled/" in name)
+        (metadata,) = (archive.read(name).decode() for name in names if name.endswith("/METADATA"))
     package = ROOT / "python"
     patterns = ("*.py", "*.pyi", "*.cpp", "py.typed")
     sources = [path for pattern in patterns for path in (package / "pinfeed").rglob(pattern)]
@@ -168,6 +169,9 @@ def test_it_is_one_small_wheel_with_its_sources_and_licences(wheel):
     licensed = {name.split("/")[3] for name in names if "/licenses/bundled/" in name}
     assert {"libcurl", "openssl", "libjpeg-turbo", "tbb", "nanobind", "libstdcxx"} <= licensed
     assert b"Arseny Kapoulkine" in notices and b"Duane Merrill" in notices
+    held = {name.partition("/licenses/")[2] for name in names if not name.endswith("/")} - {""}
+    assert set(re.findall("^License-File: (.*)", metadata, re.M)) == held
+    assert "libhwy" in licensed and not any("libhwy" in name for name in names if ".so" in name)
 
 
 def test_it_has_machine_code_from_turing_to_blackwell(installed):

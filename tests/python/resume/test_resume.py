@@ -3,6 +3,7 @@ import itertools
 import json
 import random
 
+import datasets
 import numpy as np
 import pytest
 import torch
@@ -38,8 +39,9 @@ class Shuffled(IterableDataset):
         return iter(random.sample(range(14), 14))
 
 
-def make(dataset=None, **arguments):
-    return pinfeed.DataLoader(Made(14, draws) if dataset is None else dataset, 3, **arguments)
+def make(dataset=None, batch_size=3, **arguments):
+    dataset = Made(14, draws) if dataset is None else dataset
+    return pinfeed.DataLoader(dataset, batch_size, **arguments)
 
 
 LOADERS = {
@@ -309,7 +311,7 @@ def test_a_sampler_that_does_not_repeat_itself_is_refused():
     [
         (lambda s: s["setup"].update(size=15), "its size was 15, and this one's is 14"),
         (lambda s: s["setup"].update(batch_size=2), "batch_size was 2"),
-        (lambda s: s.update(version=3), "version 3"),
+        (lambda s: s.update(version=4), "version 4"),
         (lambda s: s["progress"].update(batches=-1), "damaged"),
         (lambda s: s.pop("progress"), "damaged"),
         (lambda s: s.clear(), "not a state_dict"),
@@ -361,3 +363,151 @@ def test_a_state_of_version_1_gives_the_same_batches_for_ever():
         0.5665228562652717,
         0.1255151629447937,
     ]
+
+
+def rest_after(batches, first, second):
+    head = list(itertools.islice(first, batches))
+    second.load_state_dict(through_a_file(first.state_dict()))
+    return head, second
+
+
+class Files(Made):
+    def __init__(self, folder, seed):
+        super().__init__(20, int)
+        self.paths = [f"{folder}/{n}.jpg" for n in random.Random(seed).sample(range(20), 20)]
+
+
+def split_of(seed):
+    return torch.utils.data.random_split(range(25), [20, 5], torch.Generator().manual_seed(seed))[0]
+
+
+OTHER_DATA = {
+    "a split": split_of,
+    "joined splits": lambda seed: split_of(0) + split_of(seed),
+    "tensors": lambda seed: torch.utils.data.TensorDataset(torch.arange(20).roll(seed)),
+    "a list": lambda seed: list(np.roll(range(20), seed)),
+    "files in another order": lambda seed: Files("photos", seed),
+    "a table's split": lambda seed: datasets.Dataset.from_dict({"id": range(20)}).shuffle(seed),
+}
+
+
+@pytest.mark.parametrize("kind", OTHER_DATA)
+def test_a_state_from_other_data_of_the_same_size_is_refused(kind, caplog):
+    data = OTHER_DATA[kind]
+    rest_after(2, make(data(0)), make(data(0)))
+    with pytest.raises(pinfeed.Error, match="(?s)from other data.*strict_resume=False"):
+        rest_after(2, make(data(0)), make(data(1)))
+    assert len(list(rest_after(2, make(data(0)), make(data(1), strict_resume=False))[1])) >= 5
+    assert "from other data" in caplog.text
+
+
+def test_another_split_is_refused_between_epochs_but_moved_or_reordered_files_are_not():
+    with pytest.raises(pinfeed.Error, match="dataset.indices differs"):
+        rest_after(None, make(split_of(0)), make(split_of(1)))
+    rest_after(2, make(Files("here", 0)), make(Files("there", 0)))
+    assert rest_after(None, make(Files("a", 0)), make(Files("a", 1)))[1].current_epoch == 1
+
+
+def test_a_native_data_set_with_other_rows_is_refused(tmp_path):
+    for name, rows in (("a", np.arange(20)), ("b", np.arange(20)[::-1])):
+        np.save(tmp_path / f"{name}.npy", rows)
+    first, second = (make(pinfeed.open_array(tmp_path / f"{name}.npy")) for name in "ab")
+    with pytest.raises(pinfeed.Error, match="from other data"):
+        rest_after(1, first, second)
+
+
+def test_a_sampler_that_differs_after_each_batchs_first_key_is_refused():
+    first, second = make(sampler=[0, 1, 2, 3]), make(sampler=[0, 3, 2, 1])
+    with pytest.raises(pinfeed.Error, match="does not repeat"):
+        iter(rest_after(1, first, second)[1])
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+def test_a_sampler_that_draws_as_it_goes_resumes_beside_dropout(workers):
+    class Lazy:
+        def __iter__(self):
+            left = list(range(14))
+            while left:
+                yield left.pop(int(torch.randint(len(left), ())))
+
+    def run(loader):
+        for batch in loader:
+            torch.rand(3)
+            yield batch, loader.state_dict()
+
+    steps = list(run(make(sampler=Lazy(), num_workers=workers)))
+    resumed = make(sampler=Lazy(), num_workers=workers)
+    resumed.load_state_dict(through_a_file(steps[2][1]))
+    assert_same([batch for batch, _ in run(resumed)], [batch for batch, _ in steps[3:]])
+
+
+@pytest.mark.parametrize("is_native", [False, True])
+def test_a_peek_after_loading_makes_the_next_iter_raise(is_native, tmp_path):
+    np.save(tmp_path / "rows.npy", np.arange(48))
+
+    def loader():
+        rows = pinfeed.open_array(tmp_path / "rows.npy")
+        return (pinfeed.Loader if is_native else pinfeed.DataLoader)(rows, 2, num_workers=0)
+
+    first = loader()
+    _, second = rest_after(4, first, loader())
+    for peeked in (1, 3):
+        list(itertools.islice(second, peeked))
+        for _ in range(2):
+            with pytest.raises(pinfeed.Error, match="load the state again"):
+                iter(second)
+        second.load_state_dict(first.state_dict())
+    assert len(list(second)) == 20 and len(list(second)) == 24
+
+    def save_after_one(loader):
+        next(iter(loader))
+        loader.state_dict()
+
+    for leave in (iter, save_after_one, lambda loader: list(itertools.islice(loader, 12))):
+        second.load_state_dict(first.state_dict())
+        leave(second)
+        assert len(list(second)) == 24
+
+
+def test_a_look_at_the_loader_in_mid_epoch_leaves_the_state_to_the_loop():
+    loader = make(range(14))
+    batches = iter(loader)
+    next(batches), next(iter(loader)), next(batches)
+    resumed = make(range(14))
+    resumed.load_state_dict(loader.state_dict())
+    assert torch.cat(list(resumed)).tolist() == list(range(6, 14))
+
+
+@pytest.mark.parametrize("before, after", [(0, 2), (2, 0), (3, 2)])
+def test_a_shuffled_epoch_goes_on_with_or_without_a_distributed_sampler(before, after):
+    def ranks(count, size):
+        samplers = [DistributedSampler(range(48), count, rank) for rank in range(count)]
+        options = [{"sampler": each} for each in samplers] or [{"shuffle": True}]
+        return [pinfeed.DataLoader(range(48), size, **each) for each in options]
+
+    seen, loaders = [], ranks(before, 2)
+    for count, size in ((after, 3), (before, 1), (after, 2)):
+        seen += [batch for loader in loaders for batch in itertools.islice(loader, 3)]
+        state, loaders = through_a_file(loaders[0].state_dict()), ranks(count, size)
+        for loader in loaders:
+            loader.load_state_dict(state)
+    seen += [batch for loader in loaders for batch in loader]
+    numbers = torch.cat(seen).tolist()
+    assert set(numbers) == set(range(48)) and len(numbers) < 48 + max(1, after)
+
+
+def test_ranks_without_a_distributed_sampler_share_a_state_only_if_seeded_alike(monkeypatch):
+    def on_rank(rank, seed):
+        monkeypatch.setenv("WORLD_SIZE", "2")
+        monkeypatch.setenv("RANK", str(rank))
+        return started_with(seed, LOADERS["shuffled"])
+
+    first = on_rank(0, 0)
+    batches = iter(first)
+    next(batches)
+    state, rest = first.state_dict(), [batch[0] for batch in batches]
+    alike = on_rank(1, 0)
+    alike.load_state_dict(state)
+    assert_same([batch[0] for batch in alike], rest)
+    with pytest.raises(pinfeed.Error, match="from rank 0 of 2, and this is rank 1 of 2"):
+        on_rank(1, 1).load_state_dict(state)

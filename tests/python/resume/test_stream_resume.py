@@ -1,25 +1,29 @@
-"""Streams, and data sets with a state of their own, resume exactly or say that they do not."""
+"""Streams, and data sets with a state of their own, resume exactly or raise."""
 
+import dataclasses
 import io
 import itertools
 import logging
+import multiprocessing
 import os
 import random
 import signal
 import tarfile
+import tempfile
+import threading
 
 import datasets
 import numpy as np
 import pytest
 import torch
 import webdataset
-from support import Made, assert_same, draws, is_first_time, seed_all
+from PIL import Image
+from support import Made, Split, assert_same, draws, is_first_time, seed_all
 from test_resume import Epochs, through_a_file
 from torch.utils.data import IterableDataset, get_worker_info
 from torchdata.stateful_dataloader import sampler as torchdata_samplers
 
 import pinfeed
-from pinfeed.resume.seeding import numpy_state
 
 INLINE, WORKERS = {}, {"num_workers": 2}
 PERSISTENT = WORKERS | {"persistent_workers": True}
@@ -66,7 +70,7 @@ def batches_of(steps):
     return [step for step in steps if not isinstance(step, str)]
 
 
-def assert_it_resumes(make_loader, request, caplog):
+def assert_it_resumes(make_loader, request):
     """From each kind of moment, and with --slow from every one. Returns the unbroken run."""
     seed_all(0)
     loader = make_loader()
@@ -79,7 +83,6 @@ def assert_it_resumes(make_loader, request, caplog):
         resumed.load_state_dict(through_a_file(states[done]))
         rest = batches_of(moments(resumed, is_resumed=True))
         assert_same(rest, batches_of(steps[done + 1 :]))
-    assert not [text for text in warnings_in(caplog) if "exact" in text]
     return batches_of(steps)
 
 
@@ -111,7 +114,7 @@ class Wrapper(IterableDataset):
 
 @every_mode
 @pytest.mark.parametrize("kind", ["shuffled", "wrapped"])
-def test_a_hugging_face_stream_resumes_with_its_draws(kind, arguments, request, caplog):
+def test_a_hugging_face_stream_resumes_with_its_draws(kind, arguments, request):
     def make_loader():
         rows = hugging_face()
         if kind == "shuffled":
@@ -119,7 +122,7 @@ def test_a_hugging_face_stream_resumes_with_its_draws(kind, arguments, request, 
         rows = rows.map(lambda row: {"pixels": torch.rand(2), "flip": random.random()})
         return pinfeed.DataLoader(rows if kind == "shuffled" else Wrapper(rows), 4, **arguments)
 
-    run = assert_it_resumes(make_loader, request, caplog)
+    run = assert_it_resumes(make_loader, request)
     epochs = assert_each_epoch_is_whole([batch["id"] for batch in run], 24)
     assert (epochs[0] != epochs[1]) == (kind == "shuffled")
 
@@ -138,7 +141,7 @@ def shards(tmp_path_factory):
 
 @every_mode
 @pytest.mark.parametrize("kind", ["shuffled", "detshuffle", "resampled"])
-def test_a_webdataset_resumes_with_its_draws(kind, arguments, shards, request, caplog):
+def test_a_webdataset_resumes_with_its_draws(kind, arguments, shards, request):
     def make_loader():
         if kind == "resampled":
             rows = webdataset.WebDataset(shards, shardshuffle=False, resampled=True).with_epoch(12)
@@ -147,7 +150,7 @@ def test_a_webdataset_resumes_with_its_draws(kind, arguments, shards, request, c
         rows = rows.shuffle(8).map(lambda row: draws(int(row["__key__"])))
         return pinfeed.DataLoader(rows, 4, **arguments)
 
-    run = assert_it_resumes(make_loader, request, caplog)
+    run = assert_it_resumes(make_loader, request)
     if kind != "resampled":
         epochs = assert_each_epoch_is_whole([batch[0] for batch in run], 24)
         assert epochs[0] != epochs[1]
@@ -252,14 +255,14 @@ HONEST = [InItsIterator, InBoth, ItsOwnIterator, KeepsItsStart]
 @every_mode_if_slow
 @pytest.mark.parametrize("kind", HONEST)
 def test_every_way_of_keeping_a_state_resumes_without_a_replay(kind, arguments, request, caplog):
-    run = assert_it_resumes(lambda: pinfeed.DataLoader(kind(), 4, **arguments), request, caplog)
+    run = assert_it_resumes(lambda: pinfeed.DataLoader(kind(), 4, **arguments), request)
     assert_each_epoch_is_whole([batch[0] for batch in run], 24)
     assert not warnings_in(caplog)
 
 
 @pytest.mark.parametrize("kind", [LeavesOutItsBuffer, IgnoresItsState])
 def test_a_state_that_lands_elsewhere_gives_way_to_a_replay(kind, request, caplog):
-    run = assert_it_resumes(lambda: pinfeed.DataLoader(kind(), 2, **PERSISTENT), request, caplog)
+    run = assert_it_resumes(lambda: pinfeed.DataLoader(kind(), 2, **PERSISTENT), request)
     assert_each_epoch_is_whole([batch[0] for batch in run], 24)
     assert "again from its start" in warnings_in(caplog)[0]
 
@@ -304,51 +307,225 @@ class SeedLeftOut(InBoth):
 
 @pytest.mark.parametrize("workers", [0, 2])
 @pytest.mark.parametrize("kind", [FromTheClock, SeedLeftOut])
-def test_a_stream_that_cannot_repeat_itself_says_so_once(kind, workers, caplog):
-    list(resumed_after(2, lambda: pinfeed.DataLoader(kind(), 8, num_workers=workers)))
-    assert sum("not exact" in text for text in warnings_in(caplog)) == 1
+def test_a_stream_that_cannot_repeat_itself_raises_unless_told_to_go_on(kind, workers, caplog):
+    resumed = resumed_after(2, lambda: pinfeed.DataLoader(kind(), 8, num_workers=workers))
+    with pytest.raises(pinfeed.Error, match="(?s)does not repeat.*strict_resume=False"):
+        list(resumed)
+    with pytest.raises(pinfeed.Error):
+        list(resumed)
+    options = {"num_workers": workers, "strict_resume": False}
+    whole = len(list(pinfeed.DataLoader(kind(), 8, **options)))
+    assert (
+        len(list(resumed_after(2, lambda: pinfeed.DataLoader(kind(), 8, **options)))) == whole - 2
+    )
+    assert sum("does not repeat" in text for text in warnings_in(caplog)) == 1
+
+
+def in_the_middle(value):
+    row = torch.zeros(9001, dtype=torch.int64)
+    row[4321] = value
+    return row
+
+
+@dataclasses.dataclass(slots=True)
+class Slotted:
+    value: int
+
+
+HIDING_PLACES = {
+    "one number of many": in_the_middle,
+    "a set": lambda value: frozenset({value, "a"}),
+    "a picture": lambda value: Image.new("I", (4, 4), value),
+    "slots": Slotted,
+    "a long list": lambda value: [*[0] * 77, value, *[0] * 99],
+    "deep down": lambda value: [[[[[[[[{"a": value}]]]]]]]],
+    "a key": lambda value: {value: 0},
+    "bfloat16": lambda value: torch.tensor([value % 128, value // 128], dtype=torch.bfloat16),
+    "sparse": lambda value: in_the_middle(value + 1).to_sparse(),
+    "objects in an array": lambda value: np.array([None, value]),
+}
+
+
+@pytest.mark.parametrize("place", HIDING_PLACES)
+def test_all_of_a_batchs_content_is_compared(place):
+    def loader(rows):
+        return pinfeed.DataLoader(
+            rows, 4, collate_fn=lambda rows: list(map(HIDING_PLACES[place], rows))
+        )
+
+    assert len(list(resumed_after(2, lambda: loader(Split(24))))) == 4
+    with pytest.raises(pinfeed.Error, match="does not repeat"):
+        iter(resumed_after(2, lambda: loader(FromTheClock())))
+
+
+def test_a_stream_that_differs_only_between_its_first_and_last_batches_is_refused():
+    orders = iter([range(40), [*range(10), 39, *range(11, 39), 10]])
+    with pytest.raises(pinfeed.Error, match="does not repeat"):
+        iter(resumed_after(8, lambda: pinfeed.DataLoader(Listed(next(orders)), 4)))
+
+
+class Listed(IterableDataset):
+    def __init__(self, numbers):
+        self.numbers = numbers
+
+    def __iter__(self):
+        return iter(self.numbers)
+
+
+@pytest.mark.parametrize("opaque", [object, threading.Lock])
+def test_what_cannot_be_compared_is_not_proven(opaque):
+    loader = resumed_after(
+        2, lambda: pinfeed.DataLoader(Split(24), 4, collate_fn=lambda _: opaque())
+    )
+    with pytest.raises(pinfeed.Error, match="cannot be compared"):
+        iter(loader)
+
+
+class Dies(IterableDataset):
+    def __init__(self, numbers, at, marker):
+        self.numbers, self.at, self.marker = numbers, at, marker
+
+    def __iter__(self):
+        for count, number in enumerate(self.numbers()):
+            if count == self.at and is_first_time(self.marker):
+                signal.raise_signal(signal.SIGKILL)
+            yield number
+
+
+@pytest.mark.parametrize("at", [2, 37])
+def test_a_replaced_worker_gives_each_sample_once_or_raises(at, tmp_path):
+    def load(numbers, **options):
+        rows = Dies(numbers, at, tempfile.mktemp(dir=tmp_path))
+        return torch.cat(list(pinfeed.DataLoader(rows, 4, num_workers=1, **options))).tolist()
+
+    assert sorted(load(lambda: random.sample(range(60), 60))) == list(range(60))
+    queue = multiprocessing.get_context("fork").SimpleQueue()
+    for number in range(200):
+        queue.put(number)
+    for numbers in (FromTheClock().__iter__, lambda: iter(queue.get, 199)):
+        with pytest.raises(pinfeed.Error, match="a worker died"):
+            load(numbers)
+    assert len(load(FromTheClock().__iter__, strict_resume=False)) == 1000
+
+
+@pytest.mark.parametrize("is_strict", [True, False])
+@pytest.mark.parametrize("workers", [0, 1])
+def test_an_error_during_a_replay_is_raised_and_ends_nothing_quietly(workers, is_strict):
+    makers = iter([int, lambda number: 1 // (number - 5) * 0 + number])
+    options = {"num_workers": workers, "strict_resume": is_strict}
+    resumed = resumed_after(3, lambda: pinfeed.DataLoader(Split(24, next(makers)), 4, **options))
+    with pytest.raises(ZeroDivisionError):
+        batches = iter(resumed)
+        with pytest.raises(ZeroDivisionError):
+            next(batches)
+        next(batches)
 
 
 @pytest.mark.parametrize("workers", [0, 1])
-def test_a_resume_says_so_if_it_cannot_look_into_the_batches(workers, caplog):
-    options = {"num_workers": workers, "collate_fn": frozenset}
-    list(resumed_after(2, lambda: pinfeed.DataLoader(FromTheClock(), 100, **options)))
-    assert sum("may not be exact" in text for text in warnings_in(caplog)) == 1
+def test_an_error_that_the_loop_went_on_from_does_not_stop_a_resume(workers):
+    def collate(rows):
+        return rows[0] + 0 // (rows[0] - 4)
+
+    first, second = (
+        pinfeed.DataLoader(Split(24), 4, collate_fn=collate, num_workers=workers) for _ in "12"
+    )
+    batches = iter(first)
+    with pytest.raises(ZeroDivisionError):
+        next(batches), next(batches)
+    assert next(batches) == 8
+    second.load_state_dict(through_a_file(first.state_dict()))
+    assert list(second) == [12, 16, 20]
 
 
-def test_a_replaced_worker_whose_stream_differs_says_so(tmp_path, caplog):
-    class Dies(FromTheClock):
+@pytest.mark.parametrize("variables", [{"RANK": "1"}, {"WORLD_SIZE": "3"}])
+def test_a_streams_state_serves_other_ranks_only_between_epochs(variables, monkeypatch):
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    first, second = pinfeed.DataLoader(KeepsItsStart(), 4), pinfeed.DataLoader(KeepsItsStart(), 4)
+    states = [first.state_dict() for _ in first][2], first.state_dict()
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    with pytest.raises(pinfeed.Error, match="from rank 0 of 2, and this is rank"):
+        second.load_state_dict(states[0])
+    second.load_state_dict(states[1])
+    assert second.current_epoch == 1 and len(list(second)) == 6
+
+
+class Buffered(IterableDataset):
+    def __init__(self, pick):
+        self.pick = pick
+
+    def __iter__(self):
+        buffer = []
+        for number in share(24):
+            buffer.append(number)
+            if len(buffer) > 6:
+                yield draws(buffer.pop(self.pick(self, len(buffer))))
+        yield from map(draws, buffer)
+
+
+@pytest.mark.parametrize(
+    "pick",
+    [
+        lambda _, count: int(torch.randint(count, ())),
+        lambda rows, count: int(rows.own.integers(count)),
+        lambda rows, count: rows.more[0].randrange(count),
+    ],
+    ids=["torch's, beside dropout", "NumPy's own", "Python's own"],
+)
+def test_a_shuffle_buffer_resumes_whatever_it_draws_from(pick, request):
+    def make_loader():
+        rows = Buffered(pick)
+        rows.own, rows.more = np.random.default_rng(), [random.Random()]
+        return pinfeed.DataLoader(rows, 4)
+
+    run = assert_it_resumes(make_loader, request)
+    epochs = assert_each_epoch_is_whole([batch[0] for batch in run], 24)
+    assert epochs[0] != epochs[1] != epochs[2]
+
+
+@every_mode_if_slow
+@pytest.mark.parametrize(
+    "join", [lambda parts: webdataset.RandomMix(parts, longest=True), torch.utils.data.ChainDataset]
+)
+def test_mixed_and_chained_webdatasets_resume(join, arguments, shards, request):
+    def make_loader():
+        halves = [shards.replace("0..3", numbers) for numbers in ("0..1", "2..3")]
+        parts = [webdataset.WebDataset(half, shardshuffle=2).shuffle(8) for half in halves]
+        parts = [part.map(lambda row: draws(int(row["__key__"]))) for part in parts]
+        return pinfeed.DataLoader(join(parts), 4, **arguments)
+
+    run = assert_it_resumes(make_loader, request)
+    epochs = assert_each_epoch_is_whole([batch[0] for batch in run], 24)
+    assert epochs[0] != epochs[1]
+
+
+def test_a_state_dict_that_takes_arguments_is_left_to_its_own_loader(request):
+    class ForAnotherLoader(Split):
+        def state_dict(self, samples, batch_size):
+            raise AssertionError
+
+        load_state_dict = state_dict
+
+    assert_it_resumes(lambda: pinfeed.DataLoader(ForAnotherLoader(24), 4), request)
+
+
+def test_a_large_state_is_taken_seldom_and_still_spares_most_of_the_reading():
+    class Large(KeepsItsStart):
+        taken = read = 0
+
         def __iter__(self):
-            for count, number in enumerate(super().__iter__()):
-                if count == 900 and is_first_time(tmp_path / "died"):
-                    signal.raise_signal(signal.SIGKILL)
+            for number in range(self.start, 4000):
+                self.read, self.next = self.read + 1, number + 1
                 yield number
 
-    list(pinfeed.DataLoader(Dies(), 100, num_workers=1))
-    assert "does not repeat that worker's batches" in warnings_in(caplog)[-1]
-
-
-def test_another_ranks_state_is_not_given_to_this_ranks_stream(monkeypatch, caplog):
-    class Files(KeepsItsStart):
-        def __init__(self, name):
-            self.name = name
-
-        def __iter__(self):
-            return (f"{self.name}{row[0]}" for row in super().__iter__())
-
         def state_dict(self):
-            return dict(vars(self))
+            self.taken += 1
+            return {"next": self.next, "names": [str(number) for number in range(500)]}
 
-        def load_state_dict(self, state):
-            vars(self).update(state, start=state.get("next", 0))
-
-    first, second = pinfeed.DataLoader(Files("a"), 4), pinfeed.DataLoader(Files("b"), 4)
-    list(itertools.islice(first, 3))
-    state = first.state_dict()
-    monkeypatch.setenv("RANK", "1")
-    second.load_state_dict(state)
-    assert next(iter(second)) == ["b12", "b13", "b14", "b15"]
-    assert "may not be exact" in warnings_in(caplog)[0]
+    rows = [Large(), Large()]
+    resumed = resumed_after(3000, map(pinfeed.DataLoader, rows).__next__)
+    assert torch.cat(list(resumed)).tolist() == list(range(3000, 4000))
+    assert rows[0].taken < 1500 and rows[1].read < 4000
 
 
 class CountsItsReads(Made):
@@ -368,16 +545,26 @@ class CountsItsReads(Made):
 
 
 @every_mode_if_slow
-def test_a_map_style_data_set_gets_its_state_back(arguments, request, caplog):
-    assert_it_resumes(
-        lambda: pinfeed.DataLoader(CountsItsReads(), 4, True, **arguments), request, caplog
-    )
+def test_a_map_style_data_set_gets_its_state_back(arguments, request):
+    assert_it_resumes(lambda: pinfeed.DataLoader(CountsItsReads(), 4, True, **arguments), request)
 
 
-def test_a_map_style_data_sets_states_need_as_many_workers(caplog):
-    workers = iter([1, 0])
-    resumed_after(2, lambda: pinfeed.DataLoader(CountsItsReads(), 4, num_workers=next(workers)))
-    assert "not exact" in warnings_in(caplog)[0]
+@pytest.mark.parametrize("counts", [(1, 0), (0, 1), (1, 2)])
+def test_a_map_style_data_sets_states_need_as_many_workers(counts):
+    workers = iter(counts)
+    with pytest.raises(pinfeed.Error, match=f"Resume with num_workers={counts[0]}"):
+        resumed_after(2, lambda: pinfeed.DataLoader(CountsItsReads(), 4, num_workers=next(workers)))
+
+
+def test_a_worker_that_dies_with_a_map_style_data_sets_state_raises(tmp_path):
+    class Dying(CountsItsReads):
+        def __getitem__(self, index):
+            if index == 13 and is_first_time(tmp_path / "died"):
+                signal.raise_signal(signal.SIGKILL)
+            return super().__getitem__(index)
+
+    with pytest.raises(pinfeed.Error, match="latest state of its copy"):
+        list(pinfeed.DataLoader(Dying(), 4, num_workers=1))
 
 
 @pytest.mark.parametrize(
@@ -388,22 +575,15 @@ def test_a_map_style_data_sets_states_need_as_many_workers(caplog):
         lambda: torch.utils.data.RandomSampler(range(24)),
     ],
 )
-def test_pytorchs_and_torchdatas_samplers_resume_at_every_moment(make_sampler, request, caplog):
+def test_pytorchs_and_torchdatas_samplers_resume_at_every_moment(make_sampler, request):
     def make_loader():
         return pinfeed.DataLoader(Made(24, draws), 4, sampler=make_sampler())
 
-    run = assert_it_resumes(make_loader, request, caplog)
+    run = assert_it_resumes(make_loader, request)
     assert_each_epoch_is_whole([batch[0] for batch in run], 24)
 
 
-@pytest.mark.parametrize("gaussians", [0, 1])
-def test_the_quick_copy_of_numpys_state_equals_numpys_own(gaussians):
-    seed_all(0)
-    np.random.rand(700), np.random.randn(gaussians)
-    np.testing.assert_equal(numpy_state(), np.random.get_state(legacy=False))
-
-
-def test_a_streams_state_of_version_1_goes_on_from_the_streams_own(caplog):
+def test_a_streams_state_of_version_1_goes_on_from_the_streams_own():
     place = {"batches": 2, "state": {"epoch": 1, "next": 6}, "state_batches": 2, "has_ended": False}
     progress = {"epoch": 1, "is_under_way": True, "batches": 2, "checksum": 0, "position": 6}
     progress |= {"base_seed": 5, "draws_seed": False, "openings": 1, "draws": {}, "samplers": {}}
@@ -413,4 +593,3 @@ def test_a_streams_state_of_version_1_goes_on_from_the_streams_own(caplog):
     loader = pinfeed.DataLoader(Epochs(), 3)
     loader.load_state_dict(state)
     assert torch.cat([*loader, *loader]).tolist() == [*range(106, 113), *range(200, 213)]
-    assert "may not be exact" in warnings_in(caplog)[0]

@@ -31,9 +31,8 @@ from torchvision import tv_tensors
 
 import pinfeed
 from pinfeed import _core, vision
-from pinfeed.loader import inline_delivery, ring_passes
+from pinfeed.loader import epochs, executors, inline_delivery
 from pinfeed.loader.delivery import TorchDelivery
-from pinfeed.loader.resources import Resources
 from pinfeed.vision import defer, handover
 
 FILES = [jpeg(seed) for seed in range(16)]
@@ -59,9 +58,9 @@ def device_type(request, monkeypatch):
             flat = torch.frombuffer(gpu.read(field), dtype=getattr(torch, field.dtype))
             return flat.view(field.shape)
 
-    monkeypatch.setattr(ring_passes, "TorchDelivery", Delivery)
+    monkeypatch.setattr(executors, "TorchDelivery", Delivery)
     monkeypatch.setattr(inline_delivery, "TorchDelivery", Delivery)
-    monkeypatch.setattr(Resources, "placement", lambda self, _: (self.device or "cpu", False))
+    monkeypatch.setattr(epochs, "placement", lambda device, _: (device or "cpu", False))
     yield "cpu"
     gpu.close()
 
@@ -490,7 +489,7 @@ def test_a_resumed_run_has_the_pixels_of_an_unbroken_one(make, tmp_path, warning
 
 
 @pytest.mark.parametrize("kind", ["JPEG", "BMP"])
-def test_a_resume_says_so_if_the_stream_gives_other_images(kind, warnings):
+def test_a_resume_raises_if_the_stream_gives_other_images(kind):
     """BMP files of one width and height are all equally long."""
 
     def converted(file):
@@ -505,8 +504,8 @@ def test_a_resume_says_so_if_the_stream_gives_other_images(kind, warnings):
     batches = iter(first)
     next(batches)
     second.load_state_dict(first.state_dict())
-    list(second)
-    assert "not exact" in warnings()[0]
+    with pytest.raises(pinfeed.Error, match="does not repeat"):
+        list(second)
     first.close()
     second.close()
 

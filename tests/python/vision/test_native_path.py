@@ -160,7 +160,7 @@ def test_truncated_files_are_read_if_pillow_is_told_to(
         list(loader)
     monkeypatch.setattr(ImageFile, "LOAD_TRUNCATED_IMAGES", True)
     assert_same(list(loader), list(data.DataLoader(folder, 5)))
-    assert caplog.text.count("LOAD_TRUNCATED_IMAGES") == 1
+    assert caplog.text.count("Pillow loads each batch") == 1
 
     # In the batch of a truncated file, and after it.
     Path(folder.samples[4][0]).write_bytes(jpeg_of_many_scans())

@@ -1,0 +1,62 @@
+"""What is needed to make a batch of a Python data set, in a worker or in the caller's process."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from pinfeed.resume.own_state import Snapshot
+from pinfeed.resume.place import Report
+
+Collate = Callable[[Any], Any]
+
+
+class Source(NamedTuple):
+    """The part of a loader that a spawned worker is sent. A sampler need not be picklable."""
+
+    dataset: Any
+    collate: Collate
+    is_batched: bool
+    batch_size: int
+    drop_last: bool
+    # Whether this copy of the data set will serve the next epoch too.
+    lives_on: bool
+    is_strict: bool
+
+
+class Answer(NamedTuple):
+    """The outcome of one task."""
+
+    batch: Any = None
+    rows: int = 0
+    # An exception, which travels from a worker as a Failure.
+    error: Any = None
+    is_end: bool = False
+    report: Report | None = None
+    # Of a map-style data set that has one.
+    state: Snapshot | None = None
+    # From a worker that is new: the state that its copy of the data set started with.
+    start: Snapshot | None = None
+
+
+@dataclass
+class Stopwatch:
+    """Adds up the seconds that a Python data set's batches took."""
+
+    fetch_seconds: float = 0
+    # The part of fetching that used no CPU.
+    read_seconds: float = 0
+    collate_seconds: float = 0
+
+    def time(self, fetch: Callable[[Any], Any], keys: object, collate: Collate) -> tuple[Any, Any]:
+        """The samples and their batch."""
+        start, cpu_start = time.perf_counter(), time.thread_time()
+        samples = fetch(keys)
+        cpu_seconds, fetched = time.thread_time() - cpu_start, time.perf_counter()
+        self.fetch_seconds += fetched - start
+        self.read_seconds += max(0, fetched - start - cpu_seconds)
+        batch = collate(samples)
+        self.collate_seconds += time.perf_counter() - fetched
+        return samples, batch
