@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 import os
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -112,6 +113,9 @@ class AnnotatedTransform(DeferredTransform):
                 result["mask"] = masks.to(mask.dtype) if type(mask).__name__ == "Mask" else masks
             if boxes is not None:
                 result["boxes"] = torch.from_numpy(new_edges[rows])
+                if view.box_format != "xyxy":
+                    convert = sys.modules["torchvision.ops"].box_convert
+                    result["boxes"] = convert(result["boxes"], "xyxy", view.box_format)
             if labels is not None:
                 # An empty list would become floats.
                 dtype = torch.int64 if isinstance(labels, Sequence) and not labels else None

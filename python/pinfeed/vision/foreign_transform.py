@@ -142,6 +142,7 @@ class Translation:
         self.mask_fills: set[float] = set()
         self.size_limits: list[tuple[int, float, float]] = []
         self.dtypes: dict[str, torch.dtype] = {}
+        self.box_format = "xyxy"
 
         self._form, self._kind = _Form.PILLOW, getattr(sys.modules.get("PIL.Image"), "Image", type)
         self._dtype: Any = "uint8"
@@ -185,6 +186,9 @@ class Translation:
             self._kind = torch.Tensor
         if name == "v2.SanitizeBoundingBoxes" and not self._depth:
             self.size_limits.append((steps_before, step.min_size, step.min_area))
+            return []
+        if name == "v2.ConvertBoundingBoxFormat" and not self._depth:
+            self.box_format = getattr(step.format, "name", step.format).lower()
             return []
         if name in _PASSING:
             return []

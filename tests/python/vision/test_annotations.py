@@ -236,6 +236,7 @@ V2_RECIPES = {
         v2.SanitizeBoundingBoxes(),
         v2.ToImage(),
     ],
+    "box format": [v2.Resize((60, 80)), v2.ConvertBoundingBoxFormat("CXCYWH"), v2.ToImage()],
     "sanitize early": [v2.SanitizeBoundingBoxes(4, 30), v2.Resize((90, 120)), v2.ToImage()],
 }
 

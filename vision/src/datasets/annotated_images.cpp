@@ -59,7 +59,7 @@ void make_local(std::vector<std::string>& names, const std::filesystem::path& ro
   };
   const auto found = std::ranges::find_if(names, is_rooted);
   if (found == names.end() || exists(*found)) return;
-  const std::string first = *found;
+  const std::string& first = *found;
   std::size_t shared = first.size();
   for (const std::string& name : names) {
     if (!is_rooted(name)) continue;
