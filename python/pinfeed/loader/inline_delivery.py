@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -62,16 +63,13 @@ class InlineDelivery:
     def stats(self) -> dict[str, float]:
         return {} if self._core is None else self._core.stats()
 
-    def close(self) -> None:
-        core, self._core = self._core, None
-        if core is not None:
-            core.close()
-
     def _decode(self, batch: Any) -> Any:
         packing, delivery = self._packing, TorchDelivery(self._device, False)
         if self._core is None:
             settings = {"num_workers": 0, "device": self._device, "world_size": 1}
             self._core = _core.Workers(packing, settings | delivery.settings, 2)
+            # The core calls its job as it ends, but holds no reference to it.
+            weakref.finalize(self, lambda core, _job: core.close(), self._core, packing)
         packing.batch, packing.error = batch, None
         try:
             self._core.submit(b"batch", self._batches - 1, -1)

@@ -25,7 +25,7 @@ from deferring import (
     with_pillow,
 )
 from PIL import Image, ImageFile
-from support import Made, Split, assert_same, is_first_time
+from support import Made, Split, assert_same, is_first_time, run_python
 from torch.utils.data import IterableDataset, default_collate, get_worker_info
 from torchvision import tv_tensors
 
@@ -382,6 +382,13 @@ def test_a_stray_marker_is_found_at_every_place_in_a_scan():
     assert sum(ours) > 590
 
 
+@pytest.mark.parametrize("dataset_type", [Made, Split])
+def test_a_loader_without_workers_decodes_on_the_gpu(dataset_type):
+    dataset = dataset_type(10, lambda i: (augment(FILES[i]), i))
+    stats = assert_as_on_the_cpu(dataset, num_workers=0)
+    assert (decoded(stats), stats["samples"]) == ({"gpu": 10}, 10)
+
+
 def test_without_workers_only_the_batchs_own_thread_defers():
     delivery, kinds = inline_delivery.InlineDelivery("cuda:0", False), []
     files = [FILES[0], mendable_jpeg(1), jpeg(2, progressive=True)]
@@ -400,7 +407,24 @@ def test_without_workers_only_the_batchs_own_thread_defers():
     assert_same(on_host(delivery.deliver(make)), expected)
     assert decoded(delivery.stats()) == {"gpu": 2, "rejected": 2, "progressive": 2}
     assert {*kinds, type(fixed(FILES[0]))} == {torch.Tensor}
-    delivery.close()
+
+
+@pytest.mark.parametrize(
+    "ending", ["pass", "del delivery", "delivery.cycle = delivery; del delivery; gc.collect()"]
+)
+def test_a_delivery_without_workers_ends_cleanly_however_it_is_dropped(ending, device_type, photos):
+    code = f"""if True:
+        import gc, sys, torch
+        from pinfeed import _core, vision
+        from pinfeed.loader import inline_delivery
+        if {device_type == "cpu"}:
+            gpu, real = _core.SimulatedGpu(), inline_delivery.TorchDelivery
+            inline_delivery.TorchDelivery = lambda *_: real("cpu", False)
+        delivery, crop = inline_delivery.InlineDelivery("cuda:0", False), vision.CenterCrop(8)
+        print(delivery.deliver(lambda: len(vision.defer(crop)(sys.argv[1]))))
+        {ending}
+    """
+    assert run_python(code, photos / "a/3.jpg") == "3\n"
 
 
 def test_a_handles_marks_change_with_any_byte_draw_step_view_or_row():
