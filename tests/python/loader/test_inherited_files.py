@@ -7,6 +7,7 @@ from contextlib import suppress
 
 import pytest
 from support import Made, is_first_time, wait_until
+from torch.utils.data import IterableDataset, get_worker_info
 
 import pinfeed
 
@@ -41,6 +42,38 @@ def test_a_replacement_reads_on_from_where_the_buffered_file_stood(numbers, tmp_
         rows = list(pinfeed.DataLoader(Made(3, sample), None, num_workers=1))
         assert rows == [list(range(5, 25)), list(range(25, 45)), list(range(5, 25))]
         assert file.read() == bytes(range(5, 256))
+
+
+class Rows(IterableDataset):
+    def __init__(self, rows):
+        self.rows = rows
+
+    def __iter__(self):
+        return iter(self.rows())
+
+
+@pytest.mark.parametrize("init", [None, lambda _: get_worker_info().seed])
+def test_a_stream_that_would_give_an_open_files_rows_in_each_worker_raises(numbers, init):
+    with numbers.open("rb") as file:
+        stream = Rows(lambda: file)
+        with pytest.raises(pinfeed.Error, match=f"{numbers}.*same rows"):
+            next(iter(pinfeed.DataLoader(stream, None, num_workers=2, worker_init_fn=init)))
+        assert b"".join(pinfeed.DataLoader(stream, None, num_workers=1)) == bytes(range(256))
+
+
+def test_a_stream_may_split_an_open_file_or_open_it_anew(numbers):
+    def split():
+        info = get_worker_info()
+        return file.read()[info.id :: info.num_workers]
+
+    def anew():
+        file.close()
+        with numbers.open("rb") as own:
+            yield from own.read()
+
+    with numbers.open("rb") as file:
+        assert list(pinfeed.DataLoader(Rows(split), None, num_workers=2)) == list(range(256))
+        assert len(list(pinfeed.DataLoader(Rows(anew), None, num_workers=2))) == 512
 
 
 def test_seeks_in_a_writable_file_get_one_warning_over_all_epochs(numbers, capfd):
