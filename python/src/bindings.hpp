@@ -36,6 +36,7 @@ void bind_datasets(nb::module_& module);
 void bind_vision(nb::module_& module);
 void bind_planned_image(nb::module_& module);
 void bind_files(nb::module_& module);
+void bind_hashing(nb::module_& module);
 void bind_simulated_gpu(nb::module_& module);
 void bind_annotations(nb::module_& module);
 void bind_mixing(nb::module_& module);

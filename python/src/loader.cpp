@@ -9,22 +9,6 @@
 namespace pinfeed::python {
 namespace {
 
-/// The order that a Python sampler has given for the next epoch.
-class GivenOrder final : public Sampler {
- public:
-  void set(std::vector<std::size_t> indices) {
-    indices_ = std::make_shared<const std::vector<std::size_t>>(std::move(indices));
-  }
-  Order order(const EpochInfo& /*epoch*/) override {
-    return {indices_->size(), [indices = indices_](std::size_t at) { return (*indices)[at]; }};
-  }
-  std::string name() const override { return "given"; }
-
- private:
-  std::shared_ptr<const std::vector<std::size_t>> indices_ =
-      std::make_shared<std::vector<std::size_t>>();
-};
-
 using detail::SeekableLoader;
 using NativeLoader = Guarded<SeekableLoader>;
 
@@ -72,10 +56,6 @@ void bind_samplers(nb::module_& module) {
                                    : block_shuffled_sampler(block_samples)};
       },
       "block_samples"_a, "lanes"_a.none());
-  module.def("given_order", [] { return SamplerHandle{std::make_shared<GivenOrder>()}; });
-  module.def("give_order", [](const SamplerHandle& handle, std::vector<std::size_t> indices) {
-    dynamic_cast<GivenOrder&>(*handle.sampler).set(std::move(indices));
-  });
 }
 
 }  // namespace
@@ -100,11 +80,6 @@ void bind_loader(nb::module_& module) {
       .def("begin", method(&L::begin))
       .def("begin_order", method(&L::begin_order), "indices"_a, "key"_a, "first_batch"_a)
       .def("next_batch", &next_batch)
-      .def("next",
-           [](NativeLoader& self, std::uint64_t pass, std::uintptr_t stream) {
-             const std::optional<Batch> batch = next_batch(self, pass, stream);
-             return batch ? std::optional(fields_of(*batch)) : std::nullopt;
-           })
       .def("size", method(&L::batch_count))
       .def("current_epoch", method(&L::current_epoch))
       .def("state", method(&L::state))
@@ -114,7 +89,6 @@ void bind_loader(nb::module_& module) {
       .def("worker_pids", method(&L::worker_pids))
       .def("stats", [=](NativeLoader& self) { return to_dict(method(&L::stats)(self)); })
       .def("device", [=](NativeLoader& self) { return method(&L::device)(self).name(); })
-      .def("pins", [=](NativeLoader& self) { return method(&L::options)(self).pin_memory == true; })
       .def("shard",
            [=](NativeLoader& self) {
              const LoaderOptions options = method(&L::options)(self);

@@ -84,4 +84,5 @@ NB_MODULE(_core, module) {
   py::bind_memory(module);
   py::bind_tuning(module);
   py::bind_files(module);
+  py::bind_hashing(module);
 }
