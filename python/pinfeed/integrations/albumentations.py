@@ -60,13 +60,15 @@ def _generators(batch_seed: object, own_seed: int | None) -> tuple[Any, Any]:
 def begin_batch(seed: object) -> None:
     """Call end_batch() afterwards."""
     global _batch, _is_installed
-    if not _is_installed and (library := sys.modules.get("albumentations")) is not None:
+    if (library := sys.modules.get("albumentations")) is None:
+        return
+    if not _is_installed:
         _is_installed = True
         for kind in (library.BasicTransform, library.BaseCompose):
             for index, name in enumerate(("random_generator", "py_random")):
                 if not hasattr(kind, name):
                     setattr(kind, name, _SeededGenerator(name, index))
-    _batch = (seed, {}) if _is_installed else None
+    _batch = seed, {}
 
 
 def end_batch() -> None:

@@ -107,7 +107,7 @@ class Epochs:
         if loader.persistent_workers:
             self._close_iterator()
         kind = StreamSchedule if isinstance(loader.dataset, IterableDataset) else IndexedSchedule
-        schedule = kind(loader, position, options, self)
+        schedule = kind(loader, position, options)
         executor = self._take_executor(loader, options)
         executor.start_epoch(loader, position, schedule)
         self.executor = executor

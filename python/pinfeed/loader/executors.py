@@ -106,22 +106,14 @@ class InlineExecutor:
         pass
 
     def take(self) -> Answer:
-        start, self._answer = time.perf_counter(), Answer()
-        try:
-            if self._delivery is None:
-                self._make()
-            else:
-                batch = self._delivery.deliver(self._make)
-                self._answer = self._answer._replace(batch=batch)
-        except BaseException as error:
-            self._answer = self._answer._replace(batch=None, error=error)
+        start = time.perf_counter()
+        answer = self._make() if self._delivery is None else self._deliver(self._delivery)
         end = time.perf_counter()
-        self._batches += self._answer.rows > 0
-        self._samples += self._answer.rows
+        self._batches += answer.rows > 0
+        self._samples += answer.rows
         self._wait_seconds += end - start
         self._elapsed_seconds += end - self._counted_until
         self._counted_until = end
-        answer: Answer = vars(self).pop("_answer")
         return answer
 
     def end(self, is_complete: bool) -> None:
@@ -137,16 +129,30 @@ class InlineExecutor:
             "wait_fraction": self._wait_seconds / (self._elapsed_seconds or 1),
         }
         images = {} if self._delivery is None else self._delivery.stats()
-        return _core.empty_stats() | images | own | vars(self._watch)
+        return _core.empty_stats() | images | own | self._watch.totals()
 
-    def _make(self) -> Any:
+    def _make(self) -> Answer:
         reader = self._reader
-        if self._is_stream:
-            self._answer = reader.read(self._order, reader.source.collate, self._watch, None)
-        else:
+        try:
+            if self._is_stream:
+                return reader.read(self._order, reader.source.collate, self._watch, None)
             with self._generators:
-                self._answer = reader.read(self._order, reader.source.collate, self._watch, None)
-        return self._answer.batch
+                return reader.read(self._order, reader.source.collate, self._watch, None)
+        except BaseException as error:
+            return Answer(error=error)
+
+    def _deliver(self, delivery: InlineDelivery) -> Answer:
+        made = [Answer()]
+
+        def make() -> Any:
+            made[0] = self._make()
+            return made[0].batch
+
+        try:
+            batch = delivery.deliver(make)
+        except BaseException as error:
+            return made.pop()._replace(batch=None, error=error)
+        return made.pop()._replace(batch=batch)
 
 
 class WorkerExecutor:
@@ -206,7 +212,7 @@ class WorkerExecutor:
             ).unpack()
         except BaseException as error:
             return Answer(error=error)
-        for name, value in zip(vars(self._watch), seconds, strict=True):
+        for name, value in seconds.items():
             vars(self._watch)[name] += value
         handover.say_once(image_warnings)
         for text in warnings:
@@ -225,4 +231,4 @@ class WorkerExecutor:
         self.core.end_pass(is_complete, self._is_persistent)
 
     def stats(self) -> dict[str, float]:
-        return dict(self.core.stats() | vars(self._watch))
+        return dict(self.core.stats() | self._watch.totals())

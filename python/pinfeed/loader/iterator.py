@@ -27,6 +27,7 @@ class EpochIterator(Iterator[Any]):
         self.rows = 0
         self.on_request: Callable[[], None] | None = None
         self._loader, self._epochs, self._executor = loader, loader._pinfeed, executor
+        self._upcoming = schedule.tasks()
         self._tasks: deque[Task] = deque()
         self._process = os.getpid()
         self._has_ended = self._is_closed = False
@@ -34,7 +35,8 @@ class EpochIterator(Iterator[Any]):
         # saved after the exception has it again.
         self._failed: tuple[Task, Answer] | None = None
         self._fatal: BaseException | None = None
-        if loader.num_workers > 0:
+        self._works_ahead = loader.num_workers > 0
+        if self._works_ahead:
             self._ask_ahead()
             executor.begin()
 
@@ -78,7 +80,7 @@ class EpochIterator(Iterator[Any]):
                     # Its traceback holds this frame, and a cycle would keep the workers alive.
                     del answer
             self.schedule.deliver(task, answer)
-            if self._loader.num_workers > 0:
+            if self._works_ahead:
                 self._ask_ahead()
             if not answer.is_end:
                 self.rows = answer.rows
@@ -114,7 +116,7 @@ class EpochIterator(Iterator[Any]):
     def _ask_ahead(self) -> bool:
         """Whether any task is in flight."""
         tasks, executor = self._tasks, self._executor
-        while len(tasks) < executor.capacity and (task := next(self.schedule.tasks, None)):
+        while len(tasks) < executor.capacity and (task := next(self._upcoming, None)):
             executor.submit(task)
             tasks.append(task)
         return bool(tasks)

@@ -7,8 +7,9 @@ import math
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain, islice
-from typing import Any, NamedTuple
+from typing import Any
 
+import numpy as np
 import torch
 from torch.utils.data import BatchSampler, DistributedSampler, RandomSampler
 
@@ -23,17 +24,12 @@ from pinfeed.resume.position import Position
 from pinfeed.resume.strictness import doubt
 
 _END = object()
+_NUMBERS = int, np.integer
 
 
-class Keys(NamedTuple):
-    """This rank's keys of one batch, and what the position will be once that is delivered."""
-
-    keys: Any
-    key_bytes: bytes
-    samples: int
-    checksum: int
-    # How many of its last rows only fill it up.
-    padding: int
+# This rank's keys of a batch and their bytes, the position's samples and checksum once the batch is
+# delivered, and how many of its last rows only fill it up.
+Keys = tuple[Any, bytes, int, int, int]
 
 
 def draw_base_seed(loader: Any, position: Position) -> None:
@@ -46,17 +42,16 @@ def draw_base_seed(loader: Any, position: Position) -> None:
 def _as_bytes(keys: Any) -> bytes:
     """Those of numbers are the same however the numbers are batched."""
     try:
-        return array.array("q", [keys] if type(keys) is int else keys).tobytes()
-    except (TypeError, OverflowError):
+        return array.array("q", [keys] if isinstance(keys, _NUMBERS) else keys).tobytes()
+    except (TypeError, ValueError, OverflowError):
         return str(digest(keys)).encode()
 
 
 class Order:
-    """Iterates once over the batches that `position` has not had yet."""
+    """The batches that `position` has not had yet."""
 
-    def __init__(self, loader: Any, position: Position, options: EpochOptions, state: Any) -> None:
-        """`state` has `is_strict` and `has_loaded_sampler`."""
-        self._loader, self._position, self._options, self._state = loader, position, options, state
+    def __init__(self, loader: Any, position: Position, options: EpochOptions) -> None:
+        self._loader, self._position, self._options = loader, position, options
         self._is_batched = loader.batch_sampler is not None
         self._samples = self._checksum = 0
         self._draws = Draws(position.draws, samplers.generators_of(loader))
@@ -64,6 +59,11 @@ class Order:
         self._stride = 1 if distributed is None else distributed.num_replicas
         # The samples of all ranks together, if the ranks' last batches are filled up beyond them.
         self.size: float = math.inf if distributed is None else len(distributed.dataset)
+        self._first: list[Any] = []
+
+    def start(self) -> Iterator[Keys]:
+        loader, position, options = self._loader, self._position, self._options
+        distributed = samplers.distributed(loader)
         if position.order is not None:
             batches = self._batched(self._rest_of(position.order))
         elif options.drops_padding and distributed is not None:
@@ -71,10 +71,9 @@ class Order:
             batches = self._open(self._batched(list(distributed)[: max(1, real)], is_lazy=False))
         else:
             batches = self._open(loader.batch_sampler if self._is_batched else loader.sampler)
-        self._first: list[Any] = []
         if position.batches > 0 and position.order is None:
             batches = self._wind_forward(batches)
-        self.batches = self._deal(batches)
+        return self._deal(batches)
 
     def _open(self, source: Any) -> Iterator[Any]:
         with self._draws:
@@ -88,17 +87,18 @@ class Order:
         draws = self._draws
         with draws:
             batch = next(keys, _END)
-            if batch is _END and self._state.has_loaded_sampler:
+            if batch is _END and self._loader._pinfeed.has_loaded_sampler:
                 # The sampler's state was that of the last epoch's end.
                 batch = next(keys := iter(source), _END)
-        is_plain = samplers.draws_at_once(self._loader) and draws.private <= GLOBALS.keys()
+        if samplers.draws_at_once(self._loader) and draws.private <= GLOBALS.keys():
+            yield from () if batch is _END else chain((batch,), keys)
+            return
         while batch is not _END:
-            yield batch
-            if is_plain:
+            # A copy, since a sampler may fill the same list again, or give an iterator.
+            is_copied = self._is_batched and (type(batch) is list or isinstance(batch, Iterator))
+            yield list(batch) if is_copied else batch  # type: ignore[call-overload]
+            with draws:
                 batch = next(keys, _END)
-            else:
-                with draws:
-                    batch = next(keys, _END)
 
     def _batched(self, keys: Iterable[Any], is_lazy: bool = True) -> Any:
         loader = self._loader
@@ -108,22 +108,20 @@ class Order:
         return iter(batches) if is_lazy else batches
 
     def _deal(self, batches: Iterator[Any]) -> Iterator[Keys]:
-        share, is_batched = self._options.share, self._is_batched
+        share = self._options.share
         if share.ranks > 1:
-            turns = deal_keys(batches, share, self._loader, self._first)
-        else:
-            turns = ((keys, (keys,), 0) for keys in batches)
-        for keys, of_all_ranks, padding in turns:
-            own = b""
-            for each in of_all_ranks:
-                own = self._count(each)
-            if self._samples > self.size:
+            for keys, turn, padding in deal_keys(batches, share, self._loader, self._first):
+                for each in turn:
+                    self._count(each)
+                yield keys, _as_bytes(keys), self._samples, self._checksum, padding
+            return
+        for keys in batches:
+            key_bytes = self._count(keys)
+            is_padded = self._samples > self.size
+            if is_padded:
                 rank = samplers.rank_of(self._loader)[0]
-                padding = int(self._samples - self._stride + rank >= self.size)
-            own = own if share.ranks == 1 else _as_bytes(keys)
-            # A copy, since a sampler may fill the same list again.
-            keys = keys[:] if is_batched and type(keys) is list else keys
-            yield Keys(keys, own, self._samples, self._checksum, padding)
+                is_padded = self._samples - self._stride + rank >= self.size
+            yield keys, key_bytes, self._samples, self._checksum, is_padded
 
     def _count(self, keys: Any) -> bytes:
         key_bytes = _as_bytes(keys)
@@ -137,8 +135,8 @@ class Order:
         if position.has_old_checksum:
             share = self._options.share
             self._options = self._options._replace(share=self._options.saved_share or share)
-            for each in islice(self._deal(batches), position.batches):
-                old_checksum = add_to_old_checksum(old_checksum, each.keys)
+            for keys, *_ in islice(self._deal(batches), position.batches):
+                old_checksum = add_to_old_checksum(old_checksum, keys)
             self._options = self._options._replace(share=share)
         for keys in () if position.has_old_checksum or not position.samples else batches:
             if len(self._first) < self._options.share.ranks:
@@ -161,7 +159,7 @@ class Order:
     def _compare(self, found: int, saved: int) -> None:
         if found != saved:
             doubt(
-                self._state.is_strict,
+                self._loader._pinfeed.is_strict,
                 f"the sampler does not repeat the {self._position.batches} batches that came "
                 "before this state",
                 "Resume with the same sampler. If it has a generator or a counter of its own, give "

@@ -78,7 +78,7 @@ class IndexedReader(Reader):
         seeding.seed_batch(order.seed, order.salts or self.salts)
         albumentations.begin_batch(order.seed)
         try:
-            samples, batch = watch.time(partial(self._fetch, slot), order.keys, collate)
+            samples, batch = watch.time(self._fetch, collate, slot, order.keys)
         finally:
             albumentations.end_batch()
         rows = len(samples) if self.source.is_batched and type(samples) is list else 1

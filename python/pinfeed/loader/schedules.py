@@ -38,10 +38,10 @@ class Task(NamedTuple):
 
 
 class Schedule(Protocol):
-    tasks: Iterator[Task]
     # How many of the last rows of the last batch only fill it up.
     padding: int
 
+    def tasks(self) -> Iterator[Task]: ...
     def check(self, task: Task, answer: Answer) -> None:
         """Raises if the epoch cannot go on after this answer."""
 
@@ -51,9 +51,9 @@ class Schedule(Protocol):
 
 
 class IndexedSchedule:
-    def __init__(self, loader: Any, position: Position, options: EpochOptions, epochs: Any) -> None:
+    def __init__(self, loader: Any, position: Position, options: EpochOptions) -> None:
         self._loader, self._position, self._options = loader, position, options
-        self._is_strict = epochs.is_strict
+        self._is_strict = loader._pinfeed.is_strict
         self.padding = 0
         # Ranks that read the same keys draw alike or apart as they would under PyTorch's loader.
         is_salted = samplers.rank_of(loader)[1] > 1 and not position.has_old_seeds
@@ -61,24 +61,25 @@ class IndexedSchedule:
         if is_salted and position.salts is None and loader.num_workers == 0:
             position.salts = seeding.current_salts()
         self._salts = position.salts if is_salted else seeding.NO_SALTS
-        self._order = Order(loader, position, options, epochs)
-        self.tasks = self._tasks()
-        for task in itertools.islice(self.tasks, options.skip):
+        self._order = Order(loader, position, options)
+        self._batches = self._order.start()
+        for task in itertools.islice(self.tasks(), options.skip):
             self.deliver(task, Answer())
 
-    def _tasks(self) -> Iterator[Task]:
+    def tasks(self) -> Iterator[Task]:
         loader, position, salts = self._loader, self._position, self._salts
         base_seed, epoch = position.base_seed, position.seed_epoch()
         seed = base_seed ^ epoch << 32
         # In turn, as in PyTorch, so that what a worker remembers is the same in every run.
         is_free = not getattr(loader, "in_order", True) and salts and not has_state(loader.dataset)
         workers = max(1, loader.num_workers)
-        for number, keys in enumerate(self._order.batches, position.batches):
-            own: int | bytes = _core.hash_bytes(keys.key_bytes + number.to_bytes(8, "little"), seed)
+        for number, note in enumerate(self._batches, position.batches):
+            keys, key_bytes = note[:2]
+            own: int | bytes = _core.hash_bytes(key_bytes + number.to_bytes(8, "little"), seed)
             if position.has_old_seeds:
-                own = old_batch_seed(base_seed, epoch, number, keys.keys)
+                own = old_batch_seed(base_seed, epoch, number, keys)
             worker = ANY_WORKER if is_free else number % workers
-            yield Task(IndexedOrder(own, keys.keys, salts), number, worker, keys)
+            yield Task(IndexedOrder(own, keys, salts), number, worker, note)
 
     def check(self, task: Task, answer: Answer) -> None:
         known = self._position.workers
@@ -111,8 +112,8 @@ class StreamSchedule:
 
     padding = 0
 
-    def __init__(self, loader: Any, position: Position, options: EpochOptions, epochs: Any) -> None:
-        self._loader, self._position, self._is_strict = loader, position, epochs.is_strict
+    def __init__(self, loader: Any, position: Position, options: EpochOptions) -> None:
+        self._loader, self._position, self._is_strict = loader, position, loader._pinfeed.is_strict
         with Draws(position.draws, samplers.generators_of(loader)):
             draw_base_seed(loader, position)
         workers = range(max(1, loader.num_workers))
@@ -128,7 +129,6 @@ class StreamSchedule:
         self._turns.rotate(-position.turn)
         self.ticket = next(_tickets)
         self.orders = [self._first_order(worker) for worker in workers]
-        self.tasks = self._tasks()
 
     def _first_order(self, worker: int) -> StreamOrder:
         position, seed = self._position, None
@@ -139,15 +139,17 @@ class StreamSchedule:
         stream_seed, batches = seeding.derive("stream", *parts), position.streams[worker].batches
         return StreamOrder(self.ticket, seed, is_salted, stream_seed, batches, (), Snapshot(), ())
 
-    def _tasks(self) -> Iterator[Task]:
+    def tasks(self) -> Iterator[Task]:
         turns, orders = self._turns, self.orders
+        # The caller's own copy is never replaced.
+        while self._loader.num_workers == 0 and turns:
+            yield Task(orders[0], 0, 0)
         asked = [order.batches_before for order in orders]
         while turns:
             worker = turns[0]
             turns.rotate(-1)
             order, place = orders[worker], self._position.streams[worker]
-            if self._loader.num_workers > 0:
-                order = order._replace(batches_before=asked[worker], failed=place.failed)
+            order = order._replace(batches_before=asked[worker], failed=place.failed)
             if self._loader.persistent_workers:
                 order = order._replace(origin=place.origin, events=place.events)
             yield Task(order, asked[worker], worker)

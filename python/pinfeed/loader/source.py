@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-import time
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from time import perf_counter, thread_time
 from typing import Any, NamedTuple
 
 from pinfeed.resume.own_state import Snapshot
 from pinfeed.resume.place import Report
 
 Collate = Callable[[Any], Any]
+_QUICK_SECONDS = 100e-6
 
 
 class Source(NamedTuple):
@@ -49,14 +51,22 @@ class Stopwatch:
     # The part of fetching that used no CPU.
     read_seconds: float = 0
     collate_seconds: float = 0
+    # After a fetch too quick to have waited, the CPU's clock is not worth its two system calls.
+    was_quick: bool = False
 
-    def time(self, fetch: Callable[[Any], Any], keys: object, collate: Collate) -> tuple[Any, Any]:
+    def time(self, fetch: Callable[..., Any], collate: Collate, *keys: object) -> tuple[Any, Any]:
         """The samples and their batch."""
-        start, cpu_start = time.perf_counter(), time.thread_time()
-        samples = fetch(keys)
-        cpu_seconds, fetched = time.thread_time() - cpu_start, time.perf_counter()
-        self.fetch_seconds += fetched - start
-        self.read_seconds += max(0, fetched - start - cpu_seconds)
+        start, cpu_start = perf_counter(), None if self.was_quick else thread_time()
+        samples = fetch(*keys)
+        cpu_seconds = math.inf if cpu_start is None else thread_time() - cpu_start
+        seconds = (fetched := perf_counter()) - start
+        self.fetch_seconds += seconds
+        self.was_quick = seconds < _QUICK_SECONDS
+        if seconds > cpu_seconds:
+            self.read_seconds += seconds - cpu_seconds
         batch = collate(samples)
-        self.collate_seconds += time.perf_counter() - fetched
+        self.collate_seconds += perf_counter() - fetched
         return samples, batch
+
+    def totals(self) -> dict[str, float]:
+        return {name: value for name, value in vars(self).items() if name.endswith("_seconds")}

@@ -142,7 +142,7 @@ class _Resume:
                 self.compare("sampler")
             if all(is_dealt):
                 self.compare("sampler's seed")
-        if position.is_under_way and position.order is None:
+        if position.batches > 0 and position.order is None:
             is_same = self._is_own and is_dealt[0] == is_dealt[1] and not is_plain
             can_deal = "ranks" in was or was["sampler"] == "DistributedSampler"
             if any(is_dealt) and can_deal and not is_same:

@@ -37,8 +37,7 @@ def deal_keys(
     `first` collects the epoch's first batches, whose keys fill up the last turn.
     """
     size, per_turn = batch_size_of(loader), 1 if share.split_batches else share.ranks
-    is_batched = loader.batch_sampler is not None
-    while turn := [list(keys) if is_batched else keys for keys in islice(batches, per_turn)]:
+    while turn := list(islice(batches, per_turn)):
         first += turn[: share.ranks - len(first)]
         is_short = size is not None and len(turn[-1]) < size
         if len(turn) == share.ranks and not is_short:

@@ -38,8 +38,7 @@ _JOB_SIGNALS = {
 
 class Message(NamedTuple):
     answer: Answer
-    # The fields of a Stopwatch.
-    seconds: Sequence[float]
+    seconds: dict[str, float]
     # For the consumer's thread to log: once an epoch, and those about images once in the program.
     warnings: Sequence[str]
     image_warnings: Sequence[str]
@@ -156,4 +155,4 @@ class Worker:
     def _message(self, answer: Answer, watch: Stopwatch) -> Message:
         warnings = self._warnings[:]
         self._warnings.clear()
-        return Message(answer, list(vars(watch).values()), warnings, handover.take_warnings())
+        return Message(answer, watch.totals(), warnings, handover.take_warnings())

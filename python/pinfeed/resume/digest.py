@@ -16,12 +16,13 @@ from pinfeed.vision.handle import Handle
 _PLAIN = {int, float, bool, complex, str, bytes, type(None)}
 # Later versions write a value differently if it is referred to elsewhere.
 _MARSHAL_VERSION = 2
+_STRIDED = torch.strided
 
 
 def digest(value: object, seed: int = 0) -> int | None:
     """None if a part of it cannot be read."""
     try:
-        return _core.hash_bytes(_as_bytes(value), seed)
+        return _core.hash_bytes(marshal.dumps(_plain(value), _MARSHAL_VERSION), seed)
     # A value's own code runs here, and a cycle ends in RecursionError.
     except Exception:
         return None
@@ -36,7 +37,9 @@ def _plain(value: Any) -> Any:
     kind = type(value)
     if kind in _PLAIN:
         return value
-    if isinstance(value, list | tuple):
+    if kind is torch.Tensor and value.is_cpu and not value.is_nested and value.layout is _STRIDED:
+        return _plain_dense(value.contiguous())
+    if isinstance(value, (list, tuple)):
         return list(value) if _PLAIN.issuperset(map(type, value)) else list(map(_plain, value))
     if isinstance(value, torch.Tensor):
         return _plain_tensor(value)
@@ -45,7 +48,7 @@ def _plain(value: Any) -> Any:
         return [array.shape, array.dtype.str, _core.hash_memory(array.ctypes.data, array.nbytes)]
     # The order of a set, and so of a dict that was filled from one, differs between processes.
     if isinstance(value, Mapping):
-        return sorted((_as_bytes(key), _as_bytes(part)) for key, part in value.items())
+        return [(_plain(key), _plain(value[key])) for key in sorted(value, key=_as_bytes)]
     if isinstance(value, set | frozenset):
         return sorted(map(_as_bytes, value))
     if isinstance(value, bytearray | memoryview):
@@ -62,10 +65,14 @@ def _plain_tensor(tensor: torch.Tensor) -> Any:
     if tensor.layout is not torch.strided:
         sparse = tensor.to_sparse_coo().coalesce()
         return _plain((sparse.indices(), sparse.values()))
-    dense = tensor.cpu().contiguous()
-    if dense.nbytes and not dense.data_ptr():
+    return _plain_dense(tensor.cpu().contiguous())
+
+
+def _plain_dense(tensor: torch.Tensor) -> Any:
+    address, size_bytes = tensor.data_ptr(), tensor.nbytes
+    if size_bytes and not address:
         raise TypeError("this tensor has no memory of its own")
-    return [*dense.shape, str(dense.dtype), _core.hash_memory(dense.data_ptr(), dense.nbytes)]
+    return [*tensor.shape, _core.hash_memory(address, size_bytes)]
 
 
 def _plain_object(value: Any) -> Any:

@@ -78,6 +78,8 @@ class Draws:
         step, log, states = self._step, self.log, self.states
         callers = self._callers = read_all(self._generators)
         was_replay, self._is_replay = self._is_replay, step < log.steps
+        if not log.events and not states:
+            return
         for name, state in () if self._is_replay else states.items():
             if name in self.private or state == callers[name]:
                 continue
@@ -100,8 +102,8 @@ class Draws:
 
     def __exit__(self, *exception: object) -> None:
         log, states, callers = self.log, self.states, self._callers
-        for name, generator in self._generators.items():
-            state = generator.read()
+        after = read_all(self._generators)
+        for name, state in after.items() if states or after != callers else ():
             if name not in states:
                 if state == callers[name]:
                     continue
@@ -109,6 +111,7 @@ class Draws:
             states[name] = state
             # A sampler's own generator stays where a replay leaves it, and goes on from there.
             if name in self.private or (self._is_replay and name in GLOBALS):
-                generator.write(callers[name])
+                self._generators[name].write(callers[name])
         self._step += 1
-        log.steps = max(log.steps, self._step)
+        if not self._is_replay:
+            log.steps = self._step

@@ -100,7 +100,7 @@ class _NumPyGenerator:
         self._adopt(np.random.MT19937(0))
 
     def read(self) -> State:
-        if self._is_twister():
+        if self._random.get_bit_generator() is self._bits or self._is_twister():
             return self._twister.tobytes(), self._gaussian.tobytes()
         return json.dumps(self._random.get_state(legacy=False), default=np.ndarray.tolist)
 
@@ -150,7 +150,7 @@ class _NumPyGenerator:
         return bits is self._bits
 
     def _use_twister(self) -> None:
-        if not self._is_twister():
+        if self._random.get_bit_generator() is not self._bits and not self._is_twister():
             self._other = self._random.get_bit_generator()
             self._random.set_bit_generator(np.random.MT19937(0))
             self._is_twister()
@@ -165,10 +165,15 @@ class TorchGenerator:
 
     def __init__(self, generator: torch.Generator) -> None:
         self.generator = generator
+        self._last = 0, b""
 
     def read(self) -> State:
         state = self.generator.get_state()
-        return ctypes.string_at(state.data_ptr(), state.nbytes)
+        # Mostly it has not changed, which is quicker to see than it is to copy.
+        last, content = self._last, _core.hash_memory(state.data_ptr(), state.nbytes)
+        if content != last[0]:
+            last = self._last = content, state.numpy().tobytes()
+        return last[1]
 
     def write(self, state: State) -> None:
         self.generator.set_state(torch.frombuffer(bytearray(state), dtype=torch.uint8))

@@ -58,7 +58,7 @@ class Stream:
         self.batches = self._samples = 0
         self._digest: int | None = 0
         self._iterator: Iterator[Any] = iter(())
-        self._has_ended = self._has_jumped = self._has_state = False
+        self._has_ended = self._has_jumped = self._has_state = self._is_needed_later = False
         self._state_is_due, self._state_seconds = 0.0, math.inf
         self._origin: Snapshot | None = None
         self._place = Place()
@@ -106,41 +106,46 @@ class Stream:
         return digests[0] is not None and digests[0] == digests[1]
 
     def make(self, collate: Collate, watch: Stopwatch) -> Answer:
-        before, answer, anchor = self._digest, Answer(is_end=True), None
+        before, batch, rows, anchor = self._digest, None, 0, None
+        error: BaseException | None = None
         try:
-            answer = self._step(collate, watch)
+            batch, rows = self._step(collate, watch)
         except _End:
             pass
-        except BaseException as error:
-            answer = Answer(error=error)
-        if self._has_ended and self._source.lives_on:
+        except BaseException as raised:
+            error = raised
+        if self._has_ended and self._is_needed_later:
             anchor = self._anchor(self._parts)
         elif self._has_state and time.perf_counter() >= self._state_is_due:
             anchor = self._anchor(None)
-        events = None if self._draws.log.events is self._told_events else self._draws.log.events
-        has_failed = answer.error is not None
-        news = anchor, self._origin, events
+        events, has_failed = self._draws.log.events, error is not None
+        news = anchor, self._origin, None if events is self._told_events else events
         report = Report(before, self._digest, self._samples, self._has_ended, has_failed, *news)
-        self._told_events, self._origin = self._draws.log.events, None
-        return Answer(answer.batch, answer.rows, answer.error, answer.is_end, report)
+        self._told_events, self._origin = events, None
+        try:
+            return Answer(batch, rows, error, not (rows or has_failed), report)
+        finally:
+            # Its traceback holds this frame.
+            del error
 
-    def _step(self, collate: Collate, watch: Stopwatch) -> Answer:
+    def _step(self, collate: Collate, watch: Stopwatch) -> tuple[Any, int]:
+        """The next batch, and the number of its samples."""
         number, batch = self.batches, None
         self.batches += 1
         try:
             with self._draws:
                 albumentations.begin_batch((self._seed, number))
-                samples, batch = watch.time(self._read, None, collate)
+                samples, batch = watch.time(self._read, collate)
         except _End:
             self.batches = number
             raise
         finally:
             albumentations.end_batch()
-            if self._digest is not None and self.batches > max(number, self._place.digested_from):
+            if self._digest is not None and self.batches > number >= self._place.digested_from:
                 self._digest = digest(batch, self._digest)
         rows = len(samples) if self._source.is_batched else 1
         self._samples += rows
-        return Answer(batch, rows)
+        return batch, rows
 
     def _anchor(self, parts: list[Any] | None) -> Anchor:
         start = time.perf_counter()
@@ -210,7 +215,7 @@ class Stream:
         number = self.batches
         try:
             # The collation runs for its draws too.
-            batch = self._step(self._source.collate, Stopwatch()).batch
+            batch = self._step(self._source.collate, Stopwatch())[0]
         except _End:
             return False
         except Exception:
@@ -249,13 +254,15 @@ class Stream:
             self._at_opening = read_all() if self._states.untouched else {}
             self._iterate()
         self._has_state = has_state(self._dataset) or has_state(self._iterator)
+        is_kept = self._has_state or bool((self._origin or place.origin).pickled)
+        self._is_needed_later = self._source.lives_on and is_kept
 
     def _iterate(self) -> None:
         webdataset.seed_stages(self._parts, self._seed)
         self._iterator = iter(self._dataset)
         self._has_ended = self._has_jumped = False
 
-    def _read(self, _keys: None) -> Any:
+    def _read(self) -> Any:
         if self._has_jumped:
             before, samples = take_snapshot(self._dataset), self._take()
             if (after := take_snapshot(self._dataset)) != before:

@@ -311,3 +311,16 @@ def test_a_script_that_dies_in_a_small_dev_shm_finishes_with_only_its_import_cha
     assert any(words in theirs.stderr for words in ("Bus error", "shared memory", "No space left"))
     assert (ours.returncode, ours.stdout) == (0, "begun\n" + "[2016, 2016]\n" * 2), ours.stderr
     assert "--shm-size=" in ours.stderr
+
+
+@pytest.mark.parametrize("dataset", [range(40), Split(40)], ids=["map-style", "stream"])
+def test_persistent_workers_end_with_their_loader_without_a_collection(dataset):
+    loader = pinfeed.DataLoader(dataset, 2, num_workers=1, persistent_workers=True)
+    gc.disable()
+    try:
+        next(iter(loader))
+        pids = loader.worker_pids()
+        del loader
+        assert pids and not any(map(is_running, pids))
+    finally:
+        gc.enable()
