@@ -21,6 +21,8 @@ class Anchor(NamedTuple):
     digest: int | None
     snapshot: Snapshot
     generators: Mapping[str, State]
+    # What the stream keeps in lists, if that has ever changed.
+    held: int | None = None
 
 
 class Report(NamedTuple):

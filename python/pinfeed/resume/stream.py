@@ -14,12 +14,13 @@ from collections.abc import Callable, Iterator
 from itertools import repeat
 from typing import Any
 
-from pinfeed.integrations import albumentations, webdataset
+from pinfeed.integrations import albumentations, datasets, webdataset
 from pinfeed.integrations.wrappers import parts_of
 from pinfeed.loader.source import Answer, Collate, Source, Stopwatch
 from pinfeed.resume.digest import digest
 from pinfeed.resume.draws import Draws, Log
 from pinfeed.resume.generators import read_all, write_all
+from pinfeed.resume.held import count_held
 from pinfeed.resume.migration import sampled_digest
 from pinfeed.resume.own_state import (
     Snapshot,
@@ -62,11 +63,13 @@ class Stream:
         self._state_is_due, self._state_seconds = 0.0, math.inf
         self._origin: Snapshot | None = None
         self._place = Place()
+        self._steady_held: int | None = None
 
     def start_at(self, place: Place) -> None:
         """Raises unless the place is found, and what came before it is proven to be the same."""
         self._place = place
         self._told_events = place.events
+        self._steady_held = -1 if any(each.held is not None for each in place.anchors) else None
         final = place.newest().state() if place.has_ended else None
         if place.has_ended and (holds_position(final) or not self._source.lives_on):
             self._states.load_between_epochs(self._dataset, final)
@@ -153,20 +156,27 @@ class Stream:
         if len(snapshot.pickled or b"") > _SMALL_STATE_BYTES and not self._keeps_last_state():
             self._state_seconds = min(self._state_seconds, time.perf_counter() - start)
             self._state_is_due = start + self._state_seconds / _SHARE_FOR_STATES
-        return Anchor(self.batches, self._samples, self._digest, snapshot, dict(self._draws.states))
+        held = self._count_held()
+        # Once it has changed, it never equals this again.
+        self._steady_held = held if self._steady_held in (None, held) else -1
+        where, generators = (self.batches, self._samples, self._digest), dict(self._draws.states)
+        return Anchor(*where, snapshot, generators, held if self._steady_held < 0 else None)
+
+    def _count_held(self) -> int:
+        """Hugging Face's streams hold their shuffle buffer or else what their state covers."""
+        return 0 if datasets.is_stream(self._dataset) else count_held(self._iterator)
 
     def _keeps_last_state(self) -> bool:
         """A persistent worker's next epoch starts from it, and the caller cannot ask for it."""
         return self._source.lives_on and self.check_stop is not None
 
     def _jump_leads_there(self) -> bool:
-        place = self._place
-        if (anchor := place.jump_target()) is None:
+        if (anchor := self._place.jump_target()) is None:
             return False
-        why = "it may leave out a shuffle buffer"
+        why = "it may leave out a buffer"
         try:
             self._jump(anchor)
-            if self._repeats() and self._has_state_of(place.anchors[-1]):
+            if self._repeats({each.batches: each for each in self._place.anchors}):
                 return True
         except Exception as error:
             why = f"it raised {error!r}"
@@ -176,21 +186,21 @@ class Stream:
         )
         return False
 
-    def _has_state_of(self, anchor: Anchor) -> bool:
-        if anchor.batches != self.batches or anchor is self._place.anchors[0] or self._has_ended:
-            return True
+    def _is_as_at(self, anchor: Anchor) -> bool:
+        if anchor.held not in (None, self._count_held()):
+            return False
         now = take_snapshot(self._dataset, self._iterator)
-        return digest(now.state()) == digest(anchor.snapshot.state())
+        return self._has_ended or digest(now.state()) == digest(anchor.snapshot.state())
 
     def _replay_leads_there(self) -> bool:
         self._restart(self._place.origin)
-        if self._repeats():
+        if self._repeats({}):
             return True
         # After an epoch that was left, the origin is a position that the next one ignored.
         if self.batches > 1 or self._states.untouched is None:
             return False
         self._restart(self._states.untouched)
-        return self._repeats()
+        return self._repeats({})
 
     def _go_regardless(self, cause: str, remedy: str) -> None:
         doubt(self._source.is_strict, cause, remedy, self._warn)
@@ -201,13 +211,15 @@ class Stream:
             self._restart(place.origin)
         self.catch_up(place.batches, place.failed)
 
-    def _repeats(self) -> bool:
+    def _repeats(self, anchors: dict[int, Anchor]) -> bool:
         """Makes and drops the batches up to the place, or up to one that is known to differ."""
         place = self._place
         while self.batches < place.batches:
             if not self._repeat_one():
                 return False
             if self.batches == 1 and place.first_digest not in (None, self._digest):
+                return False
+            if self.batches in anchors and not self._is_as_at(anchors[self.batches]):
                 return False
         return self._digest == place.digest
 

@@ -71,7 +71,21 @@ class PassesStateOn(Noisy):
         getattr(self.rows, "load_state_dict", len)(state)
 
 
+class Buckets(PassesStateOn):
+    """Keeps the rare numbers back for long, and leaves them out of its state."""
+
+    def __iter__(self):
+        buckets = {True: [], False: []}
+        for number in self.rows:
+            (bucket := buckets[number % 11 == 0]).append(number)
+            if len(bucket) == 4:
+                yield from bucket
+                bucket.clear()
+        yield from itertools.chain(*buckets.values())
+
+
 WRAPPERS = [
+    lambda make, numbers: Buckets(make(numbers)),
     lambda make, numbers: make(numbers),
     lambda make, numbers: Noisy(make(numbers)),
     lambda make, numbers: PassesStateOn(make(numbers)),
