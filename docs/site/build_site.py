@@ -18,12 +18,12 @@ from sphinx.cmd.build import build_main
 
 NAVIGATION = {
     "Getting started": "install getting-started-python getting-started-cpp",
-    "Guides": """from-pytorch python lightning hugging-face embedding libtorch datasets
-        data remote images transforms annotations resume clusters docker
+    "Guides": """from-pytorch defer resume-python python lightning hugging-face embedding libtorch
+        datasets data remote images transforms annotations resume clusters docker
         tuning caching allocator command-line troubleshooting""",
     "Reference": """/reference/python/index /reference/cpp/index /reference/commands
         options glossary""",
-    "About": "performance architecture /CONTRIBUTING",
+    "About": "performance architecture /CHANGELOG /CONTRIBUTING",
 }
 
 
@@ -59,7 +59,7 @@ def build(command: Path, output: Path, scratch: Path) -> int:
     source = scratch / "source"
     references = reference.write_cpp(source, scratch) | reference.write_python(source)
     reference.write_commands(source, command)
-    for page in [ROOT / "CONTRIBUTING.md", *ROOT.glob("docs/*.md")]:
+    for page in [ROOT / "CHANGELOG.md", ROOT / "CONTRIBUTING.md", *ROOT.glob("docs/*.md")]:
         copy_page(page, source / page.relative_to(ROOT), source, references)
     copy_page(ROOT / "README.md", source / "index.md", source, references)
     with (source / "index.md").open("a") as home:
