@@ -2,6 +2,7 @@
 
 import io
 import json
+import lzma
 import os
 import re
 import subprocess
@@ -14,6 +15,7 @@ from PIL import Image
 from servers import Minio, isolated_environment
 
 PROGRAMS = Path(os.environ["PINFEED_BUILD"]) / "bin"
+RECORDED = Path(__file__).parents[1] / "release/recorded-6affad5"
 # The last step of an epoch that three ranks began has one sample, so two of them have no batch.
 SAMPLES, CLASSES, BATCH = 3 * 3 * 64 + 1, 4, 64
 LABELS = np.arange(SAMPLES) * CLASSES // SAMPLES
@@ -67,10 +69,10 @@ def environment(tmp_path_factory):
 
 @pytest.fixture
 def train(environment, tmp_path):
-    def train(ranks, *flags, succeeds=True):
+    def train(ranks, *flags, succeeds=True, shards="s3://data/train.index"):
         command = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none"]
         command += ["--mca", "oob_tcp_if_include", "lo", "--mca", "btl", "self,vader"]
-        command += ["-n", ranks, PROGRAMS / "mpi_train", "s3://data/train.index"]
+        command += ["-n", ranks, PROGRAMS / "mpi_train", shards]
         command += ["--classes", CLASSES, "--epochs", 2, "--lanes", 48, "--sample-log", "seen"]
         options = {"cwd": tmp_path, "env": environment, "capture_output": True, "text": True}
         done = subprocess.run([*map(str, [*command, *flags])], timeout=300, **options)
@@ -122,3 +124,16 @@ def test_a_checkpoint_of_another_model_or_a_cut_one_is_refused_and_kept(train, t
     checkpoint.write_text(cut := checkpoint.read_text()[:100])
     assert "checkpoint.json is not a checkpoint" in train(2, succeeds=False)
     assert checkpoint.read_text() == cut
+
+
+def test_a_checkpoint_of_commit_6affad5_resumes_as_it_did_there(train, tmp_path):
+    recorded = json.loads(lzma.decompress((RECORDED / "mpi.json.xz").read_bytes()))
+    (tmp_path / "checkpoint.json").write_text(recorded["checkpoint"])
+    with lzma.open(RECORDED / "mpi-shard.tar.xz") as packed:
+        (tmp_path / "train.tar").write_bytes(packed.read())
+    train(3, shards="train.tar")
+
+    seen = sorted((tmp_path / "seen").read_text().splitlines())
+    assert seen == recorded["seen afterwards"]
+    weights = json.loads((tmp_path / "checkpoint.json").read_text())["weights"]
+    np.testing.assert_allclose(weights, recorded["last weights"], atol=1e-6)

@@ -11,6 +11,8 @@ target_sources(release_allocator PRIVATE simulate_gpu.cpp)
 add_custom_target(release_programs DEPENDS ${programs} pinfeed_command)
 
 if(PINFEED_INSTALL)
-  set(installable PINFEED_BUILD=${PROJECT_BINARY_DIR} CXX=${CMAKE_CXX_COMPILER})
+  set(installable PINFEED_BUILD=${PROJECT_BINARY_DIR})
 endif()
-pinfeed_pytest_suite(release PINFEED_BIN=$<TARGET_FILE:pinfeed_command> ${installable})
+pinfeed_pytest_suite(release PINFEED_BIN=$<TARGET_FILE:pinfeed_command> ${installable}
+                     CXX=${CMAKE_CXX_COMPILER} PINFEED_WITH_REMOTE=${PINFEED_WITH_REMOTE}
+                     PYTHONPATH=${PROJECT_SOURCE_DIR}/tests/remote)

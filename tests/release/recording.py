@@ -6,11 +6,12 @@ from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 RECORDED = HERE / "recorded"
-# They would set the rank, change the allocator or record anew.
-IGNORED_VARIABLES = ("RANK", "LOCAL_RANK", "WORLD_SIZE", "SLURM_", "OMPI_", "PINFEED_")
+RECORDED_LATER = HERE / "recorded-6affad5"
+# They would set the rank, change the allocator or lead to a real bucket.
+IGNORED_VARIABLES = ("RANK", "LOCAL_RANK", "WORLD_SIZE", "SLURM_", "OMPI_", "PINFEED_", "AWS_")
 
 
-def run(scratch, *command):
+def run(scratch, *command, **variables):
     env = {k: v for k, v in os.environ.items() if not k.startswith(IGNORED_VARIABLES)}
     env["PINFEED_CACHE"] = str(scratch / "cache")
     if "PYTHONPATH" in env:
@@ -18,7 +19,7 @@ def run(scratch, *command):
     done = subprocess.run(
         list(map(str, command)),
         cwd=HERE / "data",
-        env=env,
+        env=env | variables,
         capture_output=True,
         text=True,
         timeout=300,
@@ -29,7 +30,7 @@ def run(scratch, *command):
 
 
 def assert_prints_as_recorded(name, printed, changed_on_purpose=()):
-    """Later releases may print more: new flags, names and statistics."""
+    """Later releases may print more, such as new statistics."""
     then, now = (
         dict(line.split(": ", 1) for line in text.splitlines())
         for text in ((RECORDED / f"{name}.txt").read_text(), printed)

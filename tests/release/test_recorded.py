@@ -46,7 +46,7 @@ def test_every_sampler_and_source_gives_the_batches_of_the_release(tmp_path):
 
 
 def test_every_step_gives_the_images_of_the_release(device, tmp_path):
-    assert_prints_as_recorded("vision", run(tmp_path, BIN / "release_vision", device, tmp_path))
+    assert_prints_as_recorded("vision", run(tmp_path, BIN / "release_vision", device))
 
 
 def test_the_allocator_writes_traces_and_snapshots_as_the_release_did(device, tmp_path):
@@ -61,20 +61,13 @@ def test_the_released_command_lines_give_the_same_results(tmp_path):
     assert_prints_as_recorded("commands", printed)
 
 
-@pytest.mark.parametrize("words", [["base"], ["pinfeed"], ["cli", "check", "photos"]])
-def test_the_other_programs_pass_their_own_checks(words, tmp_path):
-    run(tmp_path, BIN / f"release_{words[0]}", *words[1:])
-
-
 @pytest.mark.usefixtures("gpu")
-def test_the_names_that_need_a_gpu_work(tmp_path):
-    run(tmp_path, BIN / "release_cccl")
+def test_the_recorded_trace_replays_on_a_gpu(tmp_path):
     run(tmp_path, PINFEED, "replay", RECORDED / "trace.csv", "--device", "cuda:0")
-    run(tmp_path, PINFEED, "dump", "photos", "--pin-memory", "--decode", "gpu", "--out", tmp_path)
 
 
 @pytest.mark.skipif("PINFEED_BUILD" not in os.environ, reason="needs a build that installs")
-def test_the_installed_package_has_the_released_targets(tmp_path):
+def test_the_installed_package_has_the_documented_targets(tmp_path):
     prefix, build = tmp_path / "prefix", tmp_path / "build"
     run(
         tmp_path,

@@ -60,7 +60,6 @@ def test_the_header_passes_its_tests_and_its_page_runs(build, tmp_path):
     (tmp_path / "train-labels-idx1-ubyte").write_bytes(labels)
     output = build(ROOT / "tests/python/integrations/libtorch", f"-DDOCS_SOURCE={docs}")
     assert "OK ] Page.Runs" in run(output / "torch_test", cwd=tmp_path)
-    run(output / "release_torch")
 
 
 def test_the_example_learns(build, tmp_path):

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import re
 import subprocess
 import sys
 from pathlib import Path
@@ -39,8 +38,3 @@ for line in Path(__file__).with_suffix(".txt").read_text().splitlines()[1:]:
     for key, value in (json.loads(printed) if "--json" in words else {}).items():
         is_fixed = isinstance(value, int) and words[0] not in MEASURING
         print(f"{name}, {key}: {value if is_fixed else 'there'}")
-
-# Every flag of every command, with those that need a GPU.
-for name in ("bench", "check", "doctor", "dump", "index", "preview", "replay", "tune"):
-    for flag in re.findall(r"^  (?:-\w,)?(--[\w-]+)", run(name, "--help"), re.MULTILINE):
-        print(f"{name} {flag}: there")

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <cstdlib>
 #include <fstream>
 #include <iostream>
 #include <map>
@@ -56,18 +55,12 @@ inline std::string read_text(const std::string& path) {
 }
 
 /// Prints the digests of a whole run, and of the rest of one that the release stopped in epoch 1.
-/// PINFEED_RECORD writes that state first.
 template <class Data>
 void print_run_and_rest(const std::string& name, const Data& data,
                         const pinfeed::LoaderOptions& options) {
   using pinfeed::DataLoader;
   print_batches(name, DataLoader(data, options));
   const std::string file = "../recorded/states/" + name + ".json";
-  if (std::getenv("PINFEED_RECORD") != nullptr) {
-    DataLoader stopped(data, options);
-    stopped.epoch(1).next();
-    std::ofstream(file) << stopped.state();
-  }
   DataLoader resumed(data, options);
   resumed.load_state(read_text(file));
   print_batches(name + ", resumed", std::move(resumed));

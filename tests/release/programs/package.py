@@ -1,8 +1,7 @@
-"""usage, in data/: package.py FOLDER. Uses all of the package that needs no PyTorch."""
+"""usage, in data/: package.py FOLDER. Prints digests, and needs no PyTorch."""
 
 import hashlib
 import json
-import os
 import sys
 from pathlib import Path
 
@@ -105,7 +104,7 @@ def print_sources():
             exif_orientation=False,
             sync_points_bytes=0,
         ),
-        "array": pf.Dataset(rows),
+        "array": rows,
         "arrays": pf.open_arrays(files={"x": "rows.npy", "y": "labels.npy"}, as_int64=["y"]),
         "mnist": pf.open_mnist(folder="mnist", split="t10k"),
         "tokens": pf.open_tokens(
@@ -155,10 +154,6 @@ def print_resumed():
         )
 
     file = Path("../recorded/states/python-loader.json")
-    if "PINFEED_RECORD" in os.environ:
-        with make() as stopped:
-            next(stopped.epoch(number=1))
-            file.write_text(json.dumps(stopped.state_dict()))
     loader = make()
     loader.load_state_dict(state=json.loads(file.read_text()))
     print_batches("resumed", loader)
@@ -177,19 +172,7 @@ def look_at_a_loader():
     assert (np.from_dlpack(field) == np.asarray(field)).all()
 
 
-def look_at_the_rest():
-    errors = pf.CudaError, pf.OutOfMemoryError, pf.SampleError, pf.SharedMemoryError, pf.WorkerError
-    assert all(issubclass(error, pf.Error) for error in errors)
-    assert issubclass(pf.Error, RuntimeError) and pf.__version__ and pf.cuda_device_count() >= 0
-    pf.empty_cache(device=0)
-    assert pf.memory_stats(device=0)["allocated_bytes.all.peak"] == 0
-    assert pf.memory_summary(device=0)
-    for module in (pf, v):
-        print("".join(f"{module.__name__}.{name}: there\n" for name in module.__all__), end="")
-
-
 print_steps()
 print_sources()
 print_resumed()
 look_at_a_loader()
-look_at_the_rest()

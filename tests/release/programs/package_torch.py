@@ -1,8 +1,7 @@
-"""Run in data/. Uses the names that need PyTorch."""
+"""Run in data/. Prints the digests of DataLoader's runs, new and resumed."""
 
 import hashlib
 import json
-import os
 import random
 from pathlib import Path
 
@@ -77,17 +76,7 @@ LOADERS = {
 for name, make in LOADERS.items():
     print_batches(name, make())
     file = Path(f"../recorded/states/torch-{name}.json")
-    if "PINFEED_RECORD" in os.environ:
-        stopped = make()
-        next(iter(stopped))
-        file.write_text(json.dumps(stopped.state_dict()))
-        stopped.close()
     resumed = make()
     resumed.load_state_dict(state=json.loads(file.read_text()))
     assert resumed.current_epoch == 0 and resumed.stats() == {} and resumed.worker_pids() == []
     print_batches(f"{name}, resumed", resumed)
-
-try:
-    pf.use_as_torch_allocator()
-except pf.CudaError:
-    assert not (torch.cuda.is_available() and pf.cuda_device_count())

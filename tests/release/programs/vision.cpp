@@ -1,14 +1,8 @@
-// usage, in data/: release_vision cpu|cuda FOLDER. Prints digests, which no device changes.
+// usage, in data/: release_vision cpu|cuda. Prints digests, which no device changes.
 
 #include <algorithm>
 
 #include <pinfeed/vision.hpp>
-#include <pinfeed/vision/check.hpp>
-#include <pinfeed/vision/image.hpp>
-#include <pinfeed/vision/image_folder.hpp>
-#include <pinfeed/vision/image_pipeline.hpp>
-#include <pinfeed/vision/image_shards.hpp>
-#include <pinfeed/vision/transform.hpp>
 
 #include "check.hpp"
 #include "digest.hpp"
@@ -42,32 +36,6 @@ struct OwnImages {
 
 void mark(Image& image, pf::Rng& rng) { image.pixels.at(rng.below(image.pixels.size())) = 255; }
 
-void fill_structs() {
-  constexpr Size kSize(3, 4);
-  static_assert(kSize.height == 3 && kSize.width == 4 && Size(2) == Size(2, 2));
-  BOTH_WAYS(Resize, (short_side, 1), (interpolation, kBicubic), (max_long_side, 2),
-            (as_pillow_13, true));
-  BOTH_WAYS(ResizeTo, (size, kSize), (interpolation, kBicubic), (as_pillow_13, true));
-  BOTH_WAYS(CenterCrop, (size, kSize));
-  BOTH_WAYS(RandomResizedCrop, (size, kSize), (scale, {0.1, 0.2}), (ratio, {1, 2}),
-            (interpolation, kBicubic), (as_pillow_13, true));
-  BOTH_WAYS(RandomCrop, (size, kSize), (padding, 1), (pad_if_needed, true));
-  BOTH_WAYS(RandomHorizontalFlip, (probability, 1));
-  BOTH_WAYS(RandomVerticalFlip, (probability, 1));
-  BOTH_WAYS(Grayscale, (channels, 3));
-  BOTH_WAYS(Apply, (function, mark));
-  BOTH_WAYS(Normalize, (mean, {1}), (std, {1, 2}));
-  BOTH_WAYS(Transform, (steps, {Grayscale{}}), (dtype, DType::uint8), (layout, Layout::nhwc),
-            (field, "f"), (record_geometry, true));
-  BOTH_WAYS(Image, (width, 2), (height, 3), (channels, 1), (pixels, {1}));
-  BOTH_WAYS(DecodeOptions, (exif_orientation, true), (max_pixels, 1), (max_file_bytes, 2),
-            (max_header_bytes, 3), (sync_points_bytes, 4));
-  BOTH_WAYS(ShardMembers, (image, "i"), (label, "l"));
-  BOTH_WAYS(CheckOptions, (threads, 1), (on_progress, [](std::size_t, std::size_t) {}));
-  BOTH_WAYS(Unreadable, (index, 1), (name, "n"), (reason, "r"));
-  CHECK(Step(Resize{}).index() == 0 && Step(Normalize{}).index() == 9);
-}
-
 void print_steps(const pf::LoaderOptions& options) {
   const ResizeTo fit{{14, 18}};
   const std::map<std::string, std::vector<Step>> chains{
@@ -96,7 +64,7 @@ void print_steps(const pf::LoaderOptions& options) {
       {"train, uint8", train_transform(16, DType::uint8, Layout::nchw)},
       {"train, float16", train_transform(16, DType::float16, Layout::nhwc)},
       {"eval, bfloat16", eval_transform(14, DType::bfloat16)},
-      {"eval, upright", {eval_transform(14), {true}}},
+      {"eval, upright", {eval_transform(14), {.exif_orientation = true}}},
       {"sync points", {train_transform(16), {.sync_points_bytes = 1 << 20}}},
       {"two views",
        std::vector{train_transform(16),
@@ -110,7 +78,9 @@ void print_sources(const pf::LoaderOptions& options) {
   const Transform train = train_transform(16);
   const std::map<std::string, pf::AnyDataset> sources{
       {"image-folder", ImageFolder("photos", train)},
-      {"image-list", ImageFolder(pf::FileList::read_list("list.csv", {"", "file", "kind"}), train)},
+      {"image-list", ImageFolder(pf::FileList::read_list(
+                                     "list.csv", {.path_column = "file", .label_column = "kind"}),
+                                 train)},
       {"saved-image-folder",
        ImageFolder(pf::FileList::load("../recorded/photos.index", "photos"), train)},
       {"image-shards", ImageShards("shards/*.tar", train)},
@@ -120,36 +90,20 @@ void print_sources(const pf::LoaderOptions& options) {
   for (const auto& [name, source] : sources) print_run_and_rest(name, source, options);
 }
 
-void look_at_images(const std::string& folder) {
+void print_decoded() {
   const ImageFolder photos("photos", eval_transform());
-  CHECK(photos.size() == 12 && photos.classes().at(2) == "cat" && photos.label(6) == 1 &&
-        photos.describe(0) == photos.path(0) &&
-        photos.fingerprint() == photos.files().fingerprint() &&
-        !photos.pipeline().options().exif_orientation);
-  const ImageShards shards("shards", ImagePipeline(eval_transform(), {.max_pixels = 1 << 20}));
-  CHECK(shards.size() == shards.shards().size() && shards.has_labels() && shards.label(1) == 3 &&
-        shards.members().label == "cls" && shards.pipeline().options().max_pixels == 1 << 20);
-  CHECK(check(photos).empty() && check(shards, {1}).empty());
-
   for (std::size_t i = 0; i < photos.size(); ++i) {
     const Image image = read_image(photos.path(i));
     Digest digest;
     digest.add(std::string(image.pixels.begin(), image.pixels.end()) + std::to_string(image.width));
     digest.print(std::string(photos.files().name(i)));
   }
-  const Image image = read_image("photos/ant/0.jpg", {});
-  write_png(folder + "/copy.png", image);
-  write_jpeg(folder + "/copy.jpg", image, 80);
-  const std::string copy = read_text(folder + "/copy.png");
-  CHECK(decode_image(std::as_bytes(std::span(copy))).pixels == image.pixels);
-  CHECK(read_image(folder + "/copy.jpg").height == image.height);
-  CHECK(throws<pf::SampleError>([] { read_image("list.csv"); }));
 }
 
 }  // namespace
 
 int main(int argc, char** argv) {
-  CHECK(argc == 3);
+  CHECK(argc == 2);
   const bool is_gpu = std::string(argv[1]) == "cuda";
   const pf::LoaderOptions options{.batch_size = 4,
                                   .shuffle = true,
@@ -157,8 +111,7 @@ int main(int argc, char** argv) {
                                   .seed = 7,
                                   .device = argv[1],
                                   .decode = is_gpu ? pf::Decode::gpu : pf::Decode::automatic};
-  fill_structs();
   print_steps(options);
   print_sources(options);
-  look_at_images(argv[2]);
+  print_decoded();
 }

@@ -10,6 +10,3 @@ add_executable(torch_test torch_test.cpp ${DOCS_SOURCE})
 # One file, since libtorch's headers are most of the time.
 set_target_properties(torch_test PROPERTIES UNITY_BUILD ON)
 target_link_libraries(torch_test PRIVATE pinfeed::pinfeed torch GTest::gtest_main)
-
-add_executable(release_torch ../../../release/programs/torch.cpp)
-target_link_libraries(release_torch PRIVATE pinfeed::pinfeed torch)
