@@ -9,7 +9,7 @@ function(pinfeed_jpeg_benchmark name)
   target_link_libraries(${name} PRIVATE benchmark::benchmark Threads::Threads ${ARGN})
 endfunction()
 
-pinfeed_jpeg_benchmark(jpeg_stage_bench pinfeed::vision)
+pinfeed_jpeg_benchmark(jpeg_stage_bench pinfeed::pinfeed)
 target_include_directories(jpeg_stage_bench PRIVATE ${PROJECT_SOURCE_DIR}/vision/src)
 
 # NVJPEG_ROOT may name a copy outside the toolkit, such as that of the nvidia-nvjpeg wheel.
