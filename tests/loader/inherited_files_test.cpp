@@ -142,25 +142,26 @@ TEST(InheritedFile, StaysSharedIfItIsStandardInput) {
   });
 }
 
-TEST(InheritedFile, IsNamedInOneWarningIfItCannotBeOpenedAgain) {
+void expect_that_seeks_are_refused(const OpenNumbers& file) {
+  const Computed rows{50, [&](std::size_t index) { return file.seek(index + 1), file.next(); }};
+  EXPECT_THAT([&] { numbers_in(DataLoader(rows, {.num_workers = 2}).epoch(0)); },
+              ::testing::ThrowsMessage<WorkerError>(says(file.path.string(), "share", "pread")));
+  EXPECT_EQ(numbers_in(DataLoader(rows, {.num_workers = 1}).epoch(0)).back(), 50);
+  EXPECT_FALSE(indices_of(DataLoader(Counting{}, {.num_workers = 2}).epoch(0)).empty());
+}
+
+TEST(InheritedFile, ThatCannotBeOpenedAgainIsRefusedIfSeveralWorkersSeekInIt) {
   const OpenNumbers file(O_RDONLY);
   chmod(file.path.c_str(), 0);
   in_child([&] {
     constexpr uid_t kNobody = 65534;
     if (geteuid() == 0 && setuid(kNobody) != 0) GTEST_SKIP() << "root may open anything";
-    const CapturedLog log;
-    indices_of(DataLoader(Counting{}, {.num_workers = 2}).epoch(0));
-    EXPECT_THAT(log.warnings(),
-                ElementsAre(says("share one offset", "Permission denied", "pread")));
+    expect_that_seeks_are_refused(file);
   });
 }
 
-TEST(InheritedFile, ThatIsWritableIsNamedInOneWarningIfWorkersSeekInIt) {
-  const OpenNumbers file(O_RDWR);
-  const Computed rows{50, [&](std::size_t index) { return file.seek(index), file.next(); }};
-  const CapturedLog log;
-  numbers_in(DataLoader(rows, {.num_workers = 2}).epoch(0));
-  EXPECT_THAT(log.warnings(), ElementsAre(says(file.path.string(), "open for writing", "pread")));
+TEST(InheritedFile, ThatIsWritableIsRefusedIfSeveralWorkersSeekInIt) {
+  expect_that_seeks_are_refused(OpenNumbers(O_RDWR));
 }
 
 TEST(InheritedFile, TakesTheAppendsOfHostAndWorkersWithoutLossOrWarning) {

@@ -10,7 +10,7 @@
 
 #include <pinfeed/detail/option_names.hpp>
 #include <pinfeed/detail/thread.hpp>
-#include <pinfeed/log.hpp>
+#include <pinfeed/error.hpp>
 
 #include "fork_server.hpp"
 #include "own_offsets_job.hpp"
@@ -30,7 +30,7 @@ class ForkedPool final : public ProcessPool {
  public:
   ForkedPool(std::shared_ptr<Ring> ring, Job& job, PoolOptions options)
       : ProcessPool(std::move(ring), std::move(options)),
-        own_offsets_job_(job, *ring_->control().header, doorbell_.get()),
+        own_offsets_job_(job, pids_.size()),
         job_(job.wants_own_offsets() ? own_offsets_job_ : job),
         server_(
             job_,
@@ -46,7 +46,6 @@ class ForkedPool final : public ProcessPool {
     ring_->stop_workers();
     eventfd_write(doorbell_.get(), 1);
     supervisor_.join();
-    log_workers_warnings();
   }
 
   std::vector<int> pids() override {
@@ -66,13 +65,6 @@ class ForkedPool final : public ProcessPool {
   }
 
  private:
-  void log_workers_warnings() const noexcept {
-    RingHeader& header = *ring_->control().header;
-    for (WorkerWarning* warning : {&header.shared_offset, &header.moved_offset}) {
-      if (const char* text = warning->collect()) log(LogLevel::warning, text);
-    }
-  }
-
   void supervise() noexcept {
     pthread_setname_np(pthread_self(), "pinfeed-watch");
     try {
@@ -95,7 +87,6 @@ class ForkedPool final : public ProcessPool {
     const int ready = poll(watched.data(), watched.size(), kServerCheckMs);
     if (ring_->control().header->stopping) return;
     if (eventfd_t rings = 0; eventfd_read(doorbell_.get(), &rings) == 0) ring_->grow_arenas();
-    log_workers_warnings();
     if (ready == 0 && server_.has_ended()) throw_server_lost();
     if (watched[1].revents == 0) return;
 

@@ -5,12 +5,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <cerrno>
 #include <filesystem>
 #include <utility>
 
 #include <pinfeed/detail/parse.hpp>
-#include <pinfeed/detail/text.hpp>
 
 namespace pinfeed::detail {
 namespace {
@@ -64,7 +62,7 @@ InheritedFiles::InheritedFiles() {
     const bool only_appends = (file.flags & (O_ACCMODE | O_APPEND)) == (O_WRONLY | O_APPEND);
     const bool is_console = is_file(STDOUT_FILENO, file.device, file.inode) ||
                             is_file(STDERR_FILENO, file.device, file.inode);
-    if (!only_appends && !is_console) writable_.push_back(file);
+    if (!only_appends && !is_console) shared_.push_back(file);
   }
 }
 
@@ -81,23 +79,10 @@ bool InheritedFiles::File::reopen() const {
   return is_done;
 }
 
-std::optional<std::string> InheritedFiles::separate_offsets() {
-  std::optional<std::string> warning;
+void InheritedFiles::separate_offsets() {
   for (const File& file : read_only_) {
-    if (!file.is_still_open()) continue;
-    if (file.reopen()) {
-      separated_.push_back(file);
-      continue;
-    }
-    if (warning) continue;
-    const std::string cause = errno_text(errno);
-    warning = fmt::format(
-        "the workers share one offset in descriptor {} ({}), since it cannot be opened again: {}. "
-        "If the data set reads from it, samples may be wrong.\n  Open the file in each worker, or "
-        "read it with pread.",
-        file.number, printable(descriptor_target(file.number)), cause);
+    if (file.is_still_open()) (file.reopen() ? separated_ : shared_).push_back(file);
   }
-  return warning;
 }
 
 std::optional<std::string> InheritedFiles::find_read_file() const {
@@ -112,7 +97,7 @@ std::optional<std::string> InheritedFiles::find_read_file() const {
 
 std::optional<std::string> InheritedFiles::find_moved_offset() {
   std::optional<std::string> path;
-  for (File& file : writable_) {
+  for (File& file : shared_) {
     struct stat facts {};
     if (lseek(file.number, 0, SEEK_CUR) == file.offset || fstat(file.number, &facts) != 0 ||
         facts.st_dev != file.device || facts.st_ino != file.inode) {

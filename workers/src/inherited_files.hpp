@@ -21,14 +21,14 @@ class InheritedFiles {
   /// Notes the offsets as they stand. For a process with one thread.
   InheritedFiles();
 
-  /// In a fork: opens each read-only file anew under its number, at the noted offset. Returns a
-  /// warning if that fails for one.
-  std::optional<std::string> separate_offsets();
+  /// In a fork: opens each read-only file anew under its number, at the noted offset.
+  void separate_offsets();
   /// The path of one of those whose offset has moved since.
   std::optional<std::string> find_read_file() const;
 
-  /// A writable file keeps its shared offset, or writers would overwrite each other. Returns the
-  /// path of one whose offset has moved since the last call, unless the move was an append.
+  /// A writable file keeps its shared offset, or writers would overwrite each other. So does one
+  /// that cannot be opened again. Returns the path of one whose offset has moved since the last
+  /// call, unless the move was an append.
   std::optional<std::string> find_moved_offset();
 
  private:
@@ -47,7 +47,7 @@ class InheritedFiles {
 
   std::vector<File> read_only_;
   std::vector<File> separated_;
-  std::vector<File> writable_;
+  std::vector<File> shared_;
 };
 
 }  // namespace pinfeed::detail

@@ -1,14 +1,14 @@
 #include "own_offsets_job.hpp"
 
 #include <fmt/format.h>
-#include <sys/eventfd.h>
 
 #include <pinfeed/detail/text.hpp>
+#include <pinfeed/error.hpp>
 
 namespace pinfeed::detail {
 namespace {
 
-/// Watching takes two system calls a writable file, so after this many runs it is one in this many.
+/// Watching takes two system calls a shared file, so after this many runs it is one in this many.
 constexpr std::uint64_t kWatchedRuns = 32;
 
 /// Set in a forked worker.
@@ -22,17 +22,17 @@ std::optional<std::string> inherited_file_in_use() {
 
 template <class Work>
 void OwnOffsetsJob::watch_offsets_during(const Work& work) {
-  if (!files_) return work();
+  if (!files_ || workers_ < 2) return work();
   files_->find_moved_offset();
   work();
   const auto path = files_->find_moved_offset();
   if (!path) return;
-  header_.moved_offset.post(fmt::format(
-      "the offset in {} moved while a worker was loading. The file is open for writing, so all "
-      "workers share that offset, and what they read or write there may be wrong.\n  Open it "
-      "read-only, or in each worker, or use pread and pwrite.",
+  throw WorkerError(fmt::format(
+      "the offset in {} moved while a worker was loading. All workers share that offset, since the "
+      "file is open for writing or cannot be opened again, so they would get each other's bytes.\n"
+      "  Open it read-only, or in each worker, or after the workers have started, or use pread and "
+      "pwrite.",
       printable(*path)));
-  eventfd_write(doorbell_, 1);
 }
 
 void OwnOffsetsJob::start(int worker) {
@@ -48,11 +48,10 @@ void OwnOffsetsJob::run(Run& run) {
 void OwnOffsetsJob::after_fork(bool in_child) noexcept {
   // The job's own hook may use, open or close files.
   const bool in_worker = in_child && files_;
-  if (const auto warning = in_worker ? files_->separate_offsets() : std::nullopt) {
-    header_.shared_offset.post(*warning);
-    eventfd_write(doorbell_, 1);
+  if (in_worker) {
+    files_->separate_offsets();
+    files_of_this_worker = &*files_;
   }
-  if (in_worker) files_of_this_worker = &*files_;
   job_.after_fork(in_child);
   if (in_child && !in_worker) files_.emplace();
 }

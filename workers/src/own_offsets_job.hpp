@@ -1,21 +1,20 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <optional>
 
 #include <pinfeed/detail/job.hpp>
 
 #include "inherited_files.hpp"
-#include "ring_control.hpp"
 
 namespace pinfeed::detail {
 
 /// Wraps the job of worker processes, so that each has its own offsets in the files that it
-/// inherits. Where that fails, it leaves a warning in `header` and rings the parent's `doorbell`.
+/// inherits. Where that is not possible, a seek ends the pool with an error.
 class OwnOffsetsJob final : public Job {
  public:
-  OwnOffsetsJob(Job& job, RingHeader& header, int doorbell)
-      : job_(job), header_(header), doorbell_(doorbell) {}
+  OwnOffsetsJob(Job& job, std::size_t workers) : job_(job), workers_(workers) {}
 
   void start(int worker) override;
   void run(Run& run) override;
@@ -28,8 +27,7 @@ class OwnOffsetsJob final : public Job {
   void watch_offsets_during(const Work& work);
 
   Job& job_;
-  RingHeader& header_;
-  int doorbell_;
+  std::size_t workers_;
   /// Made in the fork server, so that replacements start where the first workers did.
   std::optional<InheritedFiles> files_;
   std::uint64_t runs_ = 0;

@@ -7,7 +7,6 @@
 #include <cstdint>
 #include <optional>
 #include <span>
-#include <string_view>
 
 #include <pinfeed/detail/ring.hpp>
 
@@ -102,23 +101,6 @@ struct alignas(64) WorkerControl {
   std::array<char, 8000> failure{};
 };
 
-/// A warning from the workers, for the parent to log once. The first text stands.
-class WorkerWarning {
- public:
-  void post(std::string_view text) noexcept {
-    if (is_taken_.exchange(true)) return;
-    text.copy(text_.data(), text_.size() - 1);
-    is_ready_ = true;
-  }
-  /// Null unless there is a text that has not been collected.
-  const char* collect() noexcept { return is_ready_.exchange(false) ? text_.data() : nullptr; }
-
- private:
-  std::atomic<bool> is_taken_{false};
-  std::atomic<bool> is_ready_{false};
-  std::array<char, 2000> text_{};
-};
-
 struct alignas(64) RingHeader {
   std::size_t slot_count = 0;
   std::size_t worker_count = 0;
@@ -130,9 +112,6 @@ struct alignas(64) RingHeader {
   SharedSignal change;
   std::atomic<int> active_workers{0};
   std::atomic<bool> stopping{false};
-  /// About a read-only and a writable file that the workers have inherited.
-  WorkerWarning shared_offset;
-  WorkerWarning moved_offset;
 };
 
 /// The header, the slots and the workers lie end to end in one file.

@@ -76,11 +76,11 @@ def test_a_stream_may_split_an_open_file_or_open_it_anew(numbers):
         assert len(list(pinfeed.DataLoader(Rows(anew), None, num_workers=2))) == 512
 
 
-def test_seeks_in_a_writable_file_get_one_warning_over_all_epochs(numbers, capfd):
+def test_seeks_of_several_workers_in_a_writable_file_are_refused(numbers):
     with numbers.open("r+b", buffering=0) as file:
-        loader = pinfeed.DataLoader(Made(9, file.seek), None, num_workers=2)
-        assert list(loader) == list(loader)
-    assert capfd.readouterr().err.count(f"the offset in {numbers} moved") == 1
+        loader = pinfeed.DataLoader(Made(9, lambda n: file.seek(n + 1)), None, num_workers=2)
+        with pytest.raises(pinfeed.WorkerError, match=f"the offset in {numbers} moved"):
+            list(loader)
 
 
 @pytest.mark.parametrize("end", [int, sys.exit, os._exit, ctypes.PyDLL(None).exit])
