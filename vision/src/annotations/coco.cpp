@@ -8,6 +8,7 @@
 #include <pinfeed/detail/encoding.hpp>
 #include <pinfeed/detail/messages.hpp>
 #include <pinfeed/detail/parse.hpp>
+#include <pinfeed/detail/url.hpp>
 
 #include "annotations/annotation_writer.hpp"
 #include "annotations/coco_entries.hpp"
@@ -78,7 +79,7 @@ class EntryReader {
       if (const auto* whole = std::get_if<std::int64_t>(&value))
         number = static_cast<double>(*whole);
       if (const auto* real = std::get_if<double>(&value)) number = *real;
-      if (const auto* text = std::get_if<std::string>(&value))
+      if (const auto* text = std::get_if<std::string>(&value); text != nullptr && !text->empty())
         number = pinfeed::detail::parse_number<double>(pinfeed::detail::trimmed(*text));
       if (!number) refuse(key, wanted);
       numbers.push_back(std::fabs(*number) < 1e30 ? *number : NAN);
@@ -138,6 +139,7 @@ std::string with_slashes(std::string name) {
   const std::size_t scheme = name.find("://");
   if (scheme == std::string::npos) return name;
   name.erase(std::min(name.find('?'), name.size()));
+  if (name.starts_with("http")) name = storage::percent_decoded(name);
   return "/" + name.erase(0, std::min(name.find('/', scheme + 3), name.size() - 1) + 1);
 }
 
@@ -153,6 +155,7 @@ class CocoReader {
     });
     if (images_.empty())
       throw CocoFault{"it lists no \"images\", as a file of annotations in COCO's format does"};
+    refuse_fractions();
     number_categories();
     group_by_image();
   }
@@ -180,6 +183,7 @@ class CocoReader {
     // LVIS has only the address of COCO's image.
     const bool has_url = !entry.has("file_name") && entry.has("coco_url");
     const std::string name = with_slashes(entry.name(has_url ? "coco_url" : "file_name"));
+    if (name.find('\0') != std::string::npos) entry.refuse("file_name", "a name");
     const auto [place, is_new] = images_.try_emplace(
         entry.id("id"), CocoIndex::Entry{0, name, pixel_count(size) > 0 ? size : Size()});
     if (place->second.file_name != name)
@@ -194,6 +198,10 @@ class CocoReader {
 
   void read_annotation(const CocoEntry& given) {
     const EntryReader entry(given);
+    if (entry.has("segments_info")) {
+      throw CocoFault{
+          "it is a panoptic file, whose segments are not read. Give a file of instances"};
+    }
     const std::size_t first = index_->keypoints.size();
     const Bounds points = read_keypoints(entry);
     Bounds box = read_box(entry);
@@ -213,6 +221,18 @@ class CocoReader {
                        entry.flag("iscrowd"),
                        first,
                        index_->keypoints.size() - first});
+  }
+
+  /// Every box would be dropped from its batch, as smaller than a pixel.
+  void refuse_fractions() const {
+    const auto is_in_first_pixel = [](const Marked& one) {
+      const auto [left, top, right, bottom] = one.box;
+      return std::max(right, bottom) < 1.01F && std::min(right - left, bottom - top) < 1;
+    };
+    if (marked_.size() > 1 && std::ranges::all_of(marked_, is_in_first_pixel)) {
+      throw CocoFault{
+          "all its boxes are below 1, like fractions of the image. Give them in pixels"};
+    }
   }
 
   static bool is_finite(const Bounds& box) {

@@ -11,9 +11,9 @@ namespace pinfeed::vision::detail {
 namespace {
 
 constexpr std::array<std::string_view, 3> kCocoLists{"images", "annotations", "categories"};
-constexpr std::array<std::string_view, 12> kCocoMembers{
-    "id",       "file_name",   "coco_url", "width",   "height",    "name",
-    "image_id", "category_id", "bbox",     "iscrowd", "keypoints", "segmentation"};
+constexpr std::array<std::string_view, 13> kCocoMembers{
+    "id",          "file_name", "coco_url", "width",     "height",        "name",        "image_id",
+    "category_id", "bbox",      "iscrowd",  "keypoints", "segments_info", "segmentation"};
 
 /// The same text with a longer life, or nothing.
 std::string_view known_name(std::span<const std::string_view> names, std::string_view name) {

@@ -50,9 +50,15 @@ std::vector<Words> other_sides(const Words& words) {
 
 /// Without a partner, such a name does not show that its point lies in the middle.
 bool may_have_a_side(const Words& words) {
+  // Also in German, Dutch, French, Spanish, Italian and Portuguese.
+  static constexpr std::array kSides{"left",   "right",   "links", "linke",  "recht",
+                                     "gauche", "droit",   "izq",   "derech", "sinistr",
+                                     "destr",  "esquerd", "direit"};
   return words.empty() || std::ranges::any_of(words, [](const std::string& word) {
-           return word == "left" || word == "right" || word == "l" || word == "r" ||
-                  std::isdigit(static_cast<unsigned char>(word[0])) != 0;
+           return word == "l" || word == "r" ||
+                  std::ranges::any_of(kSides, [&](auto side) { return word.starts_with(side); }) ||
+                  std::ranges::any_of(
+                      word, [](unsigned char c) { return std::isalpha(c) == 0 || c >= 0x80; });
          });
 }
 
