@@ -3,6 +3,7 @@
 #include <future>
 
 #include "sources/fixtures.hpp"
+#include "support/variable.hpp"
 #include "tar/patterns.hpp"
 
 namespace pinfeed::test {
@@ -120,6 +121,18 @@ TEST_F(Shards, HoldTheFilesThatTheirSymbolicLinksLeadTo) {
   for (const char* target : {"gone.x", "a.x", "d", "../d/c.x", "/etc/passwd"}) {
     EXPECT_THAT(refusal(link("a.x", target) + rest), says("a.x is a symbolic link", "tar -h"));
   }
+}
+
+TEST_F(Shards, LeaveOutSymbolicLinksForAStateThatWasSavedWithoutThem) {
+  const std::string files = tar_of({{"a.x", "1"}, {"c.x", "2"}});
+  const std::string state = DataLoader(tar_members(scan(files)), {.num_workers = 0}).state();
+  const auto resume = [&] {
+    const std::string link = tar_member("@LongLink", "a.x", 'K') + tar_member("b.x", "", '2');
+    DataLoader(tar_members(scan(link + files)), {.num_workers = 0}).load_state(state);
+  };
+  EXPECT_THAT(error_of(resume), says("had 2 samples"));
+  const ScopedVariable without("PINFEED_SHARD_LINKS", "0");
+  EXPECT_NO_THROW(resume());
 }
 
 TEST_F(Shards, WithEqualKeysAndSizesDifferInTheirContents) {

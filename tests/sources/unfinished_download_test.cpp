@@ -43,6 +43,15 @@ TEST_F(UnfinishedDownloads, AreNotSeenInThePaddingOfWholeShards) {
   EXPECT_THAT(log.warnings(), IsEmpty());
 }
 
+TEST_F(UnfinishedDownloads, AreToldFromLargeRecordsByTheirLastMember) {
+  const std::string members = whole.substr(0, 102'400);
+  for (const std::size_t size : {1U << 17, 1U << 20}) {
+    const std::string padded = members + std::string(size - members.size(), '\0');
+    EXPECT_EQ(scan(padded).size(), 100U);
+    EXPECT_THAT(refusal(zeroed(padded, members.size() - 512)), says("after 99.x", "zeros"));
+  }
+}
+
 TEST_F(UnfinishedDownloads, OfShardsAreRefusedWhereWholeMembersAreMissing) {
   EXPECT_THAT(refusal(zeroed(whole, 10240)), says("s.tar", "byte 10240, after 9.x", "tar -b"));
   EXPECT_THAT(refusal(zeroed(whole, 4096, 4096)), says("byte 4096, after 3.x"));

@@ -1,7 +1,9 @@
 #include "tar/tar_reader.hpp"
 
 #include <algorithm>
+#include <atomic>
 #include <bit>
+#include <cstdlib>
 #include <filesystem>
 #include <map>
 #include <optional>
@@ -106,6 +108,12 @@ std::string plain_member_name(std::string_view name) {
   return std::string(name);
 }
 
+/// States that were saved while symbolic links were no samples fit only shards without them.
+bool follows_links() {
+  const char* value = std::getenv("PINFEED_SHARD_LINKS");
+  return value == nullptr || std::string_view(value) != "0";
+}
+
 class TarLister {
  public:
   TarLister(const storage::InputFile& archive, std::string_view shard, std::size_t max_header_bytes,
@@ -132,8 +140,8 @@ class TarLister {
     }
     if (blank_bytes_ == 0 && offset_ != archive_->size_bytes()) fail_at_cut("its last block");
     if (blank_bytes_ == 0 && !was_indexed_) fail_at_cut("an archive that has no end marker");
-    if (blank_bytes_ > kMostEndBytes) require_large_record();
-    if (!was_indexed_) resolve_symbolic_links();
+    if (blank_bytes_ > kMostEndBytes) require_large_record(was_indexed_ || ends_in_data());
+    if (!was_indexed_ && follows_links()) resolve_symbolic_links();
     return std::move(files_);
   }
 
@@ -161,15 +169,22 @@ class TarLister {
     const std::uint64_t end = blank_start_ + blank_bytes_;
     const bool fills_record = blank_bytes_ > kEndMarkerBytes && blank_bytes_ <= kMostEndBytes &&
                               (end - archive_start_) % kRecordBytes == 0;
-    if (blank_bytes_ != kEndMarkerBytes && !fills_record) require_large_record();
+    if (blank_bytes_ != kEndMarkerBytes && !fills_record) require_large_record(was_indexed_);
     archive_start_ = end;
     blank_bytes_ = 0;
   }
 
-  /// The zeros that tar -b pads with cannot be told from those of an unfinished download.
-  void require_large_record() const {
+  /// A download nearly always stops inside a member, whose last block then stays blank.
+  bool ends_in_data() const {
+    return blank_start_ > 0 &&
+           !TarHeader{archive_->read_at(blank_start_ - kTarBlockBytes, kTarBlockBytes)}.is_blank();
+  }
+
+  /// tar -b pads to a multiple of its record, which is known only if it is a power of two.
+  void require_large_record(bool may_be_padding) const {
     const std::uint64_t size = blank_start_ + blank_bytes_ - archive_start_;
-    if (!was_indexed_ || size % std::bit_ceil(blank_bytes_ - kTarBlockBytes) != 0) fail_at_zeros();
+    if (!may_be_padding || size % std::bit_ceil(blank_bytes_ - kTarBlockBytes) != 0)
+      fail_at_zeros();
   }
 
   std::string after_last_file() const {
@@ -306,6 +321,11 @@ class TarLister {
       }
       const TarFile& real = files_[*found];
       file = {file.name, real.offset, real.size, real.header_check};
+      if (static std::atomic_flag is_said; is_said.test_and_set()) continue;
+      report(LogLevel::info,
+             "{} has symbolic links, which are read as their files. A resume state that was saved "
+             "without them needs PINFEED_SHARD_LINKS=0.",
+             shard_);
     }
   }
 

@@ -25,7 +25,7 @@ struct TarFile {
 
 /// The files of a ustar, GNU, pax or V7 archive, in order. A link is its target under another name.
 /// `shard` is for messages. An archive that `was_indexed` passed an earlier scan, which may have
-/// accepted large records and left symbolic links out, so those are no error.
+/// accepted more padding and left symbolic links out, so those are no error.
 std::vector<TarFile> list_tar(const storage::InputFile& archive, std::string_view shard,
                               std::size_t max_header_bytes, bool was_indexed = false);
 

@@ -98,7 +98,7 @@ void group_members(const std::vector<TarFile>& files, std::string_view shard,
   for (const TarFile& file : files) {
     const std::string_view name = file.name;
     const std::size_t length = key_length(name);
-    if (length == std::string_view::npos) continue;
+    if (length == std::string_view::npos || file.is_symbolic_link) continue;
     const auto [sample, is_new] = samples.try_emplace(name.substr(0, length), samples.size());
     if (is_new) table.keys.push_back(sample->first);
     const std::uint32_t extension = extension_number(ascii_lower(name.substr(length + 1)));
