@@ -147,6 +147,8 @@ Format format_of_file(const std::string& file) {
     return format_of_missing(file, error);
   }
   const std::string path = storage::public_path(file);
+  // A server may send a list gzipped, and then has no first bytes to show.
+  if (is_remote && has_ending(path, {".csv", ".tsv"})) return Format::list;
   const std::string start = first_bytes_of(file);
   if (start.starts_with("pinfeed file list ")) return Format::saved_list;
   if (start.starts_with("pinfeed tar index ")) return Format::saved_shards;

@@ -51,7 +51,7 @@ std::string listed(const Texts& texts, std::size_t most = 12) {
   for (const auto& text : texts) {
     if (count == most) return fmt::format("{} and {} more", result, texts.size() - most);
     if (count++ > 0) result += ", ";
-    result += text;
+    result += storage::is_url(text) ? storage::public_path(text) : std::string(text);
   }
   return result;
 }

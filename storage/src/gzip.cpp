@@ -19,7 +19,19 @@ std::string_view foreign_packing(std::string_view start) noexcept {
 }
 
 GzipReader::GzipReader(const InputFile& file)
-    : file_(&file), stream_(std::make_unique<z_stream>()) {
+    : GzipReader(file.path(), file.size_bytes(),
+                 [&file](auto offset, std::size_t count) { return file.read_at(offset, count); }) {}
+
+GzipReader::GzipReader(std::string name, std::string_view bytes)
+    : GzipReader(std::move(name), bytes.size(), [bytes](auto offset, std::size_t count) {
+        return std::string(bytes.substr(offset, count));
+      }) {}
+
+GzipReader::GzipReader(std::string name, std::uint64_t size_bytes, Source read_at)
+    : name_(std::move(name)),
+      size_bytes_(size_bytes),
+      read_at_(std::move(read_at)),
+      stream_(std::make_unique<z_stream>()) {
   constexpr int kGzipOnly = 16;
   if (inflateInit2(stream_.get(), MAX_WBITS + kGzipOnly) != Z_OK) throw std::bad_alloc();
 }
@@ -31,7 +43,7 @@ std::size_t GzipReader::read(std::span<char> destination) {
   std::size_t count = 0;
   while (count < destination.size() && !has_ended_) {
     if (stream_->avail_in == 0) {
-      input_ = file_->read_at(offset_, kInputBytes);
+      input_ = read_at_(offset_, kInputBytes);
       offset_ += input_.size();
       stream_->next_in = reinterpret_cast<Bytef*>(input_.data());
       stream_->avail_in = static_cast<uInt>(input_.size());
@@ -46,14 +58,14 @@ std::size_t GzipReader::read(std::span<char> destination) {
       // As in gunzip, what follows the last member is ignored. bsdtar pads with up to a record.
       constexpr std::uint64_t kMostPaddingBytes = 10240;
       const std::uint64_t end = offset_ - stream_->avail_in;
-      has_ended_ = !is_gzip(file_->read_at(end, 2));
-      if (has_ended_ && file_->size_bytes() - end > kMostPaddingBytes) {
+      has_ended_ = !is_gzip(read_at_(end, 2));
+      if (has_ended_ && size_bytes_ - end > kMostPaddingBytes) {
         fail("{} has {} bytes, but its gzip data ends at byte {}.\n  Download or copy it again.",
-             file_->path(), file_->size_bytes(), end);
+             name_, size_bytes_, end);
       }
       inflateReset(stream_.get());
     } else if (status != Z_OK) {
-      fail("cannot unpack {}: its gzip data is {}.\n  Download or copy it again.", file_->path(),
+      fail("cannot unpack {}: its gzip data is {}.\n  Download or copy it again.", name_,
            status == Z_BUF_ERROR ? "cut short" : "damaged");
     }
   }

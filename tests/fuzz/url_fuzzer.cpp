@@ -15,7 +15,7 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
     fuzz::require(storage::without_secrets(text).size() <= text.size(), "hiding adds nothing");
     const std::string header(text);
     storage::parse_content_range(text);
-    storage::hides_file(text, "a.gz");
+    storage::coding_of(text, "a.gz");
     storage::s3_error_field(text, "Code");
     fuzz::require(
         storage::asked_pause_seconds({.status = 429, .headers = {{"ratelimit", header}}}) >= 0,

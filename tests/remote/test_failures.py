@@ -33,10 +33,9 @@ def index(pinfeed, proxy, tmp_path):
 
 def in_mid_epoch(fault):
     """For the samples of one shard, but not for the look at its start."""
+    looks = "bytes=0-0", "bytes=0-511"
     return lambda exchange: (
-        fault
-        if exchange.path.endswith("2.tar") and not exchange.headers["Range"].startswith("bytes=0-")
-        else None
+        exchange.path.endswith("2.tar") and exchange.headers["Range"] not in looks and fault
     )
 
 

@@ -1,5 +1,6 @@
 """What RFC 9110 allows a server to do, and what the Hugging Face Hub does."""
 
+import base64
 import gzip
 import re
 import time
@@ -43,10 +44,45 @@ def test_the_rest_of_a_short_range_is_asked_for(pinfeed, proxy, data):
 def test_an_encoded_body_is_never_taken_for_the_file(pinfeed, proxy, data, coding):
     body = gzip.compress((data / "tokens.bin").read_bytes())
     proxy.fault = lambda exchange: faults.status(200, body, Content_Encoding=coding)
-    for source in [f"{proxy.url}/tokens.bin"], [data / "photos/list.csv", "--root", proxy.url]:
+    photos = [data / "photos/list.csv", "--root", proxy.url]
+    for source in [[f"{proxy.url}/tokens.bin"]] + [photos] * (coding != "gzip"):
         pinfeed.dump(*source, "--on-error", "skip", code=1)
         assert f"Content-Encoding: {coding}" in pinfeed.said
     assert {headers["Accept-Encoding"] for _, headers in proxy.seen} == {"identity"}
+
+
+def gzipped(change):
+    def answer(exchange):
+        code, headers, body = exchange.upstream(without="Range")
+        packed = change(gzip.compress(body))
+        more = {"Content-Encoding": "gzip", "Content-Length": len(packed)}
+        exchange.answer(code, headers | more, packed)
+
+    return answer
+
+
+def test_a_list_and_its_images_may_be_sent_gzipped(pinfeed, proxy, data):
+    url = f"{proxy.url}/photos/list.csv"
+    proxy.fault = lambda exchange: gzipped(bytes)
+    assert pinfeed.dump(url) == pinfeed.dump(url) == pinfeed.dump(data / "photos/list.csv")
+    proxy.fault = lambda exchange: ".jpg" in exchange.path and gzipped(lambda body: body[:-9])
+    pinfeed.dump(url, "--on-error", "skip", code=1)
+    assert "gzip data is cut short" in pinfeed.said
+
+
+def test_a_list_whose_end_is_not_marked_is_refused(pinfeed, proxy):
+    proxy.fault = lambda exchange: faults.short_body_of_no_length
+    pinfeed("check", f"{proxy.url}/photos/list.csv", code=1)
+    assert "does not tell its size" in pinfeed.said
+
+
+def test_a_password_with_signs_of_a_url_is_sent_and_never_shown(pinfeed, proxy):
+    user = "me:hun/t?e#r2"
+    pinfeed("check", f"{proxy.url}/none.tar".replace("//", f"//{user}@"), code=1)
+    assert f"{proxy.url}/none.tar" in pinfeed.said
+    assert "hun" not in pinfeed.said
+    sent = {headers["Authorization"] for _, headers in proxy.seen}
+    assert sent == {"Basic " + base64.b64encode(user.encode()).decode()}
 
 
 @pytest.mark.parametrize(("name", "coding"), [("packed/0.tar.gz", "gzip"), (SHARD, "aws-chunked")])

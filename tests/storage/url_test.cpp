@@ -1,6 +1,6 @@
 #include <gtest/gtest.h>
 
-#include <pinfeed/detail/url.hpp>
+#include <pinfeed/detail/url_messages.hpp>
 
 #include "support/errors.hpp"
 
@@ -14,6 +14,23 @@ TEST(Url, LosesItsSecretsInAMessageAndNothingElse) {
             "\"http://a/1\" and http://b/2.\n  Why?");
   for (const char* harmless : {"s3://bucket/what?.tar", "http://host, says me@home?", "/a?b@c"}) {
     EXPECT_EQ(without_secrets(harmless), harmless);
+  }
+}
+
+TEST(Url, HasAPasswordThatMayHoldASlashAQuestionMarkOrAHash) {
+  for (const std::string user : {"me:hun/ter2@", "me:hun?ter2@", "me:hun#ter2@", "me:/hunter2@"}) {
+    EXPECT_EQ(without_secrets("read http://" + user + "h/a?k=v."), "read http://h/a.");
+    EXPECT_EQ(storable_url("https://" + user + "h:8/a@2x.png"), "https://h:8/a@2x.png");
+    EXPECT_EQ(public_path("s3://" + user + "bucket/a"), "s3://bucket/a");
+  }
+  for (const char* url : {"http://h:80/a@2x.png", "http://[::1]/a@b", "http://h:{80,81}/a@b"}) {
+    EXPECT_EQ(public_path(url), url);
+  }
+}
+
+TEST(Url, LosesASecretThatHoldsASpaceOrAQuote) {
+  for (const char* url : {"http://me:two words@h/a", "http://h/a?name=\"a b\"&sig=1"}) {
+    EXPECT_EQ(test::error_of([&] { fail("{} is gone.", url); }), "http://h/a is gone.");
   }
 }
 

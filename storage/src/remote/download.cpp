@@ -4,6 +4,7 @@
 #include <mutex>
 #include <unordered_set>
 
+#include <pinfeed/detail/gzip.hpp>
 #include <pinfeed/detail/option_names.hpp>
 #include <pinfeed/detail/read_scope.hpp>
 #include <pinfeed/detail/remote.hpp>
@@ -49,6 +50,25 @@ std::string etag_of(const Object& object) {
   return object.version.ends_with(" GMT") ? "" : object.version;
 }
 
+[[noreturn]] void refuse_unknown_size(const std::string& url) {
+  fail<RemoteError>("cannot read {}: the server does not tell its size.\n  Serve it as a file.",
+                    url);
+}
+
+std::string gunzipped(const std::string& url, std::string_view packed, std::uint64_t max_bytes) {
+  GzipReader reader(url, packed);
+  std::string bytes;
+  for (std::string part(std::size_t{64} << 10, '\0'); !part.empty(); bytes += part) {
+    try {
+      part.resize(reader.read(part));
+    } catch (const Error& error) {
+      throw RemoteError(error.what());
+    }
+    check_file_size(bytes.size() + part.size(), max_bytes);
+  }
+  return bytes;
+}
+
 /// The objects that a server has vouched for.
 class ConfirmedObjects {
  public:
@@ -92,10 +112,7 @@ void check_file_size(std::uint64_t size_bytes, std::uint64_t max_bytes) {
 std::optional<Object> find_remote(const std::string& url) {
   const Reply reply = first_byte_of(url);
   if (reply.kind == Reply::Kind::missing) return std::nullopt;
-  if (reply.size_bytes == kUnknownSize) {
-    fail<RemoteError>("cannot read {}: the server does not tell its size.\n  Serve it as a file.",
-                      url);
-  }
+  if (reply.size_bytes == kUnknownSize) refuse_unknown_size(url);
   Object object{url, reply.size_bytes, reply.version};
   process_local<ConfirmedObjects>().add(object);
   return object;
@@ -132,7 +149,7 @@ void download_cached(const Object& object, std::uint64_t offset, std::span<std::
   count_cache_hit(destination.size() - fetched_bytes);
 }
 
-std::string download_unknown(const Object& object, std::uint64_t max_bytes) {
+std::string download_unknown(const Object& object, std::uint64_t max_bytes, IfUnsized if_unsized) {
   Object known = CachedObject::last_seen(object);
   std::string bytes(known.size_bytes <= max_bytes ? known.size_bytes : 0, '\0');
   const bool is_cached =
@@ -146,14 +163,14 @@ std::string download_unknown(const Object& object, std::uint64_t max_bytes) {
     }
   }
   std::string fetched;
-  const Reply reply =
-      fetch({.url = object.path, .unless_etag = is_cached ? etag_of(known) : ""},
-            [&](const Reply& head, std::uint64_t position, std::string_view part) {
-              const bool is_told = head.size_bytes != kUnknownSize;
-              check_file_size(is_told ? head.size_bytes : position + part.size(), max_bytes);
-              if (is_told) fetched.reserve(head.size_bytes);
-              fetched.replace(position, std::string::npos, part);
-            });
+  const Reply reply = fetch(
+      {.url = object.path, .unless_etag = is_cached ? etag_of(known) : "", .takes_gzip = true},
+      [&](const Reply& head, std::uint64_t position, std::string_view part) {
+        const bool is_told = head.size_bytes != kUnknownSize;
+        check_file_size(is_told ? head.size_bytes : position + part.size(), max_bytes);
+        if (is_told) fetched.reserve(head.size_bytes);
+        fetched.replace(position, std::string::npos, part);
+      });
   if (reply.kind == Reply::Kind::missing) {
     throw SampleError("the server answered 404: there is no such file.");
   }
@@ -161,8 +178,12 @@ std::string download_unknown(const Object& object, std::uint64_t max_bytes) {
     count_cache_hit(bytes.size());
     return bytes;
   }
-  // Where only the connection's end marks the file's, a cut download looks whole.
-  if (reply.size_bytes != fetched.size()) return fetched;
+  // It is not cached, since its version and size are those of the packed bytes.
+  if (reply.is_gzipped) return gunzipped(object.path, fetched, max_bytes);
+  if (reply.size_bytes != fetched.size()) {
+    if (if_unsized == IfUnsized::refuse) refuse_unknown_size(object.path);
+    return fetched;
+  }
   known.size_bytes = fetched.size();
   known.version = reply.version;
   CachedObject(known).store(0, std::as_bytes(std::span(fetched)));

@@ -24,7 +24,11 @@ void download(const Object& object, std::uint64_t offset, std::span<std::byte> d
 void download_cached(const Object& object, std::uint64_t offset, std::span<std::byte> destination,
                      const BlockFilter& is_wanted = {});
 
-/// For an object of unknown size. Throws as read_whole_remote() does.
-std::string download_unknown(const Object& object, std::uint64_t max_bytes);
+/// For a body that only the connection's end closes, so that a cut one looks whole.
+enum class IfUnsized { accept, refuse };
+
+/// For an object of unknown size, which may be sent gzipped. Throws as read_whole_remote() does.
+std::string download_unknown(const Object& object, std::uint64_t max_bytes,
+                             IfUnsized if_unsized = IfUnsized::accept);
 
 }  // namespace pinfeed::storage

@@ -33,8 +33,9 @@ std::string s3_address(const Fetch& what, const AwsAccount& account) {
 /// Encodes what a browser would, such as spaces and accents.
 std::string http_address(std::string_view url) {
   const UrlParts parts = split_url(url);
+  const std::string_view user = parts.user.substr(0, parts.user.size() - 1);
   return fmt::format(
-      "{}{}{}{}", parts.scheme, parts.user, parts.host,
+      "{}{}{}{}{}", parts.scheme, percent_encoded(user, "%:"), user.empty() ? "" : "@", parts.host,
       percent_encoded(fmt::format("{}{}", parts.path, parts.query), "%/?:@!$&'()*+,;="));
 }
 
@@ -242,7 +243,7 @@ class Fetcher {
     reply.size_bytes = range.size_bytes;
     bytes_to_skip_ = 0;
     range_bytes_ = what_->size_bytes - done_;
-    if (response.status == 200 || response.status == 206) require_plain_bytes(response, reply);
+    if (response.status == 200 || response.status == 206) check_body(response, reply);
     if (response.status == 200) {
       reply.size_bytes = detail::parse_number<std::uint64_t>(response.header("content-length"))
                              .value_or(kUnknownSize);
@@ -264,9 +265,11 @@ class Fetcher {
     return reply;
   }
 
-  void require_plain_bytes(const HttpResponse& response, const Reply& reply) const {
-    if (const std::string coding = response.header("content-encoding");
-        hides_file(coding, split_url(what_->url).path)) {
+  void check_body(const HttpResponse& response, Reply& reply) const {
+    const std::string coding = response.header("content-encoding");
+    const Coding kind = coding_of(coding, split_url(what_->url).path);
+    reply.is_gzipped = kind == Coding::gzip;
+    if (kind != Coding::none && !(reply.is_gzipped && what_->takes_gzip)) {
       give_up(fmt::format("the server sends it with Content-Encoding: {}", coding),
               "Store it unpacked and without that header, or switch off the server's compression.");
     }

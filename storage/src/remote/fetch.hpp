@@ -20,6 +20,8 @@ struct Fetch {
   std::string s3_query{};
   /// Asks the URL itself, and not the place that it last redirected to.
   bool is_first_look = false;
+  /// Delivers a body that has the Content-Encoding gzip as it comes, and does not refuse it.
+  bool takes_gzip = false;
 };
 
 struct Reply {
@@ -28,6 +30,7 @@ struct Reply {
   /// Of the whole object.
   std::uint64_t size_bytes = kUnknownSize;
   std::string version{};
+  bool is_gzipped = false;
 };
 
 /// False if both are told, and differ in more than the mark of a weak ETag.

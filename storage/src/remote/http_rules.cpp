@@ -28,19 +28,19 @@ ContentRange parse_content_range(std::string_view text) {
   return {number(take_field(range, '-')), number(range), number(text)};
 }
 
-bool hides_file(std::string_view coding, std::string_view path) {
+Coding coding_of(std::string_view header, std::string_view path) {
   // Uploaders leave these words there, and mean no coding.
   static constexpr std::array kNone{"",     "identity", "aws-chunked", "binary",
                                     "none", "utf-8",    "utf8"};
-  // Servers say this of a gzip file that they send as it is.
-  bool may_be_gzip = path.ends_with(".gz") || path.ends_with(".tgz");
-  while (!coding.empty()) {
-    const std::string one = detail::ascii_lower(take_field(coding, ','));
+  bool is_gzip = false;
+  while (!header.empty()) {
+    const std::string one = detail::ascii_lower(take_field(header, ','));
     if (std::ranges::find(kNone, one) != kNone.end()) continue;
-    if (!may_be_gzip || (one != "gzip" && one != "x-gzip")) return true;
-    may_be_gzip = false;
+    if (is_gzip || (one != "gzip" && one != "x-gzip")) return Coding::other;
+    is_gzip = true;
   }
-  return false;
+  // Servers say this of a gzip file that they send as it is.
+  return is_gzip && !path.ends_with(".gz") && !path.ends_with(".tgz") ? Coding::gzip : Coding::none;
 }
 
 double asked_pause_seconds(const HttpResponse& response) {

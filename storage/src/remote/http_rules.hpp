@@ -21,8 +21,9 @@ struct ContentRange {
 /// "bytes FIRST-LAST/SIZE", or "bytes */SIZE".
 ContentRange parse_content_range(std::string_view text);
 
-/// Whether a body with this Content-Encoding is not the bytes of the file at `path`.
-bool hides_file(std::string_view coding, std::string_view path);
+enum class Coding { none, gzip, other };
+/// What lies between a body with this Content-Encoding and the bytes of the file at `path`.
+Coding coding_of(std::string_view header, std::string_view path);
 
 /// The longer of the pauses that Retry-After and RateLimit ask for.
 double asked_pause_seconds(const HttpResponse& response);

@@ -31,15 +31,26 @@ std::string_view scheme_of(std::string_view url) noexcept {
   return url.substr(0, size > 0 && url.substr(size).starts_with("://") ? size + 3 : 0);
 }
 
+/// A password may be written with a "/", "?" or "#". What comes before that is no host and port.
+std::size_t length_of_user(std::string_view rest, bool is_s3) noexcept {
+  const std::string_view start = rest.substr(0, rest.find_first_of(is_s3 ? "/" : "/?#"));
+  const std::size_t length = start.rfind('@') + 1;
+  const std::size_t colon = start.find(':');
+  if (length > 0 || colon == std::string_view::npos || start.starts_with('[')) return length;
+  const bool has_port = colon + 1 < start.size() &&
+                        start.find_first_not_of("0123456789{},.", colon + 1) > start.size();
+  return has_port ? 0 : rest.substr(0, rest.find(' ')).find('@') + 1;
+}
+
 }  // namespace
 
 UrlParts split_url(std::string_view url) noexcept {
   const bool is_s3 = is_s3_url(url);
   UrlParts parts;
   parts.scheme = take_until(url, scheme_of(url).size());
+  parts.user = take_until(url, length_of_user(url, is_s3));
   if (!is_s3) url = url.substr(0, url.find('#'));
   parts.host = take_until(url, url.find_first_of(is_s3 ? "/" : "/?"));
-  parts.user = take_until(parts.host, parts.host.rfind('@') + 1);
   parts.path = take_until(url, is_s3 ? url.size() : url.find('?'));
   parts.query = url;
   return parts;

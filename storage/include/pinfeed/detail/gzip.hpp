@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
@@ -22,13 +23,20 @@ class GzipReader {
  public:
   /// `file` outlives the reader.
   explicit GzipReader(const InputFile& file);
+  /// So do `bytes`. `name` is for messages.
+  GzipReader(std::string name, std::string_view bytes);
   ~GzipReader();
 
   /// Fills `destination`, or returns a smaller count at the end. Throws Error for damage.
   std::size_t read(std::span<char> destination);
 
  private:
-  const InputFile* file_;
+  using Source = std::function<std::string(std::uint64_t offset, std::size_t count)>;
+  GzipReader(std::string name, std::uint64_t size_bytes, Source read_at);
+
+  std::string name_;
+  std::uint64_t size_bytes_;
+  Source read_at_;
   std::unique_ptr<z_stream_s> stream_;
   std::string input_;
   /// Where `input_` ends in the file.
