@@ -164,8 +164,8 @@ TEST_F(Lists, TakeTheColumnsAndTheRootThatAreAskedFor) {
   EXPECT_THAT(refusal(text, {{}, "left", "kind"}), says("kind", "breed"));
   EXPECT_THAT(refusal(text, {.path_column = "file"}), says("0 of the 4 columns", "\"file\""));
   EXPECT_EQ(labels_in(read("0,1,2\na.jpg,b.jpg,7\n", {{}, "1", "2"})), Numbers{7});
-  read("path,width\na.jpg,640\n");
-  EXPECT_THAT(log.notes(), ::testing::ElementsAre(says("the labels are in \"width\"")));
+  read("path,age\na.jpg,6\n");
+  EXPECT_THAT(log.notes(), ::testing::ElementsAre(says("the labels are in \"age\"")));
   EXPECT_EQ(read("é.png,1\n", {.root = folder.path() / "x"}).path(0), folder.path() / "x/é.png");
   EXPECT_EQ(read((folder.path() / "a.jpg,1").string()).path(0), folder.path() / "a.jpg");
 }
@@ -230,7 +230,8 @@ TEST_F(Lists, ThatHaveTwoReadingsNameTheOptionThatDecides) {
   for (const std::string& text :
        Texts{numbered, "image,mask\na.jpg,b.jpg\n", "id,path\n7,a.jpg\n",
              "path,class,label\na.jpg,1,2\n", "a.jpg Boeing 707\n",
-             "file,species,x,y\na.jpg,owl,10,220\n", "a.jpg,train\nb.jpg,val\n"}) {
+             "file,species,x,y\na.jpg,owl,10,220\n", "a.jpg,train\nb.jpg,val\n",
+             "path,width\na.jpg,640\n", "file_name,text\na.jpg,An owl\n"}) {
     EXPECT_THAT(refusal(text), says("line", "label_column")) << text;
   }
   EXPECT_EQ(labels_in(read("3 a.jpg\n", {.path_column = "2"})), Numbers{3});
@@ -241,7 +242,8 @@ TEST_F(Lists, ThatHaveTwoReadingsNameTheOptionThatDecides) {
 
 TEST_F(Lists, LoseNoSampleAsATitle) {
   for (const char* text :
-       {"a,1\nb.jpg,0\n", "a\nb\nb.jpg\n", "a,1\nid,label\nb,0\n", "a,owl\nb.jpg,owl\n"}) {
+       {"a,1\nb.jpg,0\n", "a\nb\nb.jpg\n", "a,1\nid,label\nb,0\n", "a,owl\nb.jpg,owl\n",
+        "a,owl\nb.jpg,fox\n", "x/rex,owl\nb.jpg,fox\n", "IMG_1\nb.jpg\n"}) {
     EXPECT_THAT(refusal(text), says("line 1", "title or a sample")) << text;
   }
   for (const char* text :
@@ -251,6 +253,31 @@ TEST_F(Lists, LoseNoSampleAsATitle) {
   EXPECT_EQ(names_in(read("IMG_1.HEIC,owl\na.jpg,fox\n")), (Texts{"IMG_1.HEIC", "a.jpg"}));
   EXPECT_EQ(read("a.wav,owl\nb.wav,photo\nc.wav,fox\n").size(), 3U);
   EXPECT_THAT(refusal("id,label\na,owl\nlabel,id\nfox,b\n"), says("line 3", "header differs"));
+}
+
+TEST_F(Lists, HaveAHeaderOfUnknownNamesUnlessItHoldsALabel) {
+  std::string rows;
+  for (int row = 0; row < 100; ++row) rows += "a.jpg,fox\n";
+  for (const char* header : {"Bild,Tier\n", "图片,标签\n", ",animal\n", "x,label\n", "0,1\n"}) {
+    EXPECT_EQ(read(header + rows).size(), 100U) << header;
+  }
+  EXPECT_EQ(labels_in(read("0,1\n0,a.jpg\n")), Numbers{0});
+  EXPECT_EQ(names_in(read("id_code,diagnosis\na,2\n")), Texts{"a.jpg"});
+  EXPECT_THAT(refusal("rex,owl\n" + rows + "b.jpg,owl\n"), says("line 1", "title or a sample"));
+}
+
+TEST_F(Lists, ThatEndInsideAClassNameAreRefused) {
+  EXPECT_THAT(refusal("a.jpg,cat\nb.jpg,dog\na.jpg,ca"), says("line 3", "cut short", "line break"));
+  EXPECT_EQ(read("a.jpg,cat\nb.jpg,ca\n").classes(), (Texts{"ca", "cat"}));
+  EXPECT_EQ(read("a.jpg,ca\nb.jpg,cat\na.jpg,ca").size(), 3U);
+  EXPECT_EQ(labels_in(read("a.jpg,12\nb.jpg,1")), (Numbers{12, 1}));
+}
+
+TEST_F(Lists, TellClassesApartByTheirSigns) {
+  const Texts names{"<5", ">5", "A", "A+", "A-", "C", "C#", "C++"};
+  std::string text;
+  for (const std::string& name : names) text += "a.jpg," + name + '\n';
+  EXPECT_EQ(read(text).classes(), names);
 }
 
 TEST_F(Lists, MayBeTablesBetweenSpaces) {

@@ -30,8 +30,8 @@ struct List {
   CsvRow header{}, first{};
   std::size_t columns = 0, path = 0;
   std::optional<std::size_t> label{};
-  /// No header or option says that the label column is one.
-  bool is_label_unnamed = false;
+  /// Whether no header or option names the label column, and whether the header has a known name.
+  bool is_label_unnamed = false, is_header_known = false;
   /// Ends each refusal.
   std::string advice{};
 

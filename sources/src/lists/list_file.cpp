@@ -5,18 +5,14 @@
 #include <pinfeed/detail/accents.hpp>
 #include <pinfeed/detail/encoding.hpp>
 #include <pinfeed/detail/gzip.hpp>
+#include <pinfeed/detail/whole_file.hpp>
 
 #include "lists/list.hpp"
 
 namespace pinfeed::sources {
 namespace {
 
-std::string text_of(const List& list, const storage::InputFile& file) {
-  if (const std::size_t most = list.options->max_file_bytes; file.size_bytes() > most) {
-    fail("{} has more than a list's limit of {}.\n  If it is one, raise {}.", list.file,
-         detail::format_bytes(most), detail::limit_option("max_file_bytes"));
-  }
-  const std::string bytes = file.read_at(0, file.size_bytes());
+std::string text_of(const List& list, const std::string& bytes) {
   list.refuse_if(storage::is_gzip(bytes) || !storage::foreign_packing(bytes).empty(), 1,
                  "this is a workbook or a packed file.\n  Save it as CSV, or unpack it.");
   const std::string& given = list.options->encoding;
@@ -133,11 +129,11 @@ bool List::next(detail::CsvReader& reader, CsvRow& row) const {
 }
 
 detail::FileTable read_list_file(const std::filesystem::path& file, const ListOptions& options) {
-  const storage::InputFile input(file);
-  const std::string name = storage::public_path(input.path());
-  const std::string text = text_of({name, {}, &options}, input);
+  const std::string name = storage::public_path(file.native());
+  const auto text =
+      text_of({name, {}, &options}, storage::read_whole(file, options.max_file_bytes));
   const List list = find_layout({name, text, &options});
-  auto folder = input.remote() ? storage::folder_of_url(file.c_str()) : file.parent_path().native();
+  auto folder = is_url(name) ? storage::folder_of_url(file.c_str()) : file.parent_path().native();
   detail::FileTable table{absolute_folder(options.root.empty() ? folder : options.root.native())};
   FirstLines labels;
   std::unordered_map<std::string, std::int64_t> places;
@@ -152,14 +148,17 @@ detail::FileTable read_list_file(const std::filesystem::path& file, const ListOp
     if (!list.label) continue;
     const auto [at, is_new] = places.try_emplace(class_spelling(row[*list.label]), places.size());
     if (is_new) labels.emplace_back(at->first, row.line);
+    const auto goes_on = [&](auto& other) { return other.first.starts_with(labels.back().first); };
+    list.refuse_if(is_new && row.text.end() == list.text.end() && *list.label + 1 == row.size() &&
+                       !is_number(at->first) && std::ranges::count_if(labels, goes_on) > 1,
+                   row.line, "{} may be cut short.\n  If not, end it with a line break.", row.text);
     table.labels.push_back(at->second);
   }
   if (table.names.size() == 0) fail("{} has a header, but lists no files.", name);
   if (list.has_ids()) add_extensions(list, table);
   if (list.label) number_labels(list, labels, table);
-  if (list.label && list.is_label_unnamed && list.header.size() > 0) {
+  if (list.label && list.is_label_unnamed && list.header.size() > 0)
     report(LogLevel::info, "{}: the labels are in {}.", name, excerpt(list.header[*list.label]));
-  }
   return table;
 }
 

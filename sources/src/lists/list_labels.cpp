@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 #include <set>
 
 #include <pinfeed/detail/accents.hpp>
@@ -17,14 +18,12 @@ std::optional<std::int64_t> as_number(const List& list, const std::string& label
   // Spreadsheets and NumPy write 3 as 3.0, 3,00 or 3.0e+00. But 3.000 may be three thousand.
   const bool has_exponent = ascii_lower(text).find("e+") < text.size();
   if (text.find_first_not_of(has_exponent ? "0123456789.,-eE+" : "0123456789.,- ") < text.size() ||
-      text.find_first_of("0123456789") > text.size() || text.find('-', 1) < text.size()) {
+      text.find_first_of("0123456789") > text.size() || text.find('-', 1) < text.size())
     return std::nullopt;
-  }
   std::ranges::replace(text, ',', '.');
   const double value = detail::parse_number<double>(text).value_or(0.5);
-  list.refuse_if(value != std::floor(value) || std::abs(value) > 0x1p53 ||
-                     (text.ends_with(".000") && value != 0),
-                 line,
+  const bool is_whole = value == std::floor(value) && std::abs(value) <= 0x1p53;
+  list.refuse_if(!is_whole || (text.ends_with(".000") && value != 0), line,
                  "the label {} is not plainly one whole number.\n  Write it with digits alone or, "
                  "if it is a name, list the names in `classes`.",
                  label);
@@ -44,7 +43,9 @@ std::vector<std::string> class_names(const List& list, const FirstLines& labels)
                    "if each is a class, list the names in `classes`.",
                    label, labels[0].first);
     if (are_numbers) continue;
-    const auto [other, is_new] = spellings.emplace(name_key(with_folded_case(label)), label);
+    std::string key = name_key(with_folded_case(label)) + (label.ends_with('-') ? "-" : "");
+    for (const char sign : label) key.append(std::strchr("+#<>", sign) != nullptr ? 1 : 0, sign);
+    const auto [other, is_new] = spellings.emplace(key, label);
     list.refuse_if(!is_new && !other->first.empty(), line,
                    "{} and {} differ only in letter case or punctuation.\n  Correct one or, if "
                    "each is a class, list the names in `classes`.",
@@ -73,6 +74,9 @@ void number_labels(const List& list, const FirstLines& labels, detail::FileTable
   const auto places = std::ranges::any_of(given, is_number) ? 0 : std::ssize(given);
   std::vector<std::int64_t> numbers;
   for (const auto& [label, line] : labels) {
+    list.refuse_if(!list.is_header_known && label == list.header[*list.label], list.header.line,
+                   "{} may be a title or a sample.\n  Put \"# \" before it, or add the extension.",
+                   list.header.text);
     const auto number = classes.contains(label) ? std::nullopt : as_number(list, label, line);
     const auto known = classes.find(number ? std::to_string(*number) : label);
     numbers.push_back(known != classes.end() ? known->second : number.value_or(-1));

@@ -7,14 +7,16 @@ namespace {
 
 constexpr std::string_view kPathNames =
     " path paths filepath imagepath imgpath file files filename filenames imagefile fname "
-    "imagename image img photo picture imageid name id url imageurl ";
+    "imagename imgname image img photo picture imageid imgid idcode name id url imageurl ";
 constexpr std::string_view kLabelNames =
     " label labels labelid labelname class classid classindex classidx classname category "
     "categoryid target ";
+constexpr std::string_view kOtherNames = " width height bytes fold split caption text md5 ";
 
-bool is_path_name(std::string_view name) {
-  return kPathNames.find(' ' + name_key(name) + ' ') < kPathNames.size();
+bool is_among(std::string_view names, std::string_view name) {
+  return names.find(' ' + name_key(name) + ' ') < names.size();
 }
+bool is_path_name(std::string_view name) { return is_among(kPathNames, name); }
 
 /// pandas names columns 0, 1 and so on, perhaps after an empty cell above the row numbers.
 bool counts_columns(const CsvRow& row) {
@@ -139,10 +141,8 @@ Top split_top(const List& list) {
 
 void find_label_column(Top& top) {
   const std::string& asked = top.options->label_column;
-  auto found = top.where([&](auto i) {
-    return i != top.path &&
-           kLabelNames.find(' ' + name_key(top.header[i]) + ' ') < kLabelNames.size();
-  });
+  auto found =
+      top.where([&](auto i) { return i != top.path && is_among(kLabelNames, top.header[i]); });
   top.is_label_unnamed = found.empty() && asked.empty();
   // pandas and R write row numbers in a column without a name.
   const CsvRow& row = top.header.size() > 0 ? top.header : top.first;
@@ -154,12 +154,10 @@ void find_label_column(Top& top) {
                  "several cells of {} may be the label.\n  Set `label_column` to a name, a number "
                  "from 1, or \"-\" for none. Put quotes around a cell that holds the separator.");
   if (label < top.columns) top.label = label;
-  top.refuse_if(
-      asked.empty() && (is_image_or_url(top.first[label]) || is_path_name(top.header[label])),
-      top.first.line,
-      "{} may be an ID or a second file, such as a mask.\n  Set `label_column` to the right "
-      "column, or to \"-\" for no labels.",
-      top.first[label]);
+  const std::string_view name = top.header[label], cell = top.first[label];
+  const bool is_none = is_image_or_url(cell) || is_path_name(name) || is_among(kOtherNames, name);
+  top.refuse_if(asked.empty() && is_none, top.first.line,
+                "{} may be no label.\n  Set `label_column` to a column, or \"-\" for none.", cell);
 }
 
 }  // namespace
@@ -177,14 +175,14 @@ List find_layout(const List& list) {
                  "several cells of {} may be the path.\n  Choose with `path_column`.");
   if (list.options->label_column != "-") find_label_column(top);
 
-  // A header of unknown names is none if it has a label of the samples.
-  const auto shares_label = [&](const CsvRow& row) {
-    return top.label && !is_number(row[*top.label]) && row[*top.label] == header[*top.label];
-  };
-  const bool is_sure = top.names_paths(header) || std::ranges::none_of(top.rows, shares_label);
+  // Among unknown names, one letter, a digit or a slash suggests a sample without its extension.
+  const std::string_view name = header[top.path];
+  const bool is_word = name.size() != 1 && name.find_first_of("0123456789/\\") > name.size();
+  top.is_header_known = header.size() > 0 && (top.names_paths(header) || counts_columns(header) ||
+                                              is_among(kLabelNames, header[top.label.value_or(0)]));
   for (const CsvRow& row : top.titles) {
-    const bool may_be_sample =
-        row.line == header.line ? !is_sure : top.has_ids() || !top.names_paths(header);
+    const bool may_be_sample = row.line == header.line ? !is_word && !top.is_header_known
+                                                       : top.has_ids() || !top.names_paths(header);
     top.refuse_if(may_be_sample && top.is_like_first(row), row.line,
                   "{} may be a title or a sample.\n  Put \"# \" before it, or add the extension.",
                   row.text);
