@@ -12,6 +12,13 @@ AwsSections config_of(std::string_view text) {
   return parse_aws_file(text, AwsFileKind::config, "config");
 }
 
+TEST(AwsFile, MayContinueAValueAndRepeatANestedKey) {
+  const char* text = "[default]\ncli_pager = less\n  -R\ns3 =\n  a = 1\n  a = 2\n";
+  AwsSettings settings = config_of(text)["profile default"];
+  EXPECT_EQ(settings["cli_pager"], "less -R");
+  EXPECT_EQ(settings["s3.a"], "2");
+}
+
 TEST(AwsFile, IsReadAsPeopleWriteIt) {
   const char* text =
       "[default]\nregion=a\n[ profile  \"my work\" ] # ours\r\n  Region = b\n; x = 1\n  s3 =\n"

@@ -75,16 +75,19 @@ AwsSections parse_aws_file(std::string_view text, AwsFileKind kind, std::string_
       continue;
     }
     require(section != nullptr, "this stands before the first [section]");
-    if (indent > outer_indent && outer_key == "credential_process") {
+    const std::size_t equals = line.find_first_of("=:");
+    // A value may go on in the next line, but a key or token that does was broken by pasting it.
+    const bool goes_on = indent > outer_indent && equals == line.npos &&
+                         !outer_key.starts_with("aws_") && !(*section)[outer_key].empty();
+    if (goes_on || (indent > outer_indent && outer_key == "credential_process")) {
       (*section)[outer_key].append(" ").append(line);
       continue;
     }
-    const std::size_t equals = line.find_first_of("=:");
     require(equals <= kLongestKey, "this is no [section], and no KEY = VALUE");
     std::string key = detail::ascii_lower(detail::trimmed(line.substr(0, equals)));
     if (const std::size_t space = key.find("\u00a0"); space != key.npos) key.resize(space);
     if (indent > outer_indent && (*section)[outer_key].empty()) {
-      key.insert(0, outer_key + '.');
+      section->erase(key.insert(0, outer_key + '.'));  // Of nested keys, the last counts.
     } else {
       outer_key = key;
       outer_indent = indent;
