@@ -6,7 +6,7 @@ if(NOT CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
 endif()
 
 # Each NAME_fuzzer.cpp is a program. It sees the private headers of sources/, or of the library
-# that a line "// library: NAME" names, and links only that.
+# that a line "// library: NAME" names, and links only that. vision/ comes with all of pinfeed.
 add_custom_target(fuzzers)
 file(GLOB harnesses CONFIGURE_DEPENDS *_fuzzer.cpp)
 foreach(harness IN LISTS harnesses)
@@ -19,6 +19,9 @@ foreach(harness IN LISTS harnesses)
   add_executable(${name} ${harness})
   pinfeed_configure(${name})
   target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/${library}/src)
+  if(library STREQUAL "vision")
+    set(library pinfeed)
+  endif()
   target_link_libraries(${name} PRIVATE pinfeed::${library} fmt::fmt)
   target_link_options(${name} PRIVATE -fsanitize=fuzzer)
   add_dependencies(fuzzers ${name})
