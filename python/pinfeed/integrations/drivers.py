@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import json
 from collections.abc import Iterator, Mapping
 from itertools import islice
@@ -10,10 +11,10 @@ from typing import Any, NamedTuple
 from torch.utils.data import IterableDataset
 
 from pinfeed import _core, _ranks
-from pinfeed.integrations import datasets, webdataset
-from pinfeed.integrations.wrappers import parts_of
+from pinfeed.integrations.splitting import is_known_to_split
 from pinfeed.loader import samplers
 from pinfeed.loader.data_loader import DataLoader
+from pinfeed.loader.epochs import Epochs
 from pinfeed.loader.native_loader import Loader
 from pinfeed.loader.options import EpochOptions
 from pinfeed.loader.schedules import has_all_samples
@@ -55,13 +56,18 @@ class NativeDriver:
     def start(self, epoch: int, options: EpochOptions) -> Iterator[Turn]:
         loader = self.loader
         loader._leave_out_padding(options.drops_padding)
-        if options.skip:
+        if options.skip or (epoch < loader._upcoming_epoch and not loader._is_loaded):
             loader._core.seek(epoch, options.skip)
         if (options.skip or loader._is_loaded) and loader.current_epoch == epoch + 1:
             # A state from after an epoch's last batch names the next one.
             return iter(())
         batches: Any = loader.epoch(loader.current_epoch if loader._is_loaded else epoch)
         return (Turn(batch, batches.padding) for batch in batches)
+
+    def peek(self) -> Iterator[Any]:
+        """An epoch of a copy, which leaves the loader where it is."""
+        twin = copy.copy(self.loader)
+        return twin.epoch(twin.current_epoch)
 
     def mark(self) -> Any:
         return self.loader._core.state()
@@ -88,23 +94,6 @@ class PythonDriver:
         self.loader = loader
         self.is_stream = isinstance(loader.dataset, IterableDataset)
 
-    def is_known_to_split(self) -> bool:
-        """Whether every stream inside is one of a library that gives each rank its own samples."""
-        found = [self.loader.dataset]
-        while found:
-            stream = found.pop()
-            library = next(
-                (each for each in (datasets, webdataset) if each.is_stream(stream)), None
-            )
-            if library is not None and library.splits_by_rank(stream):
-                continue
-            inner = [] if library else parts_of(stream, depth=2)[1:]
-            inner = [each for each in inner if isinstance(each, IterableDataset)]
-            if not inner or len(found) > 10_000:
-                return False
-            found += inner
-        return True
-
     def is_shared(self, is_sharded: bool | None, ranks: int, how: str) -> bool:
         """Whether all ranks go through the same batches. `how` tells where to say it."""
         is_sharded = self.loader._pinfeed.is_sharded if is_sharded is None else is_sharded
@@ -112,7 +101,7 @@ class PythonDriver:
             return not is_sharded
         if not self.is_stream:
             return samplers.share_of(self.loader) is None
-        if ranks > 1 and not self.is_known_to_split():
+        if ranks > 1 and not is_known_to_split(self.loader.dataset):
             raise _core.Error(
                 f"nothing tells whether this {type(self.loader.dataset).__name__} gives each of "
                 f"the {ranks} ranks its own samples.\n  If it does, pass is_sharded=True to {how}. "
@@ -131,6 +120,11 @@ class PythonDriver:
         if self.is_stream and options.share.ranks > 1:
             return self._take_turns(batches, options)
         return (Turn(batch, batches.schedule.padding) for batch in batches)
+
+    def peek(self) -> Iterator[Any]:
+        twin = copy.copy(self.loader)
+        twin._pinfeed = Epochs(*twin._pinfeed.options())
+        return twin._pinfeed.iterate(twin)
 
     def mark(self) -> Any:
         loader = self.loader

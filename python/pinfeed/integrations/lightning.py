@@ -33,6 +33,7 @@ class _Hooks:
     # Of the latest fit: the loop's part of its checkpoint, and each training loader's course.
     _saved_loop: Mapping[str, Any] | None = None
     _courses: Mapping[int, Any] = {}
+    _stateful_loaders = 0
 
     def __reduce__(self) -> Any:
         return _callback_of, (self.package,)
@@ -52,7 +53,8 @@ class _Hooks:
             return None
         number = None if trainer.evaluating or trainer.sanity_checking else self._number_of(loader)
         others = trainer.val_dataloaders, trainer.test_dataloaders, trainer.predict_dataloaders
-        if number is None and not any(each is loader for each in _leaves(others)):
+        is_evaluated = not trainer.training and any(each is loader for each in _leaves(others))
+        if number is None and not is_evaluated:
             return None
         try:
             return self._iterate(loader, number)
@@ -60,7 +62,7 @@ class _Hooks:
             # Lightning's teardown would hide an error of iter() behind one of its own.
             return _raising(error)
 
-    def _iterate(self, loader: Any, number: int | None) -> Iterator[Any] | None:
+    def _iterate(self, loader: Any, number: int | None) -> Iterator[Any]:
         from pinfeed.integrations.lightning_course import Course, evaluate
 
         if number is None:
@@ -84,9 +86,16 @@ class _Hooks:
             course.on_epoch_end()
 
     def on_save_checkpoint(self, trainer: Any, module: Any, checkpoint: dict[str, Any]) -> None:
-        states = checkpoint["loops"]["fit_loop"]["state_dict"].get("combined_loader")
+        loop = checkpoint["loops"]["fit_loop"]["state_dict"]
+        if self._courses and len(self._courses) == self._stateful_loaders:
+            # validate() and test() make the trainer forget its training loaders.
+            loop.setdefault("combined_loader", [None] * self._stateful_loaders)
+        states = loop.get("combined_loader")
         for number, course in self._courses.items() if states else ():
-            states[number] = course.save()
+            if (own := trainers.state_inside(states[number])) is None:
+                states[number] = course.save()
+            else:
+                own.update(course.save())
 
     def _number_of(self, loader: object) -> int | None:
         """Among the loaders whose states a checkpoint lists."""
@@ -94,6 +103,7 @@ class _Hooks:
             return None
         loaders = _leaves(self._trainer.train_dataloader)
         stateful = [each for each in loaders if hasattr(each, "load_state_dict")]
+        self._stateful_loaders = len(stateful)
         return next((number for number, each in enumerate(stateful) if each is loader), None)
 
 

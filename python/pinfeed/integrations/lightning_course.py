@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import math
 import sys
 from collections.abc import Iterator, Mapping
 from types import ModuleType
@@ -106,22 +107,21 @@ class Course:
                 "Lightning took a batch of this stream before it loaded the checkpoint.\n  With "
                 "this strategy, use trainer.max_steps in place of estimated_stepping_batches."
             )
-        self._saved = states[self._number]
+        self._saved = trainers.state_inside(states[self._number]) or states[self._number]
         self._saved_step = loop["epoch_loop.batch_progress"]["total"]["processed"]
-        note = states[self._number].get(trainers.NOTE, {})
-        self._seeds, self._sets_epochs = note.get("seeds"), note.get("sets_epochs", False)
+        note = self._saved.get(trainers.NOTE, {})
+        self._seeds, self._sets_epochs = {}, note.get("sets_epochs", False)
         restarts = note.get("restarts") or self._trainer.max_steps != -1
         # Lightning will finish the epoch in which it was saved, which has no batches left.
         self._is_empty = bool(note.get("is_over") and restarts and not note.get("starts_anew"))
+        self._starts_anew = bool(note.get("is_over") and note.get("starts_anew"))
         self._must_cycle = self._was_cycling = note.get("is_cycling", False)
         return True
 
-    def iterate(self, loader: Any) -> Iterator[Any] | None:
+    def iterate(self, loader: Any) -> Iterator[Any]:
         """Lightning opens an iterator before its hooks run, or twice, so it starts when asked."""
-        is_used = self._progress.total.ready > self._first_step >= 0
-        if is_used and not (self._is_between or self._has_ended):
-            # A hook looks at a batch.
-            return None
+        if self._is_peek():
+            return driver_of(loader).peek()
         self._driver = driver_of(loader)
         self._options = _sharing(self._trainer, self._driver, evens=True)
         if self._is_resuming() and (self._is_between or not self._has_ended):
@@ -147,6 +147,9 @@ class Course:
             self._watched, vars(dataset)["set_epoch"] = dataset, set_epoch
 
     def on_epoch_end(self) -> None:
+        if self._has_ended and self._is_resuming():
+            # The loaded epoch had no batch left, as where a stream's len() is too large.
+            self._saved, self._first_step = None, -1
         self._is_between, self._is_empty = True, False
 
     def save(self) -> dict[str, Any]:
@@ -161,7 +164,8 @@ class Course:
             else _Mark(self._driver.mark(), self._next_epoch, False)
         )
         # Lightning sets the flag when it fetches, a moment before it counts the step.
-        is_last = self._progress.is_last_batch and self._progress.total.ready > self._ready_at_fetch
+        is_counted = self._step_fetches or self._progress.total.ready > self._ready_at_fetch
+        is_last = self._progress.is_last_batch and is_counted
         is_at_last = is_last or counts.ready == trainer.num_training_batches
         is_closed = epochs.processed == epochs.started
         has_begun = step > self._first_step or self._is_between or mark.is_cycling
@@ -170,7 +174,7 @@ class Course:
             or (is_closed and trainer.max_steps == -1)
         )
         ends = is_over or (self._is_between and counts.ready == 0)
-        state = self._driver.save(mark.position, self._next_epoch if ends else None)
+        state = self._driver.save(mark.position, self._read_as(self._next_epoch) if ends else None)
         epoch = epochs.processed + (is_over and not is_closed)
         dataset_epoch = samplers.epoch_of(self._driver.loader.dataset)
         sets_epochs = self._sets_epochs or (epoch > 1 and dataset_epoch == epoch - 1)
@@ -200,14 +204,38 @@ class Course:
     def _is_resuming(self) -> bool:
         return self._saved is not None and self._steps() == self._saved_step
 
+    def _is_peek(self) -> bool:
+        """Whether the program asks for the iterator, and not Lightning's loop."""
+        hook = self._trainer.lightning_module._current_fx_name or ""
+        # In the hooks before these, estimated_stepping_batches and the Tuner open the loop's own.
+        is_open = getattr(self._trainer.fit_loop._data_fetcher, "iterator", None) is not None
+        if is_open and hook.startswith("on_") and hook != "on_fit_start":
+            return True
+        is_used = self._progress.total.ready > self._first_step >= 0
+        return is_used and not (self._is_between or self._has_ended)
+
+    def _read_as(self, epoch: int) -> int:
+        return 0 if self._trainer.overfit_batches else epoch
+
+    def _saved_seeds(self, state: Mapping[str, Any]) -> Mapping[str, int] | None:
+        """This rank's. If only rank 0's were saved, they go to the ranks that are seeded alike."""
+        loader, others = self._driver.loader, state.get(trainers.NOTE, {}).get("other_ranks", [])
+        seeds: Mapping[str, int] | None = (
+            trainers.state_of_rank(state).get(trainers.NOTE, {}).get("seeds")
+        )
+        if not seeds or len(others) == self._trainer.world_size - 1:
+            return seeds
+        if self._options.is_shared or samplers.share_of(loader) is not None:
+            # The ranks deal out one order.
+            return seeds
+        own, first = (_own_seeds(self._trainer, loader, is_shared) for is_shared in (False, True))
+        return {name: seeds.get(name, s) if s == first[name] else s for name, s in own.items()}
+
     def _load(self) -> None:
         assert self._saved is not None
         driver, note = self._driver, self._saved.get(trainers.NOTE, {})
-        own = trainers.state_of_rank(self._saved)
-        self._seeds = own.get(trainers.NOTE, {}).get("seeds")
-        if self._seeds and own is self._saved and self._trainer.global_rank > 0:
-            # They are rank 0's, so they must not make ranks alike that were apart.
-            self._seeds = self._seeds if self._options.is_shared else {}
+        if self._seeds == {}:
+            self._seeds = self._saved_seeds(self._saved)
         driver.load(trainers.own_part(self._saved), self._options)
         self._next_epoch = note.get("loader_epoch", driver.loader.current_epoch)
         if note.get("is_over") and isinstance(driver, PythonDriver):
@@ -219,8 +247,12 @@ class Course:
 
     def _fit_counters(self) -> None:
         """On other ranks the rest of the epoch has another length, and Lightning counts to it."""
-        left = self._driver.batches_left() if self._is_resuming() else None
+        if not self._is_resuming():
+            return
         counts, total = self._progress.current, self._trainer.num_training_batches
+        # Steps that take several batches never count up to the epoch's length.
+        is_short = self._starts_anew and self._step_fetches
+        left = 0 if is_short and total < math.inf else self._driver.batches_left()
         if left is not None and not self._was_cycling and total == len(self._driver.loader):
             shift = max(0, total - left) - counts.processed
             for name in ("ready", "started", "processed", "completed"):
@@ -263,7 +295,7 @@ class Course:
             # The first epoch has the order of PyTorch's loader.
             if driver.is_stream or not is_first:
                 options = _seeded(options, driver.loader, self._seeds, self._number, epoch)
-        turns = driver.start(0 if self._trainer.overfit_batches else epoch, options)
+        turns = driver.start(self._read_as(epoch), options)
         self._marks[step] = _Mark(driver.mark(), epoch, is_cycling)
         has_batches = False
         for turn in turns:

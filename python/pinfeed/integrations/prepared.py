@@ -12,11 +12,13 @@ from accelerate.utils import send_to_device
 
 from pinfeed import _core, _ranks
 from pinfeed.integrations.drivers import Driver, PythonDriver, Turn, driver_of
+from pinfeed.integrations.splitting import is_known_to_split
 from pinfeed.loader import samplers
 from pinfeed.loader.options import EpochOptions, Share
 from pinfeed.loader.turns import batch_size_of, count_turns, drops_last
 from pinfeed.resume import seeding
 from pinfeed.resume.generators import GLOBALS
+from pinfeed.resume.peek import PeekGuard
 from pinfeed.resume.strictness import doubt
 
 _FORMAT = "pinfeed.accelerate"
@@ -60,6 +62,7 @@ class PreparedLoader:
         # Between an epoch's last batch and the end of the caller's loop.
         self._is_in_last_step = False
         self._is_loaded = self._next_is_empty = False
+        self._peek = PeekGuard()
         self._saved_share: Share | None = None
         # The Trainer resumes a stream in its epoch 0, however many epochs the steps span.
         self._epochs_skipped = 0
@@ -77,7 +80,7 @@ class PreparedLoader:
         everyone = _ranks.gather((seed, seeding.current_salts()))
         self._seed = int(everyone[0][0])
         # A stream that divides itself may need ranks to shuffle alike, if they were seeded so.
-        is_unknown = driver.is_stream and not driver.is_known_to_split()
+        is_unknown = driver.is_stream and not is_known_to_split(loader.dataset)
         self._are_apart = [
             not (driver.is_stream and self._is_shared) and (not is_unknown or len(set(salts)) > 1)
             for salts in zip(*(salts for _, salts in everyone), strict=True)
@@ -129,6 +132,9 @@ class PreparedLoader:
 
     def set_epoch(self, epoch: int) -> None:
         epoch, self._is_trained_on = epoch + self._epochs_skipped, True
+        if epoch > self._epoch:
+            self._peek.clear()
+        self._peek.check()
         self._next_is_empty = self._is_loaded and self._is_in_last_step and epoch == self._epoch - 1
         if self._next_is_empty or (self._is_loaded and epoch == self._epoch):
             return
@@ -139,6 +145,10 @@ class PreparedLoader:
 
     def after(self, skip: int) -> Iterator[Any]:
         """The epoch from batch `skip` on. A state that was loaded in that epoch serves for it."""
+        self._peek.check()
+        return self._epochs(skip)
+
+    def _epochs(self, skip: int) -> Iterator[Any]:
         if self._next_is_empty:
             self._next_is_empty = False
             return
@@ -156,6 +166,7 @@ class PreparedLoader:
         """Returns the number of its batches, those skipped included."""
         if self._is_loaded and self._batches > 0:
             skip, first = 0, self._batches
+            self._peek.watch()
         else:
             self._epoch += not self._is_loaded and self._batches > 0
             self._batches = first = 0 if self._driver.is_stream else skip
@@ -177,12 +188,13 @@ class PreparedLoader:
         if number == skip > 0:
             self._check_proof()
         if (turn := next(turns, None)) is None:
-            self._epoch, self._batches = self._epoch + 1, 0
+            self._count_epoch()
         while turn is not None:
+            self._peek.note_request()
             mark, ahead = driver.mark(), next(turns, None)
             self._mark, self._batches = mark, (number := number + 1)
             if ahead is None:
-                self._epoch, self._batches = self._epoch + 1, 0
+                self._count_epoch()
                 self.end_of_dataloader = self._is_in_last_step = True
             is_padded = ahead is None and not driver.is_stream and self._share.ranks > 1
             self._padding = turn.padding if turn.is_ragged or is_padded else None
@@ -197,6 +209,10 @@ class PreparedLoader:
                 yield batch
             turn = ahead
         return number
+
+    def _count_epoch(self) -> None:
+        self._epoch, self._batches = self._epoch + 1, 0
+        self._peek.clear()
 
     def _check_proof(self) -> None:
         if self._trainer is None:
@@ -243,6 +259,7 @@ class PreparedLoader:
 
     def state_dict(self) -> dict[str, Any]:
         """This rank's place after the last batch delivered."""
+        self._peek.clear()
         is_python = isinstance(self._driver, PythonDriver)
         return {
             "format": _FORMAT,
@@ -272,11 +289,8 @@ class PreparedLoader:
         is_shared = self._is_shared or self._share.ranks == 1
         is_shared = is_shared and (was_shared or state["ranks"] == 1)
         self._driver.load(own, EpochOptions(is_shared=is_shared))
-        self._epoch, self._batches, self._mark = (
-            state["epoch"],
-            state["batches"],
-            self._driver.mark(),
-        )
+        self._epoch, self._batches = state["epoch"], state["batches"]
+        self._mark, self._peek = self._driver.mark(), PeekGuard()
         self._is_in_last_step, self._is_loaded = state["is_in_last_step"], True
 
 

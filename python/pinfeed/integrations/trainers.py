@@ -30,6 +30,15 @@ def will_load(loader: Any, state: object) -> bool:
     return is_noted and any(callback.trains_on(loader) for callback in callbacks)
 
 
+def state_inside(entry: object) -> dict[str, Any] | None:
+    """A DataLoader's state, around which a subclass may have put entries of its own."""
+    if not isinstance(entry, dict):
+        return None
+    if entry.get("format") == "pinfeed.DataLoader":
+        return entry
+    return next(filter(None, map(state_inside, entry.values())), None)
+
+
 def state_of_rank(state: Mapping[str, Any]) -> Mapping[str, Any]:
     """Rank 0's, unless it holds those of all other ranks."""
     others = state.get(NOTE, {}).get("other_ranks", [])

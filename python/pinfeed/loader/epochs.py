@@ -25,6 +25,7 @@ from pinfeed.resume.generators import State, write_all
 from pinfeed.resume.own_state import StateLoader
 from pinfeed.resume.peek import PeekGuard
 from pinfeed.resume.position import Position
+from pinfeed.resume.seeding import current_salts
 from pinfeed.vision.native_folder import translate
 from pinfeed.vision.pillow_version import following_pillow
 
@@ -84,6 +85,8 @@ class Epochs:
         last = None if self._iterator is None else self._iterator()
         if last is not None and last.on_request is not None and last.has_delivered_all():
             self.peek.clear()
+        if self.peek.has_seen_peek() and self._has_moved_on(loader):
+            self.peek.clear()
         self.peek.check()
         resumes = self.loaded is not None and self.position.is_under_way
         iterator = self.start(loader, _PLAIN)
@@ -101,6 +104,8 @@ class Epochs:
             samplers.restore(loader, position.samplers)
         else:
             position = self._next_epoch(loader, options)
+        if position.first_states is None and samplers.is_one_of_equals(loader):
+            position.first_states = current_salts()
         if options.numbered is not None:
             position.epoch, position.base_seed = options.numbered
             position.draws_seed, position.openings = False, 1
@@ -132,6 +137,15 @@ class Epochs:
     def close(self) -> None:
         self._close_iterator()
         self.executor = self.spare = None
+
+    def _has_moved_on(self, loader: Any) -> bool:
+        """Whether the epoch was left where the one before it was, or set_epoch() names a later."""
+        position, now = self.position, samplers.save(loader)
+        return position.batches == position.left_at or any(
+            now.get(name, {}).get("epoch", -1) > own["epoch"]
+            for name, own in position.samplers.items()
+            if "epoch" in own
+        )
 
     def _close_iterator(self) -> None:
         if self._iterator is not None and (iterator := self._iterator()) is not None:

@@ -106,6 +106,11 @@ def rank_of(loader: Any) -> tuple[int, int]:
     return share_of(loader) or _ranks.of_job()
 
 
+def is_one_of_equals(loader: Any) -> bool:
+    """Whether there are other ranks, and no sampler that tells them apart."""
+    return _ranks.of_job()[1] > 1 and share_of(loader) is None
+
+
 def epoch_of(owner: Any) -> int | None:
     """What its set_epoch() was last given."""
     epoch = getattr(owner, "epoch", None) if hasattr(owner, "set_epoch") else None

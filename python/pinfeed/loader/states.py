@@ -9,15 +9,24 @@ import torch
 from torch.utils.data import IterableDataset
 
 from pinfeed import _core
+from pinfeed.integrations.splitting import is_known_to_split
 from pinfeed.integrations.wrappers import parts_of
 from pinfeed.loader import samplers
 from pinfeed.loader.options import EpochOptions
 from pinfeed.loader.turns import batch_size_of
+from pinfeed.resume.digest import digest
 from pinfeed.resume.generators import GLOBALS, read_all
 from pinfeed.resume.identity import identity_of
-from pinfeed.resume.own_state import holds_position, take_snapshot
+from pinfeed.resume.own_state import (
+    COUNTERS,
+    holds_position,
+    snapshot_of,
+    take_snapshot,
+    with_later_epochs,
+)
 from pinfeed.resume.place import Place
 from pinfeed.resume.position import Position, SavedState
+from pinfeed.resume.seeding import current_salts
 from pinfeed.resume.strictness import doubt
 from pinfeed.vision.pillow_version import followed_pillow
 
@@ -105,9 +114,24 @@ class _Resume:
         place = self._was["rank"], self._was.get("ranks", self._is["ranks"])
         self._is_own = place == (self._is["rank"], self._is["ranks"])
         if self._was["rank"] != self._is["rank"]:
-            # They would give every rank the same dropout.
-            saved.generators = {n: each for n, each in saved.generators.items() if n not in GLOBALS}
-            saved.position.salts = None
+            self._keep_ranks_alike_or_apart()
+
+    def _has_same_seed(self) -> bool:
+        return bool(self._was.get("seed", self._is["seed"]) == self._is["seed"])
+
+    def _keep_ranks_alike_or_apart(self) -> None:
+        """Another rank's global generators serve only where this rank was seeded as that one."""
+        position, generators = self._position, self._saved.generators
+        own = dict(zip(GLOBALS, current_salts(), strict=True))
+        theirs = dict(zip(GLOBALS, position.first_states or (), strict=False))
+        if "torch" in theirs and self._loader.generator is None and self._has_same_seed():
+            # A resumed program need not draw what the first drew for its weights.
+            own["torch"] = theirs["torch"]
+        for name in GLOBALS:
+            if own[name] != theirs.get(name):
+                generators.pop(name, None)
+        position.first_states = list(own.values()) if theirs else None
+        position.salts = position.salts and position.first_states
 
     def compare(self, name: str, is_fatal: bool = False) -> bool:
         was = self._was.get(name, self._is.get(name))
@@ -176,7 +200,7 @@ class _Resume:
 
     def _fit_other_rank(self) -> None:
         """Where no DistributedSampler deals. Ranks that are seeded alike read the same samples."""
-        if self._was.get("seed", self._is["seed"]) == self._is["seed"]:
+        if self._has_same_seed():
             return
         if self._position.is_under_way and samplers.share_of(self._loader) is None:
             self._doubt_rank()
@@ -199,20 +223,43 @@ class _Resume:
                 position.streams[0].origin.state() if position.streams else position.dataset
             )
             position.streams = []
-        origins = [position.dataset, *(place.origin.state() for place in position.streams)]
-        has_begun = position.batches > 0
+        has_begun, dataset = position.batches > 0, self._loader.dataset
+        if not position.is_under_way:
+            position.dataset = with_later_epochs(dataset, position.dataset)
+            origins = (with_later_epochs(dataset, each.origin.state()) for each in position.streams)
+            position.streams = [Place(origin=snapshot_of(each)) for each in origins]
         if not (self._is_own or self._is_shared):
-            if has_begun or (position.was_left and any(map(holds_position, origins))):
-                self._doubt_rank()
-            position.dataset = None
-            position.streams = [
-                Place(each.batches, digest=None) for each in position.streams if has_begun
-            ]
-            if not has_begun:
-                position.is_under_way, position.base_seed, self._saved.generators = False, -1, {}
+            self._fit_other_ranks_stream()
         is_kept = has_begun or any(holds_position(p.origin.state()) for p in position.streams)
         is_alike = (
             self.compare("num_workers") if is_kept else self._was.get("num_workers") == workers
         )
         if not (is_alike and (not has_begun or self.compare("batch_size"))):
             position.streams, position.batches, position.samples, position.turn = [], 0, 0, 0
+
+    def _fit_other_ranks_stream(self) -> None:
+        """Ranks may shuffle alike and then divide the samples, so all must go on in one way."""
+        position, dataset = self._position, self._loader.dataset
+        own = [position.dataset or {}, *(each.origin.state() or {} for each in position.streams)]
+        has_begun, goes_on = position.batches > 0, position.left_at >= 0
+        # The rank that saved the state goes on exactly. On a new number of ranks, none does.
+        follows = self._was.get("ranks", self._is["ranks"]) == self._is["ranks"]
+        now = take_snapshot(dataset, None, parts_of(dataset)).state() or {}
+        is_changed = any(
+            digest(each[name]) != digest(now.get(name))
+            for each in own
+            for name in each.keys() - COUNTERS
+        )
+        may_part = follows and is_changed and not is_known_to_split(dataset)
+        if has_begun or may_part or (goes_on and any(map(holds_position, own))):
+            self._doubt_rank()
+        counters = [{n: each[n] for n in each.keys() & COUNTERS if follows} for each in own]
+        position.dataset = counters[0] or None
+        position.streams = [
+            Place(place.batches, digest=None) if has_begun else Place(origin=snapshot_of(each))
+            for place, each in zip(position.streams, counters[1:], strict=True)
+        ]
+        if not (has_begun or (follows and self._has_same_seed())):
+            position.is_under_way, position.base_seed = False, -1
+            kept = self._saved.generators.items() if follows else ()
+            self._saved.generators = {name: each for name, each in kept if name in GLOBALS}

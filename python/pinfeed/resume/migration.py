@@ -41,7 +41,8 @@ def to_version_3(state: dict[str, Any]) -> dict[str, Any]:
         "has_old_seeds": True,
         "draws": {"events": events, "steps": old["batches"] + 1},
         "streams": streams,
-        "was_left": False,
+        "left_at": -1,
+        "first_states": None,
         "order": None,
         "salts": None,
     }

@@ -12,13 +12,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from torch.utils.data import IterableDataset
 
 from pinfeed.integrations import datasets, webdataset
 from pinfeed.integrations.wrappers import parts_of
 from pinfeed.resume.generators import TorchGenerator
 
-# The keys "dataset", "iterator", "stages" and "generators", each only if there is such a state.
+# The keys "dataset", "iterator", "generators" and COUNTERS, each only if there is such a state.
 OwnState = dict[str, Any]
+# These mean the same on every rank.
+COUNTERS = {"stages", "epochs"}
 
 
 class Snapshot(NamedTuple):
@@ -70,7 +73,9 @@ def take_snapshot(dataset: Any, iterator: Any = None, parts: list[Any] | None = 
         }
         if parts is not None:
             generators = [_read(each) for each in _generators_in(parts)]
-            more = {"stages": webdataset.save_stages(parts), "generators": generators}
+            epochs = [own[name] for own, name in _epochs_in(parts)]
+            stages = webdataset.save_stages(parts)
+            more = {"stages": stages, "epochs": epochs, "generators": generators}
             state |= {name: part for name, part in more.items() if part}
         return snapshot_of(state)
     except Exception as error:
@@ -81,6 +86,20 @@ def _generators_in(parts: list[Any]) -> Iterator[Any]:
     """Those that a stream keeps as its attributes."""
     kinds = random.Random, np.random.Generator, np.random.RandomState, torch.Generator
     return (part for part in parts if type(part) in kinds)
+
+
+def _epochs_in(parts: list[Any]) -> list[tuple[dict[str, Any], str]]:
+    """A stream may count its epochs itself, and set_epoch() does not reach persistent workers."""
+    streams = (vars(part) for part in parts if isinstance(part, IterableDataset))
+    return [(own, n) for own in streams for n in ("epoch", "_epoch") if type(own.get(n)) is int]
+
+
+def with_later_epochs(dataset: object, state: OwnState | None) -> OwnState | None:
+    """Between epochs, the program may already have made its stream for the next one."""
+    now = [own[name] for own, name in _epochs_in(parts_of(dataset))]
+    if state is None or len(state.get("epochs", ())) != len(now):
+        return state
+    return state | {"epochs": list(map(max, state["epochs"], now))} if now else state
 
 
 def _read(generator: Any) -> Any:
@@ -109,8 +128,11 @@ def _write(generator: Any, state: Any) -> None:
 
 def restore_parts(dataset: object, state: OwnState) -> None:
     """What a whole snapshot adds."""
-    if "stages" in state or "generators" in state:
+    if "generators" in state or state.keys() & COUNTERS:
         parts = parts_of(dataset)
+        if len(places := _epochs_in(parts)) == len(epochs := state.get("epochs", [])):
+            for (own, name), epoch in zip(places, epochs, strict=True):
+                own[name] = epoch
         webdataset.restore_stages(parts, state.get("stages", []))
         generators, saved = list(_generators_in(parts)), state.get("generators", [])
         # A stream that makes its generators as it goes has other ones now, and seeds them itself.

@@ -23,9 +23,13 @@ class PeekGuard:
     def clear(self) -> None:
         self._requests = None
 
+    def has_seen_peek(self) -> bool:
+        """An iterator that was never asked for a batch gives up its epoch."""
+        return 0 < (self._requests or 0) <= _MOST_PEEKED_BATCHES
+
     def check(self) -> None:
-        """Before each new iterator. One that was never asked for a batch gives up its epoch."""
-        if self._requests and self._requests <= _MOST_PEEKED_BATCHES:
+        """Before each new iterator."""
+        if self.has_seen_peek():
             raise _core.Error(
                 "the epoch that was loaded has been started and left, so a new one would lose the "
                 "rest of its samples.\n  To peek at a batch, do it before load_state_dict(), or "

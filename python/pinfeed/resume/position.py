@@ -39,16 +39,20 @@ class Position:
     base_seed: int = -1
     draws_seed: bool = True
     has_old_seeds: bool = False
+    # On several ranks: digests of the global generators before the first epoch, and the same again
+    # if they are mixed into the seeds of batches.
+    first_states: list[int] | None = None
     salts: list[int] | None = None
     # How often iter(sampler) was called. PyTorch does it twice when it starts workers.
     openings: int = 1
     draws: Log = field(default_factory=Log)
     # The samplers' own states, and their epochs and the data set's.
     samplers: dict[str, Any] = field(default_factory=dict)
-    # Of a stream: each worker's place, whose batch is next, and whether the last epoch was left.
+    # The batches after which the last epoch was left. -1 if it was finished.
+    left_at: int = -1
+    # Of a stream: each worker's place, and whose batch is next.
     streams: list[Place] = field(default_factory=list)
     turn: int = 0
-    was_left: bool = False
     # The own state of the caller's copy of the data set, and of each worker's map-style one.
     dataset: OwnState | None = None
     workers: list[Snapshot] = field(default_factory=list)
@@ -64,7 +68,8 @@ class Position:
 
     def finish(self, keeps_workers: bool, was_left: bool = False) -> None:
         """Moves to the start of the next epoch. Other workers start from a new copy."""
-        self.epoch, self.is_under_way, self.was_left = self.epoch + 1, False, was_left
+        self.epoch, self.is_under_way = self.epoch + 1, False
+        self.left_at = self.batches if was_left else -1
         self.batches = self.samples = self.checksum = self.turn = 0
         self.has_old_checksum, self.order = False, None
         self.streams = [Place(origin=each.newest()) for each in self.streams if keeps_workers]

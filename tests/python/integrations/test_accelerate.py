@@ -230,6 +230,18 @@ def a_loaded_state_is_not_dropped_for_another_epoch(folder, is_thorough):
         second.set_epoch(0)
 
 
+def a_peek_after_loading_does_not_cost_the_epoch(folder, is_thorough):
+    for first, second in zip(*(on_any_ranks(folder)[1] for _ in range(2)), strict=True):
+        states = [first.state_dict() for _ in first]
+        second.load_state_dict(states[1])
+        next(iter(second))
+        for start in (iter, lambda loader: loader.set_epoch(0)):
+            with pytest.raises(pinfeed.Error, match="load the state again"):
+                start(second)
+        second.load_state_dict(states[1])
+        assert [len(list(second)) for _ in range(2)] == [len(states) - 2, len(states)]
+
+
 def accelerates_own_prepare_is_warned_of(folder, is_thorough):
     from accelerate.data_loader import skip_first_batches
 
@@ -352,6 +364,7 @@ SCENARIOS = [
     ranks_get_as_many_batches_of_a_stream_of_texts,
     a_checkpoint_is_left_for_other_ranks,
     a_loaded_state_is_not_dropped_for_another_epoch,
+    a_peek_after_loading_does_not_cost_the_epoch,
     accelerates_own_prepare_is_warned_of,
     the_trainer_resumes_to_the_unbroken_run,
     the_trainer_resumes_a_stream_with_accumulation,

@@ -219,29 +219,69 @@ def test_several_loaders_resume_from_every_step(mode, kind, tmp_path):
 
 @pytest.mark.parametrize("kind", ["shuffled", "native"])
 def test_overfitting_repeats_its_batch(kind, tmp_path):
-    batches = fit(lambda: ONE_RANK[kind][0](tmp_path), 0, overfit_batches=1)
+    make_loader = partial(ONE_RANK[kind][0], tmp_path)
+    batches = assert_checkpoints_resume(make_loader, tmp_path, True, overfit_batches=2)
     rows = [(batch["data"] if kind == "native" else batch[0]).tolist() for batch in batches]
-    assert rows == [rows[0]] * 3
+    assert rows == rows[:2] * 3
 
 
-def test_hooks_that_look_at_a_batch_cost_no_sample(tmp_path):
+@pytest.mark.parametrize("kind", ["shuffled", "stream", "native"])
+def test_hooks_that_look_at_a_batch_cost_no_sample(kind, tmp_path):
     class Looks(lightning.Callback):
         def on_train_start(self, trainer, *_):
             next(iter(trainer.train_dataloader))
 
-        on_train_batch_end = on_train_start
+        on_train_batch_end = on_validation_end = on_train_epoch_end = on_train_start
 
-    saver = Saver(tmp_path)
-    unbroken = fit(shuffled, 0, callbacks=[Looks(), saver])
+    make_loader, saver = partial(ONE_RANK[kind][0], tmp_path), Saver(tmp_path)
+    options = {"validates": True, "num_sanity_val_steps": 0}
+    unbroken = fit(make_loader, 0, callbacks=[Looks(), saver], **options)
     assert_each_sample_comes_once_an_epoch(unbroken, 12)
-    file, done = saver.files[1]
-    assert_same(fit(shuffled, 1, file, callbacks=[Looks()]), unbroken[done:])
+    for file, done in saver.files[2:6]:
+        assert_same(fit(make_loader, 1, file, callbacks=[Looks()], **options), unbroken[done:])
 
 
-def test_a_checkpoint_from_after_the_fit_resumes_it(tmp_path):
+def test_a_stream_that_is_shorter_than_its_len_resumes_from_its_last_batch(tmp_path):
+    class Overstated(Unsized):
+        def __len__(self):
+            return 2 * self.size
+
+    assert_checkpoints_resume(lambda: pinfeed.DataLoader(Overstated(6), 2), tmp_path, True)
+
+
+@pytest.mark.parametrize("kind", ["shuffled", "native"])
+def test_steps_that_take_two_batches_resume(kind, tmp_path, monkeypatch):
+    def training_step(self, dataloader_iter):
+        for _ in range(2):
+            loss = take_step(self, next(dataloader_iter)[0], 0)
+        return loss
+
+    take_step = Model.training_step
+    monkeypatch.setattr(Model, "training_step", training_step)
+    assert_checkpoints_resume(partial(ONE_RANK[kind][0], tmp_path), tmp_path, True)
+
+
+def test_a_subclass_keeps_what_it_adds_to_the_state(tmp_path):
+    class Noted(pinfeed.DataLoader):
+        def state_dict(self):
+            return {"loader": super().state_dict(), "note": 7}
+
+        def load_state_dict(self, state):
+            notes.append(state["note"])
+            super().load_state_dict(state["loader"])
+
+    notes = []
+    assert_checkpoints_resume(lambda: Noted(range(12), 3, True), tmp_path, False)
+    assert set(notes) == {7}
+
+
+@pytest.mark.parametrize("validates", [False, True])
+def test_a_checkpoint_from_after_the_fit_resumes_it(validates, tmp_path):
     unbroken, trainer = fit(shuffled, 0, max_epochs=-1, max_steps=8), trainer_with(max_steps=3)
     seed_all(0)
-    trainer.fit(Model(), shuffled())
+    trainer.fit(model := Model(), shuffled())
+    if validates:
+        trainer.validate(model, shuffled(), verbose=False)
     trainer.save_checkpoint(tmp_path / "after.ckpt")
     assert_same(fit(shuffled, 1, tmp_path / "after.ckpt", max_epochs=-1, max_steps=8), unbroken[3:])
 
@@ -318,6 +358,9 @@ def wrapped(_):
 
 
 ON_ANY_RANKS = {
+    "wrapped, without a generator": lambda _: pinfeed.DataLoader(
+        Made(24, draws), 3, sampler=torch.utils.data.SubsetRandomSampler(range(24))
+    ),
     "native": lambda folder: pinfeed.Loader(numbers(folder, 24), 3, shuffle=True, num_workers=0),
     "shuffled": lambda _: shuffled(24),
     "wrapped": wrapped,
@@ -329,10 +372,17 @@ def ids_of_all_ranks(batches):
     return sum(ranks.gather(own), [])
 
 
+def seeded_alike(make, folder):
+    seed_all(0)
+    return make(folder)
+
+
 def leave_checkpoints(folder, **options):
     for name, make in ON_ANY_RANKS.items():
         saver = Saver(folder / name)
-        run = fit(partial(make, folder), 0, callbacks=[saver], max_epochs=1, **options)
+        run = fit(
+            partial(seeded_alike, make, folder), 0, callbacks=[saver], max_epochs=1, **options
+        )
         (folder / name / "head").write_text(json.dumps(ids_of_all_ranks(run[:2])))
 
 
@@ -346,6 +396,20 @@ def assert_they_resume(folder, **options):
 def one_ranks_checkpoint_resumes_on_two(folder, is_thorough):
     assert_they_resume(folder.parent / "one rank", **TWO_RANKS)
     leave_checkpoints(folder, **TWO_RANKS)
+
+
+class Sliced(Unsized):
+    def __iter__(self):
+        return iter(torch.randperm(self.size)[torch.distributed.get_rank() :: 2])
+
+
+def ranks_that_shuffle_alike_do_so_from_one_ranks_checkpoint(folder, is_thorough):
+    def make_loader():
+        return seeded_alike(lambda _: pinfeed.DataLoader(Sliced(24), 3, is_sharded=True), folder)
+
+    file = folder.parent / "one rank/stream/4-epoch.ckpt"
+    own = torch.cat(fit(make_loader, 1, file, max_epochs=2, **TWO_RANKS))
+    assert sorted(torch.cat(ranks.gather(own)).tolist()) == list(range(24))
 
 
 def evaluation_counts_each_sample_once(folder, is_thorough):
@@ -407,6 +471,7 @@ SCENARIOS = [
     a_stream_resumes_from_each_ranks_own_place,
     a_stream_is_shared_only_if_it_says_so,
     one_ranks_checkpoint_resumes_on_two,
+    ranks_that_shuffle_alike_do_so_from_one_ranks_checkpoint,
     evaluation_counts_each_sample_once,
     samplers_that_lightning_wraps_resume,
     options_survive_the_rebuilding_of_the_loader,
@@ -422,6 +487,8 @@ def folder(tmp_path_factory):
 def output_of_two_ranks(folder, request):
     (folder / "one rank").mkdir()
     leave_checkpoints(folder / "one rank")
+    saver = Saver(folder / "one rank/stream")
+    fit(lambda: pinfeed.DataLoader(Unsized(24), 6), 0, callbacks=[saver], max_epochs=1)
     is_thorough = request.config.getoption("--slow")
     return ranks.launch(__file__, folder, is_thorough, starts_its_own_ranks=True)
 

@@ -511,3 +511,47 @@ def test_ranks_without_a_distributed_sampler_share_a_state_only_if_seeded_alike(
     assert_same([batch[0] for batch in alike], rest)
     with pytest.raises(pinfeed.Error, match="from rank 0 of 2, and this is rank 1 of 2"):
         on_rank(1, 1).load_state_dict(state)
+
+
+@pytest.mark.parametrize("sets_epochs", [False, True])
+def test_a_loop_with_a_step_limit_is_not_taken_for_a_peek(sets_epochs):
+    def train(state=None, steps=0):
+        sampler = DistributedSampler(range(14), 1, 0) if sets_epochs else None
+        loader, seen = started_with(0, lambda: make(sampler=sampler)), []
+        if state is not None:
+            loader.load_state_dict(state)
+        for epoch in range(loader.current_epoch, 3):
+            if sets_epochs:
+                sampler.set_epoch(epoch)
+            for batch in itertools.islice(loader, 3 - steps):
+                seen.append((batch, state or loader.state_dict()))
+            steps = 0
+        return zip(*seen, strict=True)
+
+    unbroken, states = train()
+    done = 1 if sets_epochs else 4
+    assert_same(next(train(states[done - 1], steps=1)), unbroken[done:])
+
+
+@pytest.mark.parametrize("kind", ["shuffled", "workers", "numpy sampler", "iterable"])
+@pytest.mark.parametrize("batches", [2, None])
+def test_ranks_that_are_seeded_alike_stay_alike_from_rank_0s_state(kind, batches, monkeypatch):
+    def on_rank(rank, state=None):
+        monkeypatch.setenv("WORLD_SIZE", "2")
+        monkeypatch.setenv("RANK", str(rank))
+        loader = started_with(0, LOADERS[kind])
+        if state is not None:
+            loader.load_state_dict(state)
+        return loader
+
+    first = on_rank(0)
+    list(first), list(itertools.islice(first, batches))
+    state = first.state_dict()
+    unbroken = list(first)
+    if kind == "iterable" and batches:
+        with pytest.raises(pinfeed.Error, match="from rank 0 of 2"):
+            on_rank(1, state)
+        return
+    for rank in range(2):
+        resumed = on_rank(rank, state)
+        assert_same([list(resumed) for _ in range(1 + bool(batches))][-1], unbroken)

@@ -12,7 +12,7 @@ import tarfile
 import tempfile
 import threading
 
-import datasets
+import datasets.distributed
 import numpy as np
 import pytest
 import torch
@@ -96,6 +96,10 @@ def assert_each_epoch_is_whole(columns, size):
 
 def hugging_face(size=24):
     return datasets.Dataset.from_dict({"id": range(size)}).to_iterable_dataset(num_shards=4)
+
+
+def hugging_face_of_rank_0():
+    return datasets.distributed.split_dataset_by_node(hugging_face(48), 0, 2)
 
 
 class Wrapper(IterableDataset):
@@ -440,7 +444,9 @@ def test_an_error_that_the_loop_went_on_from_does_not_stop_a_resume(workers):
 @pytest.mark.parametrize("variables", [{"RANK": "1"}, {"WORLD_SIZE": "3"}])
 def test_a_streams_state_serves_other_ranks_only_between_epochs(variables, monkeypatch):
     monkeypatch.setenv("WORLD_SIZE", "2")
-    first, second = pinfeed.DataLoader(KeepsItsStart(), 4), pinfeed.DataLoader(KeepsItsStart(), 4)
+    # Beside the rank that saved it, which goes on from it, a state of its own would be refused.
+    make = hugging_face_of_rank_0 if "RANK" in variables else KeepsItsStart
+    first, second = pinfeed.DataLoader(make(), 4), pinfeed.DataLoader(make(), 4)
     states = [first.state_dict() for _ in first][2], first.state_dict()
     for name, value in variables.items():
         monkeypatch.setenv(name, value)
@@ -593,3 +599,54 @@ def test_a_streams_state_of_version_1_goes_on_from_the_streams_own():
     loader = pinfeed.DataLoader(Epochs(), 3)
     loader.load_state_dict(state)
     assert torch.cat([*loader, *loader]).tolist() == [*range(106, 113), *range(200, 213)]
+
+
+class CountsEpochs(IterableDataset):
+    def __init__(self, epoch=0):
+        self.epoch = epoch
+
+    def __iter__(self):
+        self.epoch += 1
+        return iter(random.Random(self.epoch).sample(numbers := share(24), len(numbers)))
+
+
+@every_mode_if_slow
+def test_a_stream_that_counts_its_own_epochs_resumes(arguments, request):
+    assert_it_resumes(lambda: pinfeed.DataLoader(CountsEpochs(), 4, **arguments), request)
+
+
+def test_a_stream_that_was_made_for_the_next_epoch_keeps_its_number():
+    first, second = (pinfeed.DataLoader(CountsEpochs(epoch), 4) for epoch in (0, 5))
+    list(first)
+    second.load_state_dict(first.state_dict())
+    assert second.dataset.epoch == 5
+
+
+def test_a_stream_whose_persistent_workers_never_hear_of_set_epoch_resumes():
+    class Told(CountsEpochs):
+        def set_epoch(self, epoch):
+            self.epoch = epoch
+
+    first, second = (pinfeed.DataLoader(Told(), 4, **PERSISTENT) for _ in range(2))
+    list(first)
+    first.dataset.set_epoch(7)
+    batches, states = zip(*[(batch, first.state_dict()) for batch in first], strict=True)
+    second.load_state_dict(states[2])
+    assert_same(tuple(second), batches[3:])
+
+
+def test_another_ranks_state_is_refused_where_ranks_would_then_shuffle_apart(monkeypatch):
+    class Sliced(IterableDataset):
+        def __init__(self):
+            self.own = random.Random(0)
+
+        def __iter__(self):
+            return iter(self.own.sample(range(24), 24)[int(os.environ.get("RANK", 0)) :: 2])
+
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    first, second = (pinfeed.DataLoader(Sliced(), 4) for _ in range(2))
+    list(first)
+    state = first.state_dict()
+    monkeypatch.setenv("RANK", "1")
+    with pytest.raises(pinfeed.Error, match="from rank 0 of 2, and this is rank 1 of 2"):
+        second.load_state_dict(state)
