@@ -26,30 +26,35 @@ class Slot {
     return nb::bytes(bytes.data(), bytes.size());
   }
 
-  /// dataset[key], which a report of a crash or a stall then names.
-  nb::object get(nb::handle dataset, nb::handle key) {
-    detail::Run& run = answer().run();
-    if (run.is_abandoned()) give_up();
-    std::int64_t number = -1;
-    const bool is_number = nb::try_cast(key, number, false) && number >= 0;
-    run.set_item(is_number ? number : kWholeBatch);
-    key_ = nb::borrow(key);
-    PyObject* sample = PyObject_GetItem(dataset.ptr(), key.ptr());
-    if (sample == nullptr) throw nb::python_error();
-    key_ = nb::none();
-    run.set_item(kWholeBatch);
-    return nb::steal(sample);
+  /// Raises if the batch is no longer wanted.
+  void check() const {
+    if (answer().run().is_abandoned()) give_up();
   }
 
-  nb::list get_all(nb::handle dataset, const nb::iterable& keys) {
-    nb::list samples;
-    for (const nb::handle key : keys) samples.append(get(dataset, key));
-    return samples;
+  /// Makes this slot an iterator over `keys`. A report of a crash or a stall names the last one.
+  Slot& announcing(const nb::iterable& keys) {
+    keys_ = nb::iter(keys);
+    return *this;
+  }
+
+  /// The type's tp_iternext: a bound method would take longer than a small sample does.
+  static PyObject* next_key(PyObject* self) noexcept try {
+    Slot& slot = *nb::inst_ptr<Slot>(self);
+    slot.key_ = nb::none();
+    slot.check();
+    PyObject* key = slot.keys_ ? PyIter_Next(slot.keys_.ptr()) : nullptr;
+    std::int64_t number = -1;
+    if (key != nullptr) slot.key_ = nb::borrow(key);
+    const bool is_number = nb::try_cast(slot.key_, number, false) && number >= 0;
+    slot.answer().run().set_item(is_number ? number : kWholeBatch);
+    return key;
+  } catch (const std::exception& error) {
+    return PyErr_Format(PyExc_RuntimeError, "%s", error.what());
   }
 
   bool is_retry() const { return answer().is_retry(); }
 
-  /// The key for which get() raised, or None.
+  /// The key that was being read when the data set raised, or None.
   nb::object failed_key() const { return key_; }
 
   nb::object add_block(std::size_t size_bytes) {
@@ -86,6 +91,7 @@ class Slot {
   [[noreturn]] static void give_up() { throw WorkerError("the batch is no longer wanted."); }
 
   OpaqueAnswer* answer_;
+  nb::object keys_;
   nb::object key_ = nb::none();
 };
 
@@ -156,10 +162,14 @@ void bind_job(nb::module_& module) {
   module.def("inherited_file_in_use", []() -> std::optional<std::filesystem::path> {
     return detail::inherited_file_in_use();
   });
-  nb::class_<Slot>(module, "Slot")
+  static const std::array<PyType_Slot, 3> kIterator{
+      {{Py_tp_iter, reinterpret_cast<void*>(&PyObject_SelfIter)},
+       {Py_tp_iternext, reinterpret_cast<void*>(&Slot::next_key)},
+       {0, nullptr}}};
+  nb::class_<Slot>(module, "Slot", nb::type_slots(kIterator.data()))
       .def("order", &Slot::order)
-      .def("get", &Slot::get, "dataset"_a, "key"_a.none())
-      .def("get_all", &Slot::get_all)
+      .def("check", &Slot::check)
+      .def("announcing", &Slot::announcing, nb::rv_policy::none)
       .def("is_retry", &Slot::is_retry)
       .def("failed_key", &Slot::failed_key)
       .def("add_block", &Slot::add_block)

@@ -16,7 +16,7 @@ def is_stream(value: object) -> bool:
 def starts_of(parts: list[Any]) -> list[tuple[Any, object]]:
     """Each stream, with the state from which it starts an epoch."""
     if streams := list(filter(is_stream, parts)):
-        _versions.require(sys.modules["datasets"], "2.20", "Resuming a Hugging Face stream")
+        _versions.require(sys.modules["datasets"], "3.0", "Resuming a Hugging Face stream")
     return [(stream, stream._starting_state_dict) for stream in streams]
 
 

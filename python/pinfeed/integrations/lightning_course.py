@@ -76,7 +76,7 @@ class Course:
     def __init__(
         self, trainer: Any, number: int, saved_loop: Mapping[str, Any] | None, package: ModuleType
     ) -> None:
-        _versions.require(package, "2.4", "A pinfeed loader in a Trainer")
+        _versions.require(package, "2.5", "A pinfeed loader in a Trainer")
         self._trainer, self._number = trainer, number
         self._progress = trainer.fit_loop.epoch_loop.batch_progress
         signature = inspect.signature(trainer.lightning_module.training_step)

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import array
 import math
+import struct
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain, islice
@@ -42,8 +42,9 @@ def draw_base_seed(loader: Any, position: Position) -> None:
 def _as_bytes(keys: Any) -> bytes:
     """Those of numbers are the same however the numbers are batched."""
     try:
-        return array.array("q", [keys] if isinstance(keys, _NUMBERS) else keys).tobytes()
-    except (TypeError, ValueError, OverflowError):
+        numbers = [keys] if isinstance(keys, _NUMBERS) else keys
+        return struct.pack(f"{len(numbers)}q", *numbers)
+    except (TypeError, ValueError, struct.error):
         return str(digest(keys)).encode()
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any, NamedTuple
 
 from torch.utils.data import Subset
@@ -92,7 +91,9 @@ class IndexedReader(Reader):
         if self.source.is_batched and self._reads_batches:
             return dataset.__getitems__(keys)
         if slot is not None:
-            return (slot.get_all if self.source.is_batched else slot.get)(dataset, keys)
+            is_batched = self.source.is_batched
+            samples = [dataset[key] for key in slot.announcing(keys if is_batched else [keys])]
+            return samples if is_batched else samples[0]
         try:
             if not self.source.is_batched:
                 return dataset[key]
@@ -128,7 +129,7 @@ class StreamReader(Reader):
         if order.seed is not None:
             seeding.seed_globals(order.seed, self.salts if order.is_salted else seeding.NO_SALTS)
         stream = Stream(self.source, self._states, order.stream_seed, self.warn)
-        stream.check_stop = _stop_check(slot)
+        stream.check_stop = None if slot is None else slot.check
         stream.start_at(place)
         is_blind_retry = slot is not None and slot.is_retry() and order.batches_before == 0
         if is_blind_retry and not stream.repeats_its_first_batch():
@@ -146,13 +147,8 @@ class StreamReader(Reader):
             return self.open(order, slot).make(collate, watch)._replace(start=Snapshot())
         if self.stream is None:
             raise _core.Error("this worker's stream could not be started.")
-        self.stream.check_stop = _stop_check(slot)
+        self.stream.check_stop = None if slot is None else slot.check
         return self.stream.make(collate, watch)
 
     def close(self) -> None:
         self.stream = None
-
-
-def _stop_check(slot: _core.Slot | None) -> Callable[[], object] | None:
-    """A slot checks before each read, and names no sample for a key that is no number."""
-    return None if slot is None else partial(slot.get, {None: None}, None)

@@ -105,6 +105,7 @@ def test_ids_that_are_text_are_numbered_in_their_order(tmp_path):
         ("file_name", "C:\\Users\\me\\export\\"),
         ("file_name", "\\\\server\\share\\"),
         ("file_name", "/label-studio/data/upload/"),
+        ("file_name", "../../label-studio/media/upload/1/"),
         ("coco_url", "http://127.0.0.1/"),
     ],
 )

@@ -46,7 +46,7 @@ std::shared_ptr<const detail::CocoIndex> read_coco(const std::string& root,
 /// Such as "C:/data/a.jpg", a URL, or an absolute path.
 bool is_rooted(std::string_view name) {
   const std::string_view first = name.substr(0, name.find('/'));
-  return first.empty() || first.ends_with(':');
+  return first.empty() || first.ends_with(':') || first == "..";
 }
 
 /// Rooted names that come from another machine lose as little of their shared beginning as it takes
