@@ -18,12 +18,14 @@ TEST(Url, LosesItsSecretsInAMessageAndNothingElse) {
 }
 
 TEST(Url, HasAPasswordThatMayHoldASlashAQuestionMarkOrAHash) {
-  for (const std::string user : {"me:hun/ter2@", "me:hun?ter2@", "me:hun#ter2@", "me:/hunter2@"}) {
+  for (const std::string user :
+       {"me:hun/ter2@", "me:hun?ter2@", "me:hun#ter2@", "me:/hunter2@", "me:h/u@N:t/er2@"}) {
     EXPECT_EQ(without_secrets("read http://" + user + "h/a?k=v."), "read http://h/a.");
     EXPECT_EQ(storable_url("https://" + user + "h:8/a@2x.png"), "https://h:8/a@2x.png");
-    EXPECT_EQ(public_path("s3://" + user + "bucket/a"), "s3://bucket/a");
+    EXPECT_EQ(public_path("s3://AKIA" + user + "bucket/a"), "s3://bucket/a");
   }
-  for (const char* url : {"http://h:80/a@2x.png", "http://[::1]/a@b", "http://h:{80,81}/a@b"}) {
+  for (const char* url : {"http://h:80/a@2x.png", "http://[::1]/a@b", "http://h:{80,81}/a@b",
+                          "s3://tenant:bucket/a@2x.png"}) {
     EXPECT_EQ(public_path(url), url);
   }
 }

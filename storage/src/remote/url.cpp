@@ -31,15 +31,25 @@ std::string_view scheme_of(std::string_view url) noexcept {
   return url.substr(0, size > 0 && url.substr(size).starts_with("://") ? size + 3 : 0);
 }
 
-/// A password may be written with a "/", "?" or "#". What comes before that is no host and port.
+/// Whether this is "USER:PASS" of a password that goes on after a "/", "?" or "#".
+bool is_cut_user(std::string_view host, bool is_s3) noexcept {
+  const std::size_t colon = host.find(':');
+  if (colon == std::string_view::npos || host.starts_with('[')) return false;
+  // Ceph has TENANT:BUCKET, but a key's ID has capitals.
+  if (is_s3) return host.find_first_of("ABCDEFGHIJKLMNOPQRSTUVWXYZ") < colon;
+  return colon + 1 == host.size() ||
+         host.find_first_not_of("0123456789{},.", colon + 1) < host.size();
+}
+
 std::size_t length_of_user(std::string_view rest, bool is_s3) noexcept {
-  const std::string_view start = rest.substr(0, rest.find_first_of(is_s3 ? "/" : "/?#"));
-  const std::size_t length = start.rfind('@') + 1;
-  const std::size_t colon = start.find(':');
-  if (length > 0 || colon == std::string_view::npos || start.starts_with('[')) return length;
-  const bool has_port = colon + 1 < start.size() &&
-                        start.find_first_not_of("0123456789{},.", colon + 1) > start.size();
-  return has_port ? 0 : rest.substr(0, rest.find(' ')).find('@') + 1;
+  for (std::size_t length = 0;;) {
+    const std::size_t end = std::min(rest.find_first_of(is_s3 ? "/" : "/?#", length), rest.size());
+    length = rest.substr(0, end).rfind('@') + 1;
+    if (!is_cut_user(rest.substr(length, end - length), is_s3)) return length;
+    const std::size_t next = rest.find_first_of("@ ", length);
+    if (next == std::string_view::npos || rest[next] == ' ') return length;
+    length = next + 1;
+  }
 }
 
 }  // namespace
