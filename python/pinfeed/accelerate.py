@@ -14,7 +14,7 @@ from torch.utils.data.dataloader import DataLoader as TorchLoader
 from pinfeed import _versions
 from pinfeed.integrations import accelerator as hooks
 from pinfeed.integrations.prepared import PreparedLoader
-from pinfeed.loader.data_loader import DataLoader
+from pinfeed.loader.data_loader import OPTIONS, DataLoader
 from pinfeed.loader.native_loader import Loader
 
 __all__ = ["prepare", "preparing"]
@@ -37,7 +37,7 @@ def prepare(
     _versions.require(accelerate, "1.6", "pinfeed.accelerate.prepare")
     if isinstance(loader, PreparedLoader):
         return loader
-    if not isinstance(loader, DataLoader | Loader):
+    if not issubclass(type(loader), DataLoader | Loader):
         raise TypeError(
             f"this takes a pinfeed.DataLoader or a pinfeed.Loader, not a {type(loader).__name__}. "
             "For anything else, use accelerator.prepare."
@@ -59,11 +59,13 @@ def preparing(accelerator: Any, **options: Any) -> Iterator[None]:
     """
 
     def convert(loader: Any, **_: object) -> PreparedLoader:
-        if type(loader) is TorchLoader:
+        # It is ours already if the program has assigned our class to PyTorch's name.
+        if type(loader) is TorchLoader or (type(loader) is DataLoader and options):
             has_batches = loader.batch_size is None and loader.batch_sampler is not None
             names = inspect.signature(TorchLoader).parameters.keys() - {"shuffle"}
             names -= {"batch_size", "sampler", "drop_last"} if has_batches else {"batch_sampler"}
             names -= {"sampler"} if isinstance(loader.dataset, IterableDataset) else set()
+            names |= vars(loader).keys() & OPTIONS
             loader = DataLoader(**{name: getattr(loader, name) for name in names} | options)
         return prepare(accelerator, loader)
 

@@ -18,7 +18,7 @@ from pinfeed.loader.epochs import Epochs
 from pinfeed.loader.native_loader import Loader
 from pinfeed.loader.options import EpochOptions
 from pinfeed.loader.schedules import has_all_samples
-from pinfeed.loader.turns import WHOLE_BATCH
+from pinfeed.loader.turns import WHOLE_BATCH, batch_size_of, drops_last
 from pinfeed.resume.own_state import take_snapshot
 
 
@@ -149,8 +149,8 @@ class PythonDriver:
         if position.order is None:
             return None
         sampler = samplers.distributed(loader)
-        size = len(loader.sampler if sampler is None else sampler.dataset)  # type: ignore[arg-type]
-        rules = loader.batch_size or 1, getattr(sampler, "drop_last", False), loader.drop_last
+        size = len(samplers.owners_of(loader)["sampler"] if sampler is None else sampler.dataset)
+        rules = batch_size_of(loader) or 1, getattr(sampler, "drop_last", False), drops_last(loader)
         return _batches_for(size - position.samples, getattr(sampler, "num_replicas", 1), *rules)
 
     def _take_turns(self, batches: Any, options: EpochOptions) -> Iterator[Turn]:

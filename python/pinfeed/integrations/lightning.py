@@ -47,14 +47,20 @@ class _Hooks:
     def trains_on(self, loader: object) -> bool:
         return self._number_of(loader) is not None
 
-    def iterate(self, loader: Any) -> Iterator[Any] | None:
+    def has(self, loader: object) -> bool:
         trainer = self._trainer
         if trainer.state.status != "running":
+            return False
+        others = trainer.val_dataloaders, trainer.test_dataloaders, trainer.predict_dataloaders
+        return self.trains_on(loader) or any(each is loader for each in _leaves(others))
+
+    def iterate(self, loader: Any) -> Iterator[Any] | None:
+        trainer = self._trainer
+        if not self.has(loader):
             return None
         number = None if trainer.evaluating or trainer.sanity_checking else self._number_of(loader)
-        others = trainer.val_dataloaders, trainer.test_dataloaders, trainer.predict_dataloaders
-        is_evaluated = not trainer.training and any(each is loader for each in _leaves(others))
-        if number is None and not is_evaluated:
+        if number is None and trainer.training:
+            # A hook looks at another stage's loader, perhaps on one rank alone.
             return None
         try:
             return self._iterate(loader, number)

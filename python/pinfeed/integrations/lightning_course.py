@@ -21,8 +21,7 @@ from pinfeed.resume.seeding import number_of
 
 def _sharing(trainer: Any, driver: Driver, evens: bool) -> EpochOptions:
     """Lightning divides a map-style data set among the ranks, but not a stream."""
-    sizes = trainer.distributed_sampler_kwargs or {"rank": 0, "num_replicas": 1}
-    share = Share(sizes["rank"], sizes["num_replicas"], even_batches=evens)
+    share = Share(*trainers.ranks_of(trainer), even_batches=evens)
     if not (isinstance(driver, PythonDriver) and driver.is_stream):
         return EpochOptions()
     is_shared = driver.is_shared(None, share.ranks, "the DataLoader")
@@ -151,6 +150,10 @@ class Course:
             # The loaded epoch had no batch left, as where a stream's len() is too large.
             self._saved, self._first_step = None, -1
         self._is_between, self._is_empty = True, False
+        # With max_steps, Lightning counts twice the epoch at whose end the checkpoint was saved.
+        if (loop := self._trainer.fit_loop).restarted_on_epoch_end:
+            for counts in (loop.epoch_progress.current, loop.epoch_progress.total):
+                counts.processed = counts.started
 
     def save(self) -> dict[str, Any]:
         trainer, step, counts = self._trainer, self._steps(), self._progress.current

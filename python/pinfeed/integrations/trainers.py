@@ -24,6 +24,17 @@ def iterate(loader: Any) -> Iterator[Any] | None:
     return None
 
 
+def ranks_of(trainer: Any) -> tuple[int, int]:
+    """This rank, and the number of ranks, among those that divide the data."""
+    sizes = trainer.distributed_sampler_kwargs or {"rank": 0, "num_replicas": 1}
+    return sizes["rank"], sizes["num_replicas"]
+
+
+def share_of(loader: Any) -> tuple[int, int] | None:
+    """That of the running trainer which has this loader, if any has."""
+    return next((ranks_of(each._trainer) for each in list(callbacks) if each.has(loader)), None)
+
+
 def will_load(loader: Any, state: object) -> bool:
     """Whether the state is from a checkpoint, which the trainer's callback has and will load."""
     is_noted = isinstance(state, Mapping) and NOTE in state

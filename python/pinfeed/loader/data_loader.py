@@ -12,17 +12,20 @@ import torch.utils.data as torch_data
 
 # Not by its public name, to which a program may have assigned our class.
 from torch.utils.data.dataloader import DataLoader as TorchLoader
+from typing_extensions import Protocol
 
 from pinfeed import _core
 from pinfeed._log import logger
 from pinfeed.integrations import trainers
 from pinfeed.loader.epochs import Epochs, Native
 from pinfeed.loader.native_executor import as_given
+from pinfeed.loader.options import Share
 from pinfeed.loader.samplers import NativeSampler
+from pinfeed.loader.turns import count_turns
 from pinfeed.vision.native_folder import check_native_arguments, translate
 
 _Sample = TypeVar("_Sample", covariant=True)
-_OPTIONS = ("device", "native", "strict_resume", "is_sharded")
+OPTIONS = ("device", "native", "strict_resume", "is_sharded")
 
 
 class _CurrentEpoch:
@@ -37,7 +40,16 @@ def _restore_options(loader: DataLoader[Any], *options: Any) -> None:
     loader._pinfeed = Epochs(*options)
 
 
-class DataLoader(TorchLoader[_Sample]):
+# From the metaclass of PyTorch's protocols, so that a subclass can still have one as a base.
+class _StandsIn(type(Protocol)):  # type: ignore[misc]
+    def __instancecheck__(cls, value: object) -> bool:
+        """Trainers divide among the ranks only an instance of torch.utils.data.DataLoader."""
+        if cls is DataLoader and torch_data.DataLoader is cls:
+            return isinstance(value, TorchLoader)
+        return bool(type.__instancecheck__(cls, value))
+
+
+class DataLoader(TorchLoader[_Sample], metaclass=_StandsIn):
     """A replacement for torch.utils.data.DataLoader, with the same arguments and a few more.
 
     - `device` delivers every tensor of a batch there, copied ahead of time on another CUDA stream.
@@ -95,20 +107,21 @@ class DataLoader(TorchLoader[_Sample]):
             raise ValueError(f"num_workers is {num_workers!r}. Use a number, or 'auto'.")
         if isinstance(sampler, _core.Sampler):
             sampler = NativeSampler(sampler, len(cast(Sized, dataset)), batch_size or 1, generator)
+        # By name, or Lightning cannot replace them if this class was first imported inside a hook.
         super().__init__(
             dataset,  # type: ignore[arg-type]
-            batch_size,
-            shuffle,
-            sampler,
-            batch_sampler,
-            num_workers,
-            collate_fn,
-            pin_memory,
-            drop_last,
-            timeout,
-            worker_init_fn,
-            multiprocessing_context,
-            generator,
+            batch_size=batch_size,
+            shuffle=shuffle,
+            sampler=sampler,
+            batch_sampler=batch_sampler,
+            num_workers=num_workers,
+            collate_fn=collate_fn,
+            pin_memory=pin_memory,
+            drop_last=drop_last,
+            timeout=timeout,
+            worker_init_fn=worker_init_fn,
+            multiprocessing_context=multiprocessing_context,
+            generator=generator,
             prefetch_factor=prefetch_factor,
             persistent_workers=persistent_workers,
             pin_memory_device=pin_memory_device,
@@ -126,7 +139,8 @@ class DataLoader(TorchLoader[_Sample]):
 
     def __len__(self) -> int:
         if isinstance(self.dataset, torch_data.IterableDataset):
-            return super().__len__()
+            share = trainers.share_of(self) if self._pinfeed.is_sharded is False else None
+            return count_turns(super().__len__(), Share(*share or ()), self.drop_last)
         return len(cast(Sized, self.sampler if self.batch_sampler is None else self.batch_sampler))
 
     def state_dict(self) -> dict[str, Any]:
@@ -167,7 +181,7 @@ class DataLoader(TorchLoader[_Sample]):
     def _show_options(self) -> None:
         """Lightning rebuilds a loader from its public attributes, then repeats those records."""
         options = self._pinfeed.options()
-        for name, value, default in zip(_OPTIONS, options, (None, None, True, None), strict=True):
+        for name, value, default in zip(OPTIONS, options, (None, None, True, None), strict=True):
             # Many a subclass has a `device` of its own.
             if value is not default:
                 vars(self).setdefault(name, value)

@@ -82,9 +82,6 @@ class Epochs:
 
     def iterate(self, loader: Any) -> EpochIterator:
         """What iter() does outside a trainer."""
-        last = None if self._iterator is None else self._iterator()
-        if last is not None and last.on_request is not None and last.has_delivered_all():
-            self.peek.clear()
         if self.peek.has_seen_peek() and self._has_moved_on(loader):
             self.peek.clear()
         self.peek.check()
@@ -104,7 +101,7 @@ class Epochs:
             samplers.restore(loader, position.samplers)
         else:
             position = self._next_epoch(loader, options)
-        if position.first_states is None and samplers.is_one_of_equals(loader):
+        if position.first_states is None and samplers.rank_of(loader)[1] > 1:
             position.first_states = current_salts()
         if options.numbered is not None:
             position.epoch, position.base_seed = options.numbered
@@ -139,7 +136,10 @@ class Epochs:
         self.executor = self.spare = None
 
     def _has_moved_on(self, loader: Any) -> bool:
-        """Whether the epoch was left where the one before it was, or set_epoch() names a later."""
+        """Whether the epoch is whole, was left where the last was, or set_epoch() names a later."""
+        last = None if self._iterator is None else self._iterator()
+        if last is not None and last.has_delivered_all():
+            return True
         position, now = self.position, samplers.save(loader)
         return position.batches == position.left_at or any(
             now.get(name, {}).get("epoch", -1) > own["epoch"]

@@ -15,7 +15,7 @@ from torch.utils.data import BatchSampler, DistributedSampler, RandomSampler
 
 from pinfeed.loader import samplers
 from pinfeed.loader.options import EpochOptions
-from pinfeed.loader.turns import deal_keys
+from pinfeed.loader.turns import batch_size_of, deal_keys, drops_last
 from pinfeed.resume.digest import digest
 from pinfeed.resume.draws import Draws
 from pinfeed.resume.generators import GLOBALS
@@ -103,9 +103,8 @@ class Order:
 
     def _batched(self, keys: Iterable[Any], is_lazy: bool = True) -> Any:
         loader = self._loader
-        batches = (
-            BatchSampler(keys, loader.batch_size, loader.drop_last) if self._is_batched else keys
-        )
+        size = batch_size_of(loader) or 1
+        batches = BatchSampler(keys, size, drops_last(loader)) if self._is_batched else keys
         return iter(batches) if is_lazy else batches
 
     def _deal(self, batches: Iterator[Any]) -> Iterator[Keys]:
@@ -163,8 +162,8 @@ class Order:
                 self._loader._pinfeed.is_strict,
                 f"the sampler does not repeat the {self._position.batches} batches that came "
                 "before this state",
-                "Resume with the same sampler. If it has a generator or a counter of its own, give "
-                "it state_dict() and load_state_dict().",
+                "Resume with the same sampler, as many ranks and each rank's own state. If it has "
+                "a generator or a counter of its own, give it state_dict() and load_state_dict().",
             )
 
     def _rest_of(self, saved: Mapping[str, Any]) -> list[Any]:

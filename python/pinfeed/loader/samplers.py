@@ -78,7 +78,8 @@ def draws_at_once(loader: Any) -> bool:
 
 def distributed(loader: Any) -> Any:
     """The sampler, if we know its order well enough to deal it out to another number of ranks."""
-    sampler = loader.sampler
+    batches = loader.batch_sampler
+    sampler = batches.sampler if type(batches) is data.BatchSampler else loader.sampler
     is_wrapper = type(sampler).__name__ == "DistributedSamplerWrapper"
     return sampler if is_wrapper or type(sampler) is data.DistributedSampler else None
 
@@ -104,11 +105,6 @@ def share_of(loader: Any) -> tuple[int, int] | None:
 
 def rank_of(loader: Any) -> tuple[int, int]:
     return share_of(loader) or _ranks.of_job()
-
-
-def is_one_of_equals(loader: Any) -> bool:
-    """Whether there are other ranks, and no sampler that tells them apart."""
-    return _ranks.of_job()[1] > 1 and share_of(loader) is None
 
 
 def epoch_of(owner: Any) -> int | None:

@@ -56,8 +56,8 @@ class IndexedSchedule:
         self._is_strict = loader._pinfeed.is_strict
         self.padding = 0
         # Ranks that read the same keys draw alike or apart as they would under PyTorch's loader.
-        is_salted = samplers.is_one_of_equals(loader) and not position.has_old_seeds
-        is_salted = is_salted and options.numbered is None
+        is_salted = samplers.rank_of(loader)[1] > 1 and not position.has_old_seeds
+        is_salted = is_salted and options.numbered is None and samplers.share_of(loader) is None
         if is_salted and loader.num_workers == 0:
             position.salts = position.first_states
         self._salts = position.salts if is_salted else seeding.NO_SALTS

@@ -152,32 +152,35 @@ class _Resume:
                 return doubt(self._is_strict, cause, "Make the same data set, with the same seeds.")
 
     def fit_indexed(self) -> None:
-        loader, position, was = self._loader, self._position, self._was
+        position, was, now = self._position, self._was, self._is
         self.compare("size")
-        is_dealt = ["sampler's seed" in each for each in (was, self._is)]
-        is_plain = "DistributedSampler" in (was["sampler"], self._is["sampler"])
-        if (
-            all(is_dealt)
-            or not (any(is_dealt) and is_plain)
-            or ("ranks" not in was and not is_plain)
-        ):
-            # A state of version 2 names Lightning's wrapper, and not the sampler inside.
-            if was["sampler"] != "DistributedSamplerWrapper":
-                self.compare("sampler")
-            if all(is_dealt):
-                self.compare("sampler's seed")
+        # Whether a DistributedSampler, or Lightning's wrapper, deals one order out to the ranks.
+        was_dealt, is_dealt = ("sampler's seed" in each for each in (was, now))
+        is_plain = "DistributedSampler" in (was["sampler"], now["sampler"])
+        is_swapped = is_plain and was_dealt != is_dealt
+        # A state of version 2 names Lightning's wrapper, and not the sampler inside.
+        if not is_swapped and was["sampler"] != "DistributedSamplerWrapper":
+            self.compare("sampler")
+        if was_dealt and is_dealt:
+            self.compare("sampler's seed")
         if position.batches > 0 and position.order is None:
-            is_same = self._is_own and is_dealt[0] == is_dealt[1] and not is_plain
-            can_deal = "ranks" in was or was["sampler"] == "DistributedSampler"
-            if any(is_dealt) and can_deal and not is_same:
+            is_same = self._is_own and was_dealt == is_dealt and not is_plain
+            # Any other way of dividing the samples among ranks can only be repeated.
+            knows_start = was_dealt or ("ranks" in was and was["sampler"] != "DistributedSampler")
+            knows_rest = is_dealt or (was_dealt and samplers.share_of(self._loader) is None)
+            if knows_start and knows_rest and not is_same:
                 position.order = self._order_of_state()
             elif not self._is_shared:
                 self.compare("batch_size")
-        if not (self._is_own or any(is_dealt) or self._is_shared or position.order):
+        if not (self._is_own or was_dealt or is_dealt or self._is_shared or position.order):
             self._fit_other_rank()
+        self._fit_worker_states()
+
+    def _fit_worker_states(self) -> None:
+        position, workers = self._position, self._loader.num_workers
         has_states = any(each.pickled for each in position.workers)
         has_states = has_states or (position.dataset is not None and position.batches > 0)
-        if has_states and (len(position.workers) != loader.num_workers or not self._is_own):
+        if has_states and (len(position.workers) != workers or not self._is_own):
             cause = "each worker's copy of the data set had a state of its own"
             remedy = f"Resume with num_workers={len(position.workers)}, and each rank's own state."
             doubt(self._is_strict, cause, remedy)

@@ -4,6 +4,7 @@ import itertools
 import json
 import os
 import random
+from unittest import mock
 
 import datasets.distributed
 import numpy as np
@@ -11,7 +12,7 @@ import pytest
 import ranks
 import torch
 from support import Made, Split, assert_same, draws, seed_all
-from torch.utils.data import DistributedSampler, IterableDataset
+from torch.utils.data import BatchSampler, DistributedSampler, IterableDataset
 
 import pinfeed
 
@@ -165,6 +166,7 @@ def metrics_leave_out_the_padding(folder, is_thorough):
         for loader in (
             pinfeed.DataLoader(rows, 3),
             pinfeed.DataLoader(rows, 3, sampler=dealer),
+            pinfeed.DataLoader(rows, batch_sampler=BatchSampler(dealer, 3, False)),
             pinfeed.DataLoader(
                 rows, batch_sampler=[range(size)[n : n + 4] for n in range(0, size, 4)]
             ),
@@ -194,6 +196,7 @@ def on_any_ranks(folder):
     loaders = (
         pinfeed.DataLoader(rows, size, True),
         pinfeed.DataLoader(rows, size, sampler=dealer),
+        pinfeed.DataLoader(rows, batch_sampler=BatchSampler(dealer, size, False)),
         pinfeed.DataLoader(Shuffled(range(60)), 2, is_sharded=False),
         pinfeed.DataLoader(pinfeed.open_array(file), size, True),
         pinfeed.Loader(pinfeed.open_array(file), size, shuffle=True, num_workers=0),
@@ -240,6 +243,17 @@ def a_peek_after_loading_does_not_cost_the_epoch(folder, is_thorough):
                 start(second)
         second.load_state_dict(states[1])
         assert [len(list(second)) for _ in range(2)] == [len(states) - 2, len(states)]
+
+
+def loaders_are_divided_whenever_our_class_took_pytorchs_name(folder, is_thorough):
+    accelerator, theirs = new_accelerator(), torch.utils.data.DataLoader
+    assert not isinstance(theirs(range(8)), pinfeed.DataLoader)
+    with mock.patch("torch.utils.data.DataLoader", pinfeed.DataLoader):
+        assert len(list(accelerator.prepare(theirs(range(8), 2)))) == 2
+        for kind in (theirs, pinfeed.DataLoader):
+            with pinfeed.accelerate.preparing(accelerator, is_sharded=False):
+                loader = accelerator.prepare(kind(Shuffled(range(8)), 2))
+            assert sorted(ids_of_all_ranks(loader)) == list(range(8))
 
 
 def accelerates_own_prepare_is_warned_of(folder, is_thorough):
@@ -365,6 +379,7 @@ SCENARIOS = [
     a_checkpoint_is_left_for_other_ranks,
     a_loaded_state_is_not_dropped_for_another_epoch,
     a_peek_after_loading_does_not_cost_the_epoch,
+    loaders_are_divided_whenever_our_class_took_pytorchs_name,
     accelerates_own_prepare_is_warned_of,
     the_trainer_resumes_to_the_unbroken_run,
     the_trainer_resumes_a_stream_with_accumulation,
@@ -410,6 +425,16 @@ def test_a_native_data_set_gives_each_rank_its_half_of_a_split_batch(rank, tmp_p
     batches = loader._pinfeed.start(loader, EpochOptions(share=Share(rank, 2, True)))
     halves = np.arange(12).reshape(3, 2, 2)[:, rank]
     assert [batch["data"].tolist() for batch in batches] == halves.tolist()
+
+
+def test_a_subclass_may_also_have_a_protocol_as_its_base():
+    from torch.distributed.checkpoint.stateful import Stateful
+
+    class Own(pinfeed.DataLoader, Stateful):
+        pass
+
+    assert isinstance(loader := Own(range(4), 2), Stateful) and len(list(loader)) == 2
+    assert not isinstance(pinfeed.DataLoader(range(4)), Own)
 
 
 def test_an_old_accelerate_is_told_which_version_is_needed(monkeypatch):

@@ -12,11 +12,12 @@ import numpy as np
 import pytest
 import ranks
 import torch
+from lightning.fabric.utilities.data import _wrap_init_method
 from lightning.pytorch.utilities import CombinedLoader
 from lightning.pytorch.utilities.data import _update_dataloader
 from PIL import Image
 from support import Made, Split, assert_same, draws, seed_all
-from torch.utils.data import WeightedRandomSampler
+from torch.utils.data import SubsetRandomSampler, WeightedRandomSampler
 from torchvision import transforms
 from torchvision.datasets import ImageFolder
 
@@ -150,6 +151,7 @@ ONE_RANK = {
     "accumulated": (lambda _: shuffled(), {"accumulate_grad_batches": 3}),
     "limited": (lambda _: shuffled(30), {"limit_train_batches": 4}),
     "by steps": (lambda _: shuffled(), {"max_epochs": -1, "max_steps": 12}),
+    "by steps and epochs": (lambda _: shuffled(), {"max_steps": 12}),
     "stream": (lambda _: pinfeed.DataLoader(stream(), 3), {"validates": True}),
     "stream in workers": (lambda _: pinfeed.DataLoader(stream(), 3, num_workers=2), {}),
     "stream, reloaded": (
@@ -299,6 +301,14 @@ def test_a_batch_whose_step_was_interrupted_comes_again(kind, step, tmp_path):
     assert_same(fit(lambda: make_loader(tmp_path), 1, tmp_path / "in.ckpt"), unbroken[step:])
 
 
+def test_a_loader_is_rebuilt_though_its_class_was_first_imported_inside_a_hook(monkeypatch):
+    theirs = torch.utils.data.DataLoader
+    monkeypatch.setattr(theirs, "__init__", _wrap_init_method(theirs.__init__, "dataset"))
+    loader = pinfeed.DataLoader(range(8), 2, shuffle=True, strict_resume=False)
+    rebuilt = _update_dataloader(loader, range(4))
+    assert torch.cat(list(rebuilt)).tolist() == [0, 1, 2, 3] and not rebuilt._pinfeed.is_strict
+
+
 class Reporter(lightning.Callback):
     def on_train_end(self, trainer, model):
         torch.save(model.seen, f"{trainer.default_root_dir}/{trainer.global_rank}.pt")
@@ -352,6 +362,14 @@ def a_stream_is_shared_only_if_it_says_so(folder, is_thorough):
     assert_each_sample_comes_once_an_epoch(run, 24)
 
 
+def a_shared_streams_len_counts_one_ranks_steps(folder, is_thorough):
+    model, trainer = Model(), trainer_with(max_epochs=2, num_sanity_val_steps=0, **TWO_RANKS)
+    loaders = [pinfeed.DataLoader(Split(size), 2, is_sharded=False) for size in (10, 4)]
+    trainer.fit(model, *loaders)
+    assert (trainer.num_training_batches, len(model.seen), len(model.validated)) == (3, 6, 2)
+    assert len(loaders[0]) == 5
+
+
 def wrapped(_):
     sampler = WeightedRandomSampler([1, 2] * 12, 24, False, torch.Generator().manual_seed(1))
     return pinfeed.DataLoader(Made(24, draws), 3, sampler=sampler)
@@ -359,7 +377,7 @@ def wrapped(_):
 
 ON_ANY_RANKS = {
     "wrapped, without a generator": lambda _: pinfeed.DataLoader(
-        Made(24, draws), 3, sampler=torch.utils.data.SubsetRandomSampler(range(24))
+        Made(24, draws), 3, sampler=SubsetRandomSampler(range(24))
     ),
     "native": lambda folder: pinfeed.Loader(numbers(folder, 24), 3, shuffle=True, num_workers=0),
     "shuffled": lambda _: shuffled(24),
@@ -470,6 +488,7 @@ SCENARIOS = [
     a_python_data_set_resumes_with_each_ranks_draws,
     a_stream_resumes_from_each_ranks_own_place,
     a_stream_is_shared_only_if_it_says_so,
+    a_shared_streams_len_counts_one_ranks_steps,
     one_ranks_checkpoint_resumes_on_two,
     ranks_that_shuffle_alike_do_so_from_one_ranks_checkpoint,
     evaluation_counts_each_sample_once,

@@ -8,7 +8,13 @@ import numpy as np
 import pytest
 import torch
 from support import Made, Split, assert_same, draws, seed_all
-from torch.utils.data import DistributedSampler, IterableDataset, RandomSampler, get_worker_info
+from torch.utils.data import (
+    BatchSampler,
+    DistributedSampler,
+    IterableDataset,
+    RandomSampler,
+    get_worker_info,
+)
 
 import pinfeed
 
@@ -281,14 +287,18 @@ def test_a_state_saved_after_an_exception_has_the_failed_batch_again():
     assert torch.cat(list(repaired)).tolist() == list(range(3, 14))
 
 
-def test_one_ranks_state_resumes_any_number_of_ranks():
+@pytest.mark.parametrize("has_batch_sampler", [False, True])
+def test_one_ranks_state_resumes_any_number_of_ranks(has_batch_sampler):
     def rank_of(rank, ranks):
-        return make(range(48), sampler=DistributedSampler(range(48), ranks, rank))
+        sampler = DistributedSampler(range(48), ranks, rank)
+        if has_batch_sampler:
+            return pinfeed.DataLoader(range(48), batch_sampler=BatchSampler(sampler, 3, False))
+        return make(range(48), sampler=sampler)
 
     seen = []
     for rank in range(2):
         loader = rank_of(rank, 2)
-        loader.sampler.set_epoch(4)
+        loader.batch_sampler.sampler.set_epoch(4)
         seen += itertools.islice(loader, 3)
     for rank in range(3):
         resumed = rank_of(rank, 3)
@@ -555,3 +565,31 @@ def test_ranks_that_are_seeded_alike_stay_alike_from_rank_0s_state(kind, batches
     for rank in range(2):
         resumed = on_rank(rank, state)
         assert_same([list(resumed) for _ in range(1 + bool(batches))][-1], unbroken)
+
+
+class ShufflesThenDivides:
+    def __init__(self, rank):
+        self.rank, self.num_replicas = rank, 2
+
+    def __iter__(self):
+        return iter(torch.randperm(14)[self.rank :: 2].tolist())
+
+
+def test_a_sampler_that_shuffles_alike_on_all_ranks_does_so_from_rank_0s_state():
+    def on_rank(rank):
+        return started_with(0, lambda: make(range(14), sampler=ShufflesThenDivides(rank)))
+
+    list(first := on_rank(0))
+    state, seen = first.state_dict(), []
+    for rank in range(2):
+        (resumed := on_rank(rank)).load_state_dict(state)
+        seen += resumed
+    assert sorted(torch.cat(seen).tolist()) == list(range(14))
+
+
+def test_a_distributed_samplers_state_is_refused_by_a_sampler_that_divides_otherwise():
+    first = make(sampler=DistributedSampler(range(14), 2, 0))
+    next(iter(first))
+    (second := make(sampler=ShufflesThenDivides(0))).load_state_dict(first.state_dict())
+    with pytest.raises(pinfeed.Error, match="does not repeat the 1 batches"):
+        iter(second)
