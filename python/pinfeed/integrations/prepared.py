@@ -72,7 +72,9 @@ class PreparedLoader:
     def _set_up_python(self, driver: PythonDriver, is_sharded: bool | None) -> None:
         accelerator, ranks = self._accelerator, self._share.ranks
         loader = driver.loader = copy.copy(driver.loader)
-        self._is_shared = driver.is_shared(is_sharded, ranks, "pinfeed.accelerate.prepare")
+        self._is_shared = driver.is_shared(
+            is_sharded, ranks, "pinfeed.accelerate.prepare or preparing"
+        )
         seed = accelerator.dataloader_config.data_seed
         if seed is None:
             generator = getattr(loader.sampler, "generator", None) or loader.generator
