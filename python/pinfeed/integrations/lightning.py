@@ -102,6 +102,10 @@ class _Hooks:
                 states[number] = course.save()
             else:
                 own.update(course.save())
+        if getattr(trainer.fit_loop._data_fetcher, "batches", None):
+            for number, entry in enumerate(states or ()):
+                if number not in self._courses and (own := trainers.state_inside(entry)):
+                    own[trainers.AHEAD] = True
 
     def _number_of(self, loader: object) -> int | None:
         """Among the loaders whose states a checkpoint lists."""

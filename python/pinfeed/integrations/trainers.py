@@ -9,9 +9,12 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from pinfeed import _ranks
+from pinfeed.resume.strictness import doubt
 
 # The key under which a checkpoint's loader state has what Lightning's loop was doing.
 NOTE = "lightning"
+# In a state that counts a batch on which Lightning had not trained yet.
+AHEAD = "is_ahead_of_lightning"
 # Each trainer's callback.
 callbacks: weakref.WeakSet[Any] = weakref.WeakSet()
 
@@ -42,10 +45,10 @@ def will_load(loader: Any, state: object) -> bool:
 
 
 def state_inside(entry: object) -> dict[str, Any] | None:
-    """A DataLoader's state, around which a subclass may have put entries of its own."""
+    """A loader's state, around which a subclass or a wrapper may have put entries of its own."""
     if not isinstance(entry, dict):
         return None
-    if entry.get("format") == "pinfeed.DataLoader":
+    if str(entry.get("format")).startswith("pinfeed"):
         return entry
     return next(filter(None, map(state_inside, entry.values())), None)
 
@@ -57,8 +60,11 @@ def state_of_rank(state: Mapping[str, Any]) -> Mapping[str, Any]:
     return others[rank - 1] if rank > 0 and len(others) == ranks - 1 else state
 
 
-def own_part(state: Mapping[str, Any]) -> Mapping[str, Any]:
+def own_part(state: Mapping[str, Any], is_strict: bool = True) -> Mapping[str, Any]:
     """What a loader is to load of a state that may be from a checkpoint."""
+    if isinstance(state, Mapping) and AHEAD in state:
+        cause = "Lightning had read ahead through a wrapper around this loader when it saved"
+        doubt(is_strict, cause, "Give Lightning the loader itself, or give the wrapper a __len__.")
     if not isinstance(state, Mapping) or NOTE not in state:
         return state
     return {name: value for name, value in state_of_rank(state).items() if name != NOTE}

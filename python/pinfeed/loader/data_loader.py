@@ -150,7 +150,7 @@ class DataLoader(TorchLoader[_Sample], metaclass=_StandsIn):
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Makes the next iter() resume. Raises pinfeed.Error for another loader's state."""
         if not trainers.will_load(self, state):
-            self._pinfeed.load(self, trainers.own_part(state))
+            self._pinfeed.load(self, trainers.own_part(state, self._pinfeed.is_strict))
 
     def stats(self) -> dict[str, float]:
         """What the loader has done so far, such as `wait_fraction`.

@@ -172,6 +172,39 @@ ONE_RANK = {
 pytestmark = pytest.mark.filterwarnings("ignore:::lightning")
 
 
+class Wrapper:
+    def __init__(self, loader):
+        self.loader = loader
+
+    def __iter__(self):
+        return iter(self.loader)
+
+    def state_dict(self):
+        return {"inner": self.loader.state_dict()}
+
+    def load_state_dict(self, state):
+        self.loader.load_state_dict(state["inner"])
+
+
+class SizedWrapper(Wrapper):
+    def __len__(self):
+        return len(self.loader)
+
+
+def test_a_resume_through_a_wrapper_is_exact_or_raises(tmp_path):
+    def resume(wrapper, **options):
+        def make():
+            return wrapper(pinfeed.DataLoader(range(8), 2, **options))
+
+        fit(make, 0, callbacks=[Saver(tmp_path)], max_epochs=1)
+        return torch.cat(fit(make, 0, tmp_path / "1-step.ckpt", max_epochs=1)).tolist()
+
+    assert resume(SizedWrapper) == [2, 3, 4, 5, 6, 7]
+    with pytest.raises(pinfeed.Error, match="give the wrapper a __len__"):
+        resume(Wrapper)
+    assert resume(Wrapper, strict_resume=False) == [4, 5, 6, 7]
+
+
 @pytest.mark.parametrize("kind", ONE_RANK)
 def test_checkpoints_resume_to_the_unbroken_run(kind, tmp_path, request):
     make_loader, options = ONE_RANK[kind]
