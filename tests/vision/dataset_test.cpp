@@ -189,7 +189,11 @@ TEST(ImageShards, ReadTheMembersThatAreNamed) {
               ElementsAre(LevelAndLabel{2, 4}));
   EXPECT_FALSE(ImageShards(shard, dot_transform(), {"left.png"}).has_labels());
   EXPECT_THAT(error_of([&] { const ImageShards images(shard, dot_transform()); }),
-              says("jpg;jpeg", "left.png, right.png, y", "ShardMembers::image"));
+              says("two images", "left.png", "right.png", "ShardMembers::image"));
+  const std::string one =
+      folder.write("one.tar", tar_of({{"a.left.png", dot_image(1)}, {"a.y", "4"}}));
+  EXPECT_THAT(error_of([&] { const ImageShards images(one, dot_transform()); }),
+              says("jpg;jpeg", "left.png, y", "ShardMembers::image"));
 }
 
 TEST(ImageShards, NameTheShardAndTheKeyOfAnUnreadableSampleOnce) {

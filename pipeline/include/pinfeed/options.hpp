@@ -131,10 +131,8 @@ struct LoaderOptions {
   /// prepares up to 16 batches at once, within this much host and GPU memory. It stays at 3 with
   /// zero, with Shm::strict and for remote data.
   std::size_t prefetch_bytes = std::size_t{1536} << 20;
-  /// \cond
-  // For the bindings: where GPU and pinned fields get their memory, in place of our own pools.
+  /// Leave it null. The Python package sets it, so that fields lie in PyTorch's memory.
   std::shared_ptr<detail::FieldAllocator> field_allocator = nullptr;
-  /// \endcond
 };
 
 }  // namespace pinfeed
