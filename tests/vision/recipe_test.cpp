@@ -1,5 +1,5 @@
-// tests/python/vision/test_steps.py holds each step to torchvision and timm. These tests hold the kernels
-// to the CPU for steps in any order, and check what is refused.
+// tests/python/vision/test_steps.py holds each step to torchvision and timm. These tests hold the
+// kernels to the CPU for steps in any order, and check what is refused.
 
 #include <cmath>
 #include <cstring>

@@ -35,7 +35,7 @@ struct Hooks {
 
 /// The live blocks of a graph's pool at one moment.
 struct PoolState final : caching::AllocatorState {
-  PoolState(Pool id, Blocks live) : pool(id), blocks(std::move(live)) {}
+  PoolState(Pool id, Blocks live) : pool(std::move(id)), blocks(std::move(live)) {}
   Pool pool;
   Blocks blocks;
 };

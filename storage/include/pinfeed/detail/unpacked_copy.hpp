@@ -7,7 +7,8 @@
 
 #include <pinfeed/detail/input_file.hpp>
 
-// The file holds the unpacked bytes, a checksum for each 4 KiB of them, and their number in 8 bytes.
+// The file holds the unpacked bytes, a checksum for each 4 KiB of them, and their number in 8
+// bytes.
 
 namespace pinfeed::storage {
 
