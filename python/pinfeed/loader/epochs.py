@@ -105,7 +105,7 @@ class Epochs:
             position.first_states = current_salts()
         if options.numbered is not None:
             position.epoch, position.base_seed = options.numbered
-            position.draws_seed, position.openings = False, 1
+            position.draws_seed, position.openings, position.torch_seed = False, 1, -1
         if loader.persistent_workers:
             self._close_iterator()
         kind = StreamSchedule if isinstance(loader.dataset, IterableDataset) else IndexedSchedule

@@ -37,6 +37,7 @@ def draw_base_seed(loader: Any, position: Position) -> None:
         device = "cpu" if loader.generator is None else loader.generator.device
         drawn = torch.empty((), dtype=torch.int64, device=device)
         position.base_seed = drawn.random_(generator=loader.generator).item()  # type: ignore[assignment]
+        position.torch_seed = (loader.generator or torch.default_generator).initial_seed()
 
 
 def _as_bytes(keys: Any) -> bytes:

@@ -24,6 +24,8 @@ class IndexedOrder(NamedTuple):
     keys: Any
     # None where a worker takes them from what worker_init_fn has seeded.
     salts: seeding.Salts | None
+    # For transforms with a seed of their own. It does not depend on what was drawn before iter().
+    steady_seed: int = 0
 
 
 class StreamOrder(NamedTuple):
@@ -75,7 +77,7 @@ class IndexedReader(Reader):
                 self._states.load_between_epochs(dataset, own)
                 start = take_snapshot(dataset)
         seeding.seed_batch(order.seed, order.salts or self.salts)
-        albumentations.begin_batch(order.seed)
+        albumentations.begin_batch(order.steady_seed)
         try:
             samples, batch = watch.time(self._fetch, collate, slot, order.keys)
         finally:

@@ -70,16 +70,19 @@ class IndexedSchedule:
         loader, position, salts = self._loader, self._position, self._salts
         base_seed, epoch = position.base_seed, position.seed_epoch()
         seed = base_seed ^ epoch << 32
+        steady = seed if position.torch_seed < 0 else position.torch_seed ^ position.epoch << 32
         # In turn, as in PyTorch, so that what a worker remembers is the same in every run.
         is_free = not getattr(loader, "in_order", True) and salts and not has_state(loader.dataset)
         workers = max(1, loader.num_workers)
         for number, note in enumerate(self._batches, position.batches):
             keys, key_bytes = note[:2]
-            own: int | bytes = _core.hash_bytes(key_bytes + number.to_bytes(8, "little"), seed)
+            name = key_bytes + number.to_bytes(8, "little")
+            own: int | bytes = _core.hash_bytes(name, seed)
             if position.has_old_seeds:
                 own = old_batch_seed(base_seed, epoch, number, keys)
             worker = ANY_WORKER if is_free else number % workers
-            yield Task(IndexedOrder(own, keys, salts), number, worker, note)
+            order = IndexedOrder(own, keys, salts, _core.hash_bytes(name, steady))
+            yield Task(order, number, worker, note)
 
     def check(self, task: Task, answer: Answer) -> None:
         known = self._position.workers

@@ -42,6 +42,7 @@ def to_version_3(state: dict[str, Any]) -> dict[str, Any]:
         "draws": {"events": events, "steps": old["batches"] + 1},
         "streams": streams,
         "left_at": -1,
+        "torch_seed": -1,
         "first_states": None,
         "order": None,
         "salts": None,

@@ -37,6 +37,8 @@ class Position:
     order: dict[str, Any] | None = None
     # PyTorch's persistent workers keep the seed of their first epoch. -1 before it is drawn.
     base_seed: int = -1
+    # The seed of the generator from which that was drawn. -1 if a trainer gave it.
+    torch_seed: int = -1
     draws_seed: bool = True
     has_old_seeds: bool = False
     # On several ranks: digests of the global generators before the first epoch, and the same again

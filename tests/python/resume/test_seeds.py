@@ -135,6 +135,15 @@ def test_albumentations_own_seeds_keep_their_meaning():
     assert np.array_equal(augmented(outside), wanted)
 
 
+def test_a_seeded_compose_follows_the_epoch_and_not_what_torch_has_drawn():
+    kept = crops(7)
+    rows = Made(8, lambda _: augmented(kept))
+    first, second = pinfeed.DataLoader(rows, 8), pinfeed.DataLoader(rows, 8, num_workers=1)
+    epochs = [*first, *first]
+    assert not epochs[0].equal(epochs[1])
+    assert_same([*second, *second], epochs)
+
+
 def test_a_stream_with_albumentations_resumes():
     def loader():
         unseeded, seeded = crops(), crops(7)
