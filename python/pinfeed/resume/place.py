@@ -21,7 +21,7 @@ class Anchor(NamedTuple):
     digest: int | None
     snapshot: Snapshot
     generators: Mapping[str, State]
-    # What the stream keeps in lists, if that has ever changed.
+    # How much the stream keeps in lists. None in a state of version 2.
     held: int | None = None
 
 

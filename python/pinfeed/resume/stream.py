@@ -63,13 +63,11 @@ class Stream:
         self._state_is_due, self._state_seconds = 0.0, math.inf
         self._origin: Snapshot | None = None
         self._place = Place()
-        self._steady_held: int | None = None
 
     def start_at(self, place: Place) -> None:
         """Raises unless the place is found, and what came before it is proven to be the same."""
         self._place = place
         self._told_events = place.events
-        self._steady_held = -1 if any(each.held is not None for each in place.anchors) else None
         final = place.newest().state() if place.has_ended else None
         if place.has_ended and (holds_position(final) or not self._source.lives_on):
             self._states.load_between_epochs(self._dataset, final)
@@ -156,11 +154,8 @@ class Stream:
         if len(snapshot.pickled or b"") > _SMALL_STATE_BYTES and not self._keeps_last_state():
             self._state_seconds = min(self._state_seconds, time.perf_counter() - start)
             self._state_is_due = start + self._state_seconds / _SHARE_FOR_STATES
-        held = self._count_held()
-        # Once it has changed, it never equals this again.
-        self._steady_held = held if self._steady_held in (None, held) else -1
         where, generators = (self.batches, self._samples, self._digest), dict(self._draws.states)
-        return Anchor(*where, snapshot, generators, held if self._steady_held < 0 else None)
+        return Anchor(*where, snapshot, generators, self._count_held())
 
     def _count_held(self) -> int:
         """Hugging Face's streams hold their shuffle buffer or else what their state covers."""

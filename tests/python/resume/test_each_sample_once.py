@@ -140,6 +140,17 @@ def run_job(rng, monkeypatch):
     return can_repeat, epochs
 
 
+@pytest.mark.parametrize("steps", range(1, 12))
+def test_a_sample_that_waits_in_a_bucket_from_the_start_survives_a_resume(steps):
+    first, second = (
+        pinfeed.DataLoader(Buckets(WithState(range(SIZE), "none", 1)), 4) for _ in range(2)
+    )
+    batches = iter(first)
+    seen = list(itertools.islice(batches, steps))
+    second.load_state_dict(first.state_dict())
+    assert sorted(torch.cat([*seen, *second]).tolist()) == list(range(SIZE))
+
+
 @pytest.mark.parametrize("block", range(4))
 def test_a_resumed_job_gives_each_sample_once_or_raises(block, monkeypatch, request):
     jobs, outcomes = 400 if request.config.getoption("--slow") else 25, Counter()
