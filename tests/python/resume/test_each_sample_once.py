@@ -84,6 +84,17 @@ class Buckets(PassesStateOn):
         yield from itertools.chain(*buckets.values())
 
 
+class BucketInAnAttribute(PassesStateOn):
+    def __iter__(self):
+        self.rare = []
+        for number in self.rows:
+            if number % 11 == 0:
+                self.rare.append(number)
+            else:
+                yield number
+        yield from self.rare
+
+
 WRAPPERS = [
     lambda make, numbers: Buckets(make(numbers)),
     lambda make, numbers: make(numbers),
@@ -141,9 +152,10 @@ def run_job(rng, monkeypatch):
 
 
 @pytest.mark.parametrize("steps", range(1, 12))
-def test_a_sample_that_waits_in_a_bucket_from_the_start_survives_a_resume(steps):
+@pytest.mark.parametrize("kind", [Buckets, BucketInAnAttribute])
+def test_a_sample_that_waits_in_a_bucket_from_the_start_survives_a_resume(kind, steps):
     first, second = (
-        pinfeed.DataLoader(Buckets(WithState(range(SIZE), "none", 1)), 4) for _ in range(2)
+        pinfeed.DataLoader(kind(WithState(range(SIZE), "none", 1)), 4) for _ in range(2)
     )
     batches = iter(first)
     seen = list(itertools.islice(batches, steps))
