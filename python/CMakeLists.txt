@@ -14,6 +14,10 @@ pinfeed_configure(pinfeed_python)
 target_include_directories(pinfeed_python PRIVATE src)
 target_include_directories(pinfeed_python SYSTEM PRIVATE ${DLPACK_INCLUDE_DIR})
 target_compile_definitions(pinfeed_python PRIVATE PINFEED_VERSION="${PROJECT_VERSION}")
+if(PINFEED_BUILD_TESTS)
+  target_sources(pinfeed_python PRIVATE ${PROJECT_SOURCE_DIR}/tests/python/hooks/hooks.cpp)
+  target_compile_definitions(pinfeed_python PRIVATE PINFEED_TEST_HOOKS)
+endif()
 target_link_libraries(pinfeed_python PRIVATE pinfeed::pinfeed fmt::fmt)
 # Our static CUDA runtime and our copies of std's templates must not answer PyTorch's calls, nor
 # PyTorch's ours.

@@ -25,12 +25,15 @@ option(PINFEED_STB "Read TGA and PSD, if stb_image is installed" ON)
 find_path(STB_INCLUDE_DIR stb_image.h PATH_SUFFIXES stb)
 if(PINFEED_STB AND STB_INCLUDE_DIR)
   target_include_directories(pinfeed_images SYSTEM PRIVATE ${STB_INCLUDE_DIR})
-  set_source_files_properties(src/formats/stb.cpp PROPERTIES
+  set_source_files_properties(src/decode/other/stb.cpp PROPERTIES
     COMPILE_DEFINITIONS PINFEED_WITH_STB SKIP_UNITY_BUILD_INCLUSION ON)
 else()
   message(STATUS "pinfeed: building without stb_image (libstb-dev), so TGA and PSD are refused")
 endif()
 
+# Only tests link the host build of the kernels.
+set_source_files_properties(src/render/gpu/run_on_host.cpp src/table/host_kernels.cpp
+  PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 # Highway includes these files once for each instruction set.
-set_source_files_properties(src/cpu/pixel_loops.cpp src/cpu/vector_operations.cpp
-  src/jpeg/scan_marker.cpp src/mixing/mix_on_cpu.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(src/render/cpu/pixel_loops.cpp src/render/cpu/vector_operations.cpp
+  src/decode/jpeg/scan_marker.cpp src/datasets/mixing/mix_on_cpu.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

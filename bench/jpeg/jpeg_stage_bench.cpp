@@ -9,10 +9,10 @@
 
 #include <pinfeed/detail/named_recipes.hpp>
 
-#include "gpu/batch_plan.hpp"
-#include "gpu/image_plan.hpp"
-#include "gpu/run.hpp"
+#include "datasets/recipe.hpp"
 #include "photos.hpp"
+#include "render/gpu/run.hpp"
+#include "table/collector.hpp"
 
 namespace pinfeed::bench_jpeg {
 namespace {
@@ -43,11 +43,11 @@ class Lane {
       const auto file =
           std::as_bytes(std::span(photos()[(first_photo + i % kRows) % photos().size()]));
       if (i < kRows) std::memcpy(append(file.size(), files_).data(), file.data(), file.size());
-      run.plan(recipe, vision::detail::FileBytes(file), Rng(first_photo).fork(i));
-      const gpu::PlanHeader header = gpu::choose_route(run, file);
-      if (header.route != gpu::Route::gpu)
-        throw std::runtime_error("the kernels do not cover a file");
-      gpu::pack_plan(header, run.programs(), append(gpu::plan_bytes(run.programs()), plans_));
+      const vision::detail::FileBytes bytes(file);
+      run.draw(recipe, bytes, Rng(first_photo).fork(i));
+      vision::detail::TableWriter& table = run.place_views(choose_decoder(bytes));
+      table.write(append(table.share_out().table_bytes, tables_));
+      if (!table.table().has_files()) throw std::runtime_error("the kernels do not cover a file");
     }
     on_gpu_ = device_memory(slot_.size());
     check(cudaMemcpy(on_gpu_.get(), slot_.data(), slot_.size(), cudaMemcpyHostToDevice));
@@ -59,30 +59,28 @@ class Lane {
     }
     check(cudaDeviceSynchronize());
     for (const vision::detail::ViewFormat& view : recipe.formats) {
-      images_.push_back(device_memory(kRows * gpu::pixel_bytes({&view, 1}) * size_of(view.dtype)));
-      outputs_.emplace_back(gpu::describe_output(view)).data = images_.back().get();
+      row_bytes_.push_back(size_of(view.dtype) * view.channels * view.height * view.width);
+      images_.push_back(device_memory(kRows * row_bytes_.back()));
     }
 
-    std::size_t job_bytes = 0;
+    std::size_t work_bytes = 0;
     for (std::size_t i = 0; i < kDrawSets; ++i) {
-      gpu::BatchPlan plan = next_plan();
-      job_bytes = std::max(job_bytes, plan.finish().size());
+      gpu::LaunchPlan plan = next_plan();
+      work_bytes = std::max(work_bytes, plan.finish().size());
       scratch_bytes_ = std::max(scratch_bytes_, plan.scratch_bytes());
     }
     scratch_ = device_memory(scratch_bytes_);
-    host_jobs_ = pinned_memory(job_bytes);
-    jobs_ = device_memory(job_bytes);
+    host_work_ = pinned_memory(work_bytes);
+    work_ = device_memory(work_bytes);
   }
 
   void submit() {
-    gpu::BatchPlan plan = next_plan();
-    const std::vector<std::byte> jobs = plan.finish();
-    std::memcpy(host_jobs_.get(), jobs.data(), jobs.size());
-    check(cudaMemcpyAsync(jobs_.get(), host_jobs_.get(), jobs.size(), cudaMemcpyHostToDevice,
+    gpu::LaunchPlan plan = next_plan();
+    const std::vector<std::byte> work = plan.finish();
+    std::memcpy(host_work_.get(), work.data(), work.size());
+    check(cudaMemcpyAsync(work_.get(), host_work_.get(), work.size(), cudaMemcpyHostToDevice,
                           stream_.get()));
-    auto* rejections = reinterpret_cast<std::uint32_t*>(rejections_.get());
-    for (const gpu::KernelRound& round :
-         plan.rounds(jobs_.get(), scratch_.get(), rejections, sync_points_)) {
+    for (const gpu::KernelRound& round : plan.rounds(work_.get(), scratch_.get(), sync_points_)) {
       gpu::run_on_gpu(round, stream_.get());
     }
   }
@@ -111,24 +109,32 @@ class Lane {
     return std::span(slot_).last(size_bytes);
   }
 
-  gpu::BatchPlan next_plan() {
-    gpu::BatchPlan plan(outputs_, kRows);
+  gpu::LaunchPlan next_plan() {
+    gpu::LaunchPlan plan;
+    gpu::Collector collector(plan);
     const std::size_t first = batches_++ % kDrawSets * kRows;
-    std::vector<vision::detail::Program> programs;
+    auto* rejections = reinterpret_cast<std::uint32_t*>(rejections_.get());
+    std::vector<std::byte*> tensors(images_.size());
     for (std::size_t row = 0; row < kRows; ++row) {
-      const Place place = plans_[first + row];
-      const gpu::PlanHeader header =
-          gpu::unpack_plan({&slot_[place.offset], place.size_bytes}, programs);
-      plan.add_jpeg(on_gpu_.get() + files_[row].offset, header.jpeg, programs,
-                    {slot_.data(), on_gpu_.get()}, row);
+      for (std::size_t view = 0; view < images_.size(); ++view)
+        tensors[view] = images_[view].get() + row * row_bytes_[view];
+      const Place place = tables_[first + row];
+      collector.add({{&slot_[place.offset], place.size_bytes},
+                     on_gpu_.get() + place.offset,
+                     on_gpu_.get() + files_[row].offset,
+                     nullptr,
+                     rejections + row,
+                     false,
+                     row},
+                    tensors);
     }
     return plan;
   }
 
   std::vector<std::byte> slot_;
   std::vector<Place> files_;
-  std::vector<Place> plans_;
-  std::vector<gpu::OutputJob> outputs_;
+  std::vector<Place> tables_;
+  std::vector<std::size_t> row_bytes_;
   std::size_t batches_ = 0;
   std::size_t scratch_bytes_ = 0;
   std::shared_ptr<CUstream_st> stream_ = make_stream();
@@ -138,8 +144,8 @@ class Lane {
   std::shared_ptr<std::byte> remembered_;
   gpu::SyncPointTable sync_points_;
   std::shared_ptr<std::byte> scratch_;
-  std::shared_ptr<std::byte> host_jobs_;
-  std::shared_ptr<std::byte> jobs_;
+  std::shared_ptr<std::byte> host_work_;
+  std::shared_ptr<std::byte> work_;
 };
 
 void stage(benchmark::State& state, const Views& views, std::uint32_t sync_point_slots) {

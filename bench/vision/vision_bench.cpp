@@ -10,9 +10,9 @@
 #include <pinfeed/pinfeed.hpp>
 #include <pinfeed/vision.hpp>
 
-#include "cpu/operation_loops.hpp"
-#include "mixing/mix_job.hpp"
-#include "steps/recipe.hpp"
+#include "datasets/mixing/mix_args.hpp"
+#include "datasets/recipe.hpp"
+#include "render/cpu/operation_loops.hpp"
 
 namespace pinfeed::vision {
 namespace {
@@ -20,13 +20,16 @@ namespace {
 /// How far each image is taken.
 enum class Depth { draws, entropy, decode, resize };
 
-/// Asks for the last pixel of the crop. That leaves little but the entropy decoding of the rows
-/// down to it, which no crop avoids.
-void decode_entropy_only(detail::FileBytes file, const detail::ViewPlan& plan,
-                         detail::Scratch<detail::Pixel>& memory) {
+/// For the depth `entropy` it asks for the last pixel of the crop. That leaves little but the
+/// entropy decoding of the rows down to it, which no crop avoids.
+void take_to(Depth depth, detail::FileBytes file, const detail::Program& program) {
   const detail::ImageHeader header = detail::read_image_header(file, {});
-  const detail::Rect area = detail::stored_area(plan, header.size);
-  header.codec->decode(file, header, {area.x, area.y + area.height - 1, 1, 1}, memory);
+  detail::Rect area = program.read_area(header.size);
+  if (depth == Depth::entropy) area = {area.x, area.y + area.height - 1, 1, 1};
+  detail::Renderer& renderer = detail::thread_renderer();
+  const detail::HeldPicture decoded =
+      renderer.hold([&](auto& memory) { return header.codec->decode(file, header, area, memory); });
+  if (depth == Depth::resize) benchmark::DoNotOptimize(renderer.render(decoded, program));
 }
 
 /// From the files in the page cache, each with new draws.
@@ -34,18 +37,14 @@ void run_stages(benchmark::State& state, const FileList& files, Depth depth) {
   const detail::Recipe recipe({train_transform(224)}, {});
   detail::RecipeRun run;
   detail::Scratch<std::byte> memory;
-  detail::Scratch<detail::Pixel> pixels;
   Rng rng;
   while (state.KeepRunningBatch(static_cast<std::int64_t>(files.size()))) {
     for (std::size_t index = 0; index < files.size(); ++index) {
       const auto input = storage::InputFile::of_sample(files.path(index));
       const std::span file(memory.take(input.size_bytes()), input.size_bytes());
       input.read_at(0, file);
-      run.plan(recipe, detail::FileBytes(file), Rng(rng()));
-      if (depth == Depth::entropy)
-        decode_entropy_only(detail::FileBytes(file), run.programs()[0].first_pass(), pixels);
-      if (depth >= Depth::decode) run.decode();
-      if (depth >= Depth::resize) benchmark::DoNotOptimize(run.render(0));
+      run.draw(recipe, detail::FileBytes(file), Rng(rng()));
+      if (depth != Depth::draws) take_to(depth, detail::FileBytes(file), run.view(0).program());
     }
   }
   state.SetItemsProcessed(state.iterations());
@@ -63,13 +62,13 @@ void run_loader(benchmark::State& state, const FileList& files, const ImagePipel
 
 /// On 224 x 224 pixels of noise.
 void run_one_operation(benchmark::State& state, const detail::Operation& operation,
-                       detail::Arithmetic arithmetic) {
+                       detail::Loops loops) {
   detail::Scratch<detail::Pixel> before;
   detail::Scratch<detail::Pixel> after;
-  const auto image = detail::Raster::allocate(224, before);
+  const auto image = detail::Picture::allocate(224, before);
   std::generate_n(image.pixels, detail::pixel_count(image.size), Rng());
   while (state.KeepRunning()) {
-    benchmark::DoNotOptimize(detail::run_operation(operation, image, nullptr, after, arithmetic));
+    benchmark::DoNotOptimize(detail::run_operation(operation, image, {}, nullptr, after, loops));
   }
 }
 
@@ -92,7 +91,7 @@ void register_operations() {
     for (const bool is_plain : {true, false}) {
       benchmark::RegisterBenchmark(
           ("operations/" + name + (is_plain ? "/plain" : "/fastest")).c_str(), run_one_operation,
-          operation, is_plain ? detail::Arithmetic::plain : detail::Arithmetic::fastest)
+          operation, is_plain ? detail::Loops::plain : detail::Loops::fastest)
           ->Unit(benchmark::kMicrosecond);
     }
   }
@@ -100,16 +99,16 @@ void register_operations() {
 
 /// A batch of 256 x 3 x 224 x 224 in each iteration, to bfloat16.
 void run_mixing(benchmark::State& state, detail::MixKind kind, Pairing pairing) {
-  detail::MixJob job{.dtype = DType::bfloat16,
-                     .pairing = pairing,
-                     .kind = kind,
-                     .rows = 256,
-                     .row_elements = 3 * 224 * 224,
-                     .line_elements = 224,
-                     .height = 224,
-                     .classes = 1000,
-                     .box_lines = {30, 160},
-                     .box_elements = {50, 180}};
+  detail::MixArgs job{.dtype = DType::bfloat16,
+                      .pairing = pairing,
+                      .kind = kind,
+                      .rows = 256,
+                      .row_elements = 3 * 224 * 224,
+                      .line_elements = 224,
+                      .height = 224,
+                      .classes = 1000,
+                      .box_lines = {30, 160},
+                      .box_elements = {50, 180}};
   const std::vector<float> images(std::size_t{job.rows} * job.row_elements, 1);
   const std::vector<std::int64_t> labels(job.rows);
   std::vector<bfloat16> mixed(images.size());

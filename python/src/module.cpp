@@ -74,15 +74,16 @@ NB_MODULE(_core, module) {
   py::bind_tensor(module);
   py::bind_datasets(module);
   py::bind_vision(module);
-  py::bind_planned_image(module);
-  py::bind_simulated_gpu(module);
+  py::bind_deferred_image(module);
   py::bind_annotations(module);
   py::bind_mixing(module);
-  py::bind_host_kernels(module);
   py::bind_loader(module);
   py::bind_workers(module);
   py::bind_memory(module);
   py::bind_tuning(module);
   py::bind_files(module);
   py::bind_hashing(module);
+#ifdef PINFEED_TEST_HOOKS
+  py::bind_test_hooks(module);
+#endif
 }

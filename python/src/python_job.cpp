@@ -3,7 +3,7 @@
 #include <nanobind/stl/array.h>
 #include <nanobind/stl/filesystem.h>
 
-#include <pinfeed/detail/image_groups.hpp>
+#include <pinfeed/detail/batch_table.hpp>
 #include <pinfeed/detail/spawner.hpp>
 #include <pinfeed/error.hpp>
 
@@ -21,8 +21,8 @@ class Slot {
   explicit Slot(OpaqueAnswer* answer) : answer_(answer) {}
   void expire() noexcept { answer_ = nullptr; }
 
-  nb::bytes order() const {
-    const std::span<const std::byte> bytes = answer().order();
+  nb::bytes task() const {
+    const std::span<const std::byte> bytes = answer().task();
     return nb::bytes(bytes.data(), bytes.size());
   }
 
@@ -64,9 +64,9 @@ class Slot {
                                              static_cast<Py_ssize_t>(size_bytes), PyBUF_WRITE));
   }
 
-  /// Once for a batch. The images of a group have equal formats.
-  void add_images(const std::vector<std::vector<const vision::detail::PlannedImage*>>& planned) {
-    write([&] { vision::detail::store_images(planned, answer()); });
+  /// Once for a batch.
+  void add_table(vision::detail::BatchTable& table) {
+    write([&] { table.store(answer()); });
   }
 
   void finish(const nb::bytes& message, std::size_t rows) {
@@ -115,7 +115,7 @@ void PythonJob::start(int worker) {
 
 void PythonJob::run(detail::Run& run) {
   OpaqueAnswer answer(run);
-  if (answer.repairs(vision::detail::kImageHooks)) return;
+  if (answer.repairs(vision::detail::batch_table_stage())) return;
   const nb::gil_scoped_acquire gil;
   const nb::object slot = nb::cast(Slot(&answer));
   try {
@@ -167,13 +167,13 @@ void bind_job(nb::module_& module) {
        {Py_tp_iternext, reinterpret_cast<void*>(&Slot::next_key)},
        {0, nullptr}}};
   nb::class_<Slot>(module, "Slot", nb::type_slots(kIterator.data()))
-      .def("order", &Slot::order)
+      .def("task", &Slot::task)
       .def("check", &Slot::check)
       .def("announcing", &Slot::announcing, nb::rv_policy::none)
       .def("is_retry", &Slot::is_retry)
       .def("failed_key", &Slot::failed_key)
       .def("add_block", &Slot::add_block)
-      .def("add_images", &Slot::add_images)
+      .def("add_table", &Slot::add_table)
       .def("finish", &Slot::finish);
 }
 

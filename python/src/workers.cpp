@@ -1,6 +1,6 @@
 #include <utility>
 
-#include <pinfeed/detail/image_groups.hpp>
+#include <pinfeed/detail/batch_table.hpp>
 #include <pinfeed/detail/opaque_loader.hpp>
 #include <pinfeed/detail/settings.hpp>
 
@@ -27,8 +27,8 @@ void make_workers(Self self, nb::handle worker, const nb::dict& settings, std::s
   const LoaderOptions options = to_options(settings);
   const auto job = job_of(self.h, worker);
   new (self.p) Workers([&] {
-    return detail::make_process_owned<OpaqueLoader>(job, vision::detail::kImageHooks, options,
-                                                    slots);
+    return detail::make_process_owned<OpaqueLoader>(job, vision::detail::batch_table_stage(),
+                                                    options, slots);
   });
 }
 
@@ -58,7 +58,7 @@ void bind_workers(nb::module_& module) {
       .def("restart", &restart_workers)
       .def("submit", &submit_order)
       .def("take", &take_answer)
-      .def("end_pass", Workers::method(&OpaqueLoader::end_pass))
+      .def("end_epoch", Workers::method(&OpaqueLoader::end_epoch))
       .def("pending", Workers::method(&OpaqueLoader::pending))
       .def("worker_pids", Workers::method(&OpaqueLoader::worker_pids))
       .def("stats",

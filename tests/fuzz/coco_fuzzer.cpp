@@ -3,8 +3,8 @@
 
 #include <cmath>
 
-#include "annotations/coco.hpp"
-#include "annotations/keypoint_pairs.hpp"
+#include "datasets/annotations/coco.hpp"
+#include "datasets/annotations/keypoint_pairs.hpp"
 #include "harness.hpp"
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {

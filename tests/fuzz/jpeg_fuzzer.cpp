@@ -9,12 +9,13 @@
 #include <string_view>
 #include <vector>
 
+#include <pinfeed/detail/host_kernels.hpp>
 #include <pinfeed/error.hpp>
 #include <pinfeed/vision/image.hpp>
 
-#include "gpu/batch_plan.hpp"
-#include "gpu/run.hpp"
-#include "jpeg/jpeg.hpp"
+#include "decode/jpeg/jpeg.hpp"
+#include "program/view_format.hpp"
+#include "table/table_writer.hpp"
 
 namespace {
 
@@ -36,25 +37,23 @@ images::Rect draw_crop(pinfeed::vision::Size size, std::size_t seed) {
 std::vector<std::uint8_t> run_kernels(std::span<const std::byte> file,
                                       const images::gpu::JpegHeader& header,
                                       const images::Rect& crop) {
-  std::vector<std::byte> padded((file.size() + 15) / 16 * 16);
-  std::ranges::copy(file, padded.begin());
-  std::vector<std::uint8_t> pixels(std::size_t{3} * crop.width * crop.height);
-  auto output = images::gpu::describe_output(
-      {"image", crop.width, crop.height, 3, true, pinfeed::DType::uint8});
-  output.data = pixels.data();
-  const images::Operation pass = images::ViewPlan{.crop = crop,
-                                                  .resized_width = crop.width,
-                                                  .resized_height = crop.height,
-                                                  .window = {0, 0, crop.width, crop.height}};
-
-  images::gpu::BatchPlan plan({output}, 1);
-  const images::Program program{{crop.height, crop.width}, 3, {&pass, 1}};
-  plan.add_jpeg(padded.data(), header, {&program, 1});
-  const std::vector<std::byte> jobs = plan.finish();
-  std::vector<std::byte> scratch(plan.scratch_bytes(), std::byte{0xA5});
-  std::uint32_t rejected = 0;
-  images::gpu::run_on_host(plan.rounds(jobs.data(), scratch.data(), &rejected).front());
-  if (rejected != 0) pixels.clear();
+  const pinfeed::vision::Size size = images::size_of_rect(crop);
+  const images::ViewFormat format{"image", crop.width, crop.height, 3, true, pinfeed::DType::uint8};
+  const images::Operation resample = images::ResampleOp{.crop = crop,
+                                                        .resized_width = crop.width,
+                                                        .resized_height = crop.height,
+                                                        .window = images::whole_rect(size)};
+  images::TableWriter writer;
+  images::Placement place = format.placement(size, size);
+  place.program = writer.add_program(
+      {size, {&resample, 1}},
+      writer.add_file(images::FileBytes(file), {nullptr, {header.height, header.width}},
+                      {images::Route::gpu, header}));
+  place.values = writer.add_data<std::byte>(format.levels());
+  writer.place(place);
+  std::vector<std::uint8_t> pixels(3 * images::pixel_count(size));
+  if (render_by_host_kernels(writer, std::array{reinterpret_cast<std::byte*>(pixels.data())}) == 0)
+    pixels.clear();
   return pixels;
 }
 
@@ -69,7 +68,7 @@ void compare_entropy_decoders(images::FileBytes file, std::size_t seed) try {
       decode_jpeg_with(images::JpegEntropy::ours, file, header.size, crop, our_memory);
   if (!ours) return;
   try {
-    const images::Raster theirs =
+    const images::Picture theirs =
         decode_jpeg_with(images::JpegEntropy::libjpeg, file, header.size, crop, their_memory)
             .value();
     for (int y = crop.y; y < crop.y + crop.height; ++y) {

@@ -1,8 +1,8 @@
 // timm's strings such as "rand-m9-mstd0.5-inc1". One that is accepted must run on an image.
 // library: vision
 
+#include "datasets/recipe.hpp"
 #include "harness.hpp"
-#include "steps/recipe.hpp"
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   using namespace pinfeed;
@@ -13,9 +13,10 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
     const vision::detail::Recipe recipe({transform}, {});
     vision::detail::RecipeRun run;
     for (std::uint64_t seed = 0; seed < 4; ++seed) {
-      run.plan(recipe, vision::detail::FileBytes(kImage), Rng(seed + 4 * config.size()));
-      run.decode();
-      fuzz::require(run.render(0).size == vision::Size(8, 8), "augmenting keeps the size");
+      run.draw(recipe, vision::detail::FileBytes(kImage), Rng(seed + 4 * config.size()));
+      fuzz::require(run.view(0).program().size == vision::Size(8, 8), "augmenting keeps the size");
+      std::array<float, std::size_t{3} * 8 * 8> image{};
+      run.place_views({}).render(std::array{reinterpret_cast<std::byte*>(image.data())});
     }
   });
 }

@@ -56,11 +56,11 @@ TEST(KernelCoverage, TakesNoMemoryForASizeThatTheScanCannotFill) {
 
 TEST(KernelCoverage, LeavesPlansThatItCannotTileToTheCpu) {
   const auto covers = [](int width, int height) {
-    const vision::detail::Operation pass = ViewPlan{.crop = {0, 0, width, height},
-                                                    .resized_width = 8,
-                                                    .resized_height = 8,
-                                                    .window = {0, 0, 8, 8}};
-    return vision::detail::gpu::covers({8, 3, {&pass, 1}});
+    const vision::detail::Operation pass = ResampleOp{.crop = {0, 0, width, height},
+                                                      .resized_width = 8,
+                                                      .resized_height = 8,
+                                                      .window = {0, 0, 8, 8}};
+    return vision::detail::gpu::covers({8, {&pass, 1}});
   };
   EXPECT_TRUE(covers(2400, 10));
   EXPECT_FALSE(covers(2600, 10));

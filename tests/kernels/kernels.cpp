@@ -6,16 +6,17 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "gpu/run.hpp"
 #include "kernels/memory.hpp"
+#include "render/gpu/run.hpp"
 #include "support/files.hpp"
+#include "table/collector.hpp"
+#include "table/table_writer.hpp"
 
 namespace pinfeed::test {
 namespace {
 
 namespace gpu = vision::detail::gpu;
 using vision::detail::Operation;
-using vision::detail::Program;
 
 /// Buffers where the kernels run.
 class Arena {
@@ -25,7 +26,7 @@ class Arena {
   std::byte* copy(const void* bytes, std::size_t size) {
     if (on_gpu_) return buffers_.emplace_back(copy_to_gpu(bytes, size)).get();
     auto* memory = static_cast<std::byte*>(std::malloc(size + (size == 0 ? 1 : 0)));
-    std::memcpy(memory, bytes, size);
+    std::copy_n(static_cast<const std::byte*>(bytes), size, memory);
     return buffers_.emplace_back(memory, std::free).get();
   }
 
@@ -49,29 +50,44 @@ std::size_t row_bytes(const ViewFormat& format) {
   return size_of(format.dtype) * format.width * format.height * format.channels;
 }
 
-void add_row(BatchPlan& plan, Arena& arena, const KernelRow& row,
-             const std::vector<ViewFormat>& formats) {
-  const std::vector<Operation> passes(row.plans.begin(), row.plans.end());
-  std::vector<Program> programs;
+/// Writes the row's table, with a tensor for each view.
+gpu::StagedTable stage_row(const KernelRow& row, const std::vector<ViewFormat>& formats,
+                           Arena& arena, std::vector<std::byte>& table) {
+  namespace images = vision::detail;
+  images::TableWriter writer;
+  images::Input file;
+  if (!row.file.empty()) {
+    const JpegHeader header = header_of(row.file).value();
+    file = writer.add_file(images::FileBytes(row.file), {nullptr, {header.height, header.width}},
+                           {images::Route::gpu, header});
+  }
+  std::vector<images::Scratch<images::Pixel>> memory(formats.size());
   for (std::size_t view = 0; view < formats.size(); ++view) {
     const ViewFormat& format = formats[view];
-    programs.push_back(
-        {{format.height, format.width},
-         format.channels,
-         std::span(passes).subspan(passes.empty() ? 0 : view, passes.empty() ? 0 : 1)});
-    EXPECT_TRUE(gpu::covers(programs.back()));
+    const vision::Size size(format.height, format.width);
+    images::Placement place = format.placement(size, size);
+    if (file) {
+      const Operation resample = row.plans[view];
+      EXPECT_TRUE(gpu::covers({size, {&resample, 1}}));
+      place.program = writer.add_program({size, {&resample, 1}}, file);
+    } else {
+      const vision::Image image{format.width, format.height, format.channels, row.finished[view]};
+      place.program = writer.add_program(
+          {size}, writer.add_pixels(to_picture(image, memory[view]), images::Route::format));
+    }
+    place.values = writer.add_data<std::byte>(format.levels());
+    place.tensor = writer.add_tensor(row_bytes(format));
+    writer.place(place);
   }
-  if (row.file.empty()) {
-    Pixels all;
-    for (const Pixels& pixels : row.finished) all.insert(all.end(), pixels.begin(), pixels.end());
-    return plan.add_pixels(arena.copy(all.data(), all.size()), programs);
-  }
-  std::string padded = row.file;
-  padded.resize((padded.size() + 15) / 16 * 16, '\xFF');
-  plan.add_jpeg(arena.copy(padded.data(), padded.size()), header_of(row.file).value(), programs);
+  const auto sizes = writer.share_out();
+  std::vector<std::byte> files(sizes.file_bytes, std::byte{0xFF});
+  table.resize(sizes.table_bytes);
+  writer.write(table);
+  writer.write_files(files);
+  return {table, arena.copy(table.data(), table.size()), arena.copy(files.data(), files.size())};
 }
 
-std::string plan_line(const ViewPlan& p) {
+std::string plan_line(const ResampleOp& p) {
   return fmt::format("{} {} {} {:d} {:d} {} {} {} {} {} {} {} {} {} {}", p.orientation,
                      static_cast<int>(p.filter), static_cast<int>(p.grey), p.flip_x, p.flip_y,
                      p.crop.x, p.crop.y, p.crop.width, p.crop.height, p.resized_width,
@@ -84,7 +100,7 @@ std::optional<JpegHeader> header_of(const std::string& file) {
   return gpu::read_covered_header(std::as_bytes(std::span(file)));
 }
 
-ViewPlan crop_plan(const Rect& crop) {
+ResampleOp crop_plan(const Rect& crop) {
   return {.crop = crop,
           .resized_width = crop.width,
           .resized_height = crop.height,
@@ -110,7 +126,7 @@ std::vector<std::vector<Pixels>> pillow_views(const std::vector<KernelRow>& rows
   std::string plans;
   for (std::size_t row = 0; row < rows.size(); ++row) {
     folder.write(fmt::format("{}.jpg", row), rows[row].file);
-    for (const ViewPlan& plan : rows[row].plans)
+    for (const ResampleOp& plan : rows[row].plans)
       plans += fmt::format("{} {}\n", row, plan_line(plan));
   }
   folder.write("plans", plans);
@@ -123,7 +139,7 @@ std::vector<std::vector<Pixels>> pillow_views(const std::vector<KernelRow>& rows
   const auto* next = reinterpret_cast<const std::uint8_t*>(bytes.data());
   std::vector<std::vector<Pixels>> views(rows.size());
   for (std::size_t row = 0; row < rows.size(); ++row) {
-    for (const ViewPlan& plan : rows[row].plans) {
+    for (const ResampleOp& plan : rows[row].plans) {
       const int size = 3 * plan.window.width * plan.window.height;
       views[row].emplace_back(next, next + size);
       next += size;
@@ -140,27 +156,34 @@ KernelResult Kernels::run(const std::vector<KernelRow>& rows,
                           const std::vector<ViewFormat>& formats, std::size_t scratch_budget_bytes,
                           std::span<SyncPoints> remembered) {
   Arena arena(GetParam());
-  std::vector<gpu::OutputJob> outputs;
-  for (const ViewFormat& format : formats) {
-    outputs.push_back(gpu::describe_output(format));
-    outputs.back().data = arena.filled(rows.size() * row_bytes(format), kPoison);
-  }
-  BatchPlan plan(outputs, rows.size(), scratch_budget_bytes);
-  for (const KernelRow& row : rows) add_row(plan, arena, row, formats);
+  std::vector<std::byte*> outputs;
+  outputs.reserve(formats.size());
+  for (const ViewFormat& format : formats)
+    outputs.push_back(arena.filled(rows.size() * row_bytes(format), kPoison));
 
   KernelResult result{std::vector<std::vector<Pixels>>(rows.size()),
                       std::vector<std::uint32_t>(rows.size())};
   const std::size_t rejection_bytes = rows.size() * sizeof(std::uint32_t);
   auto* rejections = reinterpret_cast<std::uint32_t*>(arena.filled(rejection_bytes, 0));
+  LaunchPlan plan(scratch_budget_bytes);
+  std::vector<std::byte*> tensors = outputs;
+  for (std::size_t row = 0; row < rows.size(); ++row) {
+    std::vector<std::byte> bytes;
+    gpu::StagedTable staged = stage_row(rows[row], formats, arena, bytes);
+    staged.rejection = rejections + row;
+    gpu::Collector(plan).add(staged, tensors);
+    for (std::size_t view = 0; view < formats.size(); ++view)
+      tensors[view] += row_bytes(formats[view]);
+  }
   gpu::SyncPointTable table{nullptr, static_cast<std::uint32_t>(remembered.size())};
   if (!remembered.empty()) {
     table.slots =
         reinterpret_cast<SyncPoints*>(arena.copy(remembered.data(), remembered.size_bytes()));
   }
-  const std::vector<std::byte> jobs = plan.finish();
+  const std::vector<std::byte> work = plan.finish();
   for (const gpu::KernelRound& round :
-       plan.rounds(arena.copy(jobs.data(), jobs.size()),
-                   arena.filled(plan.scratch_bytes(), kPoison), rejections, table)) {
+       plan.rounds(arena.copy(work.data(), work.size()),
+                   arena.filled(plan.scratch_bytes(), kPoison), table)) {
     GetParam() == Processor::gpu ? gpu::run_on_gpu(round, nullptr) : gpu::run_on_host(round);
     ++result.rounds;
   }
@@ -170,8 +193,7 @@ KernelResult Kernels::run(const std::vector<KernelRow>& rows,
   for (std::size_t row = 0; row < rows.size(); ++row) {
     for (std::size_t view = 0; view < formats.size(); ++view) {
       Pixels& bytes = result.bytes[row].emplace_back(row_bytes(formats[view]));
-      arena.read(bytes.data(), static_cast<std::byte*>(outputs[view].data) + row * bytes.size(),
-                 bytes.size());
+      arena.read(bytes.data(), outputs[view] + row * bytes.size(), bytes.size());
     }
   }
   return result;
@@ -182,7 +204,7 @@ std::optional<Pixels> Kernels::decode_whole(const std::string& file,
   const JpegHeader header = header_of(file).value();
   KernelResult result =
       run({{file, {crop_plan({0, 0, header.width, header.height})}}},
-          {rgb_format(header.width, header.height)}, BatchPlan::kScratchBudgetBytes, remembered);
+          {rgb_format(header.width, header.height)}, LaunchPlan::kScratchBudgetBytes, remembered);
   if (result.rejections[0] != 0) return std::nullopt;
   return std::move(result.bytes[0][0]);
 }

@@ -8,22 +8,23 @@
 #include <string>
 #include <vector>
 
-#include "gpu/batch_plan.hpp"
+#include "program/view_format.hpp"
+#include "render/gpu/launch_plan.hpp"
 
 namespace pinfeed::test {
 
 using vision::detail::Rect;
+using vision::detail::ResampleOp;
 using vision::detail::ViewFormat;
-using vision::detail::ViewPlan;
-using vision::detail::gpu::BatchPlan;
 using vision::detail::gpu::JpegHeader;
+using vision::detail::gpu::LaunchPlan;
 using vision::detail::gpu::SyncPoints;
 using Pixels = std::vector<std::uint8_t>;
 
 /// A file with a plan for each view, or else each view's finished pixels.
 struct KernelRow {
   std::string file{};
-  std::vector<ViewPlan> plans{};
+  std::vector<ResampleOp> plans{};
   std::vector<Pixels> finished{};
 };
 
@@ -36,7 +37,7 @@ struct KernelResult {
 
 std::optional<JpegHeader> header_of(const std::string& file);
 /// A crop that is not resized.
-ViewPlan crop_plan(const Rect& crop);
+ResampleOp crop_plan(const Rect& crop);
 /// Interleaved uint8 RGB.
 ViewFormat rgb_format(int width, int height);
 /// Says where two outputs first differ, without printing them.
@@ -54,7 +55,7 @@ class Kernels : public ::testing::TestWithParam<Processor> {
 
   static KernelResult run(const std::vector<KernelRow>& rows,
                           const std::vector<ViewFormat>& formats,
-                          std::size_t scratch_budget_bytes = BatchPlan::kScratchBudgetBytes,
+                          std::size_t scratch_budget_bytes = LaunchPlan::kScratchBudgetBytes,
                           std::span<SyncPoints> remembered = {});
   /// A covered file's pixels, or nothing if the kernels reject it.
   static std::optional<Pixels> decode_whole(const std::string& file,

@@ -3,7 +3,7 @@
 
 #include <pinfeed/rng.hpp>
 
-#include "gpu/kernels/chunk.hpp"
+#include "decode/jpeg/kernels/chunk.hpp"
 #include "kernels/jpeg_files.hpp"
 #include "kernels/kernels.hpp"
 

@@ -9,14 +9,14 @@ namespace pinfeed::test {
 namespace {
 
 using vision::Interpolation;
-using vision::detail::GreyStep;
+using vision::detail::GreyAt;
 
 class PlanDraws {
  public:
   int between(int low, int high) { return low + static_cast<int>(random_() % (high - low + 1)); }
 
   /// A crop within the image, resized to the output.
-  ViewPlan training(const JpegHeader& header, int side) {
+  ResampleOp training(const JpegHeader& header, int side) {
     const int width = between(header.width / 4 + 1, header.width);
     const int height = between(header.height / 4 + 1, header.height);
     return {.flip_x = between(0, 1) == 1,
@@ -28,12 +28,12 @@ class PlanDraws {
   }
 
   /// Every option, with crops and windows that reach past the edges or miss the image.
-  ViewPlan any(const JpegHeader& header, const ViewFormat& format) {
+  ResampleOp any(const JpegHeader& header, const ViewFormat& format) {
     const int side = std::max(header.width, header.height);
-    ViewPlan plan;
+    ResampleOp plan;
     plan.orientation = static_cast<std::uint8_t>(std::max(between(-3, 8), 1));
     plan.filter = static_cast<Interpolation>(between(0, 1));
-    plan.grey = static_cast<GreyStep>(std::max(between(-2, 2), 0));
+    plan.grey = static_cast<GreyAt>(std::max(between(-2, 2), 0));
     plan.flip_x = between(0, 1) == 1;
     plan.flip_y = between(0, 1) == 1;
     plan.crop = {between(-9, side / 2), between(-9, side / 2), between(2, side + 9),
@@ -100,8 +100,7 @@ TEST_P(Kernels, ShrinkAndEnlargeByLargeFactorsAsPillowDoes) {
   std::vector<KernelRow> rows;
   for (const Interpolation filter : {Interpolation::bilinear, Interpolation::bicubic}) {
     const auto add = [&](const std::string& file, Rect crop, int width, int height, Rect part) {
-      rows.push_back(
-          {file, {{1, filter, GreyStep::never, false, false, crop, width, height, part}}});
+      rows.push_back({file, {{1, filter, GreyAt::never, false, false, crop, width, height, part}}});
     };
     add(wide, {0, 0, 4000, 300}, 28, 28, window);
     add(wide, {1999, 150, 2, 1}, 28, 28, window);
@@ -177,7 +176,7 @@ TEST_P(Kernels, WriteEveryFormatFromJpegsAndFromFinishedPixelsAlike) {
                            {0.485F, 0.456F, 0.406F},
                            {0.229F, 0.224F, 0.225F}});
         encoded.plans.push_back(crop_plan({3, 5, width, 9}));
-        if (channels == 1) encoded.plans.back().grey = GreyStep::after_resize;
+        if (channels == 1) encoded.plans.back().grey = GreyAt::after_resize;
       }
     }
   }

@@ -10,9 +10,12 @@ from enum import Enum
 from pathlib import Path
 
 import numpy as np
+import pytest
 import torch
 from PIL import Image
 from torch.utils.data import Dataset, IterableDataset, get_worker_info
+
+import pinfeed
 
 ROOT = Path(__file__).resolve().parents[2]
 OFFLINE = {"HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
@@ -43,6 +46,11 @@ class Split(IterableDataset):
         for number in range(self.size):
             if info is None or number * number * info.num_workers // self.size**2 == info.id:
                 yield self.make(number)
+
+
+def hook(name):
+    """Of those that only a build with tests has."""
+    return getattr(pinfeed._core, name, None) or pytest.skip("this build has no test hooks")
 
 
 def seed_all(seed):

@@ -2,8 +2,8 @@
 
 #include <pinfeed/detail/named_recipes.hpp>
 
-#include "cpu/raster.hpp"
 #include "on_a_device.hpp"
+#include "program/picture.hpp"
 
 namespace pinfeed::vision::test {
 namespace {
@@ -137,12 +137,6 @@ TEST(Annotations, AtAUrlAreRefusedBeforeAnyRequest) {
   EXPECT_THAT(error_of<Error>(open), says("local files only"));
 }
 
-struct AnnotatedOnAnyGpu : AnnotatedImages {
-  std::vector<DeviceStage> device_stages() const {
-    return also_for_simulated_gpus(AnnotatedImages::device_stages());
-  }
-};
-
 class AnnotationsOnADevice : public OnADevice {
  protected:
   /// The first four images have no objects, and the kernels send the last one back.
@@ -188,9 +182,9 @@ TEST_P(AnnotationsOnADevice, AreAsOnTheCpuWhileTheKernelsDecode) {
   const std::filesystem::path root = write_data_set();
   for (const auto& [recipe, collate] :
        {std::pair(segmentation, Collate::pad), std::pair(timm, Collate::pack)}) {
-    const AnnotatedOnAnyGpu images{{root / "images",
-                                    {root / "masks", root / "coco.json", 255, true, collate},
-                                    views_of(recipe, 64, DType::bfloat16)}};
+    const AnnotatedImages images{root / "images",
+                                 {root / "masks", root / "coco.json", 255, true, collate},
+                                 views_of(recipe, 64, DType::bfloat16)};
     LoaderOptions options = on_gpu();
     options.batch_size = 4;
     DataLoader gpu(images, options);

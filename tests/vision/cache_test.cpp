@@ -7,7 +7,7 @@
 #include <fstream>
 #include <thread>
 
-#include "jpeg/baseline.hpp"
+#include "decode/jpeg/baseline.hpp"
 #include "kernels/jpeg_files.hpp"
 #include "loader/processes.hpp"
 #include "on_a_device.hpp"
@@ -26,8 +26,8 @@ void write_photos(const TempFolder& folder, int count, int width = 80) {
     folder.write(fmt::format("{:02}.jpg", i), make_jpeg({width + i, 60}));
 }
 
-FolderOnAnyGpu photos_in(const TempFolder& folder, const DecodeOptions& options = {}) {
-  return {{FileList::scan_flat(folder.path()), {train_transform(16), options}}};
+ImageFolder photos_in(const TempFolder& folder, const DecodeOptions& options = {}) {
+  return {FileList::scan_flat(folder.path()), {train_transform(16), options}};
 }
 
 std::string epoch_of(DataLoader& loader, int epoch) {
@@ -68,7 +68,7 @@ TEST(MemoryCache, ServesLaterEpochsWithoutTheFilesAndChangesNoBatch) {
     const TempFolder folder;
     write_photos(folder, 10);
     write_png(folder.path() / "other.png", textured_image(30, 40));
-    const FolderOnAnyGpu photos = photos_in(folder);
+    const ImageFolder photos = photos_in(folder);
     const std::array expected{uncached_epoch_of(photos, 0), uncached_epoch_of(photos, 5)};
     LoaderOptions options = caching(2);
     options.worker_mode = mode;
@@ -254,7 +254,7 @@ TEST_P(CacheOnADevice, IsReadByTheGpuItselfWithProgressiveJpegsAsBaseline) {
   const std::string sound = make_jpeg({});
   folder_.write("short.jpg",
                 sound.substr(0, sound.find('\x55', sound.size() * 3 / 4)) + "\xFF\xD9");
-  const FolderOnAnyGpu photos = photos_in(folder_, {.exif_orientation = true});
+  const ImageFolder photos = photos_in(folder_, {.exif_orientation = true});
   for (const bool pins : {true, false}) {
     LoaderOptions options = caching(2);
     options.device = "cuda";

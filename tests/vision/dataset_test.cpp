@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "datasets/named_errors.hpp"
+#include "decode/named_errors.hpp"
 #include "reference.hpp"
 
 namespace pinfeed::vision::test {

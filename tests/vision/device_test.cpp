@@ -81,8 +81,7 @@ TEST_P(ImagesOnADevice, AreHeldToTheLimits) {
        {DecodeOptions{.max_pixels = 100}, DecodeOptions{.max_file_bytes = 100},
         DecodeOptions{.max_header_bytes = 100}}) {
     DataLoader loader(
-        FolderOnAnyGpu{{FileList::scan_flat(folder_.path()), {train_transform(8), limits}}},
-        on_gpu());
+        ImageFolder{FileList::scan_flat(folder_.path()), {train_transform(8), limits}}, on_gpu());
     EXPECT_THAT(error_of<SampleError>([&] { loader.epoch(0).next(); }),
                 says("a.jpg", "limit is 100"));
   }

@@ -50,7 +50,7 @@ struct ImagePairs {
   std::vector<DeviceStage> device_stages() const {
     std::vector<DeviceStage> stages = left.device_stages();
     for (const DeviceStage& stage : right.device_stages()) stages.push_back(stage);
-    return also_for_simulated_gpus(stages);
+    return stages;
   }
   void get(std::size_t index, Sample& out) const {
     left.load(std::as_bytes(std::span(files[index])), out);
@@ -144,7 +144,8 @@ TEST_P(HandOver, DecodesSeveralPipelinesOfAnIndexedSample) {
   DataLoader loader(pairs, {.batch_size = 5, .num_workers = 2, .device = "cuda"});
   EXPECT_TRUE(images_of(loader) == images_of(on_cpu));
   EXPECT_EQ(loader.stats().skipped_samples, 0U);
-  EXPECT_EQ(loader.stats().decoded.gpu, 2 * 8U);
+  EXPECT_EQ(loader.stats().decoded.rejected, 4U);
+  EXPECT_EQ(loader.stats().decoded.gpu, 2 * 11U - 4);
 }
 
 TEST_P(HandOver, CountsEachImageUnderItsReasonAndSaysEachReasonOnce) {
@@ -157,7 +158,7 @@ TEST_P(HandOver, CountsEachImageUnderItsReasonAndSaysEachReasonOnce) {
   folder_.write("short.jpg", short_jpeg(0));
   folder_.write("wide.jpg", make_jpeg({4000, 8}));
   const auto counts_of = [&](const std::vector<Step>& steps, Decode decode) {
-    DataLoader loader(FolderOnAnyGpu{{FileList::scan_flat(folder_.path()), Transform{steps}}},
+    DataLoader loader(ImageFolder{FileList::scan_flat(folder_.path()), Transform{steps}},
                       {.batch_size = 16, .num_workers = 2, .device = "cuda", .decode = decode});
     for (const Batch& batch : loader.epoch(0)) EXPECT_EQ(batch.size(), 16U);
     const DecodeCounts n = loader.stats().decoded;

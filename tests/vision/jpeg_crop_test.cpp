@@ -1,5 +1,5 @@
 #include "damaged_jpegs.hpp"
-#include "formats/codec.hpp"
+#include "decode/codec.hpp"
 #include "parts.hpp"
 
 namespace pinfeed::vision::test {
@@ -11,12 +11,12 @@ void expect_parts_equal_the_whole(const std::string& path, int parts) {
   detail::Scratch<detail::Pixel> whole_memory;
   detail::Scratch<detail::Pixel> part_memory;
   const detail::ImageHeader header = detail::read_image_header(file, {});
-  const detail::Raster whole =
+  const detail::Picture whole =
       header.codec->decode(file, header, detail::whole_rect(header.size), whole_memory);
   Rng rng(bytes.size());
   for (int i = 0; i < parts; ++i) {
     const detail::Rect wanted = random_part(header.size, rng);
-    const detail::Raster part = header.codec->decode(file, header, wanted, part_memory);
+    const detail::Picture part = header.codec->decode(file, header, wanted, part_memory);
     ASSERT_TRUE(agree_in(wanted, part, whole)) << path;
   }
 }

@@ -1,7 +1,7 @@
-#include "jpeg/jpeg_entropy.hpp"
+#include "decode/jpeg/jpeg_entropy.hpp"
 #include "damaged_jpegs.hpp"
-#include "jpeg/jpeg.hpp"
-#include "jpeg/libjpeg_version.hpp"
+#include "decode/jpeg/jpeg.hpp"
+#include "decode/jpeg/libjpeg_version.hpp"
 #include "parts.hpp"
 
 namespace pinfeed::vision::test {
@@ -32,7 +32,7 @@ void compare_entropy_decoders(const std::string& path, int parts, EntropyTally& 
     const auto ours = decode_jpeg_with(detail::JpegEntropy::ours, file, size, wanted, our_memory);
     ++(ours ? tally.decoded : tally.given_up);
     if (!ours) continue;
-    const detail::Raster theirs =
+    const detail::Picture theirs =
         decode_jpeg_with(detail::JpegEntropy::libjpeg, file, size, wanted, their_memory).value();
     ASSERT_TRUE(agree_in(wanted, *ours, theirs)) << path;
   }

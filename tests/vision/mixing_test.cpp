@@ -5,7 +5,7 @@
 
 #include <pinfeed/detail/dataset_wrapper.hpp>
 
-#include "mixing/mix_job.hpp"
+#include "datasets/mixing/mix_args.hpp"
 #include "on_a_device.hpp"
 
 // tests/python/vision/test_mixing.py holds the CPU's results to torchvision and timm.
@@ -13,8 +13,8 @@
 namespace pinfeed::vision::test {
 namespace {
 
+using detail::MixArgs;
 using detail::MixDraws;
-using detail::MixJob;
 using detail::MixKind;
 
 Mixing both_kinds(Pairing pairing = Pairing::torchvision) {
@@ -79,7 +79,7 @@ TEST(Mixing, DrawsAShareFromZeroToOneForTheMostExtremeAlphas) {
 
 /// The images and then the labels that `run` makes of the job.
 template <class Run>
-std::vector<float> outputs_of(MixJob job, const Run& run) {
+std::vector<float> outputs_of(MixArgs job, const Run& run) {
   const std::size_t elements = std::size_t{job.rows} * job.row_elements;
   std::vector<float> memory(elements + std::size_t{job.rows} * job.classes, -1);
   job.mixed_images = memory.data();
@@ -88,7 +88,7 @@ std::vector<float> outputs_of(MixJob job, const Run& run) {
   return memory;
 }
 
-void run_mix_kernel_here(const MixJob& job) {
+void run_mix_kernel_here(const MixArgs& job) {
   detail::with_mix_kernel(job, [&]<class Kernel>(Kernel) {
     for (std::uint32_t thread = 0; thread < Kernel::grid(job) * Kernel::kThreads; ++thread) {
       Kernel::run(job, thread / Kernel::kThreads, thread % Kernel::kThreads);
@@ -108,7 +108,7 @@ TEST(Mixing, GivesTheKernelsBitsWithAndWithoutVectorInstructions) {
   const std::array<std::int64_t, 3> labels{0, 299, 256};
   for (int turn = 0; turn < 3 * 3 * 3 * 2; ++turn) {
     const std::uint32_t width = std::array{40, 36, 37}[turn % 3];
-    const MixJob job{
+    const MixArgs job{
         .images = images.data(),
         .labels = labels.data(),
         .dtype = std::array{DType::float32, DType::float16, DType::bfloat16}[turn / 3 % 3],
@@ -199,10 +199,18 @@ TEST(Mixing, NamesTheSampleWhoseLabelIsNoClass) {
 
 class MixingOnADevice : public OnADevice {};
 
+/// On a simulated GPU, the last stage runs its CPU code.
 struct MixedOnAnyGpu : sources::DatasetWrapper {
   using DatasetWrapper::DatasetWrapper;
   std::vector<DeviceStage> device_stages() const {
-    return also_for_simulated_gpus(DatasetWrapper::device_stages());
+    std::vector<DeviceStage> stages = DatasetWrapper::device_stages();
+    stages.back().run = [mix = stages.back()](StageBatch& batch) {
+      pinfeed::detail::Driver& driver = pinfeed::detail::gpu(batch.device())->driver();
+      if (!driver.is_simulated()) return mix.run(batch);
+      driver.synchronize(batch.stream());
+      mix.run_on_cpu(batch);
+    };
+    return stages;
   }
 };
 

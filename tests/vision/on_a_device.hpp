@@ -2,8 +2,10 @@
 
 #include <optional>
 
+#include <pinfeed/detail/host_kernels.hpp>
+#include <pinfeed/detail/simulated_gpu.hpp>
+
 #include "reference.hpp"
-#include "simulated_stage.hpp"
 
 namespace pinfeed::vision::test {
 
@@ -20,6 +22,7 @@ inline std::string name_of_route(const testing::TestParamInfo<DeviceRoute>& rout
 class OnADevice : public testing::TestWithParam<DeviceRoute> {
  protected:
   void SetUp() override {
+    detail::simulate_image_kernels();
     if (GetParam().simulated) simulation_.emplace();
     if (cuda_device_count() == 0) GTEST_SKIP() << "no GPU";
   }
@@ -30,12 +33,6 @@ class OnADevice : public testing::TestWithParam<DeviceRoute> {
 
   std::optional<pinfeed::detail::SimulatedGpus> simulation_;
   TempFolder folder_;
-};
-
-struct FolderOnAnyGpu : ImageFolder {
-  std::vector<DeviceStage> device_stages() const {
-    return also_for_simulated_gpus(ImageFolder::device_stages());
-  }
 };
 
 }  // namespace pinfeed::vision::test

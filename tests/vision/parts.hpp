@@ -6,7 +6,7 @@
 
 #include <pinfeed/rng.hpp>
 
-#include "cpu/raster.hpp"
+#include "program/picture.hpp"
 
 namespace pinfeed::vision::test {
 
@@ -18,8 +18,8 @@ inline detail::Rect random_part(Size size, Rng& rng) {
   return part;
 }
 
-inline testing::AssertionResult agree_in(detail::Rect part, const detail::Raster& one,
-                                         const detail::Raster& other) {
+inline testing::AssertionResult agree_in(detail::Rect part, const detail::Picture& one,
+                                         const detail::Picture& other) {
   for (int y = part.y; y < part.y + part.height; ++y) {
     const detail::Pixel* row = one.at(part.x, y);
     if (std::equal(row, row + part.width, other.at(part.x, y))) continue;

@@ -7,7 +7,7 @@
 #include <pinfeed/detail/named_recipes.hpp>
 
 #include "on_a_device.hpp"
-#include "ops/erasure.hpp"
+#include "program/erasure.hpp"
 
 namespace pinfeed::vision::test {
 namespace {
@@ -65,7 +65,7 @@ class Recipes : public OnADevice {
  protected:
   /// Returns where the images were decoded.
   static DecodeCounts expect_as_on_cpu(const Paths& files, const std::vector<Transform>& views) {
-    const FolderOnAnyGpu images{{FileList::from_paths(files), {views, {.exif_orientation = true}}}};
+    const ImageFolder images{FileList::from_paths(files), {views, {.exif_orientation = true}}};
     LoaderOptions options = on_gpu();
     options.batch_size = 64;
     DataLoader loader(images, options);

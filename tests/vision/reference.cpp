@@ -7,8 +7,6 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "simulated_stage.hpp"
-
 namespace pinfeed::vision::test {
 namespace {
 
@@ -107,9 +105,7 @@ struct SeedTellingImages {
 
   std::size_t size() const { return files.size(); }
   void prepare(const LoaderInfo& loader) { pipeline.prepare(loader); }
-  std::vector<DeviceStage> device_stages() const {
-    return also_for_simulated_gpus(pipeline.device_stages());
-  }
+  std::vector<DeviceStage> device_stages() const { return pipeline.device_stages(); }
   Schema schema() const {
     Schema schema = pipeline.schema();
     schema.push_back({"seed", DType::uint64, {}});

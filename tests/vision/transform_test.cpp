@@ -2,8 +2,8 @@
 
 #include <cmath>
 
+#include "datasets/recipe.hpp"
 #include "reference.hpp"
-#include "steps/recipe.hpp"
 
 namespace pinfeed::vision::test {
 namespace {
@@ -110,16 +110,16 @@ TEST(Transform, RefusesABorderPastTheLimitThatAResizeWouldRead) {
 
 TEST(Transform, RefusesToShiftAGiantIntermediateBeforeItListsItsRows) {
   const std::vector<Step> steps{Resize{256}, RandomAffine{.translate = {{0.1, 0.1}}}};
-  detail::ViewPlanner planner;
-  EXPECT_THAT(error_of([&] { planner.plan(steps, {10'000, 1}, 1, Rng()); }), says("256 x 2560000"));
-  EXPECT_EQ(planner.program().tables.size(), 0U);
+  detail::ViewDrawer drawer;
+  EXPECT_THAT(error_of([&] { drawer.draw(steps, {10'000, 1}, 1, Rng()); }), says("256 x 2560000"));
+  EXPECT_EQ(drawer.program().tables.size(), 0U);
 }
 
 TEST(Transform, ShrinksASliverBeforeItWidensItWithTheNearestFilter) {
   const std::vector<Step> steps{ResizeTo{{9, 40}, Interpolation::nearest}};
-  detail::ViewPlanner planner;
-  planner.plan(steps, {700, 3}, 1, Rng());
-  EXPECT_EQ(planner.program().first_pass().resized_width, 3);
+  detail::ViewDrawer drawer;
+  drawer.draw(steps, {700, 3}, 1, Rng());
+  EXPECT_EQ(drawer.program().first_resample()->resized_width, 3);
 
   // Widened first, it is no sliver.
   const TempFolder folder;
@@ -130,9 +130,9 @@ TEST(Transform, ShrinksASliverBeforeItWidensItWithTheNearestFilter) {
 
 TEST(Transform, EvalResizesAsTorchvisionDoes) {
   const Transform eval = eval_transform(224);
-  detail::ViewPlanner planner;
-  planner.plan(eval.steps, {375, 500}, 1, Rng());
-  const detail::ViewPlan plan = planner.program().first_pass();
+  detail::ViewDrawer drawer;
+  drawer.draw(eval.steps, {375, 500}, 1, Rng());
+  const detail::ResampleOp plan = *drawer.program().first_resample();
   EXPECT_EQ(plan.resized_width, 341);
   EXPECT_EQ(plan.resized_height, 256);
   EXPECT_EQ(plan.window.x, 58);  // 58.5 goes to the even side
@@ -141,9 +141,9 @@ TEST(Transform, EvalResizesAsTorchvisionDoes) {
 
 TEST(Transform, UsualChainsFoldIntoOnePlanForTheGpu) {
   const auto folds = [](const std::vector<Step>& steps) {
-    detail::ViewPlanner planner;
-    planner.plan(steps, {375, 500}, 6, Rng());
-    return planner.program().operations.size() == 1 && planner.function() == nullptr;
+    detail::ViewDrawer drawer;
+    drawer.draw(steps, {375, 500}, 6, Rng());
+    return drawer.program().operations.size() == 1 && drawer.function() == nullptr;
   };
   EXPECT_TRUE(folds(train_transform().steps));
   EXPECT_TRUE(folds(eval_transform().steps));

@@ -4,26 +4,27 @@
 #include <cstring>
 #include <numeric>
 
-#include "cpu/operation_loops.hpp"
 #include "reference.hpp"
+#include "render/cpu/operation_loops.hpp"
 
 namespace pinfeed::vision::test {
 namespace {
 
 using detail::Operation;
+using detail::Picture;
 using detail::Pixel;
-using detail::Raster;
 
-void expect_as_plain_arithmetic(const Operation& operation, const Raster& in) {
+void expect_as_plain_arithmetic(const Operation& operation, const Picture& in) {
   detail::Scratch<Pixel> memory;
   const Image plain = detail::to_image(
-      detail::run_operation(operation, in, nullptr, memory, detail::Arithmetic::plain), 3);
+      detail::run_operation(operation, in, {}, nullptr, memory, detail::Loops::plain), 3);
   for (const std::int64_t targets : std::array<std::int64_t, 2>{HWY_STATIC_TARGET, 0}) {
     hwy::SetSupportedTargetsForTest(targets);
     // So that a pixel which is left out does not keep the right value.
     const std::size_t count = plain.pixels.size() / 3;
     std::memset(memory.take(count), 77, count * sizeof(Pixel));
-    const Image fast = detail::to_image(detail::run_operation(operation, in, nullptr, memory), 3);
+    const Image fast =
+        detail::to_image(detail::run_operation(operation, in, {}, nullptr, memory), 3);
     EXPECT_TRUE(fast.pixels == plain.pixels)
         << "operation " << operation.index() << " on " << in.size.width << " x " << in.size.height
         << ", targets " << targets;

@@ -5,11 +5,11 @@
 #include <map>
 
 #include "../kernels/jpeg_files.hpp"
-#include "annotations/coco.hpp"
-#include "formats/codec.hpp"
-#include "jpeg/baseline.hpp"
+#include "datasets/annotations/coco.hpp"
+#include "decode/codec.hpp"
+#include "decode/jpeg/baseline.hpp"
 #include "reference.hpp"
-#include "steps/view_planner.hpp"
+#include "steps/view_drawer.hpp"
 
 namespace pinfeed::vision::test {
 namespace {
@@ -201,7 +201,7 @@ TEST(WorkLimits, GifExtensionsAndPnmCommentsCountAsHeader) {
 
 TEST(WorkLimits, TheRowsThatAResizeHoldsCountAsAnImage) {
   const auto plan = [](const std::vector<Step>& steps, std::size_t max_pixels) {
-    detail::ViewPlanner().plan(steps, {1000, 10}, 1, Rng(), {.max_pixels = max_pixels});
+    detail::ViewDrawer().draw(steps, {1000, 10}, 1, Rng(), {.max_pixels = max_pixels});
   };
   const ResizeTo widen{.size = {10, 1000}};
   EXPECT_NO_THROW(plan({widen}, 1'000'000));

@@ -36,6 +36,8 @@ class StageBatch {
   virtual const Tensor& input(std::string_view name) const = 0;
   /// One of this stage's outputs, not initialised.
   virtual const Tensor& output(std::string_view name) const = 0;
+  /// Adds a field whose whole shape is known only now, not initialised.
+  virtual Tensor add_output(std::string name, DType dtype, Shape shape) = 0;
   /// All rows of a fixed-size field as the workers wrote them, on the host.
   virtual std::span<const std::byte> host_input(std::string_view name) const = 0;
   /// A row of a variable-length field that this stage consumes.
@@ -46,9 +48,9 @@ class StageBatch {
   /// Queues a copy of `bytes` into scratch memory. They may be dropped on return.
   virtual void* upload(std::span<const std::byte> bytes) = 0;
 
-  /// One zero per row, in device memory. Set a row's to have the workers load it again with
-  /// Sample::should_offload() false; the stages then run anew. Asking for this makes the loader
-  /// hold the batch back until the stages have finished.
+  /// One zero per row, in device memory. Set a row's to have a worker repair it, or load it again
+  /// with Sample::should_offload() false; the stages then run anew. Asking for this makes the
+  /// loader hold the batch back until the stages have finished.
   virtual std::uint32_t* rejections() = 0;
 
   /// Draws for `row` that are as reproducible as Sample::rng(), and independent of it.
@@ -80,8 +82,8 @@ struct DeviceStage {
   std::function<void(StageBatch&)> run{};
   /// For a loader on the CPU, where "device" memory is host memory.
   std::function<void(StageBatch&)> run_on_cpu{};
-  /// A stream cannot load a rejected row again, so a worker calls this instead. The Sample still
-  /// holds everything that was written to it.
+  /// Mends a rejected row in a worker. The Sample still holds everything that was written to it. A
+  /// stream needs this. An indexed data set loads the row again if this is missing or throws.
   std::function<void(Sample&)> repair{};
 };
 

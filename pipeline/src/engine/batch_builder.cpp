@@ -30,12 +30,11 @@ const std::string& ragged_name(const RaggedField& part) { return part.field.name
 BatchBuilder::BatchBuilder(SlotContents contents, std::span<const DeviceStage> stages,
                            HostMemory& host_memory)
     : stages_(stages), host_memory_(host_memory), contents_(std::move(contents)) {
-  if (!contents_.own_stages.empty()) stages_ = contents_.own_stages;
+  if (contents_.own_stage != nullptr) stages_ = {contents_.own_stage, 1};
 }
 
 std::size_t BatchBuilder::size() const {
-  const std::vector<std::size_t>& own = contents_.own_stage_rows;
-  return stage_number_ < own.size() ? own[stage_number_] : contents_.indices.size();
+  return contents_.own_stage != nullptr ? contents_.own_stage_rows : contents_.indices.size();
 }
 
 void BatchBuilder::count_decoded(const DecodeCounts& counts) {
@@ -69,12 +68,14 @@ Batch BatchBuilder::finish() {
   return BatchAccess::make(std::move(fields_), contents_.indices, contents_.skipped_rows);
 }
 
+Tensor BatchBuilder::add_output(std::string name, DType dtype, Shape shape) {
+  auto [data, storage] = allocate_field(dtype, shape);
+  return outputs_.emplace_back(std::move(name), dtype, std::move(shape), data, std::move(storage));
+}
+
 void BatchBuilder::run_stage(const DeviceStage& stage) {
-  for (const Field& field : stage.outputs) {
-    Shape shape = prepend(size(), field.shape);
-    auto [data, storage] = allocate_field(field.dtype, shape);
-    outputs_.emplace_back(field.name, field.dtype, std::move(shape), data, std::move(storage));
-  }
+  for (const Field& field : stage.outputs)
+    add_output(field.name, field.dtype, prepend(size(), field.shape));
   (device().is_cuda() ? stage.run : stage.run_on_cpu)(*this);
 
   std::erase_if(fields_, [&](const Tensor& field) {

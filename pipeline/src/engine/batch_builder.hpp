@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <span>
 #include <vector>
 
@@ -46,6 +47,7 @@ class BatchBuilder : public StageBatch {
   std::int64_t epoch() const final { return contents_.epoch; }
   const Tensor& input(std::string_view name) const final;
   const Tensor& output(std::string_view name) const final;
+  Tensor add_output(std::string name, DType dtype, Shape shape) final;
   std::span<const std::byte> host_input(std::string_view name) const final;
   StagedRow row(std::string_view name, std::size_t row) const final;
   Rng rng(std::size_t row) const final;
@@ -55,7 +57,8 @@ class BatchBuilder : public StageBatch {
 
   SlotContents contents_;
   std::vector<Tensor> fields_;
-  std::vector<Tensor> outputs_;
+  /// References to them stay valid while more are added.
+  std::deque<Tensor> outputs_;
   std::size_t stage_number_ = 0;
   DecodeCounts decoded_;
 };

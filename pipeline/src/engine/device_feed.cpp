@@ -282,7 +282,7 @@ class DeviceFeed final : public Feed {
     const std::int64_t start_ns = now_ns();
     SlotContents contents = next.lease->request().collect(next.lease->memory());
     SideStreams streams{copy_stream_, copy_stream_};
-    if (!parts_.stages.empty() || !contents.own_stages.empty()) {
+    if (!parts_.stages.empty() || contents.own_stage != nullptr) {
       add_stage_streams();
       const std::size_t number = launch_count_ % stage_streams_.size();
       streams = {copy_stream_, stage_streams_[number].get(), static_cast<int>(number),

@@ -68,10 +68,9 @@ struct SlotContents {
   std::int64_t epoch = 0;
   /// StageBatch::rng.
   std::function<Rng(std::size_t row)> stage_rng;
-  /// For a batch whose stages are known only once it is made. They run in place of the loader's,
-  /// each on a number of rows of its own.
-  std::vector<DeviceStage> own_stages;
-  std::vector<std::size_t> own_stage_rows;
+  /// For a batch that brings a stage, which runs in place of the loader's on rows of its own.
+  const DeviceStage* own_stage = nullptr;
+  std::size_t own_stage_rows = 0;
 };
 
 /// A row that a device stage has sent back. They are sorted by row, and then by stage.

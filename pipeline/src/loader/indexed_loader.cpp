@@ -84,7 +84,7 @@ class IndexedLoader final : public SeekableLoader {
                         [this](const EpochPlan& plan) { return plan_after(plan); });
     job_ = std::make_shared<IndexedJob>(
         std::move(dataset), SlotLayout(written, options_.batch_size, memory_.has_pinned_files()),
-        options_, read_ahead_->table());
+        stages, options_, read_ahead_->table());
     // An order that does not fit the data set shows now, and not at the first batch.
     if (sampler_->is_stateless() && shard_.ends_for_all(size_of_first_order()))
       warn_of_no_batches();

@@ -13,21 +13,6 @@ namespace {
 /// What blocks leave of the fixed part, for the message.
 constexpr std::size_t kMessageRoomBytes = std::size_t{64} << 10;
 
-/// One block for each row, so that the ring can tell from the first few what the batch will take.
-OpaqueRecord::Row store_row(const DeferredRow& row, std::size_t row_count, Run& run) {
-  std::size_t size_bytes = 0;
-  for (const auto& part : {row.file, row.plan, row.pixels, row.name})
-    size_bytes += Ring::aligned(part.size());
-  const ArenaBlock block = run.allocate(size_bytes, row_count);
-  std::size_t used_bytes = 0;
-  const auto put = [&](std::span<const std::byte> part) {
-    const std::size_t at = std::exchange(used_bytes, used_bytes + Ring::aligned(part.size()));
-    std::ranges::copy(part, block.bytes.data() + at);
-    return SlotRegion{block.offset + at, part.size(), true};
-  };
-  return {put(row.file), put(row.plan), put(row.pixels), put(row.name)};
-}
-
 }  // namespace
 
 OpaqueAnswer::OpaqueAnswer(Run& run)
@@ -37,25 +22,15 @@ OpaqueAnswer::OpaqueAnswer(Run& run)
       start_ns_(now_ns()),
       fixed_used_bytes_(record_.is_repair ? record_.fixed_used_bytes : sizeof(OpaqueRecord)) {
   // A worker that died may have left its own.
-  if (!record_.is_repair) record_.groups = {};
+  if (!record_.is_repair) record_.table = record_.repairs = {};
   run.set_item(kWholeBatch);
 }
 
-bool OpaqueAnswer::repairs(const DeferredHooks& hooks) {
+bool OpaqueAnswer::repairs(const TableStage& stage) {
   if (!record_.is_repair) return false;
   try {
-    for (const auto& group : array_in<OpaqueRecord::Group>(at(record_.groups))) {
-      const auto rows = array_in<OpaqueRecord::Row>(at(group.rows));
-      for (std::size_t number = 0; number < rows.size(); ++number) {
-        OpaqueRecord::Row& row = rows[number];
-        if (!row.needs_repair) continue;
-        const auto room = [&](std::size_t size_bytes) {
-          return at(row.pixels = take(size_bytes, 0));
-        };
-        hooks.repair({at(row.file), at(row.plan), {}, at(row.name)}, number, at(row.plan), room);
-        row.needs_repair = false;
-      }
-    }
+    stage.repair(at(record_.files), at(record_.table), array_in<bool>(at(record_.rejected)),
+                 [&](std::size_t size_bytes) { return at(record_.repairs = take(size_bytes, 0)); });
   } catch (const SampleError& error) {
     record_.damage = store(std::as_bytes(std::span(std::string_view(error.what()))));
   }
@@ -63,26 +38,20 @@ bool OpaqueAnswer::repairs(const DeferredHooks& hooks) {
   return true;
 }
 
-std::span<const std::byte> OpaqueAnswer::order() const { return at(record_.order); }
+std::span<const std::byte> OpaqueAnswer::task() const { return at(record_.task); }
 
 std::span<std::byte> OpaqueAnswer::add_block(std::size_t size_bytes) {
   return at(blocks_.emplace_back(take(size_bytes, kOpaqueFixedBytes - kMessageRoomBytes)));
 }
 
-void OpaqueAnswer::defer(std::span<const DeferredGroup> groups) {
-  std::size_t row_count = 0;
-  for (const DeferredGroup& group : groups) row_count += group.rows.size();
-  std::vector<OpaqueRecord::Group> table;
-  std::vector<OpaqueRecord::Row> rows;
-  for (const DeferredGroup& group : groups) {
-    rows.clear();
-    for (const DeferredRow& row : group.rows) {
-      rows.push_back(store_row(row, row_count, run_));
-      size_bytes_ += row.file.size() + row.pixels.size();
-    }
-    table.push_back({store(group.formats), store(std::as_bytes(std::span(rows)))});
-  }
-  record_.groups = store(std::as_bytes(std::span(table)));
+std::array<std::span<std::byte>, 2> OpaqueAnswer::add_table(std::size_t file_bytes,
+                                                            std::size_t table_bytes,
+                                                            std::size_t rows) {
+  // A stage does not run without rows.
+  record_.rejected = store(std::vector<std::byte>(std::max<std::size_t>(rows, 1)));
+  record_.files = take(file_bytes, 0);
+  record_.table = take(table_bytes, 0);
+  return {at(record_.files), at(record_.table)};
 }
 
 void OpaqueAnswer::finish(std::span<const std::byte> message, std::size_t rows) {

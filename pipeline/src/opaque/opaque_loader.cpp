@@ -8,9 +8,9 @@
 
 namespace pinfeed::detail {
 
-OpaqueLoader::OpaqueLoader(std::shared_ptr<Job> job, const DeferredHooks& hooks,
+OpaqueLoader::OpaqueLoader(std::shared_ptr<Job> job, const TableStage& stage,
                            const LoaderOptions& options, std::size_t slots)
-    : hooks_(hooks) {
+    : stage_(stage) {
   // As long a grace as PyTorch gives: a sample may hold a lock, or be writing a cache file.
   const RingShape shape{.slots = slots,
                         .fixed_bytes = kOpaqueFixedBytes,
@@ -28,8 +28,8 @@ void OpaqueLoader::restart(std::shared_ptr<Job> job) {
   engine_->start_workers(std::move(job));
 }
 
-void OpaqueLoader::submit(std::string order, std::uint64_t batch_number, int worker) {
-  engine_->submit(std::make_shared<OpaqueRequest>(std::move(order), batch_number, worker, hooks_));
+void OpaqueLoader::submit(std::string task, std::uint64_t batch_number, int worker) {
+  engine_->submit(std::make_shared<OpaqueRequest>(std::move(task), batch_number, worker, stage_));
 }
 
 std::pair<std::string, Batch> OpaqueLoader::take(Stream stream) {
@@ -40,7 +40,7 @@ std::pair<std::string, Batch> OpaqueLoader::take(Stream stream) {
   return {std::move(request->message()), std::move(batch)};
 }
 
-void OpaqueLoader::end_pass(bool is_complete, bool keeps_workers) {
+void OpaqueLoader::end_epoch(bool is_complete, bool keeps_workers) {
   engine_->stop_clock(is_complete);
   if (keeps_workers) {
     engine_->cancel();

@@ -32,10 +32,10 @@ std::string_view find_text(const SlotMemory& memory, const SlotRegion& region) {
 }  // namespace
 
 RunOffer OpaqueRequest::write(Ring& ring, std::size_t slot) {
-  const ArenaBlock block = ring.allocate(slot, order_.size());
-  std::memcpy(block.bytes.data(), order_.data(), order_.size());
+  const ArenaBlock block = ring.allocate(slot, task_.size());
+  std::memcpy(block.bytes.data(), task_.data(), task_.size());
   OpaqueRecord& record = OpaqueRecord::in(ring.memory(slot).fixed) = {};
-  record.order = {block.offset, order_.size(), true};
+  record.task = {block.offset, task_.size(), true};
   return {1, worker_};
 }
 
@@ -51,10 +51,8 @@ std::vector<std::size_t> OpaqueRequest::review(const SlotMemory& memory) {
 std::vector<std::size_t> OpaqueRequest::reject(const SlotMemory& memory,
                                                std::span<const Rejection> rejections) {
   OpaqueRecord& record = OpaqueRecord::in(memory.fixed);
-  const auto groups = find_array<OpaqueRecord::Group>(memory, record.groups);
-  for (const auto& [row, stage] : rejections) {
-    find_array<OpaqueRecord::Row>(memory, groups[stage].rows)[row].needs_repair = true;
-  }
+  const auto rejected = find_array<bool>(memory, record.rejected);
+  for (const Rejection& rejection : rejections) rejected[rejection.row] = true;
   record.is_repair = true;
   return {0};
 }
@@ -68,32 +66,19 @@ SlotContents OpaqueRequest::collect(const SlotMemory& memory) {
     const auto size = static_cast<std::int64_t>(block.size_bytes);
     contents.dense.push_back({"", DType::uint8, {size}, find_region(memory, block)});
   }
-  for (const auto& group : find_array<OpaqueRecord::Group>(memory, record.groups)) {
-    collect_group(memory, group, contents);
+  if (record.table.size_bytes > 0) {
+    contents.own_stage = &stage_.stage;
+    contents.own_stage_rows = record.rejected.size_bytes;
+    for (const SlotRegion& region : {record.files, record.table, record.repairs}) {
+      contents.ragged.push_back(
+          {{stage_.stage.consumes[contents.ragged.size()], DType::uint8, {variable}},
+           {{region.offset, memory.at(region.offset, region.size_bytes)}},
+           {static_cast<std::int64_t>(region.size_bytes)}});
+    }
   }
   contents.indices.resize(record.rows);
   contents.times = {record.time};
   return contents;
-}
-
-void OpaqueRequest::collect_group(const SlotMemory& memory, const OpaqueRecord::Group& group,
-                                  SlotContents& contents) const {
-  using Row = OpaqueRecord::Row;
-  DeferredStage deferred =
-      hooks_.stage_of(contents.own_stages.size(), find_text(memory, group.formats));
-  const std::span<Row> rows = find_array<Row>(memory, group.rows);
-  contents.own_stages.push_back(std::move(deferred.stage));
-  contents.own_stage_rows.push_back(rows.size());
-  constexpr std::array kParts{&Row::file, &Row::plan, &Row::pixels};
-  for (std::size_t part = 0; part < kParts.size(); ++part) {
-    RaggedField& field = contents.ragged.emplace_back();
-    field.field = {deferred.inputs[part], DType::uint8, {variable}};
-    for (const Row& row : rows) {
-      const SlotRegion& region = row.*kParts[part];
-      field.rows.push_back({region.offset, memory.at(region.offset, region.size_bytes)});
-      field.lengths.push_back(static_cast<std::int64_t>(region.size_bytes));
-    }
-  }
 }
 
 std::string OpaqueRequest::describe(std::int64_t item) const {

@@ -18,29 +18,20 @@ inline constexpr std::size_t kOpaqueFixedBytes = std::size_t{256} << 10;
 
 /// At the start of the fixed part.
 struct OpaqueRecord {
-  struct Row {
-    SlotRegion file;
-    SlotRegion plan;
-    SlotRegion pixels;
-    SlotRegion name;
-    bool needs_repair = false;
-  };
-  struct Group {
-    SlotRegion formats;
-    /// An array of Row.
-    SlotRegion rows;
-  };
-
   static OpaqueRecord& in(std::span<std::byte> fixed) {
     return *reinterpret_cast<OpaqueRecord*>(fixed.data());
   }
 
-  SlotRegion order;
+  SlotRegion task;
   SlotRegion message;
   /// An array of SlotRegion.
   SlotRegion blocks;
-  /// An array of Group.
-  SlotRegion groups;
+  /// These three are in the arena.
+  SlotRegion files;
+  SlotRegion table;
+  SlotRegion repairs;
+  /// A bool for each of the table's rows.
+  SlotRegion rejected;
   /// Why a row could not be repaired.
   SlotRegion damage;
   std::uint64_t rows = 0;
@@ -61,9 +52,8 @@ std::span<T> array_in(std::span<std::byte> bytes) {
 /// The parent's side of an opaque batch.
 class OpaqueRequest final : public Request {
  public:
-  OpaqueRequest(std::string order, std::uint64_t batch_number, int worker,
-                const DeferredHooks& hooks)
-      : order_(std::move(order)), batch_number_(batch_number), worker_(worker), hooks_(hooks) {}
+  OpaqueRequest(std::string task, std::uint64_t batch_number, int worker, const TableStage& stage)
+      : task_(std::move(task)), batch_number_(batch_number), worker_(worker), stage_(stage) {}
 
   /// Once delivered.
   std::string& message() noexcept { return message_; }
@@ -76,13 +66,10 @@ class OpaqueRequest final : public Request {
   std::string describe(std::int64_t item) const override;
 
  private:
-  void collect_group(const SlotMemory& memory, const OpaqueRecord::Group& group,
-                     SlotContents& contents) const;
-
-  std::string order_;
+  std::string task_;
   std::uint64_t batch_number_;
   int worker_;
-  DeferredHooks hooks_;
+  const TableStage& stage_;
   std::string message_;
 };
 

@@ -26,10 +26,12 @@ std::shared_ptr<Sampler> choose_sampler(const LoaderOptions& options) {
   return options.shuffle ? shuffled_sampler() : sequential_sampler();
 }
 
-IndexedJob::IndexedJob(AnyDataset dataset, SlotLayout layout, const LoaderOptions& options,
+IndexedJob::IndexedJob(AnyDataset dataset, SlotLayout layout, std::vector<DeviceStage> stages,
+                       const LoaderOptions& options,
                        std::shared_ptr<storage::RangeTable> remote_bytes)
     : dataset_(std::move(dataset)),
       layout_(std::move(layout)),
+      stages_(std::move(stages)),
       skips_errors_(options.on_error == OnError::skip),
       has_get_batch_(dataset_.has_get_batch()),
       dataset_size_(dataset_.size()),
@@ -92,6 +94,7 @@ void IndexedJob::load(Run& run) {
   RowWriter writer(layout_, run);
   const std::size_t rows = writer.end_row() - writer.first_row();
   if (looks_up_indices()) look_up_indices(worker, writer);
+  repair(writer);
 
   if (worker.reads_are_slow && rows > 1) {
     for (std::size_t row = writer.first_row(); row < writer.end_row(); ++row) {
@@ -121,6 +124,20 @@ void IndexedJob::look_up_indices(WorkerState& worker, const RowWriter& writer) c
       writer.records().indices.subspan(writer.first_row(), writer.end_row() - writer.first_row()));
   std::atomic_signal_fence(std::memory_order_release);
   is_done = true;
+}
+
+/// A row that cannot be repaired is loaded again, so that the data set meets the damage itself. So
+/// is one whose repair a death has cut short.
+void IndexedJob::repair(RowWriter& writer) const {
+  const SlotRecords& slot = writer.records();
+  for (std::size_t row = writer.first_row(); row < writer.end_row(); ++row) {
+    if (!is_wanted(writer, row) || slot.rejected_by[row] == 0) continue;
+    try {
+      if (!writer.follows_a_death()) writer.repair_row(row, stages_);
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): it is still wanted
+    }
+    if (is_wanted(writer, row)) slot.rejected_by[row] = 0;
+  }
 }
 
 bool IndexedJob::load_together(const AnyDataset& dataset, RowWriter& writer, Run& run) const {

@@ -24,11 +24,12 @@ std::shared_ptr<Sampler> choose_sampler(const LoaderOptions& options);
 class IndexedJob final : public Job {
  public:
   /// `options` have been through settle_options().
-  IndexedJob(AnyDataset dataset, SlotLayout layout, const LoaderOptions& options,
-             std::shared_ptr<storage::RangeTable> remote_bytes);
+  IndexedJob(AnyDataset dataset, SlotLayout layout, std::vector<DeviceStage> stages,
+             const LoaderOptions& options, std::shared_ptr<storage::RangeTable> remote_bytes);
 
   const AnyDataset& dataset() const noexcept { return dataset_; }
   const SlotLayout& layout() const noexcept { return layout_; }
+  bool can_repair(std::size_t stage) const { return stages_[stage].repair != nullptr; }
   bool skips_errors() const noexcept { return skips_errors_; }
   /// Whether the workers find each row's sample themselves. They do for the plain and the shuffled
   /// order, which cost nothing to make again, so that small rows do not wait for the consumer.
@@ -47,11 +48,13 @@ class IndexedJob final : public Job {
   void load(Run& run);
   void load_remote(Run& run);
   void look_up_indices(WorkerState& worker, const RowWriter& writer) const;
+  void repair(RowWriter& writer) const;
   bool load_together(const AnyDataset& dataset, RowWriter& writer, Run& run) const;
   void load_singly(const AnyDataset& dataset, RowWriter& writer, Run& run) const;
 
   AnyDataset dataset_;
   SlotLayout layout_;
+  std::vector<DeviceStage> stages_;
   bool skips_errors_;
   bool has_get_batch_;
   std::size_t dataset_size_;

@@ -68,6 +68,7 @@ RunOffer IndexedRequest::write(Ring& ring, std::size_t slot) {
   std::fill_n(records.runs.begin(), run_count(),
               RunRecord{.time = {}, .has_indices = !indices_.empty()});
   std::fill_n(records.states.begin(), range_.rows, RowState::wanted);
+  std::fill_n(records.rejected_by.begin(), range_.rows, 0);
   std::fill_n(records.valid.begin(), range_.rows, true);
   std::fill_n(records.offloads.begin(), range_.rows, range_.offloads ? Offload::yes : Offload::no);
   std::copy(indices_.begin(), indices_.end(), records.indices.begin());
@@ -100,7 +101,10 @@ std::vector<std::size_t> IndexedRequest::reject(const SlotMemory& memory,
   std::vector<std::size_t> runs;
   for (const auto& [row, stage] : rejections) {
     if (slot.states[row] == RowState::wanted) continue;  // by an earlier stage
-    if (slot.offloads[row] == Offload::yes) {
+    if (slot.offloads[row] == Offload::yes || slot.rejected_by[row] != 0) {
+      // Each stage gets one try at a repair.
+      const bool repairs = job_->can_repair(stage) && stage >= slot.rejected_by[row];
+      slot.rejected_by[row] = repairs ? stage + 1 : 0;
       slot.offloads[row] = Offload::rejected;
     } else {
       const std::string cause = "a device stage rejected it, although nothing was offloaded";

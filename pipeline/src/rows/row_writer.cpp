@@ -66,10 +66,12 @@ Sample RowWriter::begin_row(std::size_t row) {
   return make_sample(row, header.first_position + row * header.position_step);
 }
 
-Sample RowWriter::reopen_row(std::size_t row) {
-  const Sample sample = begin_row(row);
+void RowWriter::repair_row(std::size_t row, std::span<const DeviceStage> stages) {
+  run_.set_item(static_cast<std::int64_t>(row));
+  Sample sample = begin_row(row);
   for (std::size_t column = 0; column < columns_.size(); ++column) touched(row, column) = 1;
-  return sample;
+  stages[records_.rejected_by[row] - 1].repair(sample);
+  finish_row(row);
 }
 
 Sample RowWriter::begin_dropped_row(std::uint64_t position) {
@@ -165,6 +167,11 @@ std::span<std::byte> RowWriter::open(std::size_t row, std::size_t column, bool z
   }
   if (!dropped_.empty()) return dropped_[column];
   const ArenaRef& ref = layout_.refs(fixed_, where)[row];
+  if (ref.lent != nullptr) {
+    // Workers do not map the cache. After a repair that fails so, the row is loaded again.
+    throw FieldError(fmt::format("field \"{}\" lies in the loader's memory cache.",
+                                 printable(where.field.name)));
+  }
   return run_.at(ref.offset, ref.length * where.unit_bytes);
 }
 

@@ -33,8 +33,8 @@ class RowWriter {
   Sample begin_row(std::size_t row);
   /// A sample that is read only to get past it, at `position` of the order. It borrows row 0.
   Sample begin_dropped_row(std::uint64_t position);
-  /// A row that was finished before, with all that it holds.
-  Sample reopen_row(std::size_t row);
+  /// Finishes a rejected row with the repair function of the stage that rejected it.
+  void repair_row(std::size_t row, std::span<const DeviceStage> stages);
   /// Zeroes the fields that were not asked for, and marks the row done.
   void finish_row(std::size_t row);
   /// Records the exception that is being handled. Rethrows RunAbandoned.

@@ -36,7 +36,7 @@ StreamJob::StreamJob(StreamDataset stream, std::size_t batch_size, int workers)
 void StreamJob::run(Run& run) {
   RowWriter writer(layout_, run);
   RequestHeader& header = writer.records().header;
-  if (header.stream.is_repair) return repair(writer, run);
+  if (header.stream.is_repair) return repair(writer);
   OpenPart& part = open_[static_cast<std::size_t>(run.worker())][header.stream.part];
   std::size_t row = 0;
   try {
@@ -59,15 +59,12 @@ void StreamJob::run(Run& run) {
   }
 }
 
-void StreamJob::repair(RowWriter& writer, Run& run) const {
+void StreamJob::repair(RowWriter& writer) const {
   const SlotRecords& slot = writer.records();
   for (std::size_t row = 0; row < writer.end_row(); ++row) {
     if (slot.states[row] != RowState::wanted) continue;
-    run.set_item(static_cast<std::int64_t>(row));
     try {
-      Sample sample = writer.reopen_row(row);
-      stream_.device_stages[slot.rejected_by[row] - 1].repair(sample);
-      writer.finish_row(row);
+      writer.repair_row(row, stream_.device_stages);
     } catch (...) {
       writer.fail_row(row);
       return;

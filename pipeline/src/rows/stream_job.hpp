@@ -42,7 +42,7 @@ class StreamJob final : public Job {
     bool ended = false;
   };
 
-  void repair(RowWriter& writer, Run& run) const;
+  void repair(RowWriter& writer) const;
   void find_place(OpenPart& part, RowWriter& writer, Run& run) const;
 
   StreamDataset stream_;

@@ -228,7 +228,7 @@ class WorkerExecutor:
         return answer  # type: ignore[no-any-return]
 
     def end(self, is_complete: bool) -> None:
-        self.core.end_pass(is_complete, self._is_persistent)
+        self.core.end_epoch(is_complete, self._is_persistent)
 
     def stats(self) -> dict[str, float]:
         return dict(self.core.stats() | self._watch.totals())

@@ -76,7 +76,7 @@ class InlineDelivery:
             message, blocks = self._core.take(delivery.stream())
         except BaseException:
             # After Ctrl-C the request would still be there.
-            self._core.end_pass(False, True)
+            self._core.end_epoch(False, True)
             raise
         finally:
             packing.batch = None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copyreg
 import io
+import math
 import pickle
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
@@ -127,7 +128,9 @@ class Packer:
     def _reduce_handle(self, image: handle.Handle) -> Any:
         if image._pixels is not None:
             return self._reduce_tensor(image._pixels)
-        return Unpacker.images, (*self.images.place(image._parts), tuple(image._shape))
+        shape, dtype = tuple(image._shape), image._dtype
+        sizes = [math.prod(sides) * dtype.itemsize for sides in (shape, shape[-3:])]
+        return Unpacker.made, (self.images.add_stack(image._parts, *sizes), dtype, shape, ())
 
     def _reduce_tensor(self, tensor: torch.Tensor) -> Any:
         kind = type(tensor)
@@ -179,11 +182,12 @@ class Unpacker(pickle.Unpickler):
         return block.new_empty(0, dtype=dtype).set_(block.untyped_storage(), 0, shape, strides)
 
     @cached_property
-    def _image_fields(self) -> dict[str, torch.Tensor]:
-        return {field.name: self._delivery.convert(field) for field in self._blocks if field.name}
+    def _first_made(self) -> int:
+        return next(number for number, block in enumerate(self._blocks) if block.name)
 
-    def images(self, runs: list[Any], is_shared: bool, shape: _Sizes) -> torch.Tensor:
-        return handover.gather(runs, is_shared, self._image_fields).view(shape)
+    def made(self, number: int, dtype: torch.dtype, shape: _Sizes, strides: _Sizes) -> Any:
+        """A tensor of the batch's image table. Without strides it is contiguous."""
+        return self.tensor(self._first_made + number, dtype, shape, strides)
 
     def array(self, number: int, dtype: np.dtype[Any], shape: _Sizes, order: _Order) -> Any:
         return np.asarray(self._blocks[number]).view(dtype).reshape(shape, order=order)

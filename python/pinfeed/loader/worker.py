@@ -131,7 +131,7 @@ class Worker:
                 answer = Answer(error=self._start_failure)
             else:
                 collate = packer.collate if collate is default_collate else collate
-                answer = self._reader.read(pickle.loads(slot.order()), collate, watch, slot)
+                answer = self._reader.read(pickle.loads(slot.task()), collate, watch, slot)
             if answer.report is not None and self._count > 1:
                 inherited_files.refuse_repeated_rows()
             if isinstance(answer.error, BaseException):

@@ -18,7 +18,7 @@ from pinfeed.vision.transform import Transform
 _CPU = torch.device("cpu")
 _SEED_COUNT = 1 << 62
 _WAS_DECODED = (
-    "defer() was given decoded pixels, so this image is transformed on the CPU, which is far "
+    "defer() was given decoded pixels, so this image was decoded on the CPU, which is far "
     "slower.\n  Give it the file's path or bytes: leave out convert() and WebDataset's decode(), "
     "and cast a Hugging Face column to Image(decode=False)."
 )
@@ -124,8 +124,8 @@ class DeferredTransform:
             return images
         if was_decoded:
             handover.warn(_WAS_DECODED)
-        planned = recipe.plan(file, name, seed, was_decoded, self._verifies or is_lenient())
+        image = recipe.defer(file, name, seed, was_decoded, self._verifies or is_lenient())
         return [
-            Handle([(planned, view)], shape, dtype)
+            Handle([(image, view)], shape, dtype)
             for view, (shape, dtype) in enumerate(views.outputs)
         ]

@@ -1,13 +1,13 @@
-"""Writes a batch's deferred images into its slot, and finds their tensors again on delivery."""
+"""Writes a batch's deferred images into its slot, for the GPU to make."""
 
 from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from functools import cached_property
 
 import torch
 from torch.utils.data import get_worker_info
@@ -16,7 +16,7 @@ from pinfeed import _core
 from pinfeed._log import logger
 
 # A view of an image, or finished images with one leading dimension.
-Part = tuple[_core.PlannedImage, int] | torch.Tensor
+Part = tuple[_core.DeferredImage, int] | torch.Tensor
 
 # The latest batch of a worker whose loader has a GPU, and None in any other process.
 current: Handover | None = None
@@ -84,62 +84,41 @@ def _leave_worker() -> None:
 os.register_at_fork(after_in_child=_leave_worker)
 
 
-class Rows(NamedTuple):
-    field: str
-    start: int
-    stop: int
-
-
 class Handover:
-    """Gives each image of one batch a row in the group of its formats."""
+    """The image table of one batch."""
 
     def __init__(self, slot: _core.Slot) -> None:
         self._slot = slot
-        self._groups: dict[bytes, tuple[int, list[_core.PlannedImage]]] = {}
-        self._places: dict[_core.PlannedImage, tuple[int, int]] = {}
-        self._given_out: set[tuple[_core.PlannedImage, int]] = set()
+        # The table points into these.
+        self._held: list[object] = []
 
-    def place(self, parts: Sequence[Part]) -> tuple[list[Rows | torch.Tensor], bool]:
-        """Where the parts will be, and whether they must be copied so as not to share memory."""
-        runs: list[Any] = []
-        last = None
-        is_shared = False
+    @cached_property
+    def table(self) -> _core.BatchTable:
+        return _core.BatchTable()
+
+    @cached_property
+    def _placer(self) -> _core.DeferredPlacer:
+        return _core.DeferredPlacer(self.table)
+
+    def add_tensor(self, size_bytes: int, made_from: object) -> int:
+        """Returns the number of a tensor that the GPU will make."""
+        self._held.append(made_from)
+        return self.table.add_tensor(size_bytes)
+
+    def add_stack(self, parts: Sequence[Part], size_bytes: int, image_bytes: int) -> int:
+        """add_tensor() for deferred and finished images, one after the other."""
+        tensor, offset, place = self.add_tensor(size_bytes, parts), 0, self._placer.place
         for part in parts:
-            if not isinstance(part, tuple):
-                runs.append(part)
-                last = None
-                continue
-            image, view = part
-            group, row = self._places.get(image) or self._add(image)
-            is_shared = is_shared or part in self._given_out
-            self._given_out.add(part)
-            if last == (group, view, row - 1):
-                runs[-1][2] += 1
+            if isinstance(part, tuple):
+                place(*part, tensor, offset)
+                offset += image_bytes
             else:
-                runs.append([f"{group}.{view}", row, row + 1])
-            last = group, view, row
-        return [Rows(*run) if isinstance(run, list) else run for run in runs], is_shared
+                self.table.place_bytes(part.data_ptr(), part.nbytes, tensor, offset)
+                offset += part.nbytes
+        return tensor
 
     def store(self) -> None:
-        """Copies the placed images into the slot, and lets go of them."""
-        groups = [images for _, images in self._groups.values()]
-        for held in (self._groups, self._places, self._given_out):
-            held.clear()
-        if groups:
-            self._slot.add_images(groups)
-
-    def _add(self, image: _core.PlannedImage) -> tuple[int, int]:
-        group, images = self._groups.setdefault(image.formats, (len(self._groups), []))
-        place = self._places[image] = group, len(images)
-        images.append(image)
-        return place
-
-
-def gather(
-    runs: Sequence[Rows | torch.Tensor], is_shared: bool, fields: Mapping[str, torch.Tensor]
-) -> torch.Tensor:
-    """In the consumer: what place() has promised, with one leading dimension."""
-    pieces = [
-        fields[run.field][run.start : run.stop] if isinstance(run, Rows) else run for run in runs
-    ]
-    return pieces[0] if len(pieces) == 1 and not is_shared else torch.cat(pieces)
+        """Copies the table into the slot, and lets go of the images."""
+        if self._held:
+            self._slot.add_table(self.table)
+            self._held.clear()

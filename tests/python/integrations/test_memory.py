@@ -5,10 +5,9 @@ import os
 import numpy as np
 import pytest
 import torch
-from support import run_python
+from support import hook, run_python
 
 import pinfeed
-from pinfeed import _core
 
 INSTALL = """
 import logging, sys, torch
@@ -26,7 +25,7 @@ def test_the_memory_functions_mean_pytorchs_current_gpu(tmp_path, monkeypatch):
         return pinfeed.memory_stats(*device)["reserved_bytes.all.current"]
 
     np.save(tmp_path / "rows.npy", np.ones((8, 4)))
-    gpus = _core.SimulatedGpu(2)
+    gpus = hook("SimulatedGpu")(2)
     try:
         rows = pinfeed.open_array(tmp_path / "rows.npy")
         with pinfeed.Loader(rows, 4, device="cuda:1", output="dlpack") as loader:

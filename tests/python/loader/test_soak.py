@@ -9,7 +9,7 @@ import sys
 import textwrap
 
 import pytest
-from support import ROOT
+from support import ROOT, hook
 
 SOAK = ROOT / "bench/soak"
 
@@ -62,6 +62,7 @@ def test_the_loader_passes_while_each_kind_of_fault_lands(device):
 
 
 def test_the_loader_passes_on_a_simulated_gpu_with_given_photos(photos):
+    hook("SimulatedGpu")
     prelude = """
         import torch
         from pinfeed import Loader, _core

@@ -6,6 +6,7 @@ import pytest
 import torch
 from PIL import Image
 from same_draws import image_seed
+from support import hook
 
 import pinfeed
 from pinfeed import _core, vision
@@ -41,8 +42,13 @@ def on_host_kernels(views, paths, positions):
     recipe = _core.DeferredRecipe([view._native() for view in views], False, "")
     results = [one.new_zeros(len(paths), *one.shape[1:]) for one in render(views, paths[:1])]
     for place in positions:
+        image = recipe.defer(paths[place].read_bytes(), b"", image_seed(place), False, False)
+        table = _core.BatchTable()
+        placer = _core.DeferredPlacer(table)
+        for view, result in enumerate(results):
+            placer.place(image, view, table.add_tensor(result[place].nbytes), 0)
         rows = [result[place].data_ptr() for result in results]
-        _core.run_kernels_on_host(recipe, paths[place].read_bytes(), b"", image_seed(place), rows)
+        assert hook("render_by_host_kernels")(table, rows) == 1
     return results
 
 

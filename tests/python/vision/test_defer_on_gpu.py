@@ -25,12 +25,12 @@ from deferring import (
     with_pillow,
 )
 from PIL import Image, ImageFile
-from support import Made, Split, assert_same, is_first_time, run_python
+from support import Made, Split, assert_same, hook, is_first_time, run_python
 from torch.utils.data import IterableDataset, default_collate, get_worker_info
 from torchvision import tv_tensors
 
 import pinfeed
-from pinfeed import _core, vision
+from pinfeed import vision
 from pinfeed.loader import epochs, executors, inline_delivery
 from pinfeed.loader.delivery import TorchDelivery
 from pinfeed.vision import defer, handover
@@ -46,7 +46,7 @@ def device_type(request, monkeypatch):
     if request.param == "real":
         yield "cuda"
         return
-    gpu = _core.SimulatedGpu()
+    gpu = hook("SimulatedGpu")()
 
     class Delivery(TorchDelivery):
         def __init__(self, device, pins):
@@ -168,10 +168,11 @@ def test_an_image_that_is_given_twice_is_decoded_once_and_shares_no_memory():
     assert decoded(stats) == {"gpu": 4}
 
 
-def test_stacks_of_consecutive_rows_are_views_of_one_field():
+def test_each_stack_has_memory_of_its_own_as_in_pytorch():
     dataset = Made(4, lambda i: (augment(FILES[i]), augment(FILES[-i])))
     ((left, right),), _ = load(dataset, device="cuda")
-    assert right.data_ptr() == left.data_ptr() + left.nbytes
+    assert left.untyped_storage().data_ptr() != right.untyped_storage().data_ptr()
+    assert left.untyped_storage().nbytes() == left.nbytes
 
 
 def test_shape_and_type_are_told_without_decoding(warnings):

@@ -10,8 +10,8 @@
 #include <pinfeed/detail/url.hpp>
 #include <pinfeed/vision/annotated_images.hpp>
 
-#include "annotations/coco.hpp"
-#include "annotations/keypoint_pairs.hpp"
+#include "datasets/annotations/coco.hpp"
+#include "datasets/annotations/keypoint_pairs.hpp"
 
 namespace pinfeed::vision {
 namespace {

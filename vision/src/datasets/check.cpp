@@ -8,8 +8,8 @@
 #include <pinfeed/detail/parallel_scope.hpp>
 #include <pinfeed/vision/check.hpp>
 
-#include "annotations/annotation_writer.hpp"
-#include "formats/codec.hpp"
+#include "datasets/annotations/annotation_writer.hpp"
+#include "decode/codec.hpp"
 
 namespace pinfeed::vision {
 namespace {

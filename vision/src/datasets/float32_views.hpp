@@ -4,7 +4,7 @@
 
 #include <pinfeed/dataset.hpp>
 
-#include "steps/recipe.hpp"
+#include "datasets/recipe.hpp"
 
 namespace pinfeed::vision::detail {
 
@@ -16,7 +16,7 @@ inline std::shared_ptr<const Recipe> with_float32_where_wanted(const Recipe& rec
     ViewFormat& format = changed->formats[view];
     if (!loader.wants_float32(format.as_field(), format.channels_last)) continue;
     format.dtype = DType::float32;
-    changed->views[view].writer = FieldWriter(format);
+    changed->views[view].levels = format.levels();
   }
   return changed;
 }

@@ -5,7 +5,7 @@
 #include <pinfeed/detail/fingerprint.hpp>
 #include <pinfeed/detail/url.hpp>
 
-#include "jpeg/baseline.hpp"
+#include "decode/jpeg/baseline.hpp"
 
 namespace pinfeed::vision::detail {
 
@@ -114,7 +114,7 @@ void ImageCache::remember(const StoredImage& image, storage::CachedBytes cached,
                           std::span<const std::byte> file) const {
   cache_->note(
       MemoryCache::place_key(image.object.path, image.offset, limits_),
-      Note{cached, read_image_header(FileBytes(file), options_), gpu::read_covered_header(file)});
+      Note{cached, read_image_header(FileBytes(file), options_), choose_decoder(FileBytes(file))});
 }
 
 /// Empty if there is none that would be read as the file is.

@@ -6,8 +6,7 @@
 #include <pinfeed/dataset.hpp>
 #include <pinfeed/detail/loader_memory.hpp>
 
-#include "formats/codec.hpp"
-#include "jpeg/jpeg_header.hpp"
+#include "decode/decoder.hpp"
 
 namespace pinfeed::vision::detail {
 
@@ -31,8 +30,7 @@ class ImageCache {
   struct Note {
     storage::CachedBytes bytes;
     ImageHeader header;
-    /// If the kernels cover it.
-    std::optional<gpu::JpegHeader> jpeg;
+    Decoder decoder;
   };
 
   /// Null if the loader has no cache.

@@ -5,7 +5,7 @@
 #include <pinfeed/vision/image_folder.hpp>
 
 #include "datasets/image_cache.hpp"
-#include "datasets/named_errors.hpp"
+#include "decode/named_errors.hpp"
 
 namespace pinfeed::vision {
 

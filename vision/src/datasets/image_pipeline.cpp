@@ -4,13 +4,12 @@
 #include <pinfeed/detail/input_file.hpp>
 #include <pinfeed/vision/image_pipeline.hpp>
 
-#include "annotations/annotation_writer.hpp"
+#include "datasets/annotations/annotation_writer.hpp"
 #include "datasets/float32_views.hpp"
 #include "datasets/image_cache.hpp"
-#include "datasets/named_errors.hpp"
-#include "gpu/batch_plan.hpp"
-#include "gpu/image_plan.hpp"
-#include "steps/recipe.hpp"
+#include "datasets/recipe.hpp"
+#include "decode/named_errors.hpp"
+#include "render/gpu/launch_plan.hpp"
 
 namespace pinfeed::vision {
 namespace {
@@ -19,7 +18,7 @@ void record_geometry(const detail::Recipe& recipe, const detail::RecipeRun& run,
   for (std::size_t i = 0; i < recipe.views.size(); ++i) {
     const detail::Recipe::View& view = recipe.views[i];
     if (view.crop_field.empty()) continue;
-    const detail::ViewGeometry& kept = run.geometry(i);
+    const detail::ViewGeometry& kept = run.view(i).geometry();
     std::ranges::transform(std::array{kept.left, kept.top, kept.width, kept.height},
                            out.field<float>(view.crop_field).begin(),
                            [](double value) { return static_cast<float>(value); });
@@ -28,30 +27,32 @@ void record_geometry(const detail::Recipe& recipe, const detail::RecipeRun& run,
   }
 }
 
-void decode(detail::RecipeRun& run, Sample& out) {
-  run.decode();
-  out.begin(Phase::transform);
-}
-
 /// Whether the file is to be read into the slot, where the kernels can reach it.
 bool offers_file(const detail::Recipe& recipe, bool on_gpu, const Sample& out) {
   return on_gpu && recipe.may_offload && out.should_offload();
 }
 
-void hand_over(const detail::Recipe& recipe, detail::RecipeRun& run,
-               std::span<const std::byte> file, Sample& out) {
-  namespace gpu = detail::gpu;
-  gpu::PlanHeader header{out.was_rejected() ? gpu::Route::rejected : gpu::Route::setting};
-  if (out.should_offload()) {
-    header = recipe.may_offload ? gpu::choose_route(run, file) : gpu::PlanHeader{gpu::Route::chain};
-  }
-  if (header.route != gpu::Route::gpu) {
-    decode(run, out);
-    gpu::render_pixels(recipe, run,
-                       out.bytes(recipe.slot_fields.pixels, gpu::pixel_bytes(recipe.formats)));
-  }
-  gpu::pack_plan(header, run.programs(),
-                 out.bytes(recipe.slot_fields.plan, gpu::plan_bytes(run.programs())));
+detail::Decoder decoder_for(const detail::Recipe& recipe, detail::FileBytes file,
+                            const Sample& out) {
+  using detail::Route;
+  if (!out.should_offload()) return {out.was_rejected() ? Route::rejected : Route::setting};
+  return recipe.may_offload ? detail::choose_decoder(file) : detail::Decoder{Route::chain};
+}
+
+/// The file is in the slot already, if the kernels need it.
+void hand_over(const detail::Recipe& recipe, detail::RecipeRun& run, const detail::Decoder& decoder,
+               Sample& out) {
+  detail::TableWriter& table = run.place_views(decoder);
+  const std::size_t size_bytes = table.share_out(!out.should_offload()).table_bytes;
+  table.write(out.bytes(recipe.table_fields.table, size_bytes), &out);
+}
+
+void render(const detail::Recipe& recipe, detail::RecipeRun& run, Sample& out) {
+  std::vector<std::byte*> tensors;
+  tensors.reserve(recipe.formats.size());
+  for (const detail::ViewFormat& format : recipe.formats)
+    tensors.push_back(out.bytes(format.field).data());
+  run.place_views({}).render(tensors, &out);
 }
 
 detail::RecipeRun& thread_run() {
@@ -86,36 +87,26 @@ void fill_sample(const detail::Recipe& recipe, std::span<const std::byte> file, 
   const detail::FileBytes bytes(file);
   detail::ImageHeader header = detail::read_image_header(bytes, recipe.options);
   if (finds_orientation(writer)) header = detail::header_as_annotated(header, annotations);
-  run.plan(recipe, bytes, header, Rng(out.rng()()));
-  if (on_gpu) {
-    hand_over(recipe, run, file, out);
-  } else {
-    decode(run, out);
-    for (std::size_t i = 0; i < recipe.views.size(); ++i) {
-      const detail::Raster image = run.render(i);
-      recipe.views[i].writer.write(image, run.programs()[i].erasures,
-                                   out.bytes(recipe.formats[i].field).data());
-    }
-  }
+  run.draw(recipe, bytes, header, Rng(out.rng()()));
+  on_gpu ? hand_over(recipe, run, decoder_for(recipe, bytes, out), out) : render(recipe, run, out);
   add_annotations(recipe, run, writer, annotations, out);
 }
 
-/// Plans a cached JPEG from its note, and leaves the file for the GPU to fetch. False, with nothing
-/// done, if the GPU cannot make it from there.
+/// Draws for a cached JPEG from its note, and leaves the file for the GPU to fetch. False, with
+/// nothing done, if the GPU cannot make it from there.
 bool lend_cached(const detail::Recipe& recipe, const detail::ImageCache& cache,
                  const detail::ImageCache::Note& note, Sample& out) {
-  namespace gpu = detail::gpu;
-  if (!note.jpeg) return false;
+  if (note.decoder.route != detail::Route::gpu) return false;
   detail::RecipeRun& run = thread_run();
   Rng rng = out.rng();
-  run.plan(recipe, {}, note.header, Rng(rng()));
-  if (!std::ranges::all_of(run.programs(), gpu::covers) ||
-      !cache.lend(note, out, recipe.slot_fields.file))
-    return false;
+  // Only the file's size is used.
+  run.draw(recipe, {nullptr, note.bytes.size_bytes}, note.header, Rng(rng()));
+  for (std::size_t view = 0; view < recipe.views.size(); ++view) {
+    if (!detail::gpu::covers(run.view(view).program())) return false;
+  }
+  if (!cache.lend(note, out, recipe.table_fields.files)) return false;
   out.rng() = rng;
-  run.add_weights();
-  gpu::pack_plan({gpu::Route::gpu, *note.jpeg}, run.programs(),
-                 out.bytes(recipe.slot_fields.plan, gpu::plan_bytes(run.programs())));
+  hand_over(recipe, run, note.decoder, out);
   return true;
 }
 
@@ -149,8 +140,8 @@ void ImagePipeline::prepare(const LoaderInfo& loader) {
 Schema ImagePipeline::schema() const {
   Schema schema;
   if (on_gpu_) {
-    const auto& [file, plan, pixels] = recipe_->slot_fields;
-    for (const std::string& name : {file, plan, pixels})
+    const auto& [files, table, repairs] = recipe_->table_fields;
+    for (const std::string& name : {files, table, repairs})
       schema.push_back({name, DType::uint8, {variable}});
   } else {
     for (const detail::ViewFormat& view : recipe_->formats) schema.push_back(view.as_field());
@@ -199,7 +190,7 @@ void ImagePipeline::load(std::size_t size_bytes,
   detail::check_file_bytes(size_bytes, options());
   out.begin(Phase::read);
   const std::span<std::byte> file = offers_file(*recipe_, on_gpu_, out)
-                                        ? out.bytes(recipe_->slot_fields.file, size_bytes)
+                                        ? out.bytes(recipe_->table_fields.files, size_bytes)
                                         : std::span(memory.take(size_bytes), size_bytes);
   read(file);
   fill_sample(*recipe_, file, on_gpu_, annotation_writer_.get(), annotations, out);

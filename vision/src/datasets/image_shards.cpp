@@ -13,7 +13,7 @@
 #include <pinfeed/vision/image_shards.hpp>
 
 #include "datasets/image_cache.hpp"
-#include "datasets/named_errors.hpp"
+#include "decode/named_errors.hpp"
 
 namespace pinfeed::vision {
 namespace {

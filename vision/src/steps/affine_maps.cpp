@@ -52,7 +52,7 @@ void check_centre(const Centre& centre, const StepChecker& check) {
     check.between("center", place, -kMaxSide, kMaxSide);
 }
 
-void rotate_view(ViewPlanner& view, double degrees, Interpolation filter, Colour fill, bool expand,
+void rotate_view(ViewDrawer& view, double degrees, Interpolation filter, Colour fill, bool expand,
                  const Centre& centre) {
   degrees = std::fmod(degrees, 360);
   if (degrees < 0) degrees += 360;
@@ -74,7 +74,7 @@ void rotate_view(ViewPlanner& view, double degrees, Interpolation filter, Colour
   view.warp(m, size, filter, fill);
 }
 
-void move_view(ViewPlanner& view, const AffineMotion& motion, Interpolation filter, Colour fill) {
+void move_view(ViewDrawer& view, const AffineMotion& motion, Interpolation filter, Colour fill) {
   const double turn = radians(motion.degrees);
   const double shear_x = radians(motion.shear[0]);
   const double shear_y = radians(motion.shear[1]);

@@ -14,7 +14,7 @@ using Centre = std::optional<std::array<double, 2>>;
 void check_centre(const Centre& centre, const StepChecker& check);
 
 /// Pillow's Image.rotate.
-void rotate_view(ViewPlanner& view, double degrees, Interpolation filter, Colour fill,
+void rotate_view(ViewDrawer& view, double degrees, Interpolation filter, Colour fill,
                  bool expand = false, const Centre& centre = {});
 
 /// The arguments of torchvision's functional.affine.
@@ -28,6 +28,6 @@ struct AffineMotion {
   bool as_v2 = false;
 };
 
-void move_view(ViewPlanner& view, const AffineMotion& motion, Interpolation filter, Colour fill);
+void move_view(ViewDrawer& view, const AffineMotion& motion, Interpolation filter, Colour fill);
 
 }  // namespace pinfeed::vision::detail

@@ -14,7 +14,7 @@ struct Rules<Apply> {
     check.calls_a_function = true;
   }
 
-  static void draw(const Apply& step, ViewPlanner& view) { view.stop_at(step); }
+  static void draw(const Apply& step, ViewDrawer& view) { view.stop_at(step); }
 };
 
 }  // namespace pinfeed::vision::detail

@@ -19,7 +19,7 @@ double linspace_at(double start, double end, int count, int index) {
 
 }  // namespace
 
-void AugmentationSpace::apply(ViewPlanner& view, Augmentation kind, int bin, bool negative) const {
+void AugmentationSpace::apply(ViewDrawer& view, Augmentation kind, int bin, bool negative) const {
   const auto up_to = [&](double usual, double wide) {
     return linspace_at(0, is_wide ? wide : usual, bins, bin) * (negative ? -1 : 1);
   };

@@ -45,7 +45,7 @@ struct AugmentationSpace {
   Colour fill;
   bool as_v2;
 
-  void apply(ViewPlanner& view, Augmentation kind, int bin, bool negative) const;
+  void apply(ViewDrawer& view, Augmentation kind, int bin, bool negative) const;
 };
 
 }  // namespace pinfeed::vision::detail

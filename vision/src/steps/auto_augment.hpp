@@ -16,7 +16,7 @@ struct Rules<AutoAugment> {
     check.warp(step.interpolation, step.fill);
   }
 
-  static void draw(const AutoAugment& step, ViewPlanner& view) {
+  static void draw(const AutoAugment& step, ViewDrawer& view) {
     const AugmentationSpace space{10, false, step.interpolation, step.fill, step.as_torchvision_v2};
     const Policy& policy = step.policy == AutoAugmentPolicy::imagenet  ? kImagenet
                            : step.policy == AutoAugmentPolicy::cifar10 ? kCifar10

@@ -13,7 +13,7 @@ struct Rules<CenterCrop> {
 
   static void check(const CenterCrop& step, StepChecker& check) { check.set_size(step.size); }
 
-  static void draw(const CenterCrop& step, ViewPlanner& view) {
+  static void draw(const CenterCrop& step, ViewDrawer& view) {
     const auto offset = [](int image_side, int crop_side) {
       if (crop_side > image_side) return -((crop_side - image_side) / 2);
       return static_cast<int>(std::nearbyint((image_side - crop_side) / 2.0));

@@ -22,7 +22,7 @@ struct Rules<ColorJitter> {
     check.range("hue", bounds_of(step.hue), -0.5, 0.5);
   }
 
-  static void draw(const ColorJitter& step, ViewPlanner& view) {
+  static void draw(const ColorJitter& step, ViewDrawer& view) {
     Rng rng = view.fork();
     std::array<std::size_t, 4> order{0, 1, 2, 3};
     for (std::size_t i = 0; i < 3; ++i) std::swap(order[i], order[i + rng.below(4 - i)]);

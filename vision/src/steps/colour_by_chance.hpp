@@ -17,7 +17,7 @@ struct Rules<RandomGrayscale> {
     check.probability(step.probability);
   }
 
-  static void draw(const RandomGrayscale& step, ViewPlanner& view) {
+  static void draw(const RandomGrayscale& step, ViewDrawer& view) {
     if (view.fork().uniform() < step.probability) view.add(SaturationOp{0});
   }
 };
@@ -33,7 +33,7 @@ struct Rules<RandomSolarize> {
     check.probability(step.probability);
   }
 
-  static void draw(const RandomSolarize& step, ViewPlanner& view) {
+  static void draw(const RandomSolarize& step, ViewDrawer& view) {
     if (view.fork().uniform() < step.probability)
       view.add(SolarizeOp{static_cast<int>(std::ceil(step.threshold))});
   }
@@ -50,7 +50,7 @@ struct Rules<RandomPosterize> {
     check.probability(step.probability);
   }
 
-  static void draw(const RandomPosterize& step, ViewPlanner& view) {
+  static void draw(const RandomPosterize& step, ViewDrawer& view) {
     if (view.fork().uniform() < step.probability) view.add(PosterizeOp{step.bits});
   }
 };
@@ -64,7 +64,7 @@ struct Rules<RandomInvert> {
     check.probability(step.probability);
   }
 
-  static void draw(const RandomInvert& step, ViewPlanner& view) {
+  static void draw(const RandomInvert& step, ViewDrawer& view) {
     if (view.fork().uniform() < step.probability) view.add(SolarizeOp{0});
   }
 };
@@ -78,7 +78,7 @@ struct Rules<RandomAutocontrast> {
     check.probability(step.probability);
   }
 
-  static void draw(const RandomAutocontrast& step, ViewPlanner& view) {
+  static void draw(const RandomAutocontrast& step, ViewDrawer& view) {
     if (view.fork().uniform() < step.probability) view.add(AutocontrastOp{});
   }
 };
@@ -92,7 +92,7 @@ struct Rules<RandomEqualize> {
     check.probability(step.probability);
   }
 
-  static void draw(const RandomEqualize& step, ViewPlanner& view) {
+  static void draw(const RandomEqualize& step, ViewDrawer& view) {
     if (view.fork().uniform() < step.probability) view.add(EqualizeOp{});
   }
 };
@@ -109,7 +109,7 @@ struct Rules<RandomAdjustSharpness> {
     check.probability(step.probability);
   }
 
-  static void draw(const RandomAdjustSharpness& step, ViewPlanner& view) {
+  static void draw(const RandomAdjustSharpness& step, ViewDrawer& view) {
     if (view.fork().uniform() < step.probability)
       view.add(SharpnessOp{static_cast<float>(step.sharpness_factor)});
   }

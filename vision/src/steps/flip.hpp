@@ -14,7 +14,7 @@ struct Rules<RandomHorizontalFlip> {
     check.may_flip = check.may_flip || step.probability > 0;
   }
 
-  static void draw(const RandomHorizontalFlip& step, ViewPlanner& view) {
+  static void draw(const RandomHorizontalFlip& step, ViewDrawer& view) {
     if (view.rng().uniform() < step.probability) view.flip(true, false);
   }
 };
@@ -29,7 +29,7 @@ struct Rules<RandomVerticalFlip> {
     check.may_flip = check.may_flip || step.probability > 0;
   }
 
-  static void draw(const RandomVerticalFlip& step, ViewPlanner& view) {
+  static void draw(const RandomVerticalFlip& step, ViewDrawer& view) {
     if (view.rng().uniform() < step.probability) view.flip(false, true);
   }
 };

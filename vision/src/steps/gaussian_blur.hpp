@@ -21,7 +21,7 @@ struct Rules<GaussianBlur> {
     check.range("sigma", step.sigma, 1 / kMaxFactor, kMaxFactor);
   }
 
-  static void draw(const GaussianBlur& step, ViewPlanner& view) {
+  static void draw(const GaussianBlur& step, ViewDrawer& view) {
     Rng rng = view.fork();
     const auto sigma = static_cast<float>(uniform_float(rng, step.sigma));
     const std::vector<std::int32_t> across = weights(step.kernel_size.width, sigma);

@@ -16,7 +16,7 @@ struct Rules<Grayscale> {
     check.format.channels = step.channels;
   }
 
-  static void draw(const Grayscale& step, ViewPlanner& view) { view.make_grey(step.channels); }
+  static void draw(const Grayscale& step, ViewDrawer& view) { view.make_grey(step.channels); }
 };
 
 }  // namespace pinfeed::vision::detail

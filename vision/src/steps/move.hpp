@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ops/warp_ops.hpp"
+#include "program/ops/pillow/warp_ops.hpp"
 
 namespace pinfeed::vision::detail {
 

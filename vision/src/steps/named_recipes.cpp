@@ -2,7 +2,7 @@
 
 #include <pinfeed/detail/named_recipes.hpp>
 
-#include "cpu/raster.hpp"
+#include "program/picture.hpp"
 
 namespace pinfeed::vision::detail {
 namespace {

@@ -21,7 +21,7 @@ struct Rules<Normalize> {
     if (std::ranges::count(step.std, 0.0F) != 0) check.refuse_step("std holds a zero");
   }
 
-  static void draw(const Normalize& /*step*/, ViewPlanner& view) { view.normalize(); }
+  static void draw(const Normalize& /*step*/, ViewDrawer& view) { view.normalize(); }
 };
 
 }  // namespace pinfeed::vision::detail

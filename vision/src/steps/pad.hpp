@@ -18,7 +18,7 @@ struct Rules<Pad> {
     if (check.size) check.set_size(size_of_rect(padded(step, *check.size)));
   }
 
-  static void draw(const Pad& step, ViewPlanner& view) {
+  static void draw(const Pad& step, ViewDrawer& view) {
     view.crop(padded(step, view.size()), step.fill, step.padding_mode);
   }
 

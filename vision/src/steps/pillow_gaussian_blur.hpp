@@ -13,11 +13,11 @@ struct Rules<PillowGaussianBlur> {
     check.range("radius", step.radius, 0, BoxBlurOp::kMaxSigma);
   }
 
-  static void draw(const PillowGaussianBlur& step, ViewPlanner& view) {
+  static void draw(const PillowGaussianBlur& step, ViewDrawer& view) {
     blur(view, view.fork().uniform(step.radius[0], step.radius[1]));
   }
 
-  static void blur(ViewPlanner& view, double sigma) {
+  static void blur(ViewDrawer& view, double sigma) {
     for (int pass = 0; pass < 6; ++pass)
       view.add(BoxBlurOp::for_sigma(static_cast<float>(sigma), pass >= 3));
   }

@@ -22,7 +22,7 @@ struct Rules<RandAugment> {
     check.warp(step.interpolation, step.fill);
   }
 
-  static void draw(const RandAugment& step, ViewPlanner& view) {
+  static void draw(const RandAugment& step, ViewDrawer& view) {
     const AugmentationSpace space{step.num_magnitude_bins, false, step.interpolation, step.fill,
                                   step.as_torchvision_v2};
     Rng rng = view.fork();

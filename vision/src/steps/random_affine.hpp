@@ -34,7 +34,7 @@ struct Rules<RandomAffine> {
     check.warp(step.interpolation, step.fill);
   }
 
-  static void draw(const RandomAffine& step, ViewPlanner& view) {
+  static void draw(const RandomAffine& step, ViewDrawer& view) {
     Rng rng = view.fork();
     AffineMotion motion{.degrees = uniform_float(rng, bounds_of(step.degrees)),
                         .centre = step.center,

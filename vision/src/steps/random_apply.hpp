@@ -15,7 +15,7 @@ struct Rules<RandomApply> {
     check.alternatives(std::array{std::span(step.transforms)}, step.probability < 1);
   }
 
-  static void draw(const RandomApply& step, ViewPlanner& view) {
+  static void draw(const RandomApply& step, ViewDrawer& view) {
     if (view.fork().uniform() < step.probability) view.continue_with(step.transforms);
   }
 };

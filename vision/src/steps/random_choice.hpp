@@ -28,7 +28,7 @@ struct Rules<RandomChoice> {
     check.alternatives(runs, false);
   }
 
-  static void draw(const RandomChoice& step, ViewPlanner& view) {
+  static void draw(const RandomChoice& step, ViewDrawer& view) {
     Rng rng = view.fork();
     const std::size_t index = step.weights.empty() ? rng.below(step.transforms.size())
                                                    : choose_by_weight(rng, step.weights);

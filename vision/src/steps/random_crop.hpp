@@ -20,7 +20,7 @@ struct Rules<RandomCrop> {
     check.fill(step.fill);
   }
 
-  static void draw(const RandomCrop& step, ViewPlanner& view) {
+  static void draw(const RandomCrop& step, ViewDrawer& view) {
     const Size image = view.size();
     const Size missing(std::max(step.size.height - image.height - 2 * step.padding, 0),
                        std::max(step.size.width - image.width - 2 * step.padding, 0));

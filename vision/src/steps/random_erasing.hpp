@@ -45,7 +45,7 @@ struct Rules<RandomErasing> {
     }
   }
 
-  static void draw(const RandomErasing& step, ViewPlanner& view) {
+  static void draw(const RandomErasing& step, ViewDrawer& view) {
     Rng rng = view.fork();
     if (!chance(rng, step.probability)) return;
     const auto box = draw_erased_box(view.size(), rng, [&](double area) {

@@ -18,7 +18,7 @@ struct Rules<RandomResize> {
     check.size.reset();
   }
 
-  static void draw(const RandomResize& step, ViewPlanner& view) {
+  static void draw(const RandomResize& step, ViewDrawer& view) {
     const int side =
         step.min_size + static_cast<int>(view.fork().below(step.max_size - step.min_size));
     Rules<Resize>::draw({side, step.interpolation, 0, step.as_pillow_13}, view);

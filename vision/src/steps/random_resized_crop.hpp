@@ -22,7 +22,7 @@ struct Rules<RandomResizedCrop> {
     check.positive_range("ratio", step.ratio);
   }
 
-  static void draw(const RandomResizedCrop& step, ViewPlanner& view) {
+  static void draw(const RandomResizedCrop& step, ViewDrawer& view) {
     view.crop(choose_crop(step, view.size(), view.rng()));
     view.resize(step.size, step.interpolation, step.as_pillow_13);
   }

@@ -21,7 +21,7 @@ struct Rules<RandomRotation> {
     if (step.expand) check.size.reset();
   }
 
-  static void draw(const RandomRotation& step, ViewPlanner& view) {
+  static void draw(const RandomRotation& step, ViewDrawer& view) {
     Rng rng = view.fork();
     rotate_view(view, uniform_float(rng, bounds_of(step.degrees)), step.interpolation, step.fill,
                 step.expand, step.center);

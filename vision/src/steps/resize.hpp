@@ -21,7 +21,7 @@ struct Rules<Resize> {
     if (check.size) check.set_size(resized(step, *check.size));
   }
 
-  static void draw(const Resize& step, ViewPlanner& view) {
+  static void draw(const Resize& step, ViewDrawer& view) {
     view.resize(resized(step, view.size()), step.interpolation, step.as_pillow_13);
   }
 
@@ -55,7 +55,7 @@ struct Rules<ResizeTo> {
 
   static void check(const ResizeTo& step, StepChecker& check) { check.set_size(step.size); }
 
-  static void draw(const ResizeTo& step, ViewPlanner& view) {
+  static void draw(const ResizeTo& step, ViewDrawer& view) {
     view.resize(step.size, step.interpolation, step.as_pillow_13);
   }
 };

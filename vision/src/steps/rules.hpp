@@ -4,7 +4,7 @@
 #include <tuple>
 
 #include "steps/step_checker.hpp"
-#include "steps/view_planner.hpp"
+#include "steps/view_drawer.hpp"
 
 namespace pinfeed::vision::detail {
 

@@ -8,8 +8,9 @@
 
 #include <pinfeed/detail/option_names.hpp>
 #include <pinfeed/detail/step_error.hpp>
+#include <pinfeed/vision/transform.hpp>
 
-#include "cpu/raster.hpp"
+#include "program/view_format.hpp"
 
 namespace pinfeed::vision::detail {
 

@@ -116,7 +116,7 @@ double draw_strength(const Config& config, Rng& rng) {
 }
 
 void apply(Kind kind, const TimmRandAugment& step, const Config& config, Rng& rng,
-           ViewPlanner& view) {
+           ViewDrawer& view) {
   const double strength = draw_strength(config, rng);
   const auto either_way = [&](double most) {
     return strength * (rng.uniform(0, 1) > 0.5 ? -most : most);
@@ -200,7 +200,7 @@ void Rules<TimmRandAugment>::check(const TimmRandAugment& step, StepChecker& che
   check.warp(step.interpolation.value_or(Interpolation::bicubic), step.fill);
 }
 
-void Rules<TimmRandAugment>::draw(const TimmRandAugment& step, ViewPlanner& view) {
+void Rules<TimmRandAugment>::draw(const TimmRandAugment& step, ViewDrawer& view) {
   const timm::Config config(step.config);
   Rng rng = view.fork();
   std::vector<double> weights = config.choices->weights;

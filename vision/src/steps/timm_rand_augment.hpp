@@ -14,7 +14,7 @@ struct Rules<TimmRandAugment> {
       Argument{"translate_pct", &TimmRandAugment::translate_pct}};
 
   static void check(const TimmRandAugment& step, StepChecker& check);
-  static void draw(const TimmRandAugment& step, ViewPlanner& view);
+  static void draw(const TimmRandAugment& step, ViewDrawer& view);
 };
 
 }  // namespace pinfeed::vision::detail

@@ -25,7 +25,7 @@ struct Rules<TimmRandomErasing> {
     if (step.mode != ErasingMode::constant) check_noise(check);
   }
 
-  static void draw(const TimmRandomErasing& step, ViewPlanner& view) {
+  static void draw(const TimmRandomErasing& step, ViewDrawer& view) {
     Rng rng = view.fork();
     if (rng.uniform(0, 1) >= step.probability) return;
     int count = step.min_count;

@@ -3,7 +3,7 @@
 
 #include <pinfeed/vision/transform.hpp>
 
-#include "cpu/raster.hpp"
+#include "program/picture.hpp"
 
 namespace pinfeed::vision {
 

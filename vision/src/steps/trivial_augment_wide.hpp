@@ -18,7 +18,7 @@ struct Rules<TrivialAugmentWide> {
     check.warp(step.interpolation, step.fill);
   }
 
-  static void draw(const TrivialAugmentWide& step, ViewPlanner& view) {
+  static void draw(const TrivialAugmentWide& step, ViewDrawer& view) {
     const AugmentationSpace space{step.num_magnitude_bins, true, step.interpolation, step.fill,
                                   step.as_torchvision_v2};
     Rng rng = view.fork();

@@ -13,8 +13,8 @@
 #include <pinfeed/device_stage.hpp>
 
 // A batch whose structure only the host's language knows, as that of a Python data set. The parent
-// writes an order into a slot. The worker answers with blocks of bytes, rows that it leaves to
-// device stages, and a message that tells how they make a batch. Only the host reads the order and
+// writes a task into a slot. The worker answers with blocks of bytes, a table of what it leaves to
+// a device stage, and a message that tells how they make a batch. Only the host reads the task and
 // the message.
 
 namespace pinfeed::detail {
@@ -22,37 +22,16 @@ namespace pinfeed::detail {
 /// The item of a worker that is busy with no sample in particular, or with one that has no number.
 inline constexpr std::int64_t kWholeBatch = INT64_MAX;
 
-/// A row that a device stage finishes. It has either a file or pixels.
-struct DeferredRow {
-  std::span<const std::byte> file;
-  std::span<const std::byte> plan;
-  std::span<const std::byte> pixels;
-  /// For messages. It may be empty.
-  std::span<const std::byte> name;
-};
+/// Gives memory of the size asked for.
+using Room = std::function<std::span<std::byte>(std::size_t size_bytes)>;
 
-/// The rows of one stage. Its `formats` go through the slot, since only the worker knows them.
-struct DeferredGroup {
-  std::span<const std::byte> formats;
-  std::vector<DeferredRow> rows;
-};
-
-struct DeferredStage {
+/// What the library that understands a batch's table does with it.
+struct TableStage {
+  /// It consumes three fields of one row: the files, the table and the repairs.
   DeviceStage stage;
-  /// The fields in which it finds its rows' files, plans and pixels.
-  std::array<std::string, 3> inputs;
-};
-
-/// What the library that understands deferred rows does with them.
-struct DeferredHooks {
-  using Room = std::function<std::span<std::byte>(std::size_t size_bytes)>;
-
-  /// In the parent.
-  DeferredStage (*stage_of)(std::size_t group, std::string_view formats);
-  /// In a worker: puts the pixels of a row that its stage has rejected into `room`, and may change
-  /// its plan. Throws SampleError.
-  void (*repair)(const DeferredRow& row, std::size_t number, std::span<std::byte> plan,
-                 const Room& room);
+  /// In a worker: puts the repairs for the table's rejected rows into `room`. Throws SampleError.
+  void (*repair)(std::span<const std::byte> files, std::span<std::byte> table,
+                 std::span<const bool> rejected, const Room& room);
 };
 
 struct SlotRegion {
@@ -68,16 +47,17 @@ class OpaqueAnswer {
   explicit OpaqueAnswer(Run& run);
 
   /// If the batch is made already and this run is for its rejected rows, does those.
-  bool repairs(const DeferredHooks& hooks);
+  bool repairs(const TableStage& stage);
 
   Run& run() const noexcept { return run_; }
   /// Whether a worker has died in this batch.
   bool is_retry() const noexcept { return is_retry_; }
-  std::span<const std::byte> order() const;
+  std::span<const std::byte> task() const;
   /// Each becomes a uint8 field, in this order.
   std::span<std::byte> add_block(std::size_t size_bytes);
-  /// Once for a batch. The stages' outputs follow the blocks.
-  void defer(std::span<const DeferredGroup> groups);
+  /// Once for a batch: room for the files and the table. The stage's outputs follow the blocks.
+  std::array<std::span<std::byte>, 2> add_table(std::size_t file_bytes, std::size_t table_bytes,
+                                                std::size_t rows);
   void finish(std::span<const std::byte> message, std::size_t rows);
   /// All that it has put into the slot.
   std::size_t size_bytes() const noexcept { return size_bytes_; }

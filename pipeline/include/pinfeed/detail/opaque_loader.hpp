@@ -20,25 +20,25 @@ class Engine;
 /// thread at a time; make it with make_process_owned.
 class OpaqueLoader {
  public:
-  OpaqueLoader(std::shared_ptr<Job> job, const DeferredHooks& hooks, const LoaderOptions& options,
+  OpaqueLoader(std::shared_ptr<Job> job, const TableStage& stage, const LoaderOptions& options,
                std::size_t slots);
   ~OpaqueLoader();
 
   /// Replaces the workers, and keeps the ring.
   void restart(std::shared_ptr<Job> job);
   /// `worker` is -1 for whichever is free. Messages name the batch by its number.
-  void submit(std::string order, std::uint64_t batch_number, int worker);
-  /// The oldest order's message and batch. See Engine::take() for what an exception leaves.
+  void submit(std::string task, std::uint64_t batch_number, int worker);
+  /// The oldest task's message and batch. See Engine::take() for what an exception leaves.
   std::pair<std::string, Batch> take(Stream stream);
-  /// Withdraws every order.
-  void end_pass(bool is_complete, bool keeps_workers);
+  /// Withdraws every task.
+  void end_epoch(bool is_complete, bool keeps_workers);
 
   std::size_t pending() const;
   std::vector<int> worker_pids() const;
   LoaderStats stats() const;
 
  private:
-  DeferredHooks hooks_;
+  const TableStage& stage_;
   std::unique_ptr<Engine> engine_;
 };
 

@@ -7,8 +7,10 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <unordered_map>
 #include <vector>
 
+#include <pinfeed/detail/batch_table.hpp>
 #include <pinfeed/schema.hpp>
 #include <pinfeed/vision/annotations.hpp>
 #include <pinfeed/vision/transform.hpp>
@@ -28,7 +30,7 @@ struct SeededFile {
 };
 
 /// An image whose draws are made, and whose pixels may be left to the GPU.
-struct PlannedImage {
+struct DeferredImage {
   /// Writes one view. The first call decodes all of them, which then travel as pixels.
   void render(std::size_t view, std::byte* out);
   /// Of the whole file, the seed and the recipe.
@@ -37,17 +39,28 @@ struct PlannedImage {
   std::uint64_t sampled_digest() const;
 
   std::shared_ptr<const Recipe> recipe;
-  /// Images for which these bytes are equal can share a stage.
-  std::shared_ptr<const std::string> formats;
   /// The caller's memory, which must outlive this.
   std::span<const std::byte> source;
-  std::string name;
   std::uint64_t seed = 0;
   std::uint64_t recipe_digest = 0;
-  /// As in image_plan.hpp: the plan, and either the file or the pixels.
-  std::vector<std::byte> plan{};
-  std::span<const std::byte> file{};
-  std::vector<std::byte> pixels{};
+  /// An image table, in which placement n is view n, without its levels.
+  std::vector<std::byte> table{};
+};
+
+/// Puts views of deferred images into a batch's table. The images must outlive that.
+class DeferredPlacer {
+ public:
+  explicit DeferredPlacer(BatchTable& table) : table_(table.writer()) {}
+
+  void place(const DeferredImage& image, std::size_t view, std::uint32_t tensor,
+             std::size_t offset_bytes);
+
+ private:
+  TableWriter& table_;
+  /// The number of each image's first program.
+  std::unordered_map<const DeferredImage*, std::int32_t> programs_;
+  /// Where each view's levels are in the table.
+  std::unordered_map<const void*, std::uint64_t> levels_;
 };
 
 /// How a mask follows its image.
@@ -79,11 +92,9 @@ class DeferredRecipe {
 
   /// Writes each view to its place in `out`.
   void render(const SeededFile& file, std::span<std::byte* const> out) const;
-  /// The same with the host build of the GPU's kernels, for tests. Throws Error if they cannot.
-  void render_by_kernels(const SeededFile& file, std::span<std::byte* const> out) const;
   /// What the kernels cannot decode is decoded now, and so with `verifies` is a JPEG in which
   /// decoding could fail. `was_decoded` says that the file only wraps the caller's pixels.
-  PlannedImage plan(const SeededFile& file, bool was_decoded, bool verifies) const;
+  DeferredImage defer(const SeededFile& file, bool was_decoded, bool verifies) const;
 
   // These make the image's draws once more, which reads only its header.
 
@@ -95,7 +106,6 @@ class DeferredRecipe {
 
  private:
   std::shared_ptr<const Recipe> recipe_;
-  std::shared_ptr<const std::string> formats_;
   std::uint64_t digest_;
 };
 

@@ -1,0 +1,45 @@
+// What only tests need of the Python module. A build with tests adds it.
+
+#include <optional>
+
+#include <pinfeed/detail/batch_table.hpp>
+#include <pinfeed/detail/host_kernels.hpp>
+#include <pinfeed/detail/simulated_gpu.hpp>
+#include <pinfeed/tensor.hpp>
+
+#include "bytes.hpp"
+
+namespace pinfeed::python {
+namespace {
+
+/// Until close(), the core's GPUs are made of host memory and threads.
+class SimulatedGpu {
+ public:
+  explicit SimulatedGpu(int count) : gpus_(detail::SimulationOptions{.count = count}) {}
+
+  nb::bytearray read(const Tensor& field) const {
+    gpus_.value().driver().synchronize(Stream{});
+    return nb::bytearray(field.raw_data(), field.size_bytes());
+  }
+
+  void close() { gpus_.reset(); }
+
+ private:
+  std::optional<detail::SimulatedGpus> gpus_;
+};
+
+}  // namespace
+
+void bind_test_hooks(nb::module_& module) {
+  vision::detail::simulate_image_kernels();
+  module.def("render_by_host_kernels",
+             [](vision::detail::BatchTable& table, const std::vector<std::uintptr_t>& addresses) {
+               return vision::detail::render_by_host_kernels(table.writer(), memory_at(addresses));
+             });
+  nb::class_<SimulatedGpu>(module, "SimulatedGpu")
+      .def(nb::init<int>(), "count"_a = 1)
+      .def("read", &SimulatedGpu::read)
+      .def("close", &SimulatedGpu::close);
+}
+
+}  // namespace pinfeed::python

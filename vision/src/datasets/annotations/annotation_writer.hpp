@@ -1,0 +1,55 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include <pinfeed/sample.hpp>
+#include <pinfeed/vision/annotations.hpp>
+
+#include "datasets/recipe.hpp"
+
+namespace pinfeed::vision::detail {
+
+inline constexpr int kMostKeypoints = 4096;
+
+/// Throws SampleError unless the annotations are those of an image of this size.
+void check_annotations_fit(const Annotations& given, Size image);
+
+/// Throws Error unless `indices` is empty or has each of its own positions once.
+void check_flip_indices(std::span<const int> indices);
+
+/// For AnnotationFields::find_orientation: `header`, without its orientation if the annotations
+/// were made on the pixels as stored. Throws SampleError if their size does not tell.
+ImageHeader header_as_annotated(ImageHeader header, const Annotations& given);
+
+/// Writes each view's mask, boxes and points, from the moves that its image was drawn with.
+class AnnotationWriter {
+ public:
+  /// Throws Error if the fields make no sense, or cannot follow the recipe.
+  AnnotationWriter(const Recipe& recipe, const AnnotationFields& fields);
+
+  bool finds_orientation() const noexcept { return fields_.find_orientation; }
+  void add_fields(Schema& schema) const;
+  void write(const Annotations& given, const RecipeRun& run, Sample& out) const;
+
+ private:
+  struct View {
+    Size size;
+    bool as_torch;
+    std::string mask;
+    std::string boxes;
+    std::string labels;
+    std::string crowd;
+    std::string keypoints;
+  };
+
+  void check_wanted(const Annotations& given) const;
+  void write_objects(const View& view, std::span<const Object> objects, std::span<const Move> moves,
+                     Sample& out) const;
+
+  AnnotationFields fields_;
+  bool may_flip_;
+  std::vector<View> views_;
+};
+
+}  // namespace pinfeed::vision::detail

@@ -1,0 +1,68 @@
+#include <pinfeed/detail/deferred_images.hpp>
+#include <pinfeed/detail/fingerprint.hpp>
+
+#include "datasets/recipe.hpp"
+
+namespace pinfeed::vision::detail {
+namespace {
+
+/// The image's own placement of a view, for another table.
+Placement placement_for(TableWriter& table, const ImageTable& own, std::size_t view,
+                        std::int32_t first_program) {
+  Placement place = own.placements[view];
+  place.program += first_program;
+  place.erasures = table.add_data(array_at<Erasure>(own.data.data(), place.erasures));
+  return place;
+}
+
+}  // namespace
+
+void DeferredImage::render(std::size_t view, std::byte* out) {
+  if (const ImageTable own = ImageTable::in(table); own.has_files()) {
+    TableWriter writer;
+    writer.add_table(own, source);
+    for (std::size_t i = 0; i < own.placements.size(); ++i)
+      writer.place(placement_for(writer, own, i, 0));
+    std::vector<std::byte> finished(writer.share_out(true).table_bytes);
+    writer.write(finished);
+    table = std::move(finished);
+  }
+  BatchTable batch;
+  DeferredPlacer(batch).place(*this, view, 0, 0);
+  batch.render({&out, 1});
+}
+
+std::uint64_t DeferredImage::digest() const {
+  return pinfeed::detail::Fingerprint()
+      .add(recipe_digest)
+      .add(seed)
+      .add(FileBytes(source).text())
+      .value();
+}
+
+std::uint64_t DeferredImage::sampled_digest() const {
+  constexpr std::size_t kMostBytes = 64;
+  std::uint64_t mark = seed + source.size();
+  for (std::size_t at = 0; at < source.size(); at += (source.size() / kMostBytes) | 1) {
+    mark = mark * 257 + std::to_integer<std::uint64_t>(source[at]);
+  }
+  return mark;
+}
+
+void DeferredPlacer::place(const DeferredImage& image, std::size_t view, std::uint32_t tensor,
+                           std::size_t offset_bytes) {
+  const ImageTable own = ImageTable::in(image.table);
+  const auto [first_program, is_new] = programs_.try_emplace(&image);
+  if (is_new) first_program->second = table_.add_table(own, image.source);
+  const std::vector<std::byte>& levels = image.recipe->views.at(view).levels;
+  const auto [levels_at, are_new] = levels_.try_emplace(&levels);
+  if (are_new) levels_at->second = table_.add_data<std::byte>(levels).at;
+
+  Placement place = placement_for(table_, own, view, first_program->second);
+  place.values = {levels_at->second, levels.size()};
+  place.tensor = tensor;
+  place.offset = static_cast<std::int64_t>(offset_bytes / place.element_bytes);
+  table_.place(place);
+}
+
+}  // namespace pinfeed::vision::detail

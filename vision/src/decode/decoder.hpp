@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstdint>
+
+#include "decode/codec.hpp"
+#include "decode/jpeg/jpeg_header.hpp"
+
+namespace pinfeed::vision::detail {
+
+/// The GPU, or the reason for the CPU. In the order of kDecodeCounts.
+enum class Route : std::uint32_t { gpu, format, progressive, chain, rejected, setting, uncounted };
+
+/// Who decodes a file.
+struct Decoder {
+  Route route = Route::uncounted;
+  /// For the route `gpu`.
+  gpu::JpegHeader jpeg{};
+};
+
+inline Decoder choose_decoder(FileBytes file) {
+  const auto bytes = std::as_bytes(std::span(file.data(), file.size()));
+  if (const auto jpeg = gpu::read_covered_header(bytes)) return {Route::gpu, *jpeg};
+  return {gpu::is_progressive_jpeg(bytes) ? Route::progressive : Route::format};
+}
+
+}  // namespace pinfeed::vision::detail

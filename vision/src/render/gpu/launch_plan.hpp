@@ -1,0 +1,96 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "decode/jpeg/jpeg_plan.hpp"
+#include "render/gpu/kernels/work.hpp"
+
+// A plan lays out work and scratch memory. It reads no file and calls no GPU: its pointers are
+// those that the kernels will use.
+
+namespace pinfeed::vision::detail::gpu {
+
+/// Whether the kernels give the CPU's pixels for this program.
+bool covers(const Program& program);
+/// Throws Error for one that is too large for the kernels.
+void check_placement(const Placement& place);
+
+/// An image that a round's kernels will make.
+struct PlannedPicture : ResampleSource {
+  /// Set in place of the pixels while its vertical half is still to do.
+  std::int32_t resample = -1;
+  /// The first launch that may read it.
+  std::uint32_t next_launch = 0;
+};
+
+/// Where the kernels see a program's arrays.
+struct DeviceProgram {
+  const Operation* operations = nullptr;
+  const std::int32_t* tables = nullptr;
+};
+
+class RoundPlan {
+ public:
+  /// See JpegPlan::add().
+  PlannedPicture add_jpeg(const JpegWork& image, Rect area);
+  /// For a program that covers() accepts. Without a second input, `other` is empty.
+  PlannedPicture add_program(const Program& program, DeviceProgram on_device, PlannedPicture& input,
+                             PlannedPicture& other);
+  /// `work` has its placement, tensor and data.
+  void add_placement(PlacementWork work, const PlannedPicture& picture, PlannedPicture& partner);
+
+ private:
+  friend class LaunchPlan;
+  class ProgramPlanner;
+
+  void finish();
+
+  ScratchLayout scratch_;
+  JpegPlan jpegs_;
+  std::vector<ResampleWork> resamples_;
+  std::vector<OperationWork> operations_;
+  std::vector<PlacementWork> placements_;
+  /// The launch that each of those three is in.
+  std::vector<std::uint32_t> resample_launches_;
+  std::vector<std::uint32_t> operation_launches_;
+  std::vector<std::uint32_t> placement_launches_;
+  bool erases_ = false;
+  KernelRound round_;
+};
+
+/// The rounds of one batch, or of several.
+class LaunchPlan {
+ public:
+  /// Large photos are decoded in rounds that reuse this much. One round of it keeps the largest GPU
+  /// busy.
+  static constexpr std::size_t kScratchBudgetBytes = std::size_t{512} << 20;
+
+  explicit LaunchPlan(std::size_t scratch_budget_bytes = kScratchBudgetBytes)
+      : rounds_(1), scratch_budget_bytes_(scratch_budget_bytes) {}
+
+  RoundPlan& round() noexcept { return rounds_.back(); }
+  /// If it returns true, no earlier picture may be used again.
+  bool start_round_if_full();
+
+  /// Once, after the last placement: the work, to be copied to where the kernels can read it,
+  /// aligned to 16 bytes.
+  std::vector<std::byte> finish();
+  /// After finish().
+  std::size_t scratch_bytes() const;
+  /// The launches, in order.
+  std::vector<KernelRound> rounds(const void* work, void* scratch,
+                                  SyncPointTable sync_points = {}) const;
+
+ private:
+  /// Calls visit(array, pointer in `args`) for each array of a round, in the order of the copy.
+  template <class Visit>
+  static void visit_work(const RoundPlan& round, KernelArgs& args, const Visit& visit);
+
+  std::vector<RoundPlan> rounds_;
+  std::size_t scratch_budget_bytes_;
+};
+
+}  // namespace pinfeed::vision::detail::gpu

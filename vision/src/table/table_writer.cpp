@@ -1,0 +1,233 @@
+#include "table/table_writer.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+#include "program/ops/pillow/host_weigher.hpp"
+#include "render/gpu/launch_plan.hpp"
+
+namespace pinfeed::vision::detail {
+namespace {
+
+/// A worker that has decoded a source shrinks it too, if it has this many times the pixels of the
+/// result. Copying them would save it little, and would take the ring's memory.
+constexpr std::size_t kMostPixelsToCopy = 4;
+static_assert(std::is_trivially_copyable_v<Operation> && alignof(Operation) <= 16);
+
+}  // namespace
+
+void TableWriter::clear() {
+  [](auto&... vectors) { (vectors.clear(), ...); }(sources_, origins_, read_pixels_, programs_,
+                                                   placements_, tensor_sizes_, data_);
+}
+
+Input TableWriter::add_source(const Source& source, const Origin& origin, std::size_t read_pixels) {
+  sources_.push_back(source);
+  origins_.push_back(origin);
+  read_pixels_.push_back(read_pixels);
+  return Input::source(static_cast<std::int32_t>(sources_.size() - 1));
+}
+
+Input TableWriter::add_file(FileBytes file, const ImageHeader& header, const Decoder& decoder,
+                            std::string_view name) {
+  return add_source({.decoder = decoder, .size = header.size, .name = add_data<char>(name)},
+                    {file, header});
+}
+
+Input TableWriter::add_pixels(const Picture& pixels, Route route) {
+  return add_source({.decoder = {route}, .size = pixels.size}, {.pixels = pixels});
+}
+
+std::int32_t TableWriter::add_program(const Program& program, Input input, std::int32_t other) {
+  if (input.is_source()) {
+    Source& source = sources_[input.number];
+    source.area = bounds_of(source.area, program.read_area(source.size));
+    const ResampleOp* first = program.first_resample();
+    read_pixels_[input.number] +=
+        pixel_count(first != nullptr ? size_of_rect(first->window) : source.size);
+  }
+  programs_.push_back({program.size, input, Input::program(other), add_data(program.operations),
+                       add_data(program.tables)});
+  return static_cast<std::int32_t>(programs_.size() - 1);
+}
+
+std::int32_t TableWriter::add_table(const ImageTable& table, std::span<const std::byte> files) {
+  const auto first_source = static_cast<std::int32_t>(sources_.size());
+  const auto first_program = static_cast<std::int32_t>(programs_.size());
+  for (const Source& source : table.sources) {
+    Origin origin;
+    if (source.form == Source::Form::file) {
+      origin.file = FileBytes(array_at<std::byte>(files.data(), source.file));
+    } else if (source.form == Source::Form::pixels) {
+      origin.pixels = source.picture(table.data.data() + source.pixels.at);
+    }
+    add_source({.decoder = source.decoder,
+                .size = source.size,
+                .area = source.area,
+                .name = add_data<char>(table.name_of(source))},
+               origin, pixel_count(source.size));
+  }
+  for (ProgramEntry entry : table.programs) {
+    for (Input* input : {&entry.input, &entry.other})
+      input->number += input->is_source() ? first_source : first_program;
+    for (Extent* extent : {&entry.operations, &entry.tables})
+      *extent = add_data(array_at<std::byte>(table.data.data(), *extent));
+    programs_.push_back(entry);
+  }
+  return first_program;
+}
+
+std::uint32_t TableWriter::add_tensor(std::size_t size_bytes) {
+  tensor_sizes_.push_back(size_bytes);
+  return static_cast<std::uint32_t>(tensor_sizes_.size() - 1);
+}
+
+void TableWriter::place(const Placement& placement) { placements_.push_back(placement); }
+
+/// Brings those of one source together, so that it is decoded once and held only briefly.
+void TableWriter::sort_placements() {
+  const auto key = [this](const Placement& place) {
+    Input root = Input::program(place.program);
+    while (root && !root.is_source()) root = programs_[root.number].input;
+    return std::pair(place.layer, root ? root.number : -1);
+  };
+  if (!std::ranges::is_sorted(placements_, {}, key)) std::ranges::stable_sort(placements_, {}, key);
+}
+
+void TableWriter::render(std::span<std::byte* const> tensors, Sample* clock) {
+  sort_placements();
+  TableRenderer(table(), origins_, clock).place(tensors);
+}
+
+TableWriter::Sizes TableWriter::share_out(bool leaves_only_placing) {
+  sort_placements();
+  std::vector<bool> shipped(programs_.size());
+  for (const Placement& place : placements_) {
+    gpu::check_placement(place);
+    for (const int program : {place.program, place.partner})
+      ship(Input::program(program), leaves_only_placing, shipped);
+  }
+
+  Sizes sizes;
+  pixel_bytes_ = 0;
+  for (std::size_t i = 0; i < sources_.size(); ++i) {
+    Source& source = sources_[i];
+    if (source.form == Source::Form::file) {
+      source.file = {sizes.file_bytes, origins_[i].file.size()};
+      sizes.file_bytes += aligned_to_16(source.file.size_bytes);
+    } else if (source.form == Source::Form::pixels) {
+      source.pixels = {data_.size() + pixel_bytes_, source.pixel_bytes()};
+      pixel_bytes_ += source.pixels.size_bytes;
+    } else if (source.decoder.route == Route::gpu) {
+      source.decoder.route = leaves_only_placing ? Route::setting : Route::chain;
+    }
+  }
+  const Extent data = header().data;
+  sizes.table_bytes = data.at + data.size_bytes;
+  return sizes;
+}
+
+void TableWriter::ship(Input picture, bool leaves_only_placing, std::vector<bool>& shipped) {
+  if (picture.is_source()) {
+    Source& source = sources_[picture.number];
+    source.form = source.decoder.route == Route::gpu ? Source::Form::file : Source::Form::pixels;
+    return;
+  }
+  if (!picture || shipped[picture.number]) return;
+  shipped[picture.number] = true;
+  const Program program = table().program(picture.number);
+  const Input input = programs_[picture.number].input;
+  const bool is_far_larger = input.is_source() && program.first_resample() != nullptr &&
+                             sources_[input.number].decoder.route != Route::gpu &&
+                             pixel_count(size_of_rect(sources_[input.number].area)) >
+                                 kMostPixelsToCopy * read_pixels_[input.number];
+  if (leaves_only_placing || !gpu::covers(program)) {
+    run_in_worker(picture.number, program.operations.size());
+  } else if (is_far_larger) {
+    run_in_worker(picture.number, 1);
+  }
+  add_weights(picture.number);
+  ship(programs_[picture.number].input, leaves_only_placing, shipped);
+  ship(programs_[picture.number].other, leaves_only_placing, shipped);
+}
+
+void TableWriter::run_in_worker(std::int32_t number, std::size_t operations) {
+  ProgramEntry first = programs_[number];
+  ProgramEntry& rest = programs_[number];
+  first.operations.size_bytes = operations * sizeof(Operation);
+  rest.operations.at += first.operations.size_bytes;
+  rest.operations.size_bytes -= first.operations.size_bytes;
+  if (rest.operations.size_bytes == 0) {
+    rest.other = {};
+  } else {
+    first.size = size_after(array_at<Operation>(data_.data(), first.operations).back(), {});
+    first.other = {};
+  }
+  rest.input =
+      add_source({.size = first.size, .area = whole_rect(first.size)},
+                 {.program = static_cast<std::int32_t>(programs_.size())}, pixel_count(first.size));
+  programs_.push_back(first);
+}
+
+/// Those that need the host's sine, or a running sum.
+void TableWriter::add_weights(std::int32_t number) {
+  const auto lacks_weights = [](const Operation& operation) {
+    const auto* op = std::get_if<ResampleOp>(&operation);
+    return op != nullptr && op->weights < 0 && !ResizeAxis::is_polynomial(op->filter);
+  };
+  const Program program = table().program(number);
+  if (std::ranges::none_of(program.operations, lacks_weights)) return;
+  std::vector<Operation> operations(program.operations.begin(), program.operations.end());
+  std::vector<std::int32_t> tables(program.tables.begin(), program.tables.end());
+  for (Operation& operation : operations) {
+    if (!lacks_weights(operation)) continue;
+    auto& op = std::get<ResampleOp>(operation);
+    op.weights = static_cast<std::int32_t>(tables.size());
+    for (const ResizeAxis& axis : {ResizeAxis::across(op), ResizeAxis::down(op)}) {
+      const std::size_t first = tables.size();
+      tables.resize(first + axis.weight_count());
+      HostWeigher weigher(axis);
+      for (int output = 0; output < axis.outputs(); ++output)
+        weigher.weigh(output, axis.taps(output), &tables[first + output], axis.outputs());
+    }
+  }
+  programs_[number].operations = add_data<Operation>(operations);
+  programs_[number].tables = add_data<std::int32_t>(tables);
+}
+
+ImageTable::Header TableWriter::header() const {
+  std::size_t used_bytes = sizeof(ImageTable::Header);
+  const auto next = [&](const auto& array, std::size_t more_bytes = 0) {
+    const Extent extent{used_bytes, std::span(array).size_bytes() + more_bytes};
+    used_bytes += aligned_to_16(extent.size_bytes);
+    return extent;
+  };
+  return {next(sources_), next(programs_), next(placements_), next(tensor_sizes_),
+          next(data_, pixel_bytes_)};
+}
+
+void TableWriter::write(std::span<std::byte> table, Sample* clock) const {
+  const ImageTable::Header at = header();
+  const auto put = [&](const auto& array, Extent extent) {
+    std::ranges::copy(std::as_bytes(std::span(array)), table.data() + extent.at);
+  };
+  store(table.data(), at);
+  put(sources_, at.sources);
+  put(programs_, at.programs);
+  put(placements_, at.placements);
+  put(tensor_sizes_, at.tensor_sizes);
+  put(data_, at.data);
+  if (std::ranges::find(sources_, Source::Form::pixels, &Source::form) == sources_.end()) return;
+  TableRenderer(this->table(), origins_, clock)
+      .copy_sources(Source::Form::pixels, table.data() + at.data.at);
+}
+
+void TableWriter::write_files(std::span<std::byte> files) const {
+  for (std::size_t i = 0; i < sources_.size(); ++i) {
+    if (sources_[i].form != Source::Form::file) continue;
+    std::memcpy(files.data() + sources_[i].file.at, origins_[i].file.data(),
+                origins_[i].file.size());
+  }
+}
+
+}  // namespace pinfeed::vision::detail
