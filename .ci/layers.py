@@ -19,6 +19,8 @@ LIBRARIES = {
     "vision": "pinfeed_images",
     "tuning": "pinfeed_tuning",
 }
+# The same holds among the folders of vision/src.
+VISION = ["program", "steps", "decode", "render", "table", "datasets"]
 LINK = re.compile(r"// (pinfeed_\w+) -> (pinfeed_\w+)$", re.MULTILINE)
 INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*[<"](.+?)[>"]', re.MULTILINE)
 
@@ -42,6 +44,12 @@ def wrong_links(root: Path, definitions: list[str]) -> Iterator[str]:
             yield f"{user} links {used}"
 
 
+def may_include(file: Path, included: Path) -> bool:
+    if file.parts[:2] == included.parts[:2] == ("vision", "src"):
+        return file.parts[2] in VISION and may_use(file.parts[2], included.parts[2], VISION)
+    return may_use(file.parts[0], included.parts[0], [*LIBRARIES])
+
+
 def wrong_includes(root: Path) -> Iterator[str]:
     """Reads the text, so it also sees the files and branches that this machine does not build."""
     search = [root, root / "include", *root.glob("*/include"), *root.glob("*/src")]
@@ -52,7 +60,7 @@ def wrong_includes(root: Path) -> Iterator[str]:
             for name in INCLUDE.findall(file.read_text(encoding="utf-8")):
                 places = [(folder / name).resolve() for folder in [file.parent, *search]]
                 found = [p.relative_to(root) for p in places if root in p.parents and p.is_file()]
-                if found and not any(may_use(library, p.parts[0], [*LIBRARIES]) for p in found):
+                if found and not any(may_include(file.relative_to(root), p) for p in found):
                     yield f"{file.relative_to(root)} includes {found[0]}"
 
 
@@ -66,6 +74,7 @@ def main() -> int:
         print(fault)
     if faults:
         print(f"A library may use only those before it: {', '.join(LIBRARIES)}.", file=sys.stderr)
+        print(f"So may a folder of vision/src: {', '.join(VISION)}.", file=sys.stderr)
     return 1 if faults else 0
 
 

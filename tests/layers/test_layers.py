@@ -32,6 +32,7 @@ def test_each_planted_link_and_include_is_named(tmp_path):
         "base/src/planted.hpp": "#if 0\n#  include <pinfeed/device.hpp>\n#endif",
         "pipeline/src/planted.cpp": '#include "../../sources/src/messages.hpp"',
         "sources/include/planted.hpp": "#include <pinfeed/pinfeed.hpp>",
+        "vision/src/decode/planted.hpp": '#include "table/image_table.hpp"',
         "tuning/src/allowed.cpp": "#include <pinfeed/file_list.hpp>",
     }
     for name, text in planted.items():
@@ -44,5 +45,6 @@ def test_each_planted_link_and_include_is_named(tmp_path):
         "pinfeed_images links pinfeed_pipeline",
         "base/src/planted.hpp includes allocator/include/pinfeed/device.hpp",
         "pipeline/src/planted.cpp includes sources/src/messages.hpp",
+        "vision/src/decode/planted.hpp includes vision/src/table/image_table.hpp",
         "sources/include/planted.hpp includes include/pinfeed/pinfeed.hpp",
     }, result.stderr
