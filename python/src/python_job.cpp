@@ -3,7 +3,7 @@
 #include <nanobind/stl/array.h>
 #include <nanobind/stl/filesystem.h>
 
-#include <pinfeed/detail/batch_table.hpp>
+#include <pinfeed/detail/deferred_images.hpp>
 #include <pinfeed/detail/spawner.hpp>
 #include <pinfeed/error.hpp>
 
@@ -18,8 +18,11 @@ using detail::OpaqueAnswer;
 /// What Python sees of a request. It is of no use once the request is over.
 class Slot {
  public:
-  explicit Slot(OpaqueAnswer* answer) : answer_(answer) {}
-  void expire() noexcept { answer_ = nullptr; }
+  Slot(OpaqueAnswer* answer, vision::detail::SlotFiles* files) : answer_(answer), files_(files) {}
+  void expire() {
+    answer_ = nullptr;
+    files_->end_batch();
+  }
 
   nb::bytes task() const {
     const std::span<const std::byte> bytes = answer().task();
@@ -64,9 +67,24 @@ class Slot {
                                              static_cast<Py_ssize_t>(size_bytes), PyBUF_WRITE));
   }
 
+  /// DeferredRecipe::defer() of a file that is read into the slot. Only for the job's own thread.
+  vision::detail::DeferredImage defer_file(const vision::detail::DeferredRecipe& recipe,
+                                           const nb::bytes& path, std::uint64_t seed,
+                                           bool verifies) {
+    const std::string name(path.c_str(), path.size());
+    if (name.find('\0') != std::string::npos || answer_ == nullptr)
+      throw SampleError("this file cannot be read into the slot.");
+    const ReleasedGil released;
+    std::shared_ptr<vision::detail::MovableFile> file;
+    write([&] { file = files_->read(name, answer()); });
+    vision::detail::DeferredImage image = recipe.defer({file->bytes, name, seed}, false, verifies);
+    image.file = std::move(file);
+    return image;
+  }
+
   /// Once for a batch.
   void add_table(vision::detail::BatchTable& table) {
-    write([&] { table.store(answer()); });
+    write([&] { table.store(answer(), *files_); });
   }
 
   void finish(const nb::bytes& message, std::size_t rows) {
@@ -91,6 +109,7 @@ class Slot {
   [[noreturn]] static void give_up() { throw WorkerError("the batch is no longer wanted."); }
 
   OpaqueAnswer* answer_;
+  vision::detail::SlotFiles* files_;
   nb::object keys_;
   nb::object key_ = nb::none();
 };
@@ -117,7 +136,7 @@ void PythonJob::run(detail::Run& run) {
   OpaqueAnswer answer(run);
   if (answer.repairs(vision::detail::batch_table_stage())) return;
   const nb::gil_scoped_acquire gil;
-  const nb::object slot = nb::cast(Slot(&answer));
+  const nb::object slot = nb::cast(Slot(&answer, &files_));
   try {
     worker_.attr("run")(slot);
   } catch (const nb::python_error& error) {
@@ -173,6 +192,7 @@ void bind_job(nb::module_& module) {
       .def("is_retry", &Slot::is_retry)
       .def("failed_key", &Slot::failed_key)
       .def("add_block", &Slot::add_block)
+      .def("defer_file", &Slot::defer_file)
       .def("add_table", &Slot::add_table)
       .def("finish", &Slot::finish);
 }

@@ -2,6 +2,7 @@
 
 #include <pinfeed/detail/job.hpp>
 #include <pinfeed/detail/kept_heap.hpp>
+#include <pinfeed/detail/slot_files.hpp>
 
 #include "bindings.hpp"
 
@@ -28,6 +29,7 @@ class PythonJob final : public detail::Job {
   nb::handle worker_;
   std::shared_ptr<detail::Spawner> spawner_;
   std::optional<detail::KeptHeap> heap_;
+  vision::detail::SlotFiles files_;
   PyGILState_STATE gil_ = PyGILState_UNLOCKED;
 };
 

@@ -22,7 +22,7 @@ OpaqueAnswer::OpaqueAnswer(Run& run)
       start_ns_(now_ns()),
       fixed_used_bytes_(record_.is_repair ? record_.fixed_used_bytes : sizeof(OpaqueRecord)) {
   // A worker that died may have left its own.
-  if (!record_.is_repair) record_.table = record_.repairs = {};
+  if (!record_.is_repair) record_.files = record_.table = record_.repairs = {};
   run.set_item(kWholeBatch);
 }
 
@@ -44,14 +44,15 @@ std::span<std::byte> OpaqueAnswer::add_block(std::size_t size_bytes) {
   return at(blocks_.emplace_back(take(size_bytes, kOpaqueFixedBytes - kMessageRoomBytes)));
 }
 
-std::array<std::span<std::byte>, 2> OpaqueAnswer::add_table(std::size_t file_bytes,
-                                                            std::size_t table_bytes,
-                                                            std::size_t rows) {
+std::span<std::byte> OpaqueAnswer::add_files(std::size_t size_bytes) {
+  if (size_bytes > record_.files.size_bytes) record_.files = take(size_bytes, 0);
+  return at(record_.files);
+}
+
+std::span<std::byte> OpaqueAnswer::add_table(std::size_t size_bytes, std::size_t rows) {
   // A stage does not run without rows.
   record_.rejected = store(std::vector<std::byte>(std::max<std::size_t>(rows, 1)));
-  record_.files = take(file_bytes, 0);
-  record_.table = take(table_bytes, 0);
-  return {at(record_.files), at(record_.table)};
+  return at(record_.table = take(size_bytes, 0));
 }
 
 void OpaqueAnswer::finish(std::span<const std::byte> message, std::size_t rows) {

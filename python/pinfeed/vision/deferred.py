@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+from pathlib import PurePath
 from typing import Any
 
 import torch
@@ -16,6 +18,7 @@ from pinfeed.vision.steps import Step
 from pinfeed.vision.transform import Transform
 
 _CPU = torch.device("cpu")
+_PATHS = str, PurePath
 _SEED_COUNT = 1 << 62
 _WAS_DECODED = (
     "defer() was given decoded pixels, so this image was decoded on the CPU, which is far "
@@ -82,7 +85,10 @@ class DeferredTransform:
 
     def __call__(self, image: Any) -> Any:
         views = self._current_views()
-        images, given, _ = self._transform(views, image)
+        seed = draw_seed()
+        if not views.converts_late and (handles := self._read_into_slot(views, image, seed)):
+            return handles if views.is_list else handles[0]
+        images, given = self._transform(views, image, seed)
         if views.converts_late and (original := before_rgb(given)) is not None:
             for number, view in enumerate(views.each):
                 if view.converts_late:
@@ -103,15 +109,26 @@ class DeferredTransform:
                 "is RGB. Move the conversion to the front of the transform."
             )
 
-    def _transform(self, views: Views, image: Any) -> tuple[list[torch.Tensor], ImageInput, int]:
-        """The views, with the input and the seed that they were made from."""
-        seed = int(torch.randint(_SEED_COUNT, (), device=_CPU))
+    def _read_into_slot(self, views: Views, path: Any, seed: int) -> list[torch.Tensor] | None:
+        """The short way for a path. The long way deals with a file that this cannot take."""
+        if not isinstance(path, _PATHS) or (slot := handover.own_slot()) is None:
+            return None
+        recipe, verifies = views.recipes[self._turns_upright], self._verifies or is_lenient()
+        try:
+            return _handles(views, slot.defer_file(recipe, os.fsencode(path), seed, verifies))
+        except _core.SampleError:
+            return None
+
+    def _transform(
+        self, views: Views, image: Any, seed: int
+    ) -> tuple[list[torch.Tensor], ImageInput]:
+        """The views, with the input that they were made from."""
         given = read_input(image, self._turns_upright)
         try:
-            return self._apply(views, given, seed), given, seed
+            return self._apply(views, given, seed), given
         except _core.SampleError as error:
             given = read_refused(given, error)
-        return self._apply(views, given, seed), given, seed
+        return self._apply(views, given, seed), given
 
     def _apply(self, views: Views, given: ImageInput, seed: int) -> list[torch.Tensor]:
         file, name, was_decoded, turns_upright, _ = given
@@ -124,8 +141,13 @@ class DeferredTransform:
             return images
         if was_decoded:
             handover.warn(_WAS_DECODED)
-        image = recipe.defer(file, name, seed, was_decoded, self._verifies or is_lenient())
-        return [
-            Handle([(image, view)], shape, dtype)
-            for view, (shape, dtype) in enumerate(views.outputs)
-        ]
+        verifies = self._verifies or is_lenient()
+        return _handles(views, recipe.defer(file, name, seed, was_decoded, verifies))
+
+
+def draw_seed() -> int:
+    return int(torch.randint(_SEED_COUNT, (), device=_CPU))
+
+
+def _handles(views: Views, image: _core.DeferredImage) -> list[torch.Tensor]:
+    return [Handle([(image, view)], *output) for view, output in enumerate(views.outputs)]

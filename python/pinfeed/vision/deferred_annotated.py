@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from pinfeed.vision.deferred import DeferredTransform
+from pinfeed.vision.deferred import DeferredTransform, draw_seed
 from pinfeed.vision.foreign_transform import Translation
 from pinfeed.vision.image_input import before_rgb, load_pillow, read_input
 
@@ -91,7 +91,8 @@ class AnnotatedTransform(DeferredTransform):
         classes, mask_name = (None, b"") if mask is None else _read_masks(mask)
 
         views = self._current_views()
-        images, given, seed = self._transform(views, image)
+        seed = draw_seed()
+        images, given = self._transform(views, image, seed)
         if views.converts_late and (original := before_rgb(given)) is not None:
             self._check_early_steps(False, original)
         recipe, results = views.recipes[given.turns_upright], []

@@ -55,6 +55,13 @@ def may_defer() -> bool:
     return True
 
 
+def own_slot() -> _core.Slot | None:
+    """That of the batch which a worker is making on this thread, if it goes to a GPU."""
+    if current is None or current.thread != threading.get_ident() or _thread.calls is not None:
+        return None
+    return current.slot
+
+
 def warn(text: str) -> None:
     """In a worker. The text goes with the next batch."""
     if text not in _said:
@@ -88,7 +95,7 @@ class Handover:
     """The image table of one batch."""
 
     def __init__(self, slot: _core.Slot) -> None:
-        self._slot = slot
+        self.slot, self.thread = slot, threading.get_ident()
         # The table points into these.
         self._held: list[object] = []
 
@@ -120,5 +127,5 @@ class Handover:
     def store(self) -> None:
         """Copies the table into the slot, and lets go of the images."""
         if self._held:
-            self._slot.add_table(self.table)
+            self.slot.add_table(self.table)
             self._held.clear()

@@ -168,6 +168,21 @@ def test_an_image_that_is_given_twice_is_decoded_once_and_shares_no_memory():
     assert decoded(stats) == {"gpu": 4}
 
 
+def test_an_image_that_is_kept_for_later_batches_outlives_the_slot_that_it_was_read_into(tmp_path):
+    paths = [tmp_path / f"{number}.jpg" for number in range(40)]
+    for number, path in enumerate(paths):
+        path.write_bytes(jpeg(number, quality=20 + 2 * number))
+    kept = []
+
+    def sample(i):
+        if i == 9:
+            kept.append(fixed(paths[0]))
+        return fixed(paths[i]), kept[0] if i > 30 else fixed(str(paths[0]))
+
+    stats = assert_as_on_the_cpu(Made(40, sample), num_workers=1)
+    assert decoded(stats) == {"gpu": 40 + 31 + 3}
+
+
 def test_each_stack_has_memory_of_its_own_as_in_pytorch():
     dataset = Made(4, lambda i: (augment(FILES[i]), augment(FILES[-i])))
     ((left, right),), _ = load(dataset, device="cuda")

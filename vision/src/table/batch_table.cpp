@@ -27,12 +27,14 @@ void BatchTable::place_bytes(std::span<const std::byte> bytes, std::uint32_t ten
   }
 }
 
-void BatchTable::store(pinfeed::detail::OpaqueAnswer& answer) {
-  const TableWriter::Sizes sizes = writer_->share_out();
-  const auto [files, table] =
-      answer.add_table(sizes.file_bytes, sizes.table_bytes, writer_->table().sources.size());
-  writer_->write_files(files);
-  writer_->write(table);
+void BatchTable::store(pinfeed::detail::OpaqueAnswer& answer, SlotFiles& files) {
+  const TableWriter::Sizes sizes = writer_->share_out(false, files.filled());
+  const std::span<const Source> sources = writer_->table().sources;
+  std::size_t file_bytes = 0;
+  for (const Source& source : sources) file_bytes += source.file.size_bytes;
+  files.note_table(file_bytes);
+  writer_->write_files(answer.add_files(sizes.file_bytes));
+  writer_->write(answer.add_table(sizes.table_bytes, sources.size()));
 }
 
 void BatchTable::render(std::span<std::byte* const> tensors) { writer_->render(tensors); }

@@ -144,6 +144,8 @@ DeviceStage whole_batch_stage() {
                                              {static_cast<std::int64_t>(size_bytes)});
       tensors.push_back(static_cast<std::byte*>(tensor.raw_data()));
     }
+    // That holds the batch back until it is whole, so any of the program's streams may read it.
+    batch.rejections();
     Launch launch(batch, fields);
     launch.add(0, block, {.host = {}, .flags_each_source = true}, tensors);
     launch.run({});

@@ -99,7 +99,8 @@ void TableWriter::render(std::span<std::byte* const> tensors, Sample* clock) {
   TableRenderer(table(), origins_, clock).place(tensors);
 }
 
-TableWriter::Sizes TableWriter::share_out(bool leaves_only_placing) {
+TableWriter::Sizes TableWriter::share_out(bool leaves_only_placing,
+                                          std::span<const std::byte> first_files) {
   sort_placements();
   std::vector<bool> shipped(programs_.size());
   for (const Placement& place : placements_) {
@@ -108,13 +109,17 @@ TableWriter::Sizes TableWriter::share_out(bool leaves_only_placing) {
       ship(Input::program(program), leaves_only_placing, shipped);
   }
 
-  Sizes sizes;
+  Sizes sizes{.file_bytes = first_files.size()};
   pixel_bytes_ = 0;
   for (std::size_t i = 0; i < sources_.size(); ++i) {
     Source& source = sources_[i];
     if (source.form == Source::Form::file) {
-      source.file = {sizes.file_bytes, origins_[i].file.size()};
-      sizes.file_bytes += aligned_to_16(source.file.size_bytes);
+      const FileBytes file = origins_[i].file;
+      const std::uintptr_t at = reinterpret_cast<std::uintptr_t>(file.data()) -
+                                reinterpret_cast<std::uintptr_t>(first_files.data());
+      const bool is_in_place = at < first_files.size();
+      source.file = {is_in_place ? at : sizes.file_bytes, file.size()};
+      if (!is_in_place) sizes.file_bytes += aligned_to_16(file.size());
     } else if (source.form == Source::Form::pixels) {
       source.pixels = {data_.size() + pixel_bytes_, source.pixel_bytes()};
       pixel_bytes_ += source.pixels.size_bytes;
@@ -225,8 +230,9 @@ void TableWriter::write(std::span<std::byte> table, Sample* clock) const {
 void TableWriter::write_files(std::span<std::byte> files) const {
   for (std::size_t i = 0; i < sources_.size(); ++i) {
     if (sources_[i].form != Source::Form::file) continue;
-    std::memcpy(files.data() + sources_[i].file.at, origins_[i].file.data(),
-                origins_[i].file.size());
+    const FileBytes file = origins_[i].file;
+    void* to = files.data() + sources_[i].file.at;
+    if (to != file.data()) std::memcpy(to, file.data(), file.size());
   }
 }
 

@@ -42,8 +42,9 @@ class TableWriter {
     std::size_t file_bytes = 0;
   };
   /// Once, before writing: chooses what the worker does, and what it leaves to the GPU. With
-  /// `leaves_only_placing`, the worker runs every program.
-  Sizes share_out(bool leaves_only_placing = false);
+  /// `leaves_only_placing`, the worker runs every program. Files that lie in `first_files` keep
+  /// their places, and the others follow.
+  Sizes share_out(bool leaves_only_placing = false, std::span<const std::byte> first_files = {});
   /// Does the worker's part. `table` is aligned to 16 bytes.
   void write(std::span<std::byte> table, Sample* clock = nullptr) const;
   /// A table's only file may as well be read straight into its block.

@@ -55,9 +55,10 @@ class OpaqueAnswer {
   std::span<const std::byte> task() const;
   /// Each becomes a uint8 field, in this order.
   std::span<std::byte> add_block(std::size_t size_bytes);
-  /// Once for a batch: room for the files and the table. The stage's outputs follow the blocks.
-  std::array<std::span<std::byte>, 2> add_table(std::size_t file_bytes, std::size_t table_bytes,
-                                                std::size_t rows);
+  /// Room for the table's files. It is the earlier call's, if that is large enough.
+  std::span<std::byte> add_files(std::size_t size_bytes);
+  /// Once for a batch. The stage's outputs follow the blocks.
+  std::span<std::byte> add_table(std::size_t size_bytes, std::size_t rows);
   void finish(std::span<const std::byte> message, std::size_t rows);
   /// All that it has put into the slot.
   std::size_t size_bytes() const noexcept { return size_bytes_; }

@@ -6,6 +6,7 @@
 #include <span>
 
 #include <pinfeed/detail/opaque_batch.hpp>
+#include <pinfeed/detail/slot_files.hpp>
 
 namespace pinfeed::vision::detail {
 
@@ -26,7 +27,7 @@ class BatchTable {
   // Call one of these, once. They throw SampleError.
 
   /// The tensors follow the answer's blocks. Throws RunAbandoned.
-  void store(pinfeed::detail::OpaqueAnswer& answer);
+  void store(pinfeed::detail::OpaqueAnswer& answer, SlotFiles& files);
   void render(std::span<std::byte* const> tensors);
 
  private:

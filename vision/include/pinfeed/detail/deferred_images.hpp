@@ -39,8 +39,8 @@ struct DeferredImage {
   std::uint64_t sampled_digest() const;
 
   std::shared_ptr<const Recipe> recipe;
-  /// The caller's memory, which must outlive this.
-  std::span<const std::byte> source;
+  /// Unless it is replaced, this is the caller's memory, which must outlive it.
+  std::shared_ptr<MovableFile> file;
   std::uint64_t seed = 0;
   std::uint64_t recipe_digest = 0;
   /// An image table, in which placement n is view n, without its levels.

@@ -20,7 +20,7 @@ Placement placement_for(TableWriter& table, const ImageTable& own, std::size_t v
 void DeferredImage::render(std::size_t view, std::byte* out) {
   if (const ImageTable own = ImageTable::in(table); own.has_files()) {
     TableWriter writer;
-    writer.add_table(own, source);
+    writer.add_table(own, file->bytes);
     for (std::size_t i = 0; i < own.placements.size(); ++i)
       writer.place(placement_for(writer, own, i, 0));
     std::vector<std::byte> finished(writer.share_out(true).table_bytes);
@@ -36,12 +36,13 @@ std::uint64_t DeferredImage::digest() const {
   return pinfeed::detail::Fingerprint()
       .add(recipe_digest)
       .add(seed)
-      .add(FileBytes(source).text())
+      .add(FileBytes(file->bytes).text())
       .value();
 }
 
 std::uint64_t DeferredImage::sampled_digest() const {
   constexpr std::size_t kMostBytes = 64;
+  const std::span<const std::byte> source = file->bytes;
   std::uint64_t mark = seed + source.size();
   for (std::size_t at = 0; at < source.size(); at += (source.size() / kMostBytes) | 1) {
     mark = mark * 257 + std::to_integer<std::uint64_t>(source[at]);
@@ -53,7 +54,7 @@ void DeferredPlacer::place(const DeferredImage& image, std::size_t view, std::ui
                            std::size_t offset_bytes) {
   const ImageTable own = ImageTable::in(image.table);
   const auto [first_program, is_new] = programs_.try_emplace(&image);
-  if (is_new) first_program->second = table_.add_table(own, image.source);
+  if (is_new) first_program->second = table_.add_table(own, image.file->bytes);
   const std::vector<std::byte>& levels = image.recipe->views.at(view).levels;
   const auto [levels_at, are_new] = levels_.try_emplace(&levels);
   if (are_new) levels_at->second = table_.add_data<std::byte>(levels).at;

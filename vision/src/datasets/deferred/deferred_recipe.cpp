@@ -79,7 +79,8 @@ DeferredImage DeferredRecipe::defer(const SeededFile& file, bool was_decoded, bo
     place.program = static_cast<std::int32_t>(view);
     table.place(place);
   }
-  DeferredImage image{recipe_, file.bytes, file.seed, digest_};
+  DeferredImage image{recipe_, std::make_shared<MovableFile>(MovableFile{file.bytes}), file.seed,
+                      digest_};
   image.table.resize(table.share_out().table_bytes);
   table.write(image.table);
   return image;
