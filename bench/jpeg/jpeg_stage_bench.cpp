@@ -25,8 +25,8 @@ constexpr std::size_t kRows = 256;
 /// Drawing is the workers' job, so it is done beforehand.
 constexpr std::size_t kDrawSets = 16;
 
-Views named(NamedRecipe name, bool as_pillow_13 = false) {
-  return views_of(name, 224, DType::bfloat16, vision::Layout::nchw, as_pillow_13);
+Views named(NamedRecipe name, vision::Arithmetic arithmetic = vision::Arithmetic::pillow_12) {
+  return views_of(name, 224, DType::bfloat16, vision::Layout::nchw, arithmetic);
 }
 
 std::optional<gpu::JpegHeader> header_of(const std::string& file) {
@@ -185,7 +185,11 @@ constexpr auto in_flight = [](auto* benchmark) {
 };
 
 BENCHMARK_CAPTURE(stage, train, named(NamedRecipe::train), 0)->Apply(in_flight);
-BENCHMARK_CAPTURE(stage, train_pillow_13, named(NamedRecipe::train, true), 0)->Apply(in_flight);
+BENCHMARK_CAPTURE(stage, train_pillow_13, named(NamedRecipe::train, vision::Arithmetic::pillow_13),
+                  0)
+    ->Apply(in_flight);
+BENCHMARK_CAPTURE(stage, train_torch, named(NamedRecipe::train, vision::Arithmetic::torch), 0)
+    ->Apply(in_flight);
 BENCHMARK_CAPTURE(stage, eval, named(NamedRecipe::eval), 0)->Apply(in_flight);
 BENCHMARK_CAPTURE(stage, train_remembered, named(NamedRecipe::train), 1 << 16)->Apply(in_flight);
 BENCHMARK_CAPTURE(stage, randaugment, named(NamedRecipe::randaugment), 0)->Apply(in_flight);

@@ -138,9 +138,11 @@ void register_all(const FileList& files) {
   for (const auto& [name, recipe] : {std::pair{"recipes/randaugment", randaugment},
                                      {"recipes/timm", timm},
                                      {"recipes/dino", dino}}) {
-    for (const bool as_pillow_13 : {false, true}) {
-      add(std::string(name) + (as_pillow_13 ? "_pillow_13" : ""), run_loader,
-          detail::views_of(recipe, 224, DType::bfloat16, Layout::nchw, as_pillow_13));
+    for (const auto& [suffix, arithmetic] :
+         {std::pair("", Arithmetic::pillow_12), std::pair("_pillow_13", Arithmetic::pillow_13),
+          std::pair("_torch", Arithmetic::torch)}) {
+      add(std::string(name) + suffix, run_loader,
+          detail::views_of(recipe, 224, DType::bfloat16, Layout::nchw, arithmetic));
     }
   }
   benchmark::RegisterBenchmark("mixing/mixup", run_mixing, detail::MixKind::mixup,

@@ -128,7 +128,8 @@ void DataFlags::declare_transform(Flags& flags) {
               "dino makes two large and eight small views, image to image_9.\n"
               "segmentation is a random resize, a flip and a padded crop.")
       .placeholder = "RECIPE";
-  flags.choice("--pillow", as_pillow_13, {{"12", false}, {"13", true}},
+  flags.choice("--pillow", arithmetic,
+               {{"12", vision::Arithmetic::pillow_12}, {"13", vision::Arithmetic::pillow_13}},
                "The version of Pillow whose resize to match");
   flags.number("--image-size", image_size, "Pixels a side", 1).default_text =
       "224, or 480 for segmentation";

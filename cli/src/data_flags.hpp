@@ -49,7 +49,7 @@ struct DataFlags {
   vision::AnnotationFiles annotations{.collate = Collate::pack};
 
   vision::detail::NamedRecipe recipe = vision::detail::NamedRecipe::train;
-  bool as_pillow_13 = false;
+  vision::Arithmetic arithmetic = vision::Arithmetic::pillow_12;
   /// Zero is the recipe's own.
   int image_size = 0;
   DType dtype = DType::float32;

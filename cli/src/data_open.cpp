@@ -150,7 +150,7 @@ class DataOpener {
   vision::ImagePipeline pipeline() const {
     const int size = flags_->image_size > 0 ? flags_->image_size : usual_size(flags_->recipe);
     std::vector<vision::Transform> views =
-        views_of(flags_->recipe, size, flags_->dtype, flags_->layout, flags_->as_pillow_13);
+        views_of(flags_->recipe, size, flags_->dtype, flags_->layout, flags_->arithmetic);
     for (vision::Transform& view : views) view.record_geometry = flags_->record_geometry;
     return {views, flags_->decode};
   }

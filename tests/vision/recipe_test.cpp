@@ -107,8 +107,8 @@ TEST_P(Recipes, AreAsOnTheCpuForEachNamedOne) {
   if (GetParam().simulated) files.resize(3);
   for (const NamedRecipe recipe :
        {NamedRecipe::randaugment, NamedRecipe::timm, NamedRecipe::dino}) {
-    const DecodeCounts decoded =
-        expect_as_on_cpu(files, views_of(recipe, 224, DType::bfloat16, Layout::nchw, true));
+    const DecodeCounts decoded = expect_as_on_cpu(
+        files, views_of(recipe, 224, DType::bfloat16, Layout::nchw, Arithmetic::pillow_13));
     EXPECT_EQ(decoded.gpu, GetParam().decode == Decode::gpu ? files.size() : 0U);
   }
 }

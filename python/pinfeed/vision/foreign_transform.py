@@ -13,6 +13,7 @@ import torch
 
 from pinfeed import _core
 from pinfeed._arguments import dtype_name
+from pinfeed.vision import foreign_resizes
 from pinfeed.vision import foreign_steps as foreign
 from pinfeed.vision import steps as _steps
 from pinfeed.vision.foreign_steps import Unmatched, for_kind, name_of
@@ -335,8 +336,15 @@ class Translation:
     def _on_tensor(self, step: Any, name: str) -> _steps.Step:
         if name == "timm.RandAugment":
             raise Unmatched("it needs a Pillow image. Move it before ToTensor()")
-        if getattr(step, "antialias", True) is not True:
-            raise Unmatched("it does not antialias on a tensor. Move it before ToTensor()")
+        resize = foreign_resizes.on_tensor(step)
+        # The core would apply nearest-exact to masks too, which torchvision mostly does not.
+        if resize and not (resize.filter == "nearest-exact" and "annotated" in self._caller):
+            if not resize.is_exact(name.startswith("v2.") and self._form is _Form.BYTES):
+                self._approximate(
+                    "its result is specified only for v2's steps on uint8, with AVX2. Move it "
+                    "before ToTensor() or ToImage()"
+                )
+            return resize
         if self._form is _Form.FLOATS:
             if isinstance(step, _steps.RandomSolarize):
                 step = dataclasses.replace(step, threshold=step.threshold * 255)

@@ -6,7 +6,7 @@ import torch
 from PIL import Image
 from rendering import assert_equal, opened, render
 from same_draws import with_our_draws
-from step_table import BICUBIC, BILINEAR, MEAN, ON_PIXELS, ORANGE, ROWS, STD, V1, V2, views_of
+from step_table import BILINEAR, MEAN, ON_PIXELS, ORANGE, ROWS, STD, V1, V2, views_of
 from torchvision import models, tv_tensors
 from torchvision import transforms as v1
 from torchvision.transforms import v2
@@ -177,8 +177,12 @@ def after(*steps):
 # With the most that the mean and the largest difference may be.
 APPROXIMATE = {
     "blur": (after(v2.GaussianBlur(23)), 0.001, 1),
-    "resize of bytes": (after(v2.ToImage(), v2.RandomResizedCrop(224)), 0.05, 2),
-    "bicubic resize of bytes": (after(v2.ToImage(), v2.Resize(256, BICUBIC)), 0.05, 2),
+    "v1's resize of bytes": (after(v2.ToImage(), v1.RandomResizedCrop(224)), 0.3, 1),
+    "resize of floats without antialias": (
+        after(v2.ToImage(), TO_FLOATS, v2.Resize(256, antialias=False)),
+        0.5,
+        1.1,
+    ),
     "resize of floats": (after(v2.ToImage(), TO_FLOATS, v2.RandomResizedCrop(224)), 0.5, 1.1),
     "rotation of bytes": (after(v2.ToImage(), v2.RandomRotation(30, BILINEAR)), 0.6, 1),
     "ColorJitter of bytes": (after(v2.ToImage(), v2.ColorJitter(0.4, 0.4, 0.4, 0.1)), 2, 30),
@@ -249,7 +253,6 @@ CROP = v1.CenterCrop(9)
         ([timm.data.rand_augment_transform("rand", {}, ["Invert"])], "its own choice"),
         ([v1.Pad(-1)], "Pad.*padding is -1"),
         ([v2.RandomCrop(9, 1, True, 0, "reflect")], "RandomCrop.*Put a Pad before it"),
-        ([v1.ToTensor(), v1.Resize((9, 9), antialias=False)], "Resize.*does not antialias"),
         ([v1.ToTensor(), v1.Pad(1, 0.5), CROP], "Pad.*fill is a float"),
         ([v1.ToTensor(), v1.Normalize(MEAN, STD), CROP], "CenterCrop.*Move it before"),
         ([v1.ToTensor(), v1.RandomErasing(), CROP], "CenterCrop.*Move it before"),

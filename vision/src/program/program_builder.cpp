@@ -20,6 +20,17 @@ bool regains_pixels(int inner, int inner_length, int outer, int outer_length, in
          (inner + inner_length > outer_length && outer + outer_length < length);
 }
 
+/// Pillow shrinks a tall image vertically first, which rounds differently. That takes two
+/// operations. Its nearest filter has no rounding, and does it only so as not to widen a sliver.
+bool goes_down_first(Size from, Size to, Interpolation filter, Arithmetic arithmetic) {
+  const std::int64_t rows_lost = from.height - to.height;
+  const std::int64_t columns_lost = from.width - to.width;
+  if (rows_lost <= 0 || is_torch(arithmetic)) return false;
+  return arithmetic == Arithmetic::pillow_13 && filter != Interpolation::nearest
+             ? rows_lost > 2 * columns_lost
+             : from.height > std::int64_t{100} * from.width;
+}
+
 }  // namespace
 
 Rect mirrored_rect(Rect rect, Size image, bool horizontally, bool vertically) {
@@ -144,8 +155,9 @@ void ProgramBuilder::crop_with_black(Rect rect) {
   size_ = size_of_rect(rect);
 }
 
-void ProgramBuilder::resize(Size size, Interpolation filter, bool as_pillow_13) {
-  if (filter == Interpolation::nearest_exact) filter = Interpolation::nearest;
+void ProgramBuilder::resize(Size size, Interpolation filter, Arithmetic arithmetic) {
+  if (filter == Interpolation::nearest_exact && !is_torch(arithmetic))
+    filter = Interpolation::nearest;
   while (size_ != size) {
     if (resized_) close_resample();
     ResampleOp& op = open_resample();
@@ -161,17 +173,13 @@ void ProgramBuilder::resize(Size size, Interpolation filter, bool as_pillow_13) 
     op.flip_x = op.flip_y = false;
     turn_window_into_crop(op);
 
-    // Pillow shrinks a tall image vertically first, which rounds differently. That takes two
-    // operations. The nearest filter has no rounding, and does it only so as not to widen a sliver.
-    const std::int64_t rows_lost = size_.height - size.height;
-    const std::int64_t columns_lost = size_.width - size.width;
-    const bool is_tall = as_pillow_13 && filter != Interpolation::nearest
-                             ? rows_lost > 2 * columns_lost
-                             : size_.height > std::int64_t{100} * size_.width;
-    const bool splits = is_tall && rows_lost > 0;
-    size_ = splits ? Size(size.height, size_.width) : size;
+    size_ =
+        goes_down_first(size_, size, filter, arithmetic) ? Size(size.height, size_.width) : size;
+    // torch's weights depend on the whole of each side, however little of it is kept.
+    if (is_torch(arithmetic) && std::max(size.width, size.height) > kMaxSide) check_intermediate();
     resized_ = true;
     op.filter = filter;
+    op.arithmetic = arithmetic;
     op.resized_width = size_.width;
     op.resized_height = size_.height;
     op.window = whole_rect(size_);

@@ -33,7 +33,8 @@ class ProgramBuilder {
 
   /// `rect` may reach past the edges.
   void crop(Rect rect, Pixel fill = 0, PaddingMode mode = PaddingMode::constant);
-  void resize(Size size, Interpolation filter, bool as_pillow_13);
+  /// torch has only the bilinear, bicubic and nearest filters.
+  void resize(Size size, Interpolation filter, Arithmetic arithmetic);
   void flip(bool horizontally, bool vertically);
   void make_grey();
   void warp(const Affine& map, Size size, Interpolation filter, Pixel fill);

@@ -53,9 +53,9 @@ std::vector<Step> steps_of(NamedRecipe recipe, int view, int size) {
 }  // namespace
 
 std::vector<Transform> views_of(NamedRecipe recipe, int size, DType dtype, Layout layout,
-                                bool as_pillow_13) {
+                                Arithmetic arithmetic) {
   const auto adapt = [&](auto& step) {
-    if constexpr (requires { step.as_pillow_13; }) step.as_pillow_13 = as_pillow_13;
+    if constexpr (requires { step.arithmetic; }) step.arithmetic = arithmetic;
     // Bytes cannot hold noise.
     if constexpr (requires { step.mode; })
       step.mode = dtype == DType::uint8 ? ErasingMode::constant : step.mode;

@@ -68,6 +68,9 @@ class ArgumentReader {
   void read(Interpolation& into) const {
     choose(into, {"bilinear", "bicubic", "nearest", "box", "hamming", "lanczos", "nearest-exact"});
   }
+  void read(Arithmetic& into) const {
+    choose(into, {"pillow_12", "pillow_13", "torch", "torch_without_antialias"});
+  }
   void read(PaddingMode& into) const { choose(into, {"constant", "edge", "reflect", "symmetric"}); }
   void read(AutoAugmentPolicy& into) const { choose(into, {"imagenet", "cifar10", "svhn"}); }
   void read(ErasingMode& into) const { choose(into, {"const", "rand", "pixel"}); }

@@ -99,7 +99,7 @@ void ViewDrawer::crop(Rect rect, std::optional<Colour> fill, PaddingMode mode) {
   builder_.crop(rect, to_pixel(fill.value_or(0)), mode);
 }
 
-void ViewDrawer::resize(Size to, Interpolation filter, bool as_pillow_13) {
+void ViewDrawer::resize(Size to, Interpolation filter, Arithmetic arithmetic) {
   if (const Size from = size(); from != to) {
     record({.kind = Move::Kind::resize,
             .from = from,
@@ -107,7 +107,7 @@ void ViewDrawer::resize(Size to, Interpolation filter, bool as_pillow_13) {
             .map = {1.0 * from.width / to.width, 0, 0, 0, 1.0 * from.height / to.height, 0},
             .is_exact = filter == Interpolation::nearest_exact});
   }
-  builder_.resize(to, filter, as_pillow_13);
+  builder_.resize(to, filter, arithmetic);
 }
 
 void ViewDrawer::record(const Move& move) {

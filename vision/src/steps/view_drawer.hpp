@@ -68,7 +68,7 @@ class ViewDrawer {
 
   /// `rect` may reach past the edges.
   void crop(Rect rect, std::optional<Colour> fill = {}, PaddingMode mode = PaddingMode::constant);
-  void resize(Size to, Interpolation filter, bool as_pillow_13);
+  void resize(Size to, Interpolation filter, Arithmetic arithmetic);
   void flip(bool horizontally, bool vertically);
   void make_grey(int channels);
   void warp(const Affine& map, Size to, Interpolation filter, Colour fill);

@@ -178,7 +178,7 @@ void TableWriter::run_in_worker(std::int32_t number, std::size_t operations) {
 void TableWriter::add_weights(std::int32_t number) {
   const auto lacks_weights = [](const Operation& operation) {
     const auto* op = std::get_if<ResampleOp>(&operation);
-    return op != nullptr && op->weights < 0 && !ResizeAxis::is_polynomial(op->filter);
+    return op != nullptr && op->weights < 0 && !ResizeAxis::across(*op).can_weigh();
   };
   const Program program = table().program(number);
   if (std::ranges::none_of(program.operations, lacks_weights)) return;

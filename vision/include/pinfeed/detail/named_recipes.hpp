@@ -15,6 +15,7 @@ constexpr int usual_size(NamedRecipe recipe) {
 
 /// Its views. The first is "image", and those of `dino` go on with "image_1" to "image_9".
 std::vector<Transform> views_of(NamedRecipe recipe, int size, DType dtype,
-                                Layout layout = Layout::nchw, bool as_pillow_13 = false);
+                                Layout layout = Layout::nchw,
+                                Arithmetic arithmetic = Arithmetic::pillow_12);
 
 }  // namespace pinfeed::vision::detail

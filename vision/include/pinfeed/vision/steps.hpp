@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <cstdint>
 #include <functional>
 #include <optional>
 #include <string>
@@ -25,8 +26,20 @@ struct Size {
 };
 
 /// The filter of a resize, rotation or shear. `nearest_exact` is for resizes, and differs from
-/// `nearest` only on a mask under Transform::as_torchvision_v2.
+/// `nearest` only in torch's arithmetic, and on a mask under Transform::as_torchvision_v2.
 enum class Interpolation { bilinear, bicubic, nearest, box, hamming, lanczos, nearest_exact };
+
+/// Whose resize a step follows. They differ by one in some bytes.
+enum class Arithmetic : std::uint8_t {
+  /// Resizes vertically first only for an image over 100 times as tall as wide.
+  pillow_12,
+  /// Resizes vertically first whenever that removes over twice as many rows as columns.
+  pillow_13,
+  /// torch's interpolate on a uint8 tensor, with the bilinear, bicubic and two nearest filters.
+  torch,
+  /// The same with antialias=False, which reads only the nearest two or four pixels of an axis.
+  torch_without_antialias
+};
 
 /// One level for a grey, or three. Each is 0 to 255.
 struct Colour {
@@ -69,10 +82,9 @@ struct Resize {
   Interpolation interpolation = Interpolation::bilinear;
   /// Shrinks the result further if its long side would be longer. Zero is no limit.
   int max_long_side = 0;
-  /// Follows Pillow 13 instead of 12, which changes some bytes by one. Pillow 12 resizes vertically
-  /// first only for an image over 100 times as tall as wide. Pillow 13 does so whenever the resize
-  /// removes over twice as many rows as columns.
+  /// Short for an `arithmetic` of Arithmetic::pillow_13.
   bool as_pillow_13 = false;
+  Arithmetic arithmetic = Arithmetic::pillow_12;
 };
 
 /// torchvision's Resize with two numbers.
@@ -80,6 +92,7 @@ struct ResizeTo {
   Size size{};
   Interpolation interpolation = Interpolation::bilinear;
   bool as_pillow_13 = false;
+  Arithmetic arithmetic = Arithmetic::pillow_12;
 };
 
 /// Crops the middle of the image, and pads a smaller image with black.
@@ -97,6 +110,7 @@ struct RandomResizedCrop {
   Interpolation interpolation = Interpolation::bilinear;
   /// As in Resize.
   bool as_pillow_13 = false;
+  Arithmetic arithmetic = Arithmetic::pillow_12;
 };
 
 /// Crops a part of `size` at a random place.
@@ -146,6 +160,7 @@ struct RandomResize {
   Interpolation interpolation = Interpolation::bilinear;
   /// As in Resize.
   bool as_pillow_13 = false;
+  Arithmetic arithmetic = Arithmetic::pillow_12;
 };
 
 /// Adds a border.

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "program/ops/pillow/border_ops.hpp"
+#include "program/ops/torch/resize_taps.hpp"
 #include "program/program_builder.hpp"
 
 namespace pinfeed::vision::detail {
@@ -76,11 +77,9 @@ void MaskMover::trace_back(const Move& move, bool across, std::vector<int>& plac
         [&](int place) { return fold_into(place + static_cast<int>(offset), length, move.mode); });
   }
   if (move.kind == Move::Kind::resize && sampling_.as_torch) {
-    const float scale =
-        static_cast<float>(length) / static_cast<float>(across ? move.to.width : move.to.height);
     return replace([&](int place) {
-      const float from = static_cast<float>(place) + (move.is_exact ? 0.5F : 0);
-      return std::min(static_cast<int>(from * scale), length - 1);
+      return torch_nearest(place, length, across ? move.to.width : move.to.height, move.is_exact,
+                           move.to.width + move.to.height);
     });
   }
   // Pillow finds each source by repeated addition. Only the places in use are kept, since a resize

@@ -11,11 +11,12 @@ namespace pinfeed::vision::detail {
 /// Weighs with every filter, also those that need the host's sine or a running sum.
 class HostWeigher {
  public:
-  explicit HostWeigher(const ResizeAxis& axis) : axis_(axis), nearest_(axis.scale() * 0.5) {}
+  explicit HostWeigher(const ResizeAxis& axis)
+      : axis_(axis), bits_(axis.weight_bits()), nearest_(axis.scale() * 0.5) {}
 
   /// As ResizeAxis::weigh, for outputs in rising order.
   void weigh(int output, Taps span, std::int32_t* weights, int stride) {
-    if (ResizeAxis::is_polynomial(axis_.filter_)) return axis_.weigh(output, span, weights, stride);
+    if (axis_.can_weigh()) return axis_.weigh(output, span, bits_, weights, stride);
     if (span.count == 0) return;
     shapes_.assign(span.count, 0);
     if (axis_.filter_ == Interpolation::nearest) {
@@ -25,7 +26,8 @@ class HostWeigher {
       for (int i = 0; i < span.count; ++i)
         shapes_[i] = windowed(axis_.distance(output, span.first + i));
     }
-    axis_.normalise(span, weights, stride, [&](int tap) { return shapes_[tap - span.first]; });
+    axis_.normalise(span, bits_, weights, stride,
+                    [&](int tap) { return shapes_[tap - span.first]; });
   }
 
  private:
@@ -43,6 +45,7 @@ class HostWeigher {
   }
 
   ResizeAxis axis_;
+  int bits_;
   /// The source position of `nearest_output_`.
   double nearest_;
   int nearest_output_ = 0;

@@ -18,6 +18,7 @@ struct ResampleOp {
   GreyAt grey = GreyAt::never;
   bool flip_x = false;
   bool flip_y = false;
+  Arithmetic arithmetic = Arithmetic::pillow_12;
   /// In the oriented image.
   Rect crop;
   /// Equal to the crop's size where an axis is not resized.

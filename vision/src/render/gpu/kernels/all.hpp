@@ -11,7 +11,7 @@
 namespace pinfeed::vision::detail::gpu {
 
 // The kernels turn a batch's sources into its tensors, with libjpeg-turbo's pixels and Pillow's
-// resize. In order:
+// or torch's resize. In order:
 //
 //   prepare     builds the Huffman tables, dequantisers and resize weights
 //   scan        finds the bit position and DC value of each 8 x 8 block that a crop needs
@@ -23,8 +23,8 @@ namespace pinfeed::vision::detail::gpu {
 //
 // A crop, a resize and a flip need only the rows and place kernels. Any other program becomes a
 // series of launches of the rows and operations kernels, with two buffers for each program. The
-// host computes whatever needs a sine or a running sum: rotation matrices, and the weights of the
-// nearest, Hamming and Lanczos filters.
+// host computes whatever needs a sine or a running sum: rotation matrices, and the weights of
+// Pillow's nearest, Hamming and Lanczos filters.
 //
 // The kernels reject a JPEG whose scan has an invalid code, the wrong number of blocks, or a stray,
 // missing or misnumbered marker. They also reject it if a block in the crop runs past its 64th

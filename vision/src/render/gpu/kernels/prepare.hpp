@@ -10,7 +10,11 @@ namespace pinfeed::vision::detail::gpu {
 struct PrepareKernel {
   static constexpr int kThreads = 256;
   static constexpr int kBlocksPerProcessor = 4;
-  struct Shared {};
+
+  struct Shared {
+    /// For each axis of a resize, a bit for each thread's answer to weight_bits().
+    std::array<std::uint32_t, 2> weight_bits;
+  };
 
   static std::uint32_t grid(const KernelArgs& args) {
     return args.jpegs.image_count + args.resample_count + args.operation_count +
@@ -18,14 +22,14 @@ struct PrepareKernel {
   }
 
   template <class Team>
-  PINFEED_HD static void run(Team& team, Shared& /*shared*/, const KernelArgs& args,
+  PINFEED_HD static void run(Team& team, Shared& shared, const KernelArgs& args,
                              std::uint32_t block) {
+    if (const std::uint32_t index = block - args.jpegs.image_count; index < args.resample_count)
+      return prepare_resample(team, shared, args, index);
     team.each([&](int thread) {
       std::uint32_t index = block;
       if (index < args.jpegs.image_count) return prepare_jpeg(args.jpegs, index, thread, kThreads);
-      index -= args.jpegs.image_count;
-      if (index < args.resample_count) return prepare_resample(args, index, thread);
-      index -= args.resample_count;
+      index -= args.jpegs.image_count + args.resample_count;
       if (index < args.operation_count) return prepare_operations(args, index, thread);
       index -= args.operation_count;
       claim(args, args.placements[index].tiles, index, thread);
@@ -38,22 +42,38 @@ struct PrepareKernel {
     tiles.claim(args.at<std::uint32_t>(args.tile_owners_at), owner, thread, kThreads);
   }
 
-  PINFEED_HD static void prepare_resample(const KernelArgs& args, std::uint32_t index, int thread) {
+  template <class Team>
+  PINFEED_HD static void prepare_resample(Team& team, Shared& shared, const KernelArgs& args,
+                                          std::uint32_t index) {
     const ResampleWork& work = args.resamples[index];
-    claim(args, work.tiles, index, thread);
     const ResizeAxis across = ResizeAxis::across(work.op);
-    prepare_axis(args, across, work.across, work.weights, thread);
-    prepare_axis(args, ResizeAxis::down(work.op), work.down,
-                 work.weights == nullptr ? nullptr : work.weights + across.weight_count(), thread);
+    const ResizeAxis down = ResizeAxis::down(work.op);
+    team.each([&](int thread) {
+      if (thread < 2) shared.weight_bits[thread] = 1U << ResizeAxis::kWeightBits;
+    });
+    if (is_torch(work.op.arithmetic)) {
+      team.each([&](int thread) {
+        set_bits(shared.weight_bits[0], 1U << across.weight_bits(thread, kThreads));
+        set_bits(shared.weight_bits[1], 1U << down.weight_bits(thread, kThreads));
+      });
+    }
+    team.each([&](int thread) {
+      claim(args, work.tiles, index, thread);
+      prepare_axis(args, across, work.across, lowest_one(shared.weight_bits[0]), work.weights,
+                   thread);
+      prepare_axis(args, down, work.down, lowest_one(shared.weight_bits[1]),
+                   work.weights == nullptr ? nullptr : work.weights + across.weight_count(),
+                   thread);
+    });
   }
 
   PINFEED_HD static void prepare_axis(const KernelArgs& args, const ResizeAxis& axis, AxisWork work,
-                                      const std::int32_t* from_host, int thread) {
+                                      int bits, const std::int32_t* from_host, int thread) {
     auto* weights = args.at<std::int32_t>(work.weights_at);
     for (int output = thread; output < axis.outputs(); output += kThreads) {
       const Taps taps = axis.taps(output);
       args.at<Taps>(work.taps_at)[output] = taps;
-      if (from_host == nullptr) axis.weigh(output, taps, weights + output, axis.outputs());
+      if (from_host == nullptr) axis.weigh(output, taps, bits, weights + output, axis.outputs());
     }
     for (int i = thread; from_host != nullptr && i < axis.weight_count(); i += kThreads)
       weights[i] = from_host[i];
