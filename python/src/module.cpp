@@ -75,6 +75,7 @@ NB_MODULE(_core, module) {
   py::bind_datasets(module);
   py::bind_vision(module);
   py::bind_deferred_image(module);
+  py::bind_lazy_picture(module);
   py::bind_annotations(module);
   py::bind_mixing(module);
   py::bind_loader(module);

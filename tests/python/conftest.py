@@ -6,7 +6,10 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
-from support import ROOT, write_jpegs
+from support import ROOT, hook, write_jpegs
+
+from pinfeed.loader import epochs, executors, inline_delivery
+from pinfeed.loader.delivery import TorchDelivery
 
 DATA = Path(os.environ.get("PINFEED_TEST_DATA", ROOT.parent / "shared/data"))
 IMAGENET_SAMPLE = DATA / "imagenet-sample"
@@ -21,6 +24,35 @@ def pytest_runtest_setup(item):
         pytest.skip("needs --slow")
     if item.get_closest_marker("gpu") and not torch.cuda.is_available():
         pytest.skip("needs a GPU")
+
+
+@pytest.fixture
+def simulated_gpu(monkeypatch):
+    """The device "cuda" runs the host build of the kernels, and delivers on the CPU."""
+    gpu = hook("SimulatedGpu")()
+
+    class Delivery(TorchDelivery):
+        def __init__(self, device, pins):
+            super().__init__("cpu", False)
+
+        def convert(self, field):
+            if field.device == "cpu":
+                return super().convert(field)
+            flat = torch.frombuffer(gpu.read(field), dtype=getattr(torch, field.dtype))
+            return flat.view(field.shape)
+
+    monkeypatch.setattr(executors, "TorchDelivery", Delivery)
+    monkeypatch.setattr(inline_delivery, "TorchDelivery", Delivery)
+    monkeypatch.setattr(epochs, "placement", lambda device, _: (device or "cpu", False))
+    yield
+    gpu.close()
+
+
+@pytest.fixture(params=["cpu", "simulated", pytest.param("cuda", marks=pytest.mark.gpu)])
+def any_device(request):
+    if request.param == "simulated":
+        request.getfixturevalue("simulated_gpu")
+    return "cpu" if request.param == "cpu" else "cuda"
 
 
 @pytest.fixture(scope="session")

@@ -22,10 +22,11 @@ from pinfeed.loader.native_executor import as_given
 from pinfeed.loader.options import Share
 from pinfeed.loader.samplers import NativeSampler
 from pinfeed.loader.turns import count_turns
+from pinfeed.offload.recording import Offload
 from pinfeed.vision.native_folder import check_native_arguments, translate
 
 _Sample = TypeVar("_Sample", covariant=True)
-OPTIONS = ("device", "native", "strict_resume", "is_sharded")
+OPTIONS = ("device", "native", "strict_resume", "is_sharded", "offload")
 
 
 class _CurrentEpoch:
@@ -53,6 +54,10 @@ class DataLoader(TorchLoader[_Sample], metaclass=_StandsIn):
     """A replacement for torch.utils.data.DataLoader, with the same arguments and a few more.
 
     - `device` delivers every tensor of a batch there, copied ahead of time on another CUDA stream.
+    - `offload=True` records the Pillow, NumPy, torch and OpenCV calls that the data set and
+      `collate_fn` make in the workers, and makes their pixels on the GPU, or else with our CPU
+      code. The batches stay the same, byte for byte. `offload="approximate"` also records float
+      operations that have no portable result.
     - `native=True` reads a torchvision ImageFolder without Python, and raises ValueError if that
       would change a pixel. `native="approximate"` also accepts steps whose exact result is not
       specified. `native=False` only turns off the hint that the option would work.
@@ -96,11 +101,14 @@ class DataLoader(TorchLoader[_Sample], metaclass=_StandsIn):
         native: Native = None,
         strict_resume: bool = True,
         is_sharded: bool | None = None,
+        offload: Offload = False,
     ) -> None:
+        if offload not in (True, False, None, "approximate"):
+            raise ValueError(f"offload is {offload!r}. Use True, False or 'approximate'.")
         if isinstance(native, str) and native != "approximate":
             raise ValueError(f"native is {native!r}. Use True, False or 'approximate'.")
         # Under one name, since subclasses have private attributes of their own.
-        self._pinfeed = Epochs(device, native, bool(strict_resume), is_sharded)
+        self._pinfeed = Epochs(device, native, bool(strict_resume), is_sharded, offload or False)
         if num_workers == "auto":
             num_workers = _core.automatic_worker_count()
         elif isinstance(num_workers, str | None):
@@ -131,7 +139,7 @@ class DataLoader(TorchLoader[_Sample], metaclass=_StandsIn):
         self._check_arguments()
         if native and not isinstance(dataset, _core.Dataset):
             translate(as_given(self))
-        elif native is None:
+        elif native is None and not offload:
             self._hint_at_native_path()
 
     def __iter__(self) -> Iterator[Any]:  # type: ignore[override]
@@ -152,11 +160,14 @@ class DataLoader(TorchLoader[_Sample], metaclass=_StandsIn):
         if not trainers.will_load(self, state):
             self._pinfeed.load(self, trainers.own_part(state, self._pinfeed.is_strict))
 
-    def stats(self) -> dict[str, float]:
+    def stats(self) -> dict[str, Any]:
         """What the loader has done so far, such as `wait_fraction`.
 
         For a Python data set, `fetch_seconds` is the time inside the data set, `read_seconds` the
         part of that which used no CPU, and `collate_seconds` the time for collation.
+
+        With `offload`, `recorded_images` counts the images that were recorded, and
+        `offload_breaks` is a dict from "file:line call" to the number of samples that broke there.
         """
         return {} if self._pinfeed.executor is None else self._pinfeed.executor.stats()
 
@@ -181,7 +192,8 @@ class DataLoader(TorchLoader[_Sample], metaclass=_StandsIn):
     def _show_options(self) -> None:
         """Lightning rebuilds a loader from its public attributes, then repeats those records."""
         options = self._pinfeed.options()
-        for name, value, default in zip(OPTIONS, options, (None, None, True, None), strict=True):
+        defaults = None, None, True, None, False
+        for name, value, default in zip(OPTIONS, options, defaults, strict=False):
             # Many a subclass has a `device` of its own.
             if value is not default:
                 vars(self).setdefault(name, value)
@@ -223,6 +235,15 @@ class DataLoader(TorchLoader[_Sample], metaclass=_StandsIn):
             )
         if self.timeout > 0 and self.num_workers == 0:
             raise ValueError("timeout needs num_workers > 0.")
+        if self._pinfeed.offload and self._pinfeed.is_native(self):
+            raise ValueError(
+                "a native data set runs no Python for offload to record. Leave it out."
+            )
+        if self._pinfeed.offload and self.num_workers == 0:
+            raise ValueError(
+                "offload needs num_workers > 0. It hooks Pillow, NumPy and torch, which it does "
+                "only in workers, and never in your own process."
+            )
         if self.prefetch_factor == 0:
             raise ValueError("prefetch_factor is 0. It must be at least 1.")
         if isinstance(self.dataset, torch_data.IterDataPipe | torch_data.MapDataPipe):

@@ -20,6 +20,7 @@ from pinfeed.loader.iterator import EpochIterator
 from pinfeed.loader.native_executor import NativeExecutor, as_given
 from pinfeed.loader.options import EpochOptions
 from pinfeed.loader.schedules import IndexedSchedule, StreamSchedule
+from pinfeed.offload.recording import Offload
 from pinfeed.resume.draws import Log, private_from_start
 from pinfeed.resume.generators import State, write_all
 from pinfeed.resume.own_state import StateLoader
@@ -50,8 +51,16 @@ class Epochs:
     """It is handed its loader in each call, since a cycle would keep the workers alive."""
 
     def __init__(
-        self, device: object, native: Native, is_strict: bool, is_sharded: bool | None
+        self,
+        device: object,
+        native: Native,
+        is_strict: bool,
+        is_sharded: bool | None,
+        offload: Offload = False,
+        moves_only_images: bool = False,
     ) -> None:
+        """With `moves_only_images`, every other field stays where PyTorch would put it."""
+        self.offload, self.moves_only_images = offload, moves_only_images
         self.device, self.native = device, native
         self.is_strict, self.is_sharded = is_strict, is_sharded
         self.position = Position()
@@ -74,8 +83,9 @@ class Epochs:
         own = {name: copy.copy(vars(self)[name]) for name in ("position", "states", "peek")}
         return vars(self) | own | dict.fromkeys(("executor", "spare", "_settings", "_iterator"))
 
-    def options(self) -> tuple[object, Native, bool, bool | None]:
-        return self.device, self.native, self.is_strict, self.is_sharded
+    def options(self) -> tuple[object, Native, bool, bool | None, Offload, bool]:
+        own = self.device, self.native, self.is_strict, self.is_sharded
+        return *own, self.offload, self.moves_only_images
 
     def is_native(self, loader: Any) -> bool:
         return bool(self.native) or isinstance(loader.dataset, _core.Dataset)

@@ -20,6 +20,7 @@ from pinfeed.loader.readers import IndexedOrder, IndexedReader, Reader, StreamRe
 from pinfeed.loader.schedules import Task
 from pinfeed.loader.source import Answer, Source, Stopwatch
 from pinfeed.loader.worker import Worker, flush_output
+from pinfeed.offload.recording import Totals
 from pinfeed.resume.position import Position
 from pinfeed.resume.seeding import BorrowedGenerators
 from pinfeed.vision import handover
@@ -43,7 +44,7 @@ class Executor(Protocol):
         """That of the oldest task. If it raises, the task is still there."""
 
     def end(self, is_complete: bool) -> None: ...
-    def stats(self) -> dict[str, float]: ...
+    def stats(self) -> dict[str, Any]: ...
 
 
 def core_settings(loader: Any, device: str, pins: bool, delivery: TorchDelivery) -> dict[str, Any]:
@@ -66,6 +67,7 @@ def _reader_of(loader: Any, position: Position, schedule: Any) -> Reader:
         loader.drop_last,
         loader.persistent_workers or loader.num_workers == 0,
         loader._pinfeed.is_strict,
+        loader._pinfeed.offload,
     )
     if not isinstance(loader.dataset, IterableDataset):
         return IndexedReader(source, position, loader._pinfeed.states)
@@ -166,6 +168,7 @@ class WorkerExecutor:
         self._delivery = TorchDelivery(device, pins)
         self._settings = core_settings(loader, device, pins, self._delivery)
         self._watch = Stopwatch()
+        self._recorded = Totals() if loader._pinfeed.offload else None
         # The worker of each task in flight, and those that have answered since they started.
         self._asked: deque[int] = deque()
         self._answered: set[int] = set()
@@ -207,7 +210,7 @@ class WorkerExecutor:
             return Answer(error=error)
         worker = self._asked.popleft()
         try:
-            answer, seconds, warnings, image_warnings = Unpacker(
+            answer, seconds, warnings, image_warnings, recorded = Unpacker(
                 message, blocks, self._delivery
             ).unpack()
         except BaseException as error:
@@ -215,6 +218,8 @@ class WorkerExecutor:
         for name, value in seconds.items():
             vars(self._watch)[name] += value
         handover.say_once(image_warnings)
+        if self._recorded is not None:
+            self._recorded.add(recorded)
         for text in warnings:
             if text not in self._warnings:
                 self._warnings.add(text)
@@ -230,5 +235,6 @@ class WorkerExecutor:
     def end(self, is_complete: bool) -> None:
         self.core.end_epoch(is_complete, self._is_persistent)
 
-    def stats(self) -> dict[str, float]:
-        return dict(self.core.stats() | self._watch.totals())
+    def stats(self) -> dict[str, Any]:
+        recorded = {} if self._recorded is None else self._recorded.stats()
+        return dict(self.core.stats() | self._watch.totals() | recorded)

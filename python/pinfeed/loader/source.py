@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from time import perf_counter, thread_time
 from typing import Any, NamedTuple
 
+from pinfeed.offload.recording import Offload
 from pinfeed.resume.own_state import Snapshot
 from pinfeed.resume.place import Report
 
@@ -26,6 +27,7 @@ class Source(NamedTuple):
     # Whether this copy of the data set will serve the next epoch too.
     lives_on: bool
     is_strict: bool
+    offload: Offload = False
 
 
 class Answer(NamedTuple):

@@ -21,6 +21,8 @@ from pinfeed.loader.failure import Failure
 from pinfeed.loader.packing import Packer
 from pinfeed.loader.readers import Reader
 from pinfeed.loader.source import Answer, Stopwatch
+from pinfeed.offload import hooks
+from pinfeed.offload.recording import Recording
 from pinfeed.resume import seeding
 from pinfeed.resume.generators import read_all
 from pinfeed.vision import handover
@@ -42,6 +44,8 @@ class Message(NamedTuple):
     # For the consumer's thread to log: once an epoch, and those about images once in the program.
     warnings: Sequence[str]
     image_warnings: Sequence[str]
+    # Unpickles as the recorder's Report, if there is offload.
+    recorded: Any
 
 
 def _inherited_handlers() -> dict[int, Any]:
@@ -85,6 +89,8 @@ class Worker:
         self._handlers = _inherited_handlers()
         self._start_failure: Failure | None = None
         self._warnings: list[str] = []
+        offload = reader.source.offload
+        self._recording = Recording(offload, not stays_on_host) if offload else None
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_handlers": {}}
@@ -94,6 +100,8 @@ class Worker:
         signal.set_wakeup_fd(-1)
         for number in self._handlers.keys() - {signal.SIGCHLD}:
             signal.signal(number, signal.SIG_IGN)
+        if self._recording is not None:
+            hooks.install()
 
     def start(self, worker: int) -> None:
         reader = self._reader
@@ -127,6 +135,8 @@ class Worker:
         packer, watch, answer = Packer(slot, self._stays_on_host), Stopwatch(), Answer()
         collate = self._reader.source.collate
         try:
+            if self._recording is not None:
+                self._recording.begin_batch()
             if self._start_failure is not None:
                 answer = Answer(error=self._start_failure)
             else:
@@ -143,6 +153,8 @@ class Worker:
             failure = Failure(error, f"worker {self._reader.worker}{sample}")
             answer = answer._replace(batch=None, rows=0, error=failure)
             message = pickle.dumps(self._message(answer, watch))
+        if self._recording is not None:
+            self._recording.end_batch(answer.rows)
         flush_output()
         slot.finish(message, answer.rows)
 
@@ -155,4 +167,5 @@ class Worker:
     def _message(self, answer: Answer, watch: Stopwatch) -> Message:
         warnings = self._warnings[:]
         self._warnings.clear()
-        return Message(answer, watch.totals(), warnings, handover.take_warnings())
+        recorded = None if self._recording is None else self._recording.report(answer.rows)
+        return Message(answer, watch.totals(), warnings, handover.take_warnings(), recorded)

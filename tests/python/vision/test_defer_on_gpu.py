@@ -25,14 +25,13 @@ from deferring import (
     with_pillow,
 )
 from PIL import Image, ImageFile
-from support import Made, Split, assert_same, hook, is_first_time, run_python
+from support import Made, Split, assert_same, is_first_time, run_python
 from torch.utils.data import IterableDataset, default_collate, get_worker_info
 from torchvision import tv_tensors
 
 import pinfeed
 from pinfeed import vision
-from pinfeed.loader import epochs, executors, inline_delivery
-from pinfeed.loader.delivery import TorchDelivery
+from pinfeed.loader import inline_delivery
 from pinfeed.vision import defer, handover
 
 FILES = [jpeg(seed) for seed in range(16)]
@@ -44,25 +43,9 @@ def device_type(request, monkeypatch):
     """Where a loader with the device "cuda" then delivers."""
     monkeypatch.setattr(handover, "_said", set())
     if request.param == "real":
-        yield "cuda"
-        return
-    gpu = hook("SimulatedGpu")()
-
-    class Delivery(TorchDelivery):
-        def __init__(self, device, pins):
-            super().__init__("cpu", False)
-
-        def convert(self, field):
-            if field.device == "cpu":
-                return super().convert(field)
-            flat = torch.frombuffer(gpu.read(field), dtype=getattr(torch, field.dtype))
-            return flat.view(field.shape)
-
-    monkeypatch.setattr(executors, "TorchDelivery", Delivery)
-    monkeypatch.setattr(inline_delivery, "TorchDelivery", Delivery)
-    monkeypatch.setattr(epochs, "placement", lambda device, _: (device or "cpu", False))
-    yield "cpu"
-    gpu.close()
+        return "cuda"
+    request.getfixturevalue("simulated_gpu")
+    return "cpu"
 
 
 @pytest.fixture

@@ -112,6 +112,17 @@ void ProgramBuilder::flip(bool horizontally, bool vertically) {
   op.flip_y = op.flip_y != vertically;
 }
 
+void ProgramBuilder::transpose() {
+  if (resized_) close_resample();
+  ResampleOp& op = open_resample();
+  const Orientation turn = Orientation::from_exif(op.orientation);
+  op.orientation = Orientation{!turn.transposed, turn.mirror_y, turn.mirror_x}.exif();
+  for (Rect* rect : {&op.crop, &op.window}) *rect = {rect->y, rect->x, rect->height, rect->width};
+  for (Size* size : {&size_, &input_size_}) std::swap(size->width, size->height);
+  std::swap(op.resized_width, op.resized_height);
+  std::swap(op.flip_x, op.flip_y);
+}
+
 void ProgramBuilder::make_grey() {
   if (!is_open_) return add(SaturationOp{0});
   ResampleOp& op = open_resample();

@@ -36,6 +36,8 @@ class ProgramBuilder {
   /// torch has only the bilinear, bicubic and nearest filters.
   void resize(Size size, Interpolation filter, Arithmetic arithmetic);
   void flip(bool horizontally, bool vertically);
+  /// Swaps the axes.
+  void transpose();
   void make_grey();
   void warp(const Affine& map, Size size, Interpolation filter, Pixel fill);
   /// For any but a ResampleOp.

@@ -16,24 +16,21 @@ struct SaturationOp {
   }
 };
 
-/// Goes to Pillow's 8-bit HSV and back, which changes a pixel even with a shift of 0.
-struct HueOp {
-  /// Added to the hue, modulo 256.
-  int shift;
-
-  PINFEED_HD Pixel pixel(Pixel in) const {
+/// To Pillow's 8-bit hue, saturation and value.
+struct ToHsvOp {
+  PINFEED_HD static Pixel pixel(Pixel in) {
     const int red = byte_of(in, 0);
     const int green = byte_of(in, 1);
     const int blue = byte_of(in, 2);
     const int value = larger(red, larger(green, blue));
     const int range = value - smaller(red, smaller(green, blue));
-    if (range == 0) return in;
+    if (range == 0) return rgb_pixel(0, 0, value);
     const int saturation =
         static_cast<int>(255.0 * (static_cast<float>(range) / static_cast<float>(value)));
     const int hue = red == value     ? hue_of(0, green, blue, value, range)
                     : green == value ? hue_of(2, blue, red, value, range)
                                      : hue_of(4, red, green, value, range);
-    return to_rgb((hue + shift) & 255, saturation, value);
+    return rgb_pixel(hue, saturation, value);
   }
 
  private:
@@ -48,8 +45,13 @@ struct HueOp {
     const double turns = sum * (1.0 / 6) + 1;
     return static_cast<int>(255.0 * static_cast<float>(turns < 1 ? turns : turns - 1));
   }
+};
 
-  PINFEED_HD static Pixel to_rgb(int hue, int saturation, int value) {
+struct FromHsvOp {
+  PINFEED_HD static Pixel pixel(Pixel in) {
+    const int hue = byte_of(in, 0);
+    const int saturation = byte_of(in, 1);
+    const int value = byte_of(in, 2);
     const auto dimmed = [&](int part) {
       return static_cast<std::uint32_t>(value * (65025 - saturation * part) + 32512) / 65025;
     };
@@ -62,6 +64,17 @@ struct HueOp {
         sixth % 2 == 0 ? rgb_pixel(value, middle, low) : rgb_pixel(value, low, middle);
     const int turn = 8 * ((sixth + 1) / 2 % 3);
     return (red_first << turn | red_first >> (24 - turn)) & 0xffffff;
+  }
+};
+
+/// Goes to HSV and back, which changes a pixel even with a shift of 0.
+struct HueOp {
+  /// Added to the hue, modulo 256.
+  int shift;
+
+  PINFEED_HD Pixel pixel(Pixel in) const {
+    const Pixel hsv = ToHsvOp::pixel(in);
+    return FromHsvOp::pixel((hsv & 0xffff00) | ((hsv + shift) & 255));
   }
 };
 

@@ -42,6 +42,10 @@ struct BoxBlurOp {
     const float whole = std::floor((length - 1) / 2);
     const float reach = whole + (2 * whole + 1) * (whole * (whole + 1) - 3 * variance) /
                                     (6 * (variance - (whole + 1) * (whole + 1)));
+    return for_reach(reach, vertical);
+  }
+
+  static BoxBlurOp for_reach(float reach, bool vertical) {
     const auto radius = static_cast<int>(reach);
     const auto weight = static_cast<std::uint32_t>(0x1p24F / (2 * reach + 1));
     return {vertical, radius, weight, ((1U << 24) - (2 * radius + 1) * weight) / 2};

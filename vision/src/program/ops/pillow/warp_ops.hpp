@@ -1,11 +1,13 @@
 #pragma once
 
 #include <cmath>
+#include <cstring>
 
 #include "program/ops/pillow/resample_op.hpp"
 #include "program/pixel.hpp"
 
-// Pillow's Image.transform with an affine map. What lands outside the source takes the fill.
+// Pillow's Image.transform with an affine map or a perspective. What lands outside the source takes
+// the fill.
 
 namespace pinfeed::vision::detail {
 
@@ -50,6 +52,11 @@ struct FilteredWarpOp {
   PINFEED_HD Pixel at(const PixelGrid& image, int x, int y) const {
     const double u = m[0] * (x + 0.5) + m[1] * (y + 0.5) + m[2];
     const double v = m[3] * (x + 0.5) + m[4] * (y + 0.5) + m[5];
+    return sample(image, u, v, cubic, fill);
+  }
+
+  PINFEED_HD static Pixel sample(const PixelGrid& image, double u, double v, bool cubic,
+                                 Pixel fill) {
     if (!(u >= 0 && u < image.width && v >= 0 && v < image.height)) return fill;
     return cubic ? interpolate<4>(image, u - 0.5, v - 0.5)
                  : interpolate<2>(image, u - 0.5, v - 0.5);
@@ -110,6 +117,30 @@ struct FilteredWarpOp {
     PINFEED_UNROLL
     for (int c = 0; c < 3; ++c) sums[c] = between(levels[c], t);
     return sums;
+  }
+};
+
+/// An affine map, divided by m[6] x + m[7] y + 1.
+struct PerspectiveOp {
+  Size size;
+  /// Where the eight doubles are in the tables.
+  int numbers;
+  Interpolation filter;
+  Pixel fill;
+
+  PINFEED_HD Pixel at(const PixelGrid& image, int x, int y) const {
+    const auto m = [&](int i) {
+      double number = 0;
+      memcpy(&number, image.tables + (numbers + 2 * i), sizeof(number));
+      return number;
+    };
+    const double divisor = m(6) * (x + 0.5) + m(7) * (y + 0.5) + 1;
+    const double u = (m(0) * (x + 0.5) + m(1) * (y + 0.5) + m(2)) / divisor;
+    const double v = (m(3) * (x + 0.5) + m(4) * (y + 0.5) + m(5)) / divisor;
+    if (filter != Interpolation::nearest)
+      return FilteredWarpOp::sample(image, u, v, filter == Interpolation::bicubic, fill);
+    const bool is_inside = u >= 0 && u < image.width && v >= 0 && v < image.height;
+    return is_inside ? image.at(static_cast<int>(u), static_cast<int>(v)) : fill;
   }
 };
 

@@ -1,0 +1,1 @@
+"""The recorder behind DataLoader(offload=True). It runs only in the loader's workers."""
