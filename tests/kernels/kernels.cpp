@@ -50,6 +50,27 @@ std::size_t row_bytes(const ViewFormat& format) {
   return size_of(format.dtype) * format.width * format.height * format.channels;
 }
 
+gpu::StagedTable stage_table(vision::detail::TableWriter& writer, Arena& arena,
+                             std::vector<std::byte>& table) {
+  const auto sizes = writer.share_out();
+  std::vector<std::byte> files(sizes.file_bytes, std::byte{0xFF});
+  table.resize(sizes.table_bytes);
+  writer.write(table);
+  writer.write_files(files);
+  return {table, arena.copy(table.data(), table.size()), arena.copy(files.data(), files.size())};
+}
+
+/// Returns the number of rounds.
+std::size_t launch(LaunchPlan& plan, Arena& arena, Processor processor,
+                   gpu::SyncPointTable points = {}) {
+  const std::vector<std::byte> work = plan.finish();
+  const auto rounds = plan.rounds(arena.copy(work.data(), work.size()),
+                                  arena.filled(plan.scratch_bytes(), kPoison), points);
+  for (const gpu::KernelRound& round : rounds)
+    processor == Processor::gpu ? gpu::run_on_gpu(round, nullptr) : gpu::run_on_host(round);
+  return rounds.size();
+}
+
 /// Writes the row's table, with a tensor for each view.
 gpu::StagedTable stage_row(const KernelRow& row, const std::vector<ViewFormat>& formats,
                            Arena& arena, std::vector<std::byte>& table) {
@@ -79,12 +100,7 @@ gpu::StagedTable stage_row(const KernelRow& row, const std::vector<ViewFormat>& 
     place.tensor = writer.add_tensor(row_bytes(format));
     writer.place(place);
   }
-  const auto sizes = writer.share_out();
-  std::vector<std::byte> files(sizes.file_bytes, std::byte{0xFF});
-  table.resize(sizes.table_bytes);
-  writer.write(table);
-  writer.write_files(files);
-  return {table, arena.copy(table.data(), table.size()), arena.copy(files.data(), files.size())};
+  return stage_table(writer, arena, table);
 }
 
 std::string plan_line(const ResampleOp& p) {
@@ -180,13 +196,7 @@ KernelResult Kernels::run(const std::vector<KernelRow>& rows,
     table.slots =
         reinterpret_cast<SyncPoints*>(arena.copy(remembered.data(), remembered.size_bytes()));
   }
-  const std::vector<std::byte> work = plan.finish();
-  for (const gpu::KernelRound& round :
-       plan.rounds(arena.copy(work.data(), work.size()),
-                   arena.filled(plan.scratch_bytes(), kPoison), table)) {
-    GetParam() == Processor::gpu ? gpu::run_on_gpu(round, nullptr) : gpu::run_on_host(round);
-    ++result.rounds;
-  }
+  result.rounds = launch(plan, arena, GetParam(), table);
 
   arena.read(result.rejections.data(), rejections, rejection_bytes);
   if (!remembered.empty()) arena.read(remembered.data(), table.slots, remembered.size_bytes());
@@ -197,6 +207,20 @@ KernelResult Kernels::run(const std::vector<KernelRow>& rows,
     }
   }
   return result;
+}
+
+Pixels Kernels::run_table(vision::detail::TableWriter writer, std::size_t scratch_budget_bytes) {
+  Arena arena(GetParam());
+  Pixels bytes(writer.table().tensor_sizes[0]);
+  std::byte* tensor = arena.filled(bytes.size(), kPoison);
+  std::vector<std::byte> table;
+  gpu::StagedTable staged = stage_table(writer, arena, table);
+  staged.rejection = reinterpret_cast<std::uint32_t*>(arena.filled(sizeof(std::uint32_t), 0));
+  LaunchPlan plan(scratch_budget_bytes);
+  gpu::Collector(plan).add(staged, {&tensor, 1});
+  launch(plan, arena, GetParam());
+  arena.read(bytes.data(), tensor, bytes.size());
+  return bytes;
 }
 
 std::optional<Pixels> Kernels::decode_whole(const std::string& file,

@@ -10,6 +10,7 @@
 
 #include "program/view_format.hpp"
 #include "render/gpu/launch_plan.hpp"
+#include "table/table_writer.hpp"
 
 namespace pinfeed::test {
 
@@ -57,6 +58,8 @@ class Kernels : public ::testing::TestWithParam<Processor> {
                           const std::vector<ViewFormat>& formats,
                           std::size_t scratch_budget_bytes = LaunchPlan::kScratchBudgetBytes,
                           std::span<SyncPoints> remembered = {});
+  /// The one tensor of a table.
+  static Pixels run_table(vision::detail::TableWriter writer, std::size_t scratch_budget_bytes);
   /// A covered file's pixels, or nothing if the kernels reject it.
   static std::optional<Pixels> decode_whole(const std::string& file,
                                             std::span<SyncPoints> remembered = {});
