@@ -92,7 +92,7 @@ def main() -> int:
             runs = [runner.run(arguments)]
         else:
             runs = [json.loads(path.read_text()) for path in arguments.results]
-        print(report.comparison(runs))
+        print(report.comparison(runs), report.missed_targets(runs), sep="\n")
         if not getattr(arguments, "no_docs", False):
             report.write_docs(runs, arguments.docs)
     except (OSError, ValueError, ImportError) as error:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import collections
 import dataclasses
 import json
 from collections.abc import Callable, Iterator
@@ -82,10 +81,10 @@ def cold_photos(setting: Setting) -> Figures:
     return timing.time_batches(setting, batches, setting.batch_size, 0, files.COLD_BATCHES)
 
 
-def later_epochs(setting: Setting, sync_points_bytes: int) -> Figures:
+def later_epochs(setting: Setting) -> Figures:
     """The warm-up outlasts the first epoch at any rate over 44,000 images/s."""
     setting.require_gpu()
-    return photos(setting, "--sync-points-bytes", sync_points_bytes, "--warm-up", 1.5)
+    return photos(setting, "--sync-points-bytes", SYNC_POINTS_BYTES, "--warm-up", 1.5)
 
 
 def small_rows(setting: Setting) -> Figures:
@@ -148,7 +147,6 @@ def native_loader(
     setting: Setting,
     workers: int | None,
     data: str = "photos",
-    remembers: bool = False,
     as_timm: bool = False,
 ) -> Callable[[], Iterator[Any]]:
     """Scans the folder, and returns a function that makes a loader and yields its tensors."""
@@ -159,9 +157,7 @@ def native_loader(
     )
     if as_timm:
         transform = dataclasses.replace(transform, steps=timm_steps())
-    dataset: Any = pinfeed.vision.ImageFolder(
-        setting.scratch / data, transform, sync_points_bytes=SYNC_POINTS_BYTES * remembers
-    )
+    dataset: Any = pinfeed.vision.ImageFolder(setting.scratch / data, transform)
     if as_timm:
         dataset = pinfeed.vision.with_mixing(
             dataset, 0.8, 1.0, classes=1000, label_smoothing=0.1, pairing="timm"
@@ -177,8 +173,6 @@ def native_loader(
             device=setting.device,
         )
         with loader:
-            if remembers:
-                collections.deque(loader, maxlen=0)
             while True:
                 for batch in loader:
                     yield batch["image"].permute(0, 3, 1, 2), batch["label"]
@@ -191,16 +185,13 @@ def photos_in_python(
     workers: int | None = None,
     model: str | None = None,
     seconds: float = 1.3,
-    remembers: bool = False,
     as_timm: bool = False,
 ) -> Figures:
-    if remembers:
-        setting.require_gpu()
     step = timing.training_step(setting, model) if model else None
     # The warm-up uses up the 6 batches that are made ahead while the first step runs.
     return timing.time_batches(
         setting,
-        native_loader(setting, workers, remembers=remembers, as_timm=as_timm),
+        native_loader(setting, workers, as_timm=as_timm),
         setting.batch_size,
         warm_up=8,
         least=24,

@@ -56,30 +56,37 @@ def figure_text(figure: Figure, summary: Summary | None) -> str:
     return text
 
 
+def ratio_of(run: Figures, line: Line) -> float | None:
+    ours, theirs = summarise(run, line.ours), summarise(run, line.theirs)
+    return ours.median / theirs.median if ours and theirs else None
+
+
+def missed_targets(runs: list[Figures]) -> str:
+    """For whoever runs the benchmark. The manual has only the figures."""
+    return "".join(
+        f"missed: {line.what}, against {line.theirs.name}: {ratio:.3g}, not {line.target:g}\n"
+        for sources in by_machine(runs)
+        for name, run in sources.items()
+        for line in ROWS[name].lines
+        if line.target is not None
+        and (ratio := ratio_of(run, line)) is not None
+        and (ratio > line.target if line.lower_is_better else ratio < line.target)
+    )
+
+
 def cells_of(run: Figures, line: Line) -> list[str]:
     ours, theirs = summarise(run, line.ours), summarise(run, line.theirs)
-    peer = line.theirs.name
+    peer, ratio_text = line.theirs.name, ""
     if theirs and theirs.workers is not None:
         peer += f", {theirs.workers} worker{'s' * (theirs.workers != 1)}"
-    ratio_text = ""
-    target = (
-        "" if line.target is None else f"{'≤' if line.lower_is_better else '≥'} {line.target:g}"
-    )
-    if ours and theirs:
-        ratio = ours.median / theirs.median
-        ratio_text = (
-            f"{ratio:.3f}" if ratio < 2 else f"{ratio:.2f}" if ratio < 10 else f"{ratio:.1f}"
-        )
-        if line.target is not None:
-            is_met = ratio <= line.target if line.lower_is_better else ratio >= line.target
-            target += ", met" if is_met else ", **missed**"
+    if (ratio := ratio_of(run, line)) is not None:
+        ratio_text = f"{ratio:.2f}" if ratio < 10 else f"{ratio:.0f}"
     return [
         line.what,
         figure_text(line.ours, ours),
         peer,
         figure_text(line.theirs, theirs),
         ratio_text,
-        target,
     ]
 
 
@@ -121,19 +128,24 @@ def failures(sources: dict[str, Figures]) -> str:
 
 
 def section(sources: dict[str, Figures]) -> str:
-    lines = [["what", "measured", "against", "its figure", "ratio", "target"]]
+    tables: dict[str, list[list[str]]] = {}
     previous: list[str] = []
     for name, run in sources.items():
+        lines = tables.setdefault(ROWS[name].subject, [])
         for line in ROWS[name].lines:
             cells = cells_of(run, line)
             lines.append(["", "", *cells[2:]] if cells[:2] == previous else cells)
             previous = cells[:2]
+    head = ["", "measured", "against", "its figure", "ratio"]
     run = next(iter(sources.values()))
     return (
-        f"### {as_text(machine_text(run))}\n\n"
-        f"PyTorch {as_text(run['torch'])}; {run['photos']} photos of "
-        f"{run['mean_photo_bytes'] / 1000:.0f} KB on average, "
-        f"in batches of {run['batch_size']}.\n\n" + table(lines) + failures(sources)
+        f"{as_text(machine_text(run))}, with PyTorch {as_text(run['torch'])}. There are "
+        f"{run['photos']} photos of {run['mean_photo_bytes'] / 1000:.0f} KB on average, "
+        f"in batches of {run['batch_size']}.\n"
+        + "".join(
+            f"\n### {subject}\n\n{table([head, *lines])}" for subject, lines in tables.items()
+        )
+        + failures(sources)
     )
 
 

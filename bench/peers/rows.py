@@ -25,6 +25,8 @@ class Line:
 
 @dataclass(frozen=True)
 class Row:
+    #: The rows of one subject make a table.
+    subject: str
     #: What files.make has to provide.
     data: str
     lines: list[Line]
@@ -38,148 +40,163 @@ def pytorch(trial: str, key: str = "rate") -> Figure:
     return Figure("PyTorch", (trial,), key)
 
 
-def fed(model: str, title: str, suffix: str, target: float) -> list[Line]:
-    alone = Figure("the step alone", (f"{model}-alone",))
-    return [
-        Line(f"{title} training, images/s", pinfeed(f"{model}-pinfeed{suffix}"), alone, target),
-        Line("the same, fed by PyTorch's loader", pytorch(f"{model}-pytorch{suffix}"), alone),
-    ]
+def fed(what: str, trial: str, target: float | None = None) -> Line:
+    alone = Figure("the step alone", (trial.partition("-")[0] + "-alone",))
+    return Line(what, pinfeed(trial), alone, target)
 
 
-HEADLINE = "photos to batches, images/s"
+def like_train(what: str, trial: str, target: float | None = None) -> Line:
+    return Line(what, pinfeed(trial), Figure("`train`", OURS.trials), target)
+
+
+def recipe(what: str, name: str, target: float | None = None) -> Line:
+    return Line(what, pinfeed(f"pinfeed-{name}"), pytorch(f"pytorch-{name}"), target)
+
+
+def less(what: str, ours: str, theirs: str, key: str, target: float | None = None) -> Line:
+    return Line(what, pinfeed(ours, key), pytorch(theirs, key), target, True)
+
+
+OWN_CODE = "Python data sets with RandAugment, images/s"
+TRAINING = "Training, images/s"
+PHOTOS = "Native data sets with `train`, images/s"
+SETTINGS = "Other settings, images/s"
+RECIPES = "Other recipes and files, samples/s"
+ARRAYS = "Arrays"
+COSTS = "Start and memory"
+
+HEADLINE = "from C++"
 OURS = pinfeed("pinfeed")
 BEST_PYTORCH = Figure("PyTorch", ("pytorch", "pytorch-more-workers"))
 HARDWARE = Figure("nvJPEG hardware, decode only", ("nvjpeg-hardware",))
-UINT8_PYTORCH = Figure("PyTorch, normalising on the GPU", ("pytorch-uint8",))
-OTHERS = [
-    UINT8_PYTORCH,
-    Figure("nvJPEG hybrid, decode only", ("nvjpeg-hybrid",)),
-    Figure("torchvision CUDA, decode only", ("torchvision-cuda",)),
-    Figure("DALI", ("dali",)),
-    Figure("SPDL", ("spdl",)),
-    Figure("mlx-data", ("mlx-data",)),
-]
-ON_THE_CPU = "`decode = cpu`, a worker on each core"
-SMALL_ROWS = "rows of 64 bytes in batches of 4,096, rows/s"
-TRAIN = Figure("pinfeed's `train`", OURS.trials)
-RANDAUGMENT = ("`randaugment`, images/s", pinfeed("pinfeed-randaugment"))
-CACHED = pinfeed("pinfeed-cached")
+OTHERS = {
+    "uint8": Figure("PyTorch, normalising on the GPU", ("pytorch-uint8",)),
+    "nvjpeg-hybrid": Figure("nvJPEG hybrid, decode only", ("nvjpeg-hybrid",)),
+    "torchvision": Figure("torchvision CUDA, decode only", ("torchvision-cuda",)),
+    "dali": Figure("DALI", ("dali",)),
+    "spdl": Figure("SPDL", ("spdl",)),
+    "mlx-data": Figure("mlx-data", ("mlx-data",)),
+}
+SMALL_ROWS = "rows of 64 bytes in batches of 4,096, rows/s", pinfeed("pinfeed-small-rows")
 FIRST = "first_batch_seconds"
 
 ROWS = {
-    "photos": Row(
-        "photos", [Line(HEADLINE, OURS, HARDWARE, 10), Line(HEADLINE, OURS, BEST_PYTORCH, 40)]
-    ),
-    "peers": Row("photos", [Line(HEADLINE, OURS, peer) for peer in OTHERS]),
-    "python": Row(
-        "photos", [Line("the same from Python", pinfeed("pinfeed-python"), BEST_PYTORCH)]
-    ),
-    "two-cores": Row(
+    "own-code": Row(
+        OWN_CODE,
         "photos",
         [
-            Line(
-                "photos to batches, pinfeed confined to 2 cores",
-                pinfeed("pinfeed-2-cores"),
-                HARDWARE,
-                1.5,
-            )
+            Line(f"`{way}`, {workers}", pinfeed(f"{way}-{name}"), pytorch("pytorch-randaugment"))
+            for way in ("offload", "defer")
+            for name, workers in (("all", "a worker on each core"), ("2", "2 workers"))
         ],
     ),
-    "decode-cpu": Row(
+    "timm-training": Row(
+        TRAINING,
         "photos",
         [
-            Line(
-                ON_THE_CPU,
-                pinfeed("pinfeed-cpu"),
-                pytorch("pytorch"),
-                2.5,
-            )
-        ],
-    ),
-    "decode-cpu-uint8": Row("photos", [Line(ON_THE_CPU, pinfeed("pinfeed-cpu"), UINT8_PYTORCH)]),
-    "decode-cpu-2": Row(
-        "photos",
-        [
-            Line(
-                "`decode = cpu`, 2 workers on 2 cores",
-                pinfeed("pinfeed-cpu-2-cores"),
-                pytorch("pytorch-2-cores"),
-                2.5,
-            )
+            fed(
+                "ResNet-50, timm's own code, 8 workers with `offload`",
+                "resnet50-timm-offload",
+                0.95,
+            ),
+            fed("the same with PyTorch's loader", "resnet50-timm-pytorch"),
         ],
     ),
     "resnet50": Row(
+        TRAINING,
         "photos",
-        fed("resnet50", "ResNet-50", "", 0.98)
-        + fed("resnet50", "with 2 workers: ResNet-50", "-2", 0.95),
-    ),
-    "resnet18": Row("photos", fed("resnet18", "ResNet-18", "", 0.92)),
-    "pillow-13": Row(
-        "photos", [Line("with `--pillow 13`", pinfeed("pinfeed-pillow-13"), TRAIN, 0.95)]
-    ),
-    "small-batches": Row("photos", [Line("in batches of 32", pinfeed("pinfeed-32"), TRAIN, 0.55)]),
-    "recipes": Row(
-        "masks",
         [
-            Line(*RANDAUGMENT, TRAIN, 0.6),
-            Line(*RANDAUGMENT, pytorch("pytorch-randaugment"), 50),
-            Line(*RANDAUGMENT, Figure("DALI's RandAugment", ("dali-randaugment",))),
-            Line("`timm`, images/s", pinfeed("pinfeed-timm"), TRAIN, 0.5),
-            Line(
-                "`dino`, images/s of ten views each",
-                pinfeed("pinfeed-dino"),
-                pytorch("pytorch-dino"),
-                60,
-            ),
-            Line(
-                "`segmentation`, samples/s",
-                pinfeed("pinfeed-segmentation"),
-                pytorch("pytorch-segmentation"),
-                10,
-            ),
-            Line(
-                "`randaugment` with `decode = cpu`",
-                pinfeed("pinfeed-randaugment-cpu"),
-                pytorch("pytorch-randaugment"),
-                3,
-            ),
-            Line(
-                "ResNet-50 with `timm` and mixing, 2 workers",
-                pinfeed("resnet50-pinfeed-timm"),
-                Figure("the step alone", ("resnet50-alone",)),
-                0.97,
-            ),
+            fed("ResNet-50, native `train`", "resnet50-pinfeed", 0.98),
+            fed("the same with PyTorch's loader", "resnet50-pytorch"),
+            fed("ResNet-50, native `timm` with mixing, 2 workers", "resnet50-pinfeed-timm", 0.97),
         ],
+    ),
+    "resnet18": Row(
+        TRAINING,
+        "photos",
+        [
+            fed("ResNet-18, native `train`", "resnet18-pinfeed", 0.92),
+            fed("the same with PyTorch's loader", "resnet18-pytorch"),
+        ],
+    ),
+    "photos": Row(
+        PHOTOS,
+        "photos",
+        [Line(HEADLINE, OURS, HARDWARE, 10), Line(HEADLINE, OURS, BEST_PYTORCH, 40)],
+    ),
+    **{name: Row(PHOTOS, "photos", [Line(HEADLINE, OURS, peer)]) for name, peer in OTHERS.items()},
+    "python": Row(PHOTOS, "photos", [Line("from Python", pinfeed("pinfeed-python"), BEST_PYTORCH)]),
+    "two-cores": Row(
+        PHOTOS, "photos", [Line("confined to 2 cores", pinfeed("pinfeed-2-cores"), HARDWARE, 1.5)]
+    ),
+    "decode-cpu": Row(
+        PHOTOS,
+        "photos",
+        [Line("`decode = cpu`, a worker on each core", pinfeed("pinfeed-cpu"), BEST_PYTORCH, 2.5)],
+    ),
+    "small-batches": Row(
+        SETTINGS,
+        "photos",
+        [
+            like_train("batches of 32", "pinfeed-32", 0.75),
+            like_train("batches of 8", "pinfeed-8", 0.4),
+        ],
+    ),
+    "pillow-13": Row(SETTINGS, "photos", [like_train("`--pillow 13`", "pinfeed-pillow-13", 0.95)]),
+    "remembered": Row(
+        SETTINGS,
+        "photos",
+        [like_train("later epochs with `sync_points_bytes`", "pinfeed-remembered")],
     ),
     "cached": Row(
-        "progressive",
-        [
-            Line("from the memory cache, images/s", CACHED, HARDWARE, 13),
-            Line("the same, confined to 2 cores", pinfeed("pinfeed-cached-2-cores"), HARDWARE, 7),
-            Line(
-                "from the memory cache, a tenth progressive",
-                pinfeed("pinfeed-cached-progressive"),
-                Figure("with none", CACHED.trials),
-                0.8,
-            ),
-        ],
+        SETTINGS,
+        "photos",
+        [like_train("the memory cache, confined to 2 cores", "pinfeed-cached-2-cores", 0.5)],
     ),
-    "remembered": Row(
+    "progressive": Row(
+        SETTINGS,
+        "progressive",
+        [like_train("the memory cache, a tenth progressive", "pinfeed-cached-progressive", 0.8)],
+    ),
+    "tune": Row(
+        SETTINGS,
         "photos",
         [
             Line(
-                "later epochs with `sync_points_bytes`, images/s",
-                pinfeed("pinfeed-remembered"),
-                Figure("pinfeed without", ("pinfeed-later",)),
-            ),
-            Line(
-                "ResNet-18 training on those, images/s",
-                pinfeed("resnet18-pinfeed-remembered"),
-                Figure("the step alone", ("resnet18-alone",)),
-            ),
+                "automatic settings",
+                pinfeed("tune", "automatic"),
+                Figure("the best of `tune`", ("tune",), "best"),
+                0.95,
+            )
         ],
     ),
+    "recipes": Row(
+        RECIPES,
+        "masks",
+        [
+            recipe("`dino`, of ten views each", "dino", 60),
+            recipe("`segmentation`", "segmentation", 10),
+            like_train("`timm`", "pinfeed-timm", 0.5),
+            recipe("`randaugment`", "randaugment", 50),
+        ],
+    ),
+    "dali-randaugment": Row(
+        RECIPES,
+        "photos",
+        [
+            Line(
+                "`randaugment`",
+                pinfeed("pinfeed-randaugment"),
+                Figure("DALI", ("dali-randaugment",)),
+            )
+        ],
+    ),
+    "large-photos": Row(
+        RECIPES, "large-photos", [recipe("`train` on 12 megapixels", "large-photos")]
+    ),
+    "cold": Row(RECIPES, "cold", [recipe("`train` from a cold page cache", "cold")]),
     "large-rows": Row(
+        ARRAYS,
         "large.npy",
         [
             Line(
@@ -191,11 +208,11 @@ ROWS = {
         ],
     ),
     "small-rows": Row(
+        ARRAYS,
         "small.npy",
         [
             Line(
-                SMALL_ROWS,
-                pinfeed("pinfeed-small-rows"),
+                *SMALL_ROWS,
                 Figure(
                     "PyTorch",
                     ("pytorch-small-rows", "pytorch-small-rows-fewer", "pytorch-small-rows-none"),
@@ -203,85 +220,31 @@ ROWS = {
                 20,
             ),
             Line(
-                SMALL_ROWS,
-                pinfeed("pinfeed-small-rows"),
+                *SMALL_ROWS,
                 Figure("PyTorch, indexing once a batch", ("pytorch-small-rows-by-batch",)),
-            ),
-            Line(
-                SMALL_ROWS,
-                pinfeed("pinfeed-small-rows"),
-                Figure("libtorch", ("libtorch-small-rows",)),
-                3,
             ),
         ],
     ),
+    "libtorch": Row(
+        ARRAYS, "small.npy", [Line(*SMALL_ROWS, Figure("libtorch", ("libtorch-small-rows",)), 3)]
+    ),
     "first-batch": Row(
+        COSTS,
         "photos",
         [
-            Line(
-                "construction to first batch, from C++",
-                pinfeed("pinfeed", FIRST),
-                pytorch("pytorch", FIRST),
-                0.1,
-                True,
-            ),
-            Line(
-                "the same from Python",
-                pinfeed("pinfeed-python", FIRST),
-                pytorch("pytorch", FIRST),
-                0.1,
-                True,
-            ),
+            less("to the first batch, from C++", "pinfeed", "pytorch", FIRST, 0.1),
+            less("the same from Python", "pinfeed-python", "pytorch", FIRST, 0.1),
         ],
     ),
     "memory": Row(
+        COSTS,
         "photos",
         [
-            Line(
-                "summed PSS at 16 workers, from C++",
-                pinfeed("memory-command", "bytes"),
-                pytorch("memory-pytorch", "bytes"),
-                0.25,
-                True,
+            less(
+                "memory at 16 workers, from C++", "memory-command", "memory-pytorch", "bytes", 0.25
             ),
-            Line(
-                "the same from Python, with torch loaded",
-                pinfeed("memory-pinfeed", "bytes"),
-                pytorch("memory-pytorch", "bytes"),
-                0.25,
-                True,
-            ),
-            Line(
-                "of that, what the loader adds",
-                pinfeed("memory-pinfeed", "added_bytes"),
-                pytorch("memory-pytorch", "added_bytes"),
-            ),
+            less("the same from Python", "memory-pinfeed", "memory-pytorch", "bytes", 0.25),
         ],
-    ),
-    "tune": Row(
-        "photos",
-        [
-            Line(
-                "automatic settings, images/s",
-                pinfeed("tune", "automatic"),
-                Figure("the best of `tune`", ("tune",), "best"),
-                0.95,
-            )
-        ],
-    ),
-    "large-photos": Row(
-        "large-photos",
-        [
-            Line(
-                "photos of 12 megapixels, images/s",
-                pinfeed("pinfeed-large-photos"),
-                pytorch("pytorch-large-photos"),
-            )
-        ],
-    ),
-    "cold": Row(
-        "cold",
-        [Line("a cold page cache, images/s", pinfeed("pinfeed-cold"), pytorch("pytorch-cold"))],
     ),
 }
 
@@ -292,7 +255,7 @@ BARS = [
     ("decode-cpu", Figure("pinfeed, decode = cpu", ("pinfeed-cpu",))),
     ("photos", HARDWARE),
     ("photos", Figure("PyTorch DataLoader", BEST_PYTORCH.trials)),
-    *(("peers", peer) for peer in OTHERS),
+    *OTHERS.items(),
 ]
 
 

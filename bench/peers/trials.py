@@ -11,11 +11,12 @@ import libtorch
 import memory
 import others
 import ours
+import own_code
 import pytorch
 import pytorch_recipes
 import timing
 import torch
-from setting import MEMORY_WORKERS, SYNC_POINTS_BYTES, Figures, Setting
+from setting import MEMORY_WORKERS, Figures, Setting
 
 
 @dataclass(frozen=True)
@@ -36,11 +37,8 @@ def training_trials(model: str, cores: int) -> dict[str, Trial]:
     return {
         f"{model}-alone": trial(timing.step_alone),
         f"{model}-pinfeed": trial(ours.photos_in_python),
-        f"{model}-pinfeed-2": trial(ours.photos_in_python, workers=2),
         f"{model}-pinfeed-timm": trial(ours.photos_in_python, workers=2, as_timm=True),
-        f"{model}-pinfeed-remembered": trial(ours.photos_in_python, remembers=True),
         f"{model}-pytorch": trial(pytorch.photos, 1, workers=cores),
-        f"{model}-pytorch-2": trial(pytorch.photos, 1, workers=2),
     }
 
 
@@ -70,36 +68,30 @@ def all_trials(cores: int) -> dict[str, Trial]:
 
     return {
         "pinfeed-2-cores": Trial(command(), on_two_cores=True),
-        "pinfeed-cpu-2-cores": Trial(
-            command("--decode", "cpu", "--num-workers", 2), on_two_cores=True
-        ),
-        "pytorch-2-cores": Trial(partial(pytorch.photos, workers=2), on_two_cores=True),
         "pinfeed-cached-2-cores": Trial(
-            partial(ours.cached_photos, first_epoch_seconds=20), 2, on_two_cores=True
+            partial(ours.cached_photos, first_epoch_seconds=12), 2, on_two_cores=True
         ),
         "pinfeed": Trial(command()),
         "pinfeed-pillow-13": Trial(command("--pillow", 13)),
-        "pinfeed-32": Trial(partial(ours.photos, batch_size=32)),
+        **{f"pinfeed-{rows}": Trial(partial(ours.photos, batch_size=rows)) for rows in (32, 8)},
         **{
             f"pinfeed-{recipe}": Trial(command("--transform", recipe))
             for recipe in ("randaugment", "timm", "dino")
         },
         "pinfeed-segmentation": Trial(ours.segmentation),
-        "pinfeed-randaugment-cpu": Trial(
-            command("--transform", "randaugment", "--decode", "cpu", "--num-workers", cores)
-        ),
         **{
             f"pytorch-{recipe}": Trial(partial(pytorch_recipes.photos, recipe=recipe), 2)
             for recipe in pytorch_recipes.ROWS
         },
-        "pinfeed-cached": Trial(partial(ours.cached_photos, first_epoch_seconds=4)),
+        **{
+            f"{way}-{name}": Trial(partial(own_code.randaugment, way=way, workers=workers))
+            for way in ("offload", "defer")
+            for name, workers in (("all", cores), ("2", 2))
+        },
         "pinfeed-cached-progressive": Trial(
             partial(ours.cached_photos, first_epoch_seconds=8, data="progressive")
         ),
-        "pinfeed-later": Trial(partial(ours.later_epochs, sync_points_bytes=0)),
-        "pinfeed-remembered": Trial(
-            partial(ours.later_epochs, sync_points_bytes=SYNC_POINTS_BYTES)
-        ),
+        "pinfeed-remembered": Trial(ours.later_epochs),
         "nvjpeg-hardware": Trial(partial(others.nvjpeg, candidates=others.NVJPEG_HARDWARE)),
         "pinfeed-cpu": Trial(command("--decode", "cpu", "--num-workers", cores)),
         "pytorch": Trial(partial(pytorch.photos, workers=cores)),
@@ -107,6 +99,8 @@ def all_trials(cores: int) -> dict[str, Trial]:
         "pytorch-more-workers": Trial(partial(pytorch.photos, workers=cores + (cores + 1) // 2), 1),
         "pinfeed-python": Trial(partial(ours.photos_in_python, seconds=0.8)),
         **training_trials("resnet50", cores),
+        "resnet50-timm-offload": Trial(partial(own_code.timm_training, offloads=True)),
+        "resnet50-timm-pytorch": Trial(partial(own_code.timm_training, offloads=False), 1),
         **training_trials("resnet18", cores),
         "pinfeed-large-rows": Trial(ours.large_rows),
         "pinned-copy": Trial(others.pinned_copy),

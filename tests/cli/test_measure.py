@@ -92,12 +92,14 @@ def test_the_comparison_is_reported_from_saved_figures(tmp_path):
     files = [saved("1.json", ["photos", "cold"], first), saved("2.json", ["cold"], second)]
     page = tmp_path / "performance.md"
     page.write_text("before\n<!-- begin measured -->\nold\n<!-- end measured -->\nafter\n")
-    subprocess.run([sys.executable, COMPARE, "report", *files, "--docs", tmp_path], check=True)
+    command = [sys.executable, COMPARE, "report", *files, "--docs", tmp_path]
+    printed = subprocess.check_output(command, text=True)
+    assert printed.count("missed") == 1 and "decode only: 5.7, not 10" in printed
 
     text = page.read_text()
     assert text.startswith("before\n") and text.endswith("after\n") and "\nold\n" not in text
-    assert "| 1,140 ±13.2% (3) |" in text and "| 200 | 5.70 | ≥ 10, **missed** |" in text
-    assert "| PyTorch, 6 workers | 20 | 57.0 | ≥ 40, met |" in text
+    assert "| 1,140 ±13.2% (3) |" in text and "| 200 | 5.70 |\n" in text
+    assert "| PyTorch, 6 workers | 20 | 57 |\n" in text and "missed" not in text
     assert "| 800 | PyTorch | not measured |" in text
     assert "`pytorch-cold` did not run: &lt;b&gt;\\| no." in text
     assert (
