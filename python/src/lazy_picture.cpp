@@ -56,9 +56,13 @@ vision::Interpolation filter_numbered(std::size_t number) {
 
 void bind_pillow_calls(nb::class_<LazyPicture>& type) {
   type.def("resize",
-           [](const LazyPicture& picture, Sides size, std::size_t filter, bool as_pillow_13) {
-             return pillow::resize(picture, size_of(size), filter_numbered(filter), as_pillow_13);
+           [](const LazyPicture& picture, Sides size, std::size_t filter,
+              const std::array<float, 4>& box, bool as_pillow_13) {
+             return pillow::resize(picture, size_of(size), filter_numbered(filter), box,
+                                   as_pillow_13);
            })
+      .def("reduce", [](const LazyPicture& picture,
+                        Sides block) { return pillow::reduce(picture, size_of(block)); })
       .def("warp",
            [](const LazyPicture& picture, Sides size, const std::array<double, 6>& map,
               std::size_t filter, LazyPicture::Colour fill) {
@@ -75,7 +79,7 @@ void bind_pillow_calls(nb::class_<LazyPicture>& type) {
       .def("from_hsv", &pillow::from_hsv)
       .def("autocontrast", &pillow::autocontrast)
       .def("equalize", &pillow::equalize)
-      .def("smooth", &pillow::smooth)
+      .def("convolve", &pillow::convolve)
       .def("gaussian_blur", &pillow::gaussian_blur)
       .def("box_blur", &pillow::box_blur)
       .def("mean_grey", &pillow::mean_grey)

@@ -6,11 +6,11 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from PIL import Image, ImageFilter
+from PIL import Image
 
 from pinfeed._core import LazyPicture
 from pinfeed.offload import recorder
-from pinfeed.offload.pillow_probes import AS_PILLOW_13, require
+from pinfeed.offload.pillow_probes import AS_PILLOW_13, require, unsharp_mask
 from pinfeed.offload.recorder import Unknown
 
 MODES = {1: "L", 3: "RGB"}
@@ -144,11 +144,19 @@ class LazyCore:
     ) -> LazyCore:
         width, height = self.size
         # Pillow 12 takes two calls for so tall an image, and Pillow 11 rounds it differently.
-        is_sliver = height > 100 * width and size[0] != width and not AS_PILLOW_13
-        if tuple(box) != (0, 0, width, height) or is_sliver:
+        is_sliver = height > 100 * width and size[1] < height and not AS_PILLOW_13
+        if is_sliver and (size[0], box[0], box[2]) != (width, 0, width):
             raise Unknown
         require("resize", int(resample))
-        return self._next(picture.resize(size, resample, AS_PILLOW_13))
+        return self._next(picture.resize(size, resample, box, AS_PILLOW_13))
+
+    @_recorded
+    def reduce(self, picture: LazyPicture, block: tuple[int, int], box: _Box) -> LazyCore:
+        left, top, right, bottom = box
+        if min(left, top, self.size[0] - right, self.size[1] - bottom) < 0:
+            raise Unknown
+        require("reduce")
+        return self._next(picture.crop(left, top, right - left, bottom - top).reduce(block))
 
     @_recorded
     def point(self, picture: LazyPicture, table: list[int], mode: str | None) -> LazyCore:
@@ -169,11 +177,20 @@ class LazyCore:
         return tuple(self._next(picture.choose_channels([c]), "L") for c in range(self.bands))
 
     @_recorded
-    def filter(self, picture: LazyPicture, *kernel: object) -> LazyCore:
-        if kernel != ImageFilter.SMOOTH.filterargs:
+    def filter(
+        self, picture: LazyPicture, size: Any, divisor: float, offset: float, weights: Any
+    ) -> LazyCore:
+        if (*size, len(weights)) not in ((3, 3, 9), (5, 5, 25)):
             raise Unknown
-        require("smooth")
-        return self._next(picture.smooth())
+        require("kernel")
+        return self._next(picture.convolve(weights, divisor, offset))
+
+    @_recorded
+    def unsharp_mask(
+        self, picture: LazyPicture, radius: float, percent: int, threshold: int
+    ) -> LazyCore:
+        require("unsharp")
+        return self._next(unsharp_mask(picture, radius, percent, threshold))
 
     @_recorded
     def gaussian_blur(self, picture: LazyPicture, radii: Sequence[float]) -> LazyCore:

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 import io
+import operator
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import numpy as np
 import PIL
 from PIL import Image, ImageEnhance, ImageFilter, ImageOps
 
@@ -38,7 +41,16 @@ def _hsv(picture: LazyPicture, image: Image.Image) -> _Pairs:
 def _resize(picture: LazyPicture, image: Image.Image, resample: int) -> _Pairs:
     # The last loses far more rows than columns, for which Pillow 13 has another order.
     for size in ((97, 113), (283, 211), (181, 59)):
-        yield picture.resize(size, resample, AS_PILLOW_13), image.resize(size, resample)
+        for box in ((0, 0, *image.size), (3.3, 7.5, 190.25, 160)):
+            yield (
+                picture.resize(size, resample, box, AS_PILLOW_13),
+                image.resize(size, resample, box),
+            )
+
+
+def _reduce(picture: LazyPicture, image: Image.Image) -> _Pairs:
+    for block in ((2, 2), (3, 3), (4, 4), (5, 5), (1, 3), (3, 1), (6, 7)):
+        yield picture.reduce(block), image.reduce(block)
 
 
 def _warp(picture: LazyPicture, image: Image.Image, resample: Any) -> _Pairs:
@@ -50,8 +62,30 @@ def _warp(picture: LazyPicture, image: Image.Image, resample: Any) -> _Pairs:
     yield picture.warp_in_perspective(theirs.size, tilt, resample, 0), theirs
 
 
-def _smooth(picture: LazyPicture, image: Image.Image) -> _Pairs:
-    yield picture.smooth(), image.filter(ImageFilter.SMOOTH)
+def _kernel(picture: LazyPicture, image: Image.Image) -> _Pairs:
+    for kernel in (ImageFilter.SMOOTH, ImageFilter.DETAIL, ImageFilter.SMOOTH_MORE):
+        _, divisor, offset, weights = kernel.filterargs
+        yield picture.convolve(weights, divisor, offset), image.filter(kernel)
+
+
+@functools.lru_cache(16, typed=True)
+def _unsharp_levels(percent: int, threshold: int) -> bytes:
+    """By a level and its blurred one."""
+    if max(abs(operator.index(percent)), abs(operator.index(threshold))) > 1 << 20:
+        raise Unknown
+    level = np.arange(256)[:, None]
+    excess = level - level.T
+    sharp = (level + (excess * percent / 100).astype(int)).clip(0, 255)
+    return bytes(np.where(abs(excess) > threshold, sharp, level).astype(np.uint8).tobytes())
+
+
+def unsharp_mask(picture: LazyPicture, radius: float, percent: int, threshold: int) -> LazyPicture:
+    blurred = picture.gaussian_blur(radius, radius)
+    return picture.look_up_pair(blurred, _unsharp_levels(percent, threshold))
+
+
+def _unsharp(picture: LazyPicture, image: Image.Image) -> _Pairs:
+    yield unsharp_mask(picture, 1.7, 133, 9), image.filter(ImageFilter.UnsharpMask(1.7, 133, 9))
 
 
 def _blur(picture: LazyPicture, image: Image.Image) -> _Pairs:
@@ -77,7 +111,19 @@ def _levels(picture: LazyPicture, image: Image.Image) -> _Pairs:
 
 _KINDS: dict[str, Callable[..., _Pairs]] = {
     compare.__name__[1:]: compare
-    for compare in (_files, _grey, _hsv, _resize, _warp, _smooth, _blur, _blend, _levels)
+    for compare in (
+        _files,
+        _grey,
+        _hsv,
+        _resize,
+        _reduce,
+        _warp,
+        _kernel,
+        _unsharp,
+        _blur,
+        _blend,
+        _levels,
+    )
 }
 
 

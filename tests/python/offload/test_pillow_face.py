@@ -115,7 +115,15 @@ STEPS = [
             (d.uniform(0, 4), d.choice([0, 1.5]))
         )
     ),
-    lambda d, i: i.filter(ImageFilter.SMOOTH),
+    lambda d, i: i.filter(d.choice([ImageFilter.SMOOTH, ImageFilter.EMBOSS, ImageFilter.BLUR])),
+    lambda d, i: i.filter(ImageFilter.Kernel((3, 3), [d.uniform(-1, 2) for _ in range(9)], 4.5, 3)),
+    lambda d, i: i.filter(ImageFilter.UnsharpMask(d.uniform(0, 3), d.randrange(200), 3)),
+    lambda d, i: ImageOps.fit(i, size(d), d.randrange(6), d.choice([0, 0.1]), (d.random(), 0.5)),
+    lambda d, i: i.resize(
+        i.size, d.randrange(6), (0.25, 0, i.width - d.choice([0, 0.5]), i.height)
+    ),
+    lambda d, i: i.resize((d.randint(3, 20), d.randint(3, 20)), reducing_gap=d.uniform(1, 3)),
+    lambda d, i: i.reduce((d.randint(1, 7), d.randint(1, 7))),
     lambda d, i: i.getchannel(d.randrange(len(i.getbands()))),
     lambda d, i: Image.blend(i, chain(d, 1).convert(i.mode).resize(i.size), d.uniform(-0.5, 1.5)),
     lambda d, i: functional.adjust_hue(i, d.uniform(-0.5, 0.5)),
@@ -196,7 +204,8 @@ def test_calls_that_are_not_recorded_give_pillows_results_and_errors():
     images = [
         lambda: ImageChops.add(rgb(), rgb(PNG)),
         lambda: rgb().filter(ImageFilter.MedianFilter(3)),
-        lambda: rgb().filter(ImageFilter.DETAIL),
+        lambda: rgb().filter(ImageFilter.Kernel((1, 9), range(9))),
+        lambda: rgb().filter(ImageFilter.Kernel((3, 3), [0] * 9)),
         lambda: rgb().filter(OwnFilter()),
         lambda: rgb().filter(ImageFilter.GaussianBlur(300)),
         lambda: rgb().convert("RGBA"),
@@ -208,8 +217,10 @@ def test_calls_that_are_not_recorded_give_pillows_results_and_errors():
         lambda: rgb().crop((5, 5, 5, 9)),
         lambda: rgb().resize((0, 5)),
         lambda: rgb().resize((5.5, 5)),
-        lambda: rgb().resize((9, 9), box=(0.5, 1, 30, 40.5)),
-        lambda: rgb().resize((9, 9), reducing_gap=2),
+        lambda: rgb().resize((9, 9), box=(0.5, 1, 30, 99)),
+        lambda: rgb().resize((9, 9), box=(5, 5, 5, 9)),
+        lambda: rgb().reduce(0),
+        lambda: rgb().reduce(2, (0, 0, 99, 9)),
         lambda: rgb().resize((3, 900)).resize((5, 20)),
         lambda: rgb().transpose(9),
         lambda: rgb().getchannel(3),
@@ -226,7 +237,6 @@ def test_calls_that_are_not_recorded_give_pillows_results_and_errors():
         lambda: Image.new("RGB", (4, 4), 0x030201),
         lambda: ImageOps.autocontrast(rgb(), 5),
         lambda: ImageOps.equalize(rgb(), opened(FILES[3])),
-        lambda: ImageOps.fit(rgb(), (20, 30)),
         lambda: opened(encoded(rgb())),
         lambda: pickle.loads(pickle.dumps(rgb())),
         lambda: copy.deepcopy(rgb()),

@@ -13,11 +13,12 @@ namespace pinfeed::vision::detail {
 
 /// Plain data, with all its draws made. Every alternative but the first is of one of the three
 /// kinds below, which is all that the CPU and the kernels need to know of it.
-using Operation = std::variant<ResampleOp, BrightnessOp, ContrastOp, PosterizeOp, SolarizeOp,
-                               SolarizeAddOp, AutocontrastOp, EqualizeOp, SaturationOp, HueOp,
-                               PadOp, PasteOp, FillOp, SharpnessOp, BoxBlurOp, ConvolveOp,
-                               ListedWarpOp, NearestWarpOp, FilteredWarpOp, PerspectiveOp, ToHsvOp,
-                               FromHsvOp, SwizzleOp, LookUpOp, PairLookUpOp, PutChannelOp, BlendOp>;
+using Operation =
+    std::variant<ResampleOp, BrightnessOp, ContrastOp, PosterizeOp, SolarizeOp, SolarizeAddOp,
+                 AutocontrastOp, EqualizeOp, SaturationOp, HueOp, PadOp, PasteOp, FillOp,
+                 SharpnessOp, BoxBlurOp, ConvolveOp, ListedWarpOp, NearestWarpOp, FilteredWarpOp,
+                 PerspectiveOp, KernelOp, ReduceOp, ToHsvOp, FromHsvOp, SwizzleOp, LookUpOp,
+                 PairLookUpOp, PutChannelOp, BlendOp>;
 
 template <class Op>
 concept LevelOp = requires(const Op& op, const Statistics& image) {

@@ -166,10 +166,11 @@ void ProgramBuilder::crop_with_black(Rect rect) {
   size_ = size_of_rect(rect);
 }
 
-void ProgramBuilder::resize(Size size, Interpolation filter, Arithmetic arithmetic) {
+void ProgramBuilder::resize(Size size, Interpolation filter, Arithmetic arithmetic, AxisPart across,
+                            AxisPart down) {
   if (filter == Interpolation::nearest_exact && !is_torch(arithmetic))
     filter = Interpolation::nearest;
-  while (size_ != size) {
+  while (size_ != size || !across.is_whole() || !down.is_whole()) {
     if (resized_) close_resample();
     ResampleOp& op = open_resample();
     // A black border becomes pixels here.
@@ -184,8 +185,10 @@ void ProgramBuilder::resize(Size size, Interpolation filter, Arithmetic arithmet
     op.flip_x = op.flip_y = false;
     turn_window_into_crop(op);
 
-    size_ =
-        goes_down_first(size_, size, filter, arithmetic) ? Size(size.height, size_.width) : size;
+    const bool splits = goes_down_first(size_, size, filter, arithmetic);
+    size_ = splits ? Size(size.height, size_.width) : size;
+    op.part_down = std::exchange(down, {});
+    if (!splits) op.part_across = std::exchange(across, {});
     // torch's weights depend on the whole of each side, however little of it is kept.
     if (is_torch(arithmetic) && std::max(size.width, size.height) > kMaxSide) check_intermediate();
     resized_ = true;

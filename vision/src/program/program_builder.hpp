@@ -33,8 +33,10 @@ class ProgramBuilder {
 
   /// `rect` may reach past the edges.
   void crop(Rect rect, Pixel fill = 0, PaddingMode mode = PaddingMode::constant);
-  /// torch has only the bilinear, bicubic and nearest filters.
-  void resize(Size size, Interpolation filter, Arithmetic arithmetic);
+  /// torch has only the bilinear, bicubic and nearest filters. Parts are for Pillow's other
+  /// filters.
+  void resize(Size size, Interpolation filter, Arithmetic arithmetic, AxisPart across = {},
+              AxisPart down = {});
   void flip(bool horizontally, bool vertically);
   /// Swaps the axes.
   void transpose();

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <vector>
 
 #include <pinfeed/detail/lazy_picture.hpp>
 
@@ -9,7 +10,10 @@
 
 namespace pinfeed::vision::detail::pillow {
 
-LazyPicture resize(const LazyPicture& picture, Size size, Interpolation filter, bool as_pillow_13);
+/// `box` is left, top, right and bottom.
+LazyPicture resize(const LazyPicture& picture, Size size, Interpolation filter,
+                   const std::array<float, 4>& box, bool as_pillow_13);
+LazyPicture reduce(const LazyPicture& picture, Size block);
 /// Image.transform with the six numbers of an affine map.
 LazyPicture warp(const LazyPicture& picture, Size size, const std::array<double, 6>& map,
                  Interpolation filter, LazyPicture::Colour fill);
@@ -24,8 +28,9 @@ LazyPicture from_hsv(const LazyPicture& picture);
 LazyPicture autocontrast(const LazyPicture& picture);
 LazyPicture equalize(const LazyPicture& picture);
 
-/// ImageFilter.SMOOTH.
-LazyPicture smooth(const LazyPicture& picture);
+/// ImageFilter.Kernel, with 9 or 25 weights.
+LazyPicture convolve(const LazyPicture& picture, const std::vector<float>& weights, float divisor,
+                     float offset);
 LazyPicture gaussian_blur(const LazyPicture& picture, float sigma_x, float sigma_y);
 LazyPicture box_blur(const LazyPicture& picture, float radius_x, float radius_y);
 

@@ -21,7 +21,7 @@ void AxisFilter::compute(const ResizeAxis& axis, bool flipped) {
     first[slot] = std::min(own.first - reach.first, reach.count - taps);
     weigher.weigh(pixel, own, &weights[slot * taps + (own.first - reach.first - first[slot])], 1);
   }
-  is_identity = !flipped && axis.scale() == 1 && reach.count == axis.outputs();
+  is_identity = !flipped && axis.keeps_pixels() && reach.count == axis.outputs();
 }
 
 }  // namespace pinfeed::vision::detail

@@ -28,6 +28,11 @@ LazyPicture blur(const LazyPicture& picture, BoxBlurOp across, BoxBlurOp down, i
   });
 }
 
+AxisPart part_of(int length, float begin, float end) {
+  require(begin >= 0 && begin < end && end <= static_cast<float>(length), "the box is not inside");
+  return begin == 0 && end == static_cast<float>(length) ? AxisPart{} : AxisPart{begin, end};
+}
+
 void check_reach(float x, float y) {
   require(x >= 0 && y >= 0 && std::max(x, y) <= BoxBlurOp::kMaxSigma, "the blur is too wide");
 }
@@ -51,12 +56,32 @@ std::optional<int> hue_shift_of(const ChannelMap& map) {
 
 }  // namespace
 
-LazyPicture resize(const LazyPicture& picture, Size size, Interpolation filter, bool as_pillow_13) {
+LazyPicture resize(const LazyPicture& picture, Size size, Interpolation filter,
+                   const std::array<float, 4>& box, bool as_pillow_13) {
   require(std::min(size.width, size.height) > 0, "the picture is empty");
-  if (size == picture.size()) return picture;
+  const AxisPart across = part_of(picture.size().width, box[0], box[2]);
+  const AxisPart down = part_of(picture.size().height, box[1], box[3]);
+  const bool is_whole = across.is_whole() && down.is_whole();
+  if (is_whole && size == picture.size()) return picture;
+  if (!is_whole && filter == Interpolation::nearest) {
+    const double step_x = static_cast<double>(box[2] - box[0]) / size.width;
+    const double step_y = static_cast<double>(box[3] - box[1]) / size.height;
+    return warp(picture, size, {step_x, 0, box[0], 0, step_y, box[1]}, filter, 0);
+  }
   const Arithmetic arithmetic = as_pillow_13 ? Arithmetic::pillow_13 : Arithmetic::pillow_12;
   return picture.then_on_each_channel(
-      [=](ProgramBuilder& builder) { builder.resize(size, filter, arithmetic); });
+      [=](ProgramBuilder& builder) { builder.resize(size, filter, arithmetic, across, down); });
+}
+
+LazyPicture reduce(const LazyPicture& picture, Size block) {
+  // One thread of a kernel reads a whole block.
+  constexpr int kLongestSide = 64;
+  require(std::min(block.width, block.height) > 0 &&
+              std::max(block.width, block.height) <= kLongestSide,
+          "the factor is out of range");
+  const Size size(divide_up(picture.size().height, block.height),
+                  divide_up(picture.size().width, block.width));
+  return picture.then(adding(ReduceOp{size, block}));
 }
 
 LazyPicture warp(const LazyPicture& picture, Size size, const Affine& map, Interpolation filter,
@@ -106,8 +131,22 @@ LazyPicture autocontrast(const LazyPicture& picture) {
 
 LazyPicture equalize(const LazyPicture& picture) { return picture.then(adding(EqualizeOp{})); }
 
-LazyPicture smooth(const LazyPicture& picture) {
-  return with_role(picture, Role::smooth, adding(SharpnessOp{0}));
+LazyPicture convolve(const LazyPicture& picture, const std::vector<float>& weights, float divisor,
+                     float offset) {
+  require(weights.size() == 9 || weights.size() == 25, "a kernel has 9 or 25 weights");
+  if (weights == std::vector<float>{1, 1, 1, 1, 5, 1, 1, 1, 1} && divisor == 13 && offset == 0)
+    return with_role(picture, Role::smooth, adding(SharpnessOp{0}));
+  // Keeps the sum within an int.
+  constexpr float kLargest = 1e5;
+  require(std::fabs(offset) <= kLargest, "the offset is out of range");
+  std::vector<std::int32_t> words;
+  for (const float weight : weights) {
+    require(std::fabs(weight / divisor) <= kLargest, "a weight is out of range");
+    words.push_back(std::bit_cast<std::int32_t>(weight / divisor));
+  }
+  return picture.then([offset, words = std::move(words)](ProgramBuilder& builder) {
+    builder.add(KernelOp{words.size() == 9 ? 1 : 2, builder.add_table(words), offset});
+  });
 }
 
 LazyPicture gaussian_blur(const LazyPicture& picture, float sigma_x, float sigma_y) {

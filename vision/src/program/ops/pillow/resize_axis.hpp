@@ -22,15 +22,16 @@ class ResizeAxis {
   static constexpr int kWeightBits = 22;
 
   PINFEED_HD static ResizeAxis across(const ResampleOp& op) {
-    return {op, op.crop.width, op.resized_width, op.window.x, op.window.width};
+    return {op, op.crop.width, op.part_across, op.resized_width, op.window.x, op.window.width};
   }
   PINFEED_HD static ResizeAxis down(const ResampleOp& op) {
-    return {op, op.crop.height, op.resized_height, op.window.y, op.window.height};
+    return {op, op.crop.height, op.part_down, op.resized_height, op.window.y, op.window.height};
   }
 
   PINFEED_HD int outputs() const { return outputs_; }
   PINFEED_HD double scale() const { return scale_; }
-  PINFEED_HD int max_taps() const { return in_ == out_ ? 1 : static_cast<int>(2 * support_) + 2; }
+  PINFEED_HD bool keeps_pixels() const { return keeps_pixels_; }
+  PINFEED_HD int max_taps() const { return keeps_pixels_ ? 1 : static_cast<int>(2 * support_) + 2; }
 
   PINFEED_HD int weight_count() const { return outputs_ * max_taps(); }
 
@@ -38,7 +39,7 @@ class ResizeAxis {
   PINFEED_HD Taps taps(int output) const {
     const int at = offset_ + output;
     if (at < 0 || at >= out_) return {at < 0 ? 0 : in_, 0};
-    if (in_ == out_) return {at, 1};
+    if (keeps_pixels_) return {at, 1};
     if (is_torch_ && is_nearest(filter_))
       return {torch_nearest(at, in_, out_, filter_ == Interpolation::nearest_exact, both_sides_),
               1};
@@ -88,16 +89,19 @@ class ResizeAxis {
  private:
   friend class HostWeigher;
 
-  PINFEED_HD ResizeAxis(const ResampleOp& op, int in, int out, int offset, int outputs)
+  PINFEED_HD ResizeAxis(const ResampleOp& op, int in, AxisPart part, int out, int offset,
+                        int outputs)
       : filter_(op.filter),
         is_torch_(is_torch(op.arithmetic)),
         is_narrow_(op.arithmetic == Arithmetic::torch_without_antialias),
+        keeps_pixels_(in == out && part.is_whole()),
         both_sides_(op.resized_width + op.resized_height),
         in_(in),
         out_(out),
         offset_(offset),
         outputs_(outputs),
-        scale_(static_cast<double>(in) / out),
+        begin_(part.begin),
+        scale_((part.is_whole() ? in : static_cast<double>(part.end - part.begin)) / out),
         step_(1.0 / larger(scale_, 1.0)),
         support_(support_of(filter_, is_narrow_ ? 1 : larger(scale_, 1.0))) {}
 
@@ -109,9 +113,9 @@ class ResizeAxis {
     return filter == Interpolation::bicubic ? 2 * stretch : stretch;
   }
 
-  PINFEED_HD bool is_copy() const { return in_ == out_ || (is_torch_ && is_nearest(filter_)); }
+  PINFEED_HD bool is_copy() const { return keeps_pixels_ || (is_torch_ && is_nearest(filter_)); }
 
-  PINFEED_HD double centre(int output) const { return (offset_ + output + 0.5) * scale_; }
+  PINFEED_HD double centre(int output) const { return begin_ + (offset_ + output + 0.5) * scale_; }
   PINFEED_HD double distance(int output, int tap) const {
     return (tap - centre(output) + 0.5) * step_;
   }
@@ -180,11 +184,13 @@ class ResizeAxis {
   bool is_torch_;
   /// Whether the filter keeps its width when the image shrinks.
   bool is_narrow_;
+  bool keeps_pixels_;
   int both_sides_;
   int in_;
   int out_;
   int offset_;
   int outputs_;
+  double begin_;
   double scale_;
   double step_;
   double support_;

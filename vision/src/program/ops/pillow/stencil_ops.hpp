@@ -25,6 +25,59 @@ struct SharpnessOp {
   }
 };
 
+/// Pillow's ImageFilter.Kernel, which leaves a border of its radius as it is.
+struct KernelOp {
+  int radius;
+  /// Where the weights are in the tables, as floats, from the lowest row.
+  int weights;
+  float offset;
+
+  PINFEED_HD Pixel at(const PixelGrid& image, int x, int y) const {
+    if (smaller(x, y) < radius || x >= image.width - radius || y >= image.height - radius)
+      return image.at(x, y);
+    const std::int32_t* weight = image.tables + weights;
+    std::array<float, 3> sums{offset + 0.5F, offset + 0.5F, offset + 0.5F};
+    PINFEED_NO_UNROLL
+    for (int row = y + radius; row >= y - radius; --row) {
+      std::array<float, 3> line{};
+      PINFEED_NO_UNROLL
+      for (int column = x - radius; column <= x + radius; ++column, ++weight) {
+        const Pixel pixel = image.at(column, row);
+        PINFEED_UNROLL
+        for (int c = 0; c < 3; ++c)
+          line[c] += static_cast<float>(byte_of(pixel, c)) * load<float>(weight);
+      }
+      PINFEED_UNROLL
+      for (int c = 0; c < 3; ++c) sums[c] += line[c];
+    }
+    return make_pixel([&](int c) { return to_byte(sums[c]); });
+  }
+};
+
+/// Image.reduce: the mean of each block, of which the last in a row or column may be smaller.
+struct ReduceOp {
+  Size size;
+  Size block;
+
+  PINFEED_HD Pixel at(const PixelGrid& image, int x, int y) const {
+    const int columns = smaller(block.width, image.width - x * block.width);
+    const int rows = smaller(block.height, image.height - y * block.height);
+    const auto count = static_cast<std::uint32_t>(columns * rows);
+    std::array<std::uint32_t, 3> sums{count / 2, count / 2, count / 2};
+    PINFEED_NO_UNROLL
+    for (int row = 0; row < rows; ++row) {
+      PINFEED_NO_UNROLL
+      for (int column = 0; column < columns; ++column) {
+        const Pixel pixel = image.at(x * block.width + column, y * block.height + row);
+        PINFEED_UNROLL
+        for (int c = 0; c < 3; ++c) sums[c] += byte_of(pixel, c);
+      }
+    }
+    const auto reciprocal = static_cast<std::uint32_t>(0x1p24F / static_cast<float>(count));
+    return make_pixel([&](int c) { return sums[c] * reciprocal >> 24; });
+  }
+};
+
 /// One of the six passes of Pillow's Gaussian blur: a box of whole pixels, and a part of the next.
 struct BoxBlurOp {
   /// The most that ChannelSums can hold is a little more.
