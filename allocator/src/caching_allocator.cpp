@@ -9,7 +9,7 @@
 
 #include "cache/device_cache.hpp"
 #include "diagnosis.hpp"
-#include "process_mark.hpp"
+#include "gpu_owner.hpp"
 #include "spin_lock.hpp"
 
 namespace pinfeed::detail {
@@ -43,7 +43,7 @@ struct CachingAllocator::State {
   State(std::shared_ptr<Driver> owner, Device gpu) : driver(std::move(owner)), device(gpu) {}
 
   SpinLock& own_lock() {
-    process.require_own();
+    require_gpu_owner(process);
     return lock;
   }
 
@@ -103,7 +103,7 @@ struct CachingAllocator::State {
   std::shared_ptr<Driver> driver;
   Device device;
   std::shared_ptr<HandlerList> handlers = std::make_shared<HandlerList>();
-  ProcessMark process;
+  OwnerProcess process;
   SpinLock lock;
   DeviceCache cache{*driver};
 };
@@ -124,7 +124,7 @@ CachingAllocator::~CachingAllocator() = default;
 }
 
 [[gnu::flatten]] bool CachingAllocator::deallocate(void* memory) noexcept {
-  if (memory == nullptr || state_->process.is_inherited()) return true;
+  if (memory == nullptr || !state_->process.is_current()) return true;
   {
     const std::lock_guard guard(state_->lock);
     if (state_->cache.deallocate(address_of(memory))) return true;
@@ -181,7 +181,7 @@ MemorySnapshot CachingAllocator::snapshot() {
 }
 
 bool CachingAllocator::owns(const void* memory) const {
-  if (state_->process.is_inherited()) return false;
+  if (!state_->process.is_current()) return false;
   const std::lock_guard guard(state_->lock);
   return state_->cache.is_live(address_of(memory));
 }
@@ -197,7 +197,7 @@ void CachingAllocator::keep_plain(Stream stream) {
 }
 
 void CachingAllocator::forget_stream(Stream stream) noexcept {
-  if (state_->process.is_inherited()) return;
+  if (!state_->process.is_current()) return;
   const std::lock_guard guard(state_->lock);
   state_->cache.forget_stream(stream);
 }
@@ -208,7 +208,7 @@ void CachingAllocator::begin_pool(GraphPoolId pool, std::function<bool(Stream)> 
 }
 
 void CachingAllocator::end_pool(GraphPoolId pool) noexcept {
-  if (state_->process.is_inherited()) return;
+  if (!state_->process.is_current()) return;
   const std::lock_guard guard(state_->lock);
   state_->cache.end_pool(pool);
 }
@@ -219,7 +219,7 @@ void CachingAllocator::retain_pool(GraphPoolId pool) {
 }
 
 void CachingAllocator::release_pool(GraphPoolId pool) noexcept {
-  if (state_->process.is_inherited()) return;
+  if (!state_->process.is_current()) return;
   const std::lock_guard guard(state_->lock);
   state_->cache.release_pool(pool);
 }
@@ -232,7 +232,7 @@ void CachingAllocator::reclaim(void* memory, std::size_t bytes) {
 }
 
 void CachingAllocator::empty_cache() {
-  if (state_->process.is_inherited()) return;
+  if (!state_->process.is_current()) return;
   const std::lock_guard guard(state_->lock);
   state_->cache.empty_cache();
 }

@@ -10,9 +10,9 @@
 #include <pinfeed/detail/option_names.hpp>
 #include <pinfeed/error.hpp>
 
+#include "gpu_owner.hpp"
 #include "pending_frees.hpp"
 #include "platform.hpp"
-#include "process_mark.hpp"
 
 namespace pinfeed::detail {
 namespace {
@@ -22,8 +22,8 @@ struct GpuRegistry {
   std::map<int, std::shared_ptr<Gpu>> real;
   const GpuList* substitutes = nullptr;
   /// The process that began to make the first real GPU, and the one that chose the substitutes.
-  std::optional<ProcessMark> real_owner;
-  ProcessMark substitutes_owner;
+  std::optional<OwnerProcess> real_owner;
+  OwnerProcess substitutes_owner;
   // Apart from `mutex`, since making a context takes a second, and other GPUs are in use meanwhile.
   std::mutex creation_mutex;
 };
@@ -40,7 +40,7 @@ GpuRegistry& gpu_registry() {
                    [] { gpu_registry().mutex.unlock(); });
 
 /// Whose GPUs gpu() answers with. They become this process's if they are nobody's yet.
-ProcessMark claim_gpus() {
+OwnerProcess claim_gpus() {
   GpuRegistry& registry = gpu_registry();
   const std::lock_guard lock(registry.mutex);
   if (registry.substitutes != nullptr) return registry.substitutes_owner;
@@ -112,11 +112,11 @@ std::shared_ptr<Gpu> gpu_if_used(Device device) {
   GpuRegistry& registry = gpu_registry();
   const std::lock_guard lock(registry.mutex);
   if (const GpuList* gpus = registry.substitutes) {
-    if (registry.substitutes_owner.is_inherited()) return nullptr;
+    if (!registry.substitutes_owner.is_current()) return nullptr;
     const auto index = static_cast<std::size_t>(device.index());
     return index < gpus->size() ? (*gpus)[index] : nullptr;
   }
-  if (registry.real_owner && registry.real_owner->is_inherited()) return nullptr;
+  if (registry.real_owner && !registry.real_owner->is_current()) return nullptr;
   const auto found = registry.real.find(device.index());
   return found == registry.real.end() ? nullptr : found->second;
 }
@@ -124,7 +124,7 @@ std::shared_ptr<Gpu> gpu_if_used(Device device) {
 std::shared_ptr<Gpu> gpu(Device device) {
   if (auto known = gpu_if_used(device)) return known;
   require_gpu(device);
-  claim_gpus().require_own();
+  require_gpu_owner(claim_gpus());
   GpuRegistry& registry = gpu_registry();
   const std::lock_guard creating(registry.creation_mutex);
   if (auto known = gpu_if_used(device)) return known;

@@ -13,8 +13,8 @@
 #include <pinfeed/out_of_memory_error.hpp>
 
 #include "counters.hpp"
+#include "gpu_owner.hpp"
 #include "pending_frees.hpp"
-#include "process_mark.hpp"
 
 namespace pinfeed::detail {
 namespace {
@@ -39,7 +39,7 @@ struct PinnedPool::State {
   explicit State(std::shared_ptr<Driver> owner) : driver(std::move(owner)) {}
 
   std::mutex& own_mutex() {
-    process.require_own();
+    require_gpu_owner(process);
     return mutex;
   }
 
@@ -128,7 +128,7 @@ struct PinnedPool::State {
   }
 
   std::shared_ptr<Driver> driver;
-  ProcessMark process;
+  OwnerProcess process;
   std::mutex mutex;
   PendingFrees pending{*driver, [this](void* memory) { make_idle(memory); }};
   Counters counters;
@@ -166,7 +166,7 @@ std::shared_ptr<void> PinnedPool::pin(std::span<std::byte> memory) {
   }
   return {memory.data(), [pool = shared_from_this(), bytes](void* start) {
             State& state = *pool->state_;
-            if (state.process.is_inherited()) return;
+            if (!state.process.is_current()) return;
             state.driver->unregister_host(start);
             const std::lock_guard lock(state.mutex);
             state.counters.on_free(pool_for(bytes), bytes, bytes);
@@ -202,7 +202,7 @@ void PinnedPool::record_stream(void* memory, Stream stream) {
 
 // Nothing goes back to the driver here, since that may wait for the whole GPU.
 void PinnedPool::release(void* memory) noexcept {
-  if (state_->process.is_inherited()) return;
+  if (!state_->process.is_current()) return;
   const std::lock_guard lock(state_->mutex);
   const State::Buffer& buffer = state_->buffers[memory];
   state_->counters.on_free(pool_for(buffer.bytes), buffer.bytes, buffer.requested_bytes);
@@ -224,7 +224,7 @@ void PinnedPool::trim(std::size_t keep_bytes) {
 }
 
 void PinnedPool::forget_stream(Stream stream) noexcept {
-  if (state_->process.is_inherited()) return;
+  if (!state_->process.is_current()) return;
   const std::lock_guard lock(state_->mutex);
   state_->pending.forget_stream(stream);
 }

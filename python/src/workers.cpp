@@ -37,9 +37,8 @@ void restart_workers(Self self, nb::handle worker) {
   Workers::method (&OpaqueLoader::restart)(*self.p, job_of(self.h, worker));
 }
 
-void submit_order(Workers& self, const nb::bytes& order, std::uint64_t batch_number, int worker) {
-  Workers::method (&OpaqueLoader::submit)(self, {order.c_str(), order.size()}, batch_number,
-                                          worker);
+void submit_task(Workers& self, const nb::bytes& task, std::uint64_t batch_number, int worker) {
+  Workers::method (&OpaqueLoader::submit)(self, {task.c_str(), task.size()}, batch_number, worker);
 }
 
 nb::tuple take_answer(Workers& self, std::uintptr_t stream) {
@@ -56,7 +55,7 @@ void bind_workers(nb::module_& module) {
   nb::class_<Workers>(module, "Workers", nb::dynamic_attr())
       .def("__init__", &make_workers)
       .def("restart", &restart_workers)
-      .def("submit", &submit_order)
+      .def("submit", &submit_task)
       .def("take", &take_answer)
       .def("end_epoch", Workers::method(&OpaqueLoader::end_epoch))
       .def("pending", Workers::method(&OpaqueLoader::pending))

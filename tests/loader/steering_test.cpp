@@ -1,6 +1,6 @@
 #include "engine/gpu_locality.hpp"
 #include "loader/datasets.hpp"
-#include "loader/governor.hpp"
+#include "loader/worker_throttle.hpp"
 #include "support/files.hpp"
 
 namespace pinfeed::test {
@@ -14,29 +14,29 @@ struct ModelRun {
   LoaderStats stats{};
 
   /// Returns the share of the time that was spent waiting.
-  double run(detail::Governor& governor, int batches) {
+  double run(detail::WorkerThrottle& throttle, int batches) {
     const LoaderStats before = stats;
     for (int batch = 0; batch < batches; ++batch) {
-      const double time = std::max(step_seconds, work_seconds / governor.active_workers());
+      const double time = std::max(step_seconds, work_seconds / throttle.active_workers());
       ++stats.batches;
       stats.worker_seconds += work_seconds;
       stats.elapsed_seconds += time;
       stats.wait_seconds += time - step_seconds;
-      governor.observe(stats);
+      throttle.observe(stats);
     }
     return (stats.wait_seconds - before.wait_seconds) /
            (stats.elapsed_seconds - before.elapsed_seconds);
   }
 };
 
-TEST(Governor, RestsTheWorkersThatAreNotNeededAndWakesThemAtTheFirstWait) {
-  detail::Governor governor(16);
+TEST(WorkerThrottle, RestsTheWorkersThatAreNotNeededAndWakesThemAtTheFirstWait) {
+  detail::WorkerThrottle throttle(16);
   ModelRun model{0.1, 0.2};
-  EXPECT_EQ(model.run(governor, 200), 0);
-  EXPECT_EQ(governor.active_workers(), 5);
+  EXPECT_EQ(model.run(throttle, 200), 0);
+  EXPECT_EQ(throttle.active_workers(), 5);
   model.step_seconds = 0.01;
-  model.run(governor, 8);
-  EXPECT_EQ(governor.active_workers(), 16);
+  model.run(throttle, 8);
+  EXPECT_EQ(throttle.active_workers(), 16);
 }
 
 TEST(GpuLocality, KeepsToTheGpusNodeOnlyWhereThereAreSeveralAndItHasCoresEnough) {

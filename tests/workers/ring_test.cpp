@@ -25,10 +25,10 @@ TEST(Ring, GivesAlignedBlocksThatKeepTheirContentsWhileTheArenaGrows) {
   EXPECT_GT(memory.arena.size(), 1);
   for (std::size_t i = 1; i <= 200; ++i) {
     EXPECT_EQ(blocks[i - 1].offset % Ring::kArenaAlignment, 0);
-    const auto bytes = memory.at(blocks[i - 1].offset, i * 37);
+    const auto bytes = memory.at({blocks[i - 1].offset, i * 37});
     EXPECT_EQ(std::count(bytes.begin(), bytes.end(), static_cast<std::byte>(i)), i * 37);
   }
-  EXPECT_THROW(memory.at(memory.arena_used_bytes(), 1), WorkerError);
+  EXPECT_THROW(memory.at({memory.arena_used_bytes(), 1}), WorkerError);
 }
 
 TEST(Ring, MapsNothingNewForTasksOfASteadySize) {

@@ -89,8 +89,9 @@ std::optional<ProcessPool::Claim> ProcessPool::find_claim(int worker) const {
 }
 
 DeathTally& ProcessPool::tally_of(std::size_t slot, std::int64_t item) {
-  const std::uint64_t ticket = ring_->control().slots[slot].ticket;
-  if (item_deaths_[slot].ticket != ticket) item_deaths_[slot] = {ticket, {}};
+  const std::uint64_t request_number = ring_->control().slots[slot].request_number;
+  if (item_deaths_[slot].request_number != request_number)
+    item_deaths_[slot] = {request_number, {}};
   return item_deaths_[slot].by_item[item];
 }
 

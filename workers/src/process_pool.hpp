@@ -51,7 +51,7 @@ class ProcessPool : public WorkerPool {
     std::size_t run;
   };
   struct TaskDeaths {
-    std::uint64_t ticket = 0;
+    std::uint64_t request_number = 0;
     std::map<std::int64_t, DeathTally> by_item;
   };
 

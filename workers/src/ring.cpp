@@ -69,25 +69,30 @@ struct Ring::State {
   std::mutex mutex;
   ArenaSizer sizer;
   std::vector<SlotSegments> slots;
-  std::atomic<std::uint64_t> tickets{0};
+  std::atomic<std::uint64_t> requests_opened{0};
 };
 
 std::size_t SlotMemory::arena_used_bytes() const noexcept {
   return arena.empty() ? 0 : arena.back().offset + arena.back().bytes.size();
 }
 
-std::span<std::byte> SlotMemory::at(std::uint64_t offset, std::size_t size_bytes) const {
-  if (size_bytes == 0) return {};
-  for (const ArenaBlock& part : arena) {
-    const std::uint64_t start = offset - part.offset;
-    if (offset >= part.offset && start < part.bytes.size() &&
-        size_bytes <= part.bytes.size() - start) {
-      return part.bytes.subspan(start, size_bytes);
+std::span<std::byte> SlotMemory::at(const SlotRef& ref) const {
+  if (ref.size_bytes == 0) return {};
+  const ArenaBlock fixed_part{0, fixed};
+  for (const ArenaBlock& part : ref.in_fixed_part ? std::span(&fixed_part, 1) : std::span(arena)) {
+    const std::uint64_t start = ref.offset - part.offset;
+    if (ref.offset >= part.offset && start < part.bytes.size() &&
+        ref.size_bytes <= part.bytes.size() - start) {
+      return part.bytes.subspan(start, ref.size_bytes);
     }
   }
   throw WorkerError(
       "a worker has overwritten the ring's records.\n  Check that the data set writes only inside "
       "its fields; to debug it in this process, rerun with num_workers=0.");
+}
+
+std::string_view SlotMemory::text_at(const SlotRef& ref) const {
+  return {reinterpret_cast<const char*>(at(ref).data()), ref.size_bytes};
 }
 
 Ring::Ring(RingOptions options) : state_(std::make_unique<State>(std::move(options))) {
@@ -177,9 +182,9 @@ ArenaBlock Ring::allocate(std::size_t slot, std::size_t size_bytes) {
   SlotControl& shared = state_->control.slots[slot];
   if (size_bytes > shared.largest_block_bytes) shared.largest_block_bytes = size_bytes;
   for (;;) {
-    if (const auto place = shared.try_allocate(size_bytes, shared.extent_count)) {
-      std::byte* extent = shared.extents.at(place->extent).parent_address;
-      return {place->offset, {extent + place->offset_in_extent, size_bytes}};
+    if (const auto offset = shared.try_allocate(size_bytes, shared.extent_count)) {
+      const auto [extent, start] = shared.locate(*offset);
+      return {*offset, {shared.extents[extent].parent_address + start, size_bytes}};
     }
     state_->grow(slot, ArenaSizer::growth(state_->slots[slot].arena_bytes(), size_bytes, 0));
   }
@@ -191,7 +196,7 @@ void Ring::open(std::size_t slot, std::size_t run_count, int only_worker) {
     state_->slots[slot].has_result = true;
   }
   SlotControl& shared = state_->control.slots[slot];
-  shared.ticket = ++state_->tickets;
+  shared.request_number = ++state_->requests_opened;
   shared.only_worker = only_worker;
   shared.run_count = static_cast<std::uint32_t>(run_count);
   for (auto& word : shared.active_runs()) {

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <utility>
 
 #include <pinfeed/detail/ring.hpp>
 
@@ -35,22 +36,16 @@ constexpr int owner(std::uint32_t word) { return static_cast<int>(word & 0xffff)
 /// Each extent adds at least half, so this many reach any size.
 inline constexpr std::size_t kMaxExtents = 48;
 
-struct ArenaPlace {
-  std::uint64_t offset;
-  std::uint32_t extent;
-  std::uint64_t offset_in_extent;
-};
-
 struct alignas(64) SlotControl {
-  /// Workers serve the lowest ticket first.
-  std::atomic<std::uint64_t> ticket{0};
+  /// Workers serve the lowest number first.
+  std::atomic<std::uint64_t> request_number{0};
   std::atomic<std::uint32_t> run_count{0};
   std::atomic<int> only_worker{-1};
   std::atomic<bool> abandoned{false};
 
-  Extent fixed;
+  FileRange fixed;
   /// The arena is these extents end to end. An entry is written before the count includes it.
-  std::array<Extent, kMaxExtents> extents;
+  std::array<FileRange, kMaxExtents> extents;
   std::atomic<std::uint32_t> extent_count{0};
 
   /// A worker's request for one more extent.
@@ -72,17 +67,23 @@ struct alignas(64) SlotControl {
     return true;
   }
 
+  /// The extent that holds this offset of the arena, and the offset in that extent.
+  std::pair<std::uint32_t, std::uint64_t> locate(std::uint64_t offset) const {
+    std::uint32_t extent = 0;
+    while (extent + 1 < extent_count && offset >= extents[extent].size_bytes)
+      offset -= extents[extent++].size_bytes;
+    return {extent, offset};
+  }
+
   /// Takes a block from the first `extents_known` extents, if one has room. No block spans two.
-  std::optional<ArenaPlace> try_allocate(std::size_t size_bytes, std::uint32_t extents_known) {
+  std::optional<std::uint64_t> try_allocate(std::size_t size_bytes, std::uint32_t extents_known) {
     const std::size_t padded = Ring::aligned(size_bytes);
     std::uint64_t start = 0;
     for (std::uint32_t i = 0; i < extents_known; start += extents[i++].size_bytes) {
       const std::uint64_t end = start + extents[i].size_bytes;
       for (std::uint64_t used = arena_used; std::max(used, start) + padded <= end;) {
         const std::uint64_t offset = std::max(used, start);
-        if (arena_used.compare_exchange_weak(used, offset + padded)) {
-          return ArenaPlace{offset, i, offset - start};
-        }
+        if (arena_used.compare_exchange_weak(used, offset + padded)) return offset;
       }
     }
     return std::nullopt;

@@ -101,7 +101,7 @@ class PreferredNode {
 
 struct SegmentOwner {
   Mapping mapping;
-  Extent extent;
+  FileRange extent;
   std::shared_ptr<HeldPages> held;
   std::shared_ptr<void> attachment;
 
@@ -165,7 +165,7 @@ std::vector<SharedSegment> SharedSpace::reserve(std::span<const std::size_t> siz
   return segments;
 }
 
-SharedSegment SharedSpace::adopt(Extent extent) {
+SharedSegment SharedSpace::adopt(FileRange extent) {
   auto owner = make_process_owned<SegmentOwner>();
   owner->mapping = map_file(files_.at(extent.file).get(), extent.offset, extent.size_bytes);
   owner->extent = extent;

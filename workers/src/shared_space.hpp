@@ -18,14 +18,14 @@
 namespace pinfeed::detail {
 
 /// Where a segment lies in the ring's files.
-struct Extent {
+struct FileRange {
   std::uint32_t file = 0;
   std::uint64_t offset = 0;
   std::uint64_t size_bytes = 0;
   /// Where the parent has it mapped.
   std::byte* parent_address = nullptr;
 
-  bool operator==(const Extent&) const = default;
+  bool operator==(const FileRange&) const = default;
 };
 
 /// A shared mapping, which ends with its last copy.
@@ -43,7 +43,7 @@ Descriptor make_memory_file(std::size_t size_bytes);
 /// A shared mapping whose pages exist already, so that a write can never raise SIGBUS. When its
 /// last copy goes, so do the pages, even if a child still has them mapped.
 struct SharedSegment {
-  Extent extent;
+  FileRange extent;
   std::shared_ptr<void> owner;
 
   std::span<std::byte> bytes() const noexcept { return {extent.parent_address, extent.size_bytes}; }
@@ -69,7 +69,7 @@ class SharedSpace {
                                      std::size_t ring_bytes);
   std::size_t reserved_bytes() const noexcept { return held_->bytes; }
 
-  /// By Extent::file, for worker processes to map.
+  /// By FileRange::file, for worker processes to map.
   std::array<int, 2> descriptors() const noexcept { return {files_[0].get(), files_[1].get()}; }
 
  private:
@@ -80,7 +80,7 @@ class SharedSpace {
   void check_memory_limits(std::size_t size_bytes, std::size_t ring_bytes);
   void leave_shm(std::size_t ring_bytes, int error_number);
   std::string describe_need(std::size_t ring_bytes) const;
-  SharedSegment adopt(Extent extent);
+  SharedSegment adopt(FileRange extent);
 
   RingOptions options_;
   std::array<Descriptor, 2> files_;

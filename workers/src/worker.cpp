@@ -12,7 +12,7 @@
 namespace pinfeed::detail {
 namespace {
 
-/// Three steps then wake 20 workers.
+/// Three rounds then wake 20 workers.
 constexpr int kWokenByEach = 4;
 
 template <class T>
@@ -63,7 +63,7 @@ void Worker::serve(const std::vector<int>& cpus) noexcept {
       if (header.stopping) break;
       if (id_ >= header.active_workers) {
         header.activity.wait(activity_seen);
-      } else if (!step()) {
+      } else if (!do_run()) {
         header.work.wait(work_seen);
         has_slept_ = true;
       }
@@ -76,7 +76,7 @@ void Worker::serve(const std::vector<int>& cpus) noexcept {
   }
 }
 
-bool Worker::step() {
+bool Worker::do_run() {
   if (!claim()) return false;
   if (std::exchange(has_slept_, false) && run_ + 1 < slot().run_count) {
     control_.header->work.notify(kWokenByEach);
@@ -97,13 +97,13 @@ bool Worker::is_for_us(std::uint32_t word) const noexcept {
 std::optional<Worker::Offer> Worker::oldest_offer() const {
   std::optional<Offer> oldest;
   for (std::size_t slot = 0; slot < control_.slots.size(); ++slot) {
-    const std::uint64_t ticket = control_.slots[slot].ticket;
-    if (oldest && ticket >= oldest->ticket) continue;
+    const std::uint64_t request_number = control_.slots[slot].request_number;
+    if (oldest && request_number >= oldest->request_number) continue;
     const auto runs = control_.slots[slot].active_runs();
     const auto found = std::find_if(runs.begin(), runs.end(),
                                     [this](std::uint32_t word) { return is_for_us(word); });
     if (found != runs.end())
-      oldest = {ticket, slot, static_cast<std::size_t>(found - runs.begin())};
+      oldest = {request_number, slot, static_cast<std::size_t>(found - runs.begin())};
   }
   return oldest;
 }
@@ -143,9 +143,8 @@ ArenaBlock Worker::allocate(std::size_t size_bytes, std::size_t blocks_in_reques
   for (;;) {
     const std::uint32_t room_seen = control_.header->room.value();
     const std::uint32_t extents_known = shared.extent_count;
-    if (const auto place = shared.try_allocate(size_bytes, extents_known)) {
-      return {place->offset, {extent_address(place->extent) + place->offset_in_extent, size_bytes}};
-    }
+    if (const auto offset = shared.try_allocate(size_bytes, extents_known))
+      return {*offset, at({*offset, size_bytes})};
     if (is_abandoned()) throw RunAbandoned{};
     const std::size_t so_far = shared.arena_used + size_bytes;
     // Without the largest, since one huge sample says nothing about those to come.
@@ -169,21 +168,18 @@ void Worker::ask_for_room(std::uint32_t extents_known, std::size_t size_bytes,
   }
 }
 
-std::span<std::byte> Worker::at(std::uint64_t offset, std::size_t size_bytes) {
-  if (size_bytes == 0) return {};
-  std::uint32_t extent = 0;
-  while (offset >= slot().extents.at(extent).size_bytes) {
-    offset -= slot().extents[extent++].size_bytes;
-  }
-  return {extent_address(extent) + offset, size_bytes};
+std::span<std::byte> Worker::at(const SlotRef& ref) {
+  if (ref.in_fixed_part) return fixed().subspan(ref.offset, ref.size_bytes);
+  const auto [extent, start] = slot().locate(ref.offset);
+  return {extent_address(extent) + start, ref.size_bytes};
 }
 
-Mapping Worker::map(const Extent& extent) const {
+Mapping Worker::map(const FileRange& extent) const {
   return map_file(files_.at(extent.file), extent.offset, extent.size_bytes);
 }
 
 std::byte* Worker::extent_address(std::uint32_t extent) {
-  const Extent& wanted = slot().extents[extent];
+  const FileRange& wanted = slot().extents[extent];
   if (doorbell_ < 0) return wanted.parent_address;
   std::vector<MappedExtent>& mapped = mapped_[slot_];
   mapped.resize(slot().extent_count);

@@ -25,17 +25,17 @@ class Worker final : private Run {
   /// Starts the job, and does runs until the ring stops. A failure is left in the worker's words.
   void serve(const std::vector<int>& cpus) noexcept;
   /// Does one run. False if none is open.
-  bool step();
+  bool do_run();
 
  private:
   struct Offer {
-    std::uint64_t ticket;
+    std::uint64_t request_number;
     std::size_t slot;
     std::size_t run;
     bool operator==(const Offer&) const = default;
   };
   struct MappedExtent {
-    Extent extent;
+    FileRange extent;
     Mapping mapping;
   };
 
@@ -43,7 +43,7 @@ class Worker final : private Run {
   std::size_t number() const noexcept override { return run_; }
   std::span<std::byte> fixed() const noexcept override;
   ArenaBlock allocate(std::size_t size_bytes, std::size_t blocks_in_request) override;
-  std::span<std::byte> at(std::uint64_t offset, std::size_t size_bytes) override;
+  std::span<std::byte> at(const SlotRef& ref) override;
   void set_item(std::int64_t item) noexcept override;
   bool is_abandoned() const noexcept override;
 
@@ -52,7 +52,7 @@ class Worker final : private Run {
   bool claim();
   void finish_run();
   void ask_for_room(std::uint32_t extents_known, std::size_t size_bytes, std::size_t total_bytes);
-  Mapping map(const Extent& extent) const;
+  Mapping map(const FileRange& extent) const;
   std::byte* extent_address(std::uint32_t extent);
   SlotControl& slot() const noexcept { return control_.slots[slot_]; }
 

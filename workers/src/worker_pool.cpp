@@ -28,7 +28,7 @@ class CallingThreadPool final : public WorkerPool {
 
   bool help() override {
     try {
-      return worker_.step();
+      return worker_.do_run();
     } catch (...) {
       fail(std::current_exception());
       throw;

@@ -32,7 +32,7 @@ struct RingShape {
   std::size_t spare_slots = 0;
 };
 
-/// Makes batches to order: the ring, the workers that fill it and the feed that empties it. It
+/// Makes batches on request: the ring, the workers that fill it and the feed that empties it. It
 /// knows nothing of samples or epochs. For one thread at a time; make it with make_process_owned.
 class Engine {
  public:

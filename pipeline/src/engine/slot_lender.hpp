@@ -18,22 +18,22 @@ class SlotLender {
 
   /// Null if too many are out.
   std::shared_ptr<Storage> lend(std::shared_ptr<SlotLease> lease) const {
-    if (static_cast<std::size_t>(ticket_.use_count()) > limit_) return nullptr;
+    if (static_cast<std::size_t>(loan_count_.use_count()) > limit_) return nullptr;
     auto loan = std::make_shared<Loan>();
-    loan->ticket = ticket_;
+    loan->counted = loan_count_;
     loan->lease = std::move(lease);
     return loan;
   }
 
  private:
   struct Loan final : Storage {
-    std::shared_ptr<const void> ticket;
+    std::shared_ptr<const void> counted;
     std::shared_ptr<SlotLease> lease;
   };
 
   std::size_t limit_;
   /// Each loan holds a copy, so its count is one more than theirs.
-  std::shared_ptr<const void> ticket_ = std::make_shared<char>();
+  std::shared_ptr<const void> loan_count_ = std::make_shared<char>();
 };
 
 }  // namespace pinfeed::detail

@@ -5,16 +5,16 @@
 #include <memory>
 
 #include "loader/shard.hpp"
-#include "rows/epoch_plan.hpp"
+#include "rows/epoch_order.hpp"
 
 namespace pinfeed::detail {
 
 /// A place in an epoch: the positions of its order that all ranks together have used up.
 struct Cursor {
-  std::shared_ptr<const EpochPlan> plan;
+  std::shared_ptr<const EpochOrder> order;
   std::size_t position = 0;
 
-  std::size_t remaining() const { return plan->size() - position; }
+  std::size_t remaining() const { return order->size() - position; }
   void advance(const Shard& shard) { position += std::min(shard.global_batch_size(), remaining()); }
 
   friend bool operator==(const Cursor&, const Cursor&) = default;

@@ -15,11 +15,11 @@
 #include "batch/fields.hpp"
 #include "engine/engine.hpp"
 #include "loader/cursor.hpp"
-#include "loader/governor.hpp"
 #include "loader/order_advice.hpp"
 #include "loader/read_ahead.hpp"
 #include "loader/resume_state.hpp"
 #include "loader/shard.hpp"
+#include "loader/worker_throttle.hpp"
 #include "rows/indexed_request.hpp"
 
 namespace pinfeed::detail {
@@ -56,7 +56,7 @@ class IndexedLoader final : public SeekableLoader {
                static_cast<std::size_t>(options_.world_size.value_or(1)), options_.batch_size,
                options_.uneven, options_.drop_last},
         sampler_(choose_sampler(options_)),
-        governor_(options_.num_workers.value_or(0)),
+        throttle_(options_.num_workers.value_or(0)),
         steers_(given.num_workers.is_automatic()),
         memory_(options_, device_, given.cache_bytes > 0 ? dataset.fingerprint() : 0) {
     dataset.prepare({.device = device_,
@@ -81,7 +81,7 @@ class IndexedLoader final : public SeekableLoader {
     advise_on_order(*sampler_, dataset, shard_.world_size);
     read_ahead_.emplace(dataset, shard_, sampler_->block_layout(),
                         slots_for_rows(options_) + options_.prefetch_batches,
-                        [this](const EpochPlan& plan) { return plan_after(plan); });
+                        [this](const EpochOrder& order) { return order_after(order); });
     job_ = std::make_shared<IndexedJob>(
         std::move(dataset), SlotLayout(written, options_.batch_size, memory_.has_pinned_files()),
         stages, options_, read_ahead_->table());
@@ -112,7 +112,7 @@ class IndexedLoader final : public SeekableLoader {
   }
 
   std::size_t batch_count() override {
-    return shard_.batches(delivered_.plan ? delivered_.plan->size() : size_of_first_order());
+    return shard_.batches(delivered_.order ? delivered_.order->size() : size_of_first_order());
   }
 
   std::uint64_t begin_order(std::vector<std::size_t> indices, std::int64_t key,
@@ -121,8 +121,8 @@ class IndexedLoader final : public SeekableLoader {
     const std::size_t size = shard_.global_batch_size();
     const std::size_t first = first_batch * size;
     return begin_pass([&] {
-      start_at({std::make_shared<EpochPlan>(std::move(indices), first, place_.samples, place_.seed,
-                                            key, size),
+      start_at({std::make_shared<EpochOrder>(std::move(indices), first, place_.samples, place_.seed,
+                                             key, size),
                 first});
     });
   }
@@ -138,7 +138,7 @@ class IndexedLoader final : public SeekableLoader {
     state.epoch = epoch;
     state.position = state.global_batch_size = 0;
     if (batches == 0) return text_of(state);
-    const std::size_t samples = make_plan(epoch, size)->size();
+    const std::size_t samples = make_order(epoch, size)->size();
     if (batches > samples / size || shard_.ends_for_all(samples - batches * size)) {
       ++state.epoch;
     } else {
@@ -152,21 +152,21 @@ class IndexedLoader final : public SeekableLoader {
   bool is_in_mid_epoch() const override { return place_.position > 0; }
 
   void begin_epoch(std::int64_t epoch, bool resumes) override {
-    epoch_step_ = delivered_.plan && delivered_.plan->epoch() == epoch ? 0 : 1;
-    std::shared_ptr<const EpochPlan> plan = std::exchange(upcoming_, nullptr);
+    epoch_increment_ = delivered_.order && delivered_.order->epoch() == epoch ? 0 : 1;
+    std::shared_ptr<const EpochOrder> order = std::exchange(upcoming_, nullptr);
     const std::size_t position = resumes ? place_.position : 0;
     const std::size_t global_batch_size =
         position > 0 ? place_.global_batch_size : shard_.global_batch_size();
-    if (!plan || plan->epoch() != epoch || plan->global_batch_size() != global_batch_size) {
-      plan = make_plan(epoch, global_batch_size);
+    if (!order || order->epoch() != epoch || order->global_batch_size() != global_batch_size) {
+      order = make_order(epoch, global_batch_size);
     }
-    if (position > plan->size()) {
+    if (position > order->size()) {
       throw Error(fmt::format(
           "the resume state is at position {}, but the sampler's order has only {} samples.\n  "
           "Resume with the sampler that the state was saved with.",
-          position, plan->size()));
+          position, order->size()));
     }
-    start_at({plan, position});
+    start_at({order, position});
   }
 
   void start_at(Cursor start) {
@@ -180,7 +180,7 @@ class IndexedLoader final : public SeekableLoader {
 
   std::optional<Batch> next_batch() override {
     if (shard_.rows(delivered_.remaining()) == 0) {
-      if (place_.epoch == delivered_.plan->epoch()) note_epoch_end();
+      if (place_.epoch == delivered_.order->epoch()) note_epoch_end();
       return std::nullopt;
     }
     if (engine_->requests().empty()) {
@@ -273,7 +273,7 @@ class IndexedLoader final : public SeekableLoader {
   }
 
   bool is_next(const IndexedRequest& request) const {
-    return request.plan() == delivered_.plan &&
+    return request.order() == delivered_.order &&
            request.range().first_position == delivered_.position + shard_.rank;
   }
 
@@ -285,22 +285,23 @@ class IndexedLoader final : public SeekableLoader {
   }
 
   bool cross_into_next_epoch() {
-    auto plan = plan_after(*requested_.plan);
-    if (!plan) return false;
-    requested_ = {std::move(plan), 0};
+    auto order = order_after(*requested_.order);
+    if (!order) return false;
+    requested_ = {std::move(order), 0};
     return shard_.rows(requested_.remaining()) > 0;
   }
 
   /// Null if it is not to be worked on yet.
-  std::shared_ptr<const EpochPlan> plan_after(const EpochPlan& plan) {
+  std::shared_ptr<const EpochOrder> order_after(const EpochOrder& order) {
     // The start of an epoch costs many remote bytes, so wait for a sign that there are more epochs.
     const bool may_be_wasted = read_ahead_->is_remote() && epochs_begun_ < 2;
-    if (&plan != delivered_.plan.get() || plan.is_given() || !sampler_->is_stateless() ||
+    if (&order != delivered_.order.get() || order.is_given() || !sampler_->is_stateless() ||
         may_be_wasted) {
       return nullptr;
     }
     try {
-      if (!upcoming_) upcoming_ = make_plan(plan.epoch() + epoch_step_, shard_.global_batch_size());
+      if (!upcoming_)
+        upcoming_ = make_order(order.epoch() + epoch_increment_, shard_.global_batch_size());
     } catch (const std::exception&) {
       return nullptr;  // it is thrown again if that epoch is started
     }
@@ -312,44 +313,44 @@ class IndexedLoader final : public SeekableLoader {
         requested_.position + shard_.rank,
         shard_.world_size,
         shard_.rows(requested_.remaining()),
-        governor_.active_workers(),
+        throttle_.active_workers(),
         offloads_,
         read_ahead_->request(job_->dataset(), requested_, engine_->requests().size())};
-    engine_->submit(std::make_shared<IndexedRequest>(job_, requested_.plan, range));
+    engine_->submit(std::make_shared<IndexedRequest>(job_, requested_.order, range));
     requested_.advance(shard_);
   }
 
-  std::shared_ptr<const EpochPlan> make_plan(std::int64_t epoch, std::size_t global_batch_size) {
-    return std::make_shared<EpochPlan>(*sampler_, place_.samples, place_.seed, epoch,
-                                       global_batch_size);
+  std::shared_ptr<const EpochOrder> make_order(std::int64_t epoch, std::size_t global_batch_size) {
+    return std::make_shared<EpochOrder>(*sampler_, place_.samples, place_.seed, epoch,
+                                        global_batch_size);
   }
 
   bool is_in_an_epoch() const {
-    return place_.position > 0 || (delivered_.plan && delivered_.plan->epoch() == place_.epoch);
+    return place_.position > 0 || (delivered_.order && delivered_.order->epoch() == place_.epoch);
   }
 
   /// For when no epoch has begun. It leaves the sampler as it was.
   std::size_t size_of_first_order() {
     if (upcoming_) return upcoming_->size();
-    const auto plan = make_plan(
+    const auto order = make_order(
         place_.epoch, place_.position > 0 ? place_.global_batch_size : shard_.global_batch_size());
     if (sampler_->is_stateless()) {
-      upcoming_ = plan;
+      upcoming_ = order;
     } else {
-      sampler_->restore(plan->sampler_state());
+      sampler_->restore(order->sampler_state());
     }
-    return plan->size();
+    return order->size();
   }
 
   void note_place() {
-    place_.epoch = delivered_.plan->epoch();
+    place_.epoch = delivered_.order->epoch();
     place_.position = delivered_.position;
-    place_.global_batch_size = place_.position > 0 ? delivered_.plan->global_batch_size() : 0;
-    place_.sampler_state = delivered_.plan->sampler_state();
+    place_.global_batch_size = place_.position > 0 ? delivered_.order->global_batch_size() : 0;
+    place_.sampler_state = delivered_.order->sampler_state();
   }
 
   void note_epoch_end() {
-    place_.epoch = delivered_.plan->epoch() + 1;
+    place_.epoch = delivered_.order->epoch() + 1;
     place_.position = 0;
     place_.global_batch_size = 0;
   }
@@ -367,8 +368,8 @@ class IndexedLoader final : public SeekableLoader {
 
   void steer() {
     if (!steers_) return;
-    governor_.observe(engine_->stats());
-    engine_->set_active_workers(governor_.active_workers());
+    throttle_.observe(engine_->stats());
+    engine_->set_active_workers(throttle_.active_workers());
   }
 
   void warn_of_no_batches() const {
@@ -383,7 +384,7 @@ class IndexedLoader final : public SeekableLoader {
   std::shared_ptr<Sampler> sampler_;
   std::shared_ptr<IndexedJob> job_;
   std::optional<ReadAhead> read_ahead_;
-  Governor governor_;
+  WorkerThrottle throttle_;
   bool steers_;
   LoaderMemory memory_;
   bool offloads_ = false;
@@ -394,9 +395,9 @@ class IndexedLoader final : public SeekableLoader {
   Cursor delivered_;
   Cursor requested_;
   /// The order of the epoch that is expected next, if it has been made.
-  std::shared_ptr<const EpochPlan> upcoming_;
+  std::shared_ptr<const EpochOrder> upcoming_;
   /// Zero for a loop, as in validation, that starts the same epoch again and again.
-  std::int64_t epoch_step_ = 1;
+  std::int64_t epoch_increment_ = 1;
   std::size_t epochs_begun_ = 0;
   std::size_t skips_ = 0;
 };
@@ -405,9 +406,9 @@ class IndexedLoader final : public SeekableLoader {
 
 std::vector<std::size_t> order_of(Sampler& sampler, std::size_t dataset_size,
                                   std::size_t batch_size, std::uint64_t seed, std::int64_t epoch) {
-  const EpochPlan plan(sampler, dataset_size, seed, epoch, batch_size);
-  std::vector<std::int64_t> indices(plan.size());
-  plan.look_up(0, 1, indices);
+  const EpochOrder order(sampler, dataset_size, seed, epoch, batch_size);
+  std::vector<std::int64_t> indices(order.size());
+  order.look_up(0, 1, indices);
   return {indices.begin(), indices.end()};
 }
 

@@ -25,11 +25,11 @@ std::size_t window_bytes() {
 }  // namespace
 
 ReadAhead::ReadAhead(const AnyDataset& dataset, const Shard& shard, BlockLayout layout,
-                     std::size_t batches, NextPlan next_plan)
+                     std::size_t batches, NextOrder next_order)
     : shard_(shard),
       options_{.has_remote_ranges = dataset.is_remote(),
                .needed_ranges = batches * shard.batch_size * kRangesPerRow},
-      next_plan_(std::move(next_plan)) {
+      next_order_(std::move(next_order)) {
   set_layout(layout);
   if (!is_remote()) return;
   options_.max_bytes = window_bytes();
@@ -45,46 +45,46 @@ std::shared_ptr<storage::RangeTable> ReadAhead::table() const {
   return is_remote() ? window_->table() : nullptr;
 }
 
-storage::Tickets ReadAhead::request(const AnyDataset& dataset, const Cursor& place,
-                                    std::size_t outstanding) {
+storage::RangeIds ReadAhead::request(const AnyDataset& dataset, const Cursor& place,
+                                     std::size_t outstanding) {
   if (!window_) return {};
-  if (requested_ != outstanding || (!planned_.empty() && planned_.front() != place)) {
+  if (requested_ != outstanding || (!announced_.empty() && announced_.front() != place)) {
     restart(outstanding);
   }
-  if (planned_.empty()) {
+  if (announced_.empty()) {
     next_ = place;
-    plan_batch(dataset);
+    announce_batch(dataset);
   }
-  planned_.pop_front();
+  announced_.pop_front();
   ++requested_;
-  const storage::Tickets tickets = window_->need_group();
+  const storage::RangeIds range_ids = window_->need_group();
   while (has_ranges_ && window_->wants_group()) {
     if (shard_.rows(next_.remaining()) == 0) {
-      auto plan = next_plan_(*next_.plan);
-      if (!plan || shard_.rows(plan->size()) == 0) break;
-      next_ = {std::move(plan), 0};
+      auto order = next_order_(*next_.order);
+      if (!order || shard_.rows(order->size()) == 0) break;
+      next_ = {std::move(order), 0};
     }
-    plan_batch(dataset);
+    announce_batch(dataset);
   }
   window_->advance();
-  return tickets;
+  return range_ids;
 }
 
 void ReadAhead::restart(std::size_t outstanding) {
   window_->clear();
-  planned_.clear();
+  announced_.clear();
   for (requested_ = 0; requested_ < outstanding; ++requested_) {
     window_->add_group({});
     window_->need_group();
   }
 }
 
-void ReadAhead::plan_batch(const AnyDataset& dataset) {
+void ReadAhead::announce_batch(const AnyDataset& dataset) {
   std::vector<std::int64_t> indices(shard_.rows(next_.remaining()));
   std::vector<storage::WantedRange> wanted;
   ByteRanges ranges;
   try {
-    next_.plan->look_up(next_.position + shard_.rank, shard_.world_size, indices);
+    next_.order->look_up(next_.position + shard_.rank, shard_.world_size, indices);
     for (const std::int64_t index : indices) {
       ranges.clear();
       dataset.locate(static_cast<std::size_t>(index), ranges);
@@ -96,7 +96,7 @@ void ReadAhead::plan_batch(const AnyDataset& dataset) {
   }
   has_ranges_ = has_ranges_ || !wanted.empty();
   window_->add_group(wanted);
-  planned_.push_back(next_);
+  announced_.push_back(next_);
   next_.advance(shard_);
 }
 
@@ -113,7 +113,7 @@ void ReadAhead::deliver(std::size_t rows, std::int64_t read_ns) {
   window_->release_group();
   if (!is_remote() && (!has_ranges_ || window_->quick_reads() >= kQuickReadsToClose)) {
     window_.reset();
-    planned_.clear();
+    announced_.clear();
     requested_ = slow_batches_ = 0;
     // Large samples are slow to read even from the page cache.
     patience_ *= 2;

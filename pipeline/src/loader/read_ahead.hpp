@@ -19,12 +19,12 @@ namespace pinfeed::detail {
 /// Local data has one only while its reads are slow, and otherwise pays nothing.
 class ReadAhead {
  public:
-  /// Gives the order that is expected after `plan`, or null.
-  using NextPlan = std::function<std::shared_ptr<const EpochPlan>(const EpochPlan& plan)>;
+  /// Gives the order that is expected after `order`, or null.
+  using NextOrder = std::function<std::shared_ptr<const EpochOrder>(const EpochOrder& order)>;
 
   /// Make it before the workers are forked. `batches` is the most that are requested at once.
   ReadAhead(const AnyDataset& dataset, const Shard& shard, BlockLayout layout, std::size_t batches,
-            NextPlan next_plan);
+            NextOrder next_order);
 
   /// For a sampler whose lanes come from a loaded state.
   void set_layout(BlockLayout layout);
@@ -35,7 +35,8 @@ class ReadAhead {
 
   /// For the batch at `place`, which is requested after `outstanding` others that are not
   /// delivered.
-  storage::Tickets request(const AnyDataset& dataset, const Cursor& place, std::size_t outstanding);
+  storage::RangeIds request(const AnyDataset& dataset, const Cursor& place,
+                            std::size_t outstanding);
   /// The oldest of them has been delivered, and its workers spent this long reading.
   void deliver(std::size_t rows, std::int64_t read_ns);
 
@@ -43,15 +44,15 @@ class ReadAhead {
 
  private:
   void restart(std::size_t outstanding);
-  void plan_batch(const AnyDataset& dataset);
+  void announce_batch(const AnyDataset& dataset);
 
   Shard shard_;
   storage::WindowOptions options_;
-  NextPlan next_plan_;
+  NextOrder next_order_;
   std::unique_ptr<storage::ReadWindow> window_;
   /// The window's groups: how many are requested, and where those after them start.
   std::size_t requested_ = 0;
-  std::deque<Cursor> planned_;
+  std::deque<Cursor> announced_;
   Cursor next_;
 
   /// For local data: slow batches in a row, and how many of them open a window.

@@ -29,8 +29,9 @@ OpaqueAnswer::OpaqueAnswer(Run& run)
 bool OpaqueAnswer::repairs(const TableStage& stage) {
   if (!record_.is_repair) return false;
   try {
-    stage.repair(at(record_.files), at(record_.table), array_in<bool>(at(record_.rejected)),
-                 [&](std::size_t size_bytes) { return at(record_.repairs = take(size_bytes, 0)); });
+    stage.repair(
+        run_.at(record_.files), run_.at(record_.table), array_in<bool>(run_.at(record_.rejected)),
+        [&](std::size_t size_bytes) { return run_.at(record_.repairs = take(size_bytes, 0)); });
   } catch (const SampleError& error) {
     record_.damage = store(std::as_bytes(std::span(std::string_view(error.what()))));
   }
@@ -38,21 +39,21 @@ bool OpaqueAnswer::repairs(const TableStage& stage) {
   return true;
 }
 
-std::span<const std::byte> OpaqueAnswer::task() const { return at(record_.task); }
+std::span<const std::byte> OpaqueAnswer::task() const { return run_.at(record_.task); }
 
 std::span<std::byte> OpaqueAnswer::add_block(std::size_t size_bytes) {
-  return at(blocks_.emplace_back(take(size_bytes, kOpaqueFixedBytes - kMessageRoomBytes)));
+  return run_.at(blocks_.emplace_back(take(size_bytes, kOpaqueFixedBytes - kMessageRoomBytes)));
 }
 
 std::span<std::byte> OpaqueAnswer::add_files(std::size_t size_bytes) {
   if (size_bytes > record_.files.size_bytes) record_.files = take(size_bytes, 0);
-  return at(record_.files);
+  return run_.at(record_.files);
 }
 
 std::span<std::byte> OpaqueAnswer::add_table(std::size_t size_bytes, std::size_t rows) {
   // A stage does not run without rows.
   record_.rejected = store(std::vector<std::byte>(std::max<std::size_t>(rows, 1)));
-  return at(record_.table = take(size_bytes, 0));
+  return run_.at(record_.table = take(size_bytes, 0));
 }
 
 void OpaqueAnswer::finish(std::span<const std::byte> message, std::size_t rows) {
@@ -67,26 +68,20 @@ void OpaqueAnswer::note_time() {
   record_.time = {run_.worker(), start_ns_, now_ns() - start_ns_, {}};
 }
 
-SlotRegion OpaqueAnswer::take(std::size_t size_bytes, std::size_t fixed_limit_bytes) {
+SlotRef OpaqueAnswer::take(std::size_t size_bytes, std::size_t fixed_limit_bytes) {
   size_bytes_ += size_bytes;
   const std::size_t offset = Ring::aligned(fixed_used_bytes_);
   if (offset + size_bytes > fixed_limit_bytes) {
-    return {run_.allocate(size_bytes, 1).offset, size_bytes, true};
+    return {run_.allocate(size_bytes, 1).offset, size_bytes};
   }
   fixed_used_bytes_ = offset + size_bytes;
-  return {offset, size_bytes, false};
+  return {offset, size_bytes, true};
 }
 
-SlotRegion OpaqueAnswer::store(std::span<const std::byte> bytes) {
-  const SlotRegion region = take(bytes.size(), kOpaqueFixedBytes);
-  std::copy(bytes.begin(), bytes.end(), at(region).begin());
-  return region;
-}
-
-std::span<std::byte> OpaqueAnswer::at(const SlotRegion& region) const {
-  if (region.size_bytes == 0) return {};
-  return region.in_arena ? run_.at(region.offset, region.size_bytes)
-                         : run_.fixed().subspan(region.offset, region.size_bytes);
+SlotRef OpaqueAnswer::store(std::span<const std::byte> bytes) {
+  const SlotRef ref = take(bytes.size(), kOpaqueFixedBytes);
+  std::copy(bytes.begin(), bytes.end(), run_.at(ref).begin());
+  return ref;
 }
 
 }  // namespace pinfeed::detail

@@ -7,40 +7,17 @@
 #include <pinfeed/error.hpp>
 
 namespace pinfeed::detail {
-namespace {
-
-std::span<std::byte> find_region(const SlotMemory& memory, const SlotRegion& region) {
-  if (region.in_arena) return memory.at(region.offset, region.size_bytes);
-  if (region.offset > kOpaqueFixedBytes || region.size_bytes > kOpaqueFixedBytes - region.offset) {
-    throw WorkerError(
-        "a worker has overwritten the ring's records.\n  To debug it in this process, rerun with "
-        "num_workers=0.");
-  }
-  return memory.fixed.subspan(region.offset, region.size_bytes);
-}
-
-template <class T>
-std::span<T> find_array(const SlotMemory& memory, const SlotRegion& region) {
-  return array_in<T>(find_region(memory, region));
-}
-
-std::string_view find_text(const SlotMemory& memory, const SlotRegion& region) {
-  const std::span<char> text = find_array<char>(memory, region);
-  return {text.data(), text.size()};
-}
-
-}  // namespace
 
 RunOffer OpaqueRequest::write(Ring& ring, std::size_t slot) {
   const ArenaBlock block = ring.allocate(slot, task_.size());
   std::memcpy(block.bytes.data(), task_.data(), task_.size());
   OpaqueRecord& record = OpaqueRecord::in(ring.memory(slot).fixed) = {};
-  record.task = {block.offset, task_.size(), true};
+  record.task = {block.offset, task_.size()};
   return {1, worker_};
 }
 
 std::vector<std::size_t> OpaqueRequest::review(const SlotMemory& memory) {
-  const std::string_view damage = find_text(memory, OpaqueRecord::in(memory.fixed).damage);
+  const std::string_view damage = memory.text_at(OpaqueRecord::in(memory.fixed).damage);
   if (damage.empty()) return {};
   throw SampleError(fmt::format(
       "{}\n  This was found in {}, after the data set had returned the image, so that batch is not "
@@ -51,7 +28,7 @@ std::vector<std::size_t> OpaqueRequest::review(const SlotMemory& memory) {
 std::vector<std::size_t> OpaqueRequest::reject(const SlotMemory& memory,
                                                std::span<const Rejection> rejections) {
   OpaqueRecord& record = OpaqueRecord::in(memory.fixed);
-  const auto rejected = find_array<bool>(memory, record.rejected);
+  const auto rejected = array_in<bool>(memory.at(record.rejected));
   for (const Rejection& rejection : rejections) rejected[rejection.row] = true;
   record.is_repair = true;
   return {0};
@@ -59,21 +36,21 @@ std::vector<std::size_t> OpaqueRequest::reject(const SlotMemory& memory,
 
 SlotContents OpaqueRequest::collect(const SlotMemory& memory) {
   const OpaqueRecord record = OpaqueRecord::in(memory.fixed);
-  message_ = find_text(memory, record.message);
+  message_ = memory.text_at(record.message);
 
   SlotContents contents;
-  for (const SlotRegion& block : find_array<SlotRegion>(memory, record.blocks)) {
+  for (const SlotRef& block : array_in<SlotRef>(memory.at(record.blocks))) {
     const auto size = static_cast<std::int64_t>(block.size_bytes);
-    contents.dense.push_back({"", DType::uint8, {size}, find_region(memory, block)});
+    contents.dense.push_back({"", DType::uint8, {size}, memory.at(block)});
   }
   if (record.table.size_bytes > 0) {
     contents.own_stage = &stage_.stage;
     contents.own_stage_rows = record.rejected.size_bytes;
-    for (const SlotRegion& region : {record.files, record.table, record.repairs}) {
+    for (const SlotRef& ref : {record.files, record.table, record.repairs}) {
       contents.ragged.push_back(
           {{stage_.stage.consumes[contents.ragged.size()], DType::uint8, {variable}},
-           {{region.offset, memory.at(region.offset, region.size_bytes)}},
-           {static_cast<std::int64_t>(region.size_bytes)}});
+           {{ref.offset, memory.at(ref)}},
+           {static_cast<std::int64_t>(ref.size_bytes)}});
     }
   }
   contents.indices.resize(record.rows);

@@ -22,18 +22,18 @@ struct OpaqueRecord {
     return *reinterpret_cast<OpaqueRecord*>(fixed.data());
   }
 
-  SlotRegion task;
-  SlotRegion message;
-  /// An array of SlotRegion.
-  SlotRegion blocks;
+  SlotRef task;
+  SlotRef message;
+  /// An array of SlotRef.
+  SlotRef blocks;
   /// These three are in the arena.
-  SlotRegion files;
-  SlotRegion table;
-  SlotRegion repairs;
+  SlotRef files;
+  SlotRef table;
+  SlotRef repairs;
   /// A bool for each of the table's rows.
-  SlotRegion rejected;
+  SlotRef rejected;
   /// Why a row could not be repaired.
-  SlotRegion damage;
+  SlotRef damage;
   std::uint64_t rows = 0;
   /// What the answer takes of the fixed part, this record included.
   std::uint64_t fixed_used_bytes = 0;

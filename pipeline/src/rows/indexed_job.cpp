@@ -80,10 +80,10 @@ void IndexedJob::load_remote(Run& run) {
     }
     if (interruption) throw RemoteError("the read was interrupted.");
   };
-  const auto [first, end] = header.tickets;
+  const auto [first, end] = header.range_ids;
   const std::uint64_t likely =
       first + (end - first) * run.number() * header.rows_per_run / header.rows;
-  const storage::ReadScope scope(check, *remote_bytes_, header.tickets, likely);
+  const storage::ReadScope scope(check, *remote_bytes_, header.range_ids, likely);
   load(run);
   if (interruption) *header.original_error = interruption;
 }
@@ -116,11 +116,12 @@ void IndexedJob::look_up_indices(WorkerState& worker, const RowWriter& writer) c
   // A run that is done again has its indices, and some may be substitutes by now.
   bool& is_done = writer.records().runs[writer.first_row() / header.rows_per_run].has_indices;
   if (is_done) return;
-  if (!worker.plan || worker.plan->epoch() != header.epoch || worker.plan->seed() != header.seed) {
-    worker.plan.emplace(*plain_sampler_, dataset_size_, header.seed, header.epoch, 1);
+  if (!worker.order || worker.order->epoch() != header.epoch ||
+      worker.order->seed() != header.seed) {
+    worker.order.emplace(*plain_sampler_, dataset_size_, header.seed, header.epoch, 1);
   }
-  worker.plan->look_up(
-      header.first_position + writer.first_row() * header.position_step, header.position_step,
+  worker.order->look_up(
+      header.first_position + writer.first_row() * header.position_stride, header.position_stride,
       writer.records().indices.subspan(writer.first_row(), writer.end_row() - writer.first_row()));
   std::atomic_signal_fence(std::memory_order_release);
   is_done = true;

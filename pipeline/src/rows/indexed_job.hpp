@@ -7,7 +7,7 @@
 #include <pinfeed/dataset.hpp>
 #include <pinfeed/detail/job.hpp>
 
-#include "rows/epoch_plan.hpp"
+#include "rows/epoch_order.hpp"
 #include "rows/slot_layout.hpp"
 
 namespace pinfeed::detail {
@@ -41,7 +41,7 @@ class IndexedJob final : public Job {
  private:
   struct alignas(64) WorkerState {
     std::optional<AnyDataset> own_copy;
-    std::optional<EpochPlan> plan;
+    std::optional<EpochOrder> order;
     bool reads_are_slow = false;
   };
 

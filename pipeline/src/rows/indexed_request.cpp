@@ -24,14 +24,14 @@ std::size_t choose_rows_per_run(const RowRange& range) {
 }  // namespace
 
 IndexedRequest::IndexedRequest(std::shared_ptr<const IndexedJob> job,
-                               std::shared_ptr<const EpochPlan> plan, const RowRange& range)
+                               std::shared_ptr<const EpochOrder> order, const RowRange& range)
     : job_(std::move(job)),
-      plan_(std::move(plan)),
+      order_(std::move(order)),
       range_(range),
       rows_per_run_(choose_rows_per_run(range)),
-      indices_(job_->looks_up_indices() && !plan_->is_given() ? 0 : range.rows) {
+      indices_(job_->looks_up_indices() && !order_->is_given() ? 0 : range.rows) {
   try {
-    plan_->look_up(range.first_position, range.position_step, indices_);
+    order_->look_up(range.first_position, range.position_stride, indices_);
   } catch (...) {
     // Like any other error, it waits for this batch's turn.
     sampler_error_ = std::current_exception();
@@ -44,7 +44,8 @@ std::size_t IndexedRequest::run_count() const noexcept {
 
 std::size_t IndexedRequest::padding_rows() const noexcept {
   // A rank gets at most one position past the order's end.
-  return range_.first_position + (range_.rows - 1) * range_.position_step >= plan_->size() ? 1 : 0;
+  return range_.first_position + (range_.rows - 1) * range_.position_stride >= order_->size() ? 1
+                                                                                              : 0;
 }
 
 std::vector<std::string> IndexedRequest::skip_reasons() const {
@@ -59,11 +60,11 @@ RunOffer IndexedRequest::write(Ring& ring, std::size_t slot) {
   const SlotRecords records = job_->layout().records(ring.memory(slot).fixed);
   records.header = {.rows = range_.rows,
                     .rows_per_run = rows_per_run_,
-                    .epoch = plan_->epoch(),
-                    .seed = plan_->seed(),
+                    .epoch = order_->epoch(),
+                    .seed = order_->seed(),
                     .first_position = range_.first_position,
-                    .position_step = range_.position_step,
-                    .tickets = range_.tickets,
+                    .position_stride = range_.position_stride,
+                    .range_ids = range_.range_ids,
                     .original_error = range_.workers == 0 ? &original_error_ : nullptr};
   std::fill_n(records.runs.begin(), run_count(),
               RunRecord{.time = {}, .has_indices = !indices_.empty()});
@@ -82,7 +83,7 @@ std::vector<std::size_t> IndexedRequest::review(const SlotMemory& memory) {
     const RowState state = slot.states[row];
     if (state == RowState::done) continue;
     if (state != RowState::wanted) {
-      const std::string cause = read_text(memory, slot.errors[row]);
+      const std::string cause(memory.text_at(slot.errors[row]));
       if (state != RowState::failed || !job_->skips_errors()) {
         if (original_error_) std::rethrow_exception(original_error_);
         if (state == RowState::unreachable) throw RemoteError(printable_lines(cause));
@@ -128,7 +129,7 @@ void IndexedRequest::substitute(const SlotRecords& slot, std::size_t row,
         skip.reason, kMostSubstitutes));
   }
   skip.substitute =
-      plan_->substitute(range_.first_position + row * range_.position_step, skip.attempts);
+      order_->substitute(range_.first_position + row * range_.position_stride, skip.attempts);
   slot.indices[row] = skip.substitute;
   slot.valid[row] = false;
 }
@@ -157,7 +158,7 @@ std::int64_t IndexedRequest::index_of(std::size_t row) const {
   if (const auto skip = skips_.find(row); skip != skips_.end()) return skip->second.substitute;
   if (!indices_.empty()) return indices_[row];
   std::int64_t index = 0;
-  plan_->look_up(range_.first_position + row * range_.position_step, 1, {&index, 1});
+  order_->look_up(range_.first_position + row * range_.position_stride, 1, {&index, 1});
   return index;
 }
 

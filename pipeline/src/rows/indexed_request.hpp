@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "engine/request.hpp"
-#include "rows/epoch_plan.hpp"
+#include "rows/epoch_order.hpp"
 #include "rows/indexed_job.hpp"
 
 namespace pinfeed::detail {
@@ -16,22 +16,22 @@ namespace pinfeed::detail {
 /// Some positions of an epoch's order, and how to have them loaded.
 struct RowRange {
   std::size_t first_position = 0;
-  std::size_t position_step = 1;
+  std::size_t position_stride = 1;
   std::size_t rows = 0;
   /// Zero when the calling thread does the work.
   int workers = 0;
   /// Whether the rows may leave their heavy work to the device stage.
   bool offloads = false;
-  storage::Tickets tickets{};
+  storage::RangeIds range_ids{};
 };
 
 /// A batch of an indexed data set. It decides what becomes of rows that fail or are rejected.
 class IndexedRequest final : public Request {
  public:
-  IndexedRequest(std::shared_ptr<const IndexedJob> job, std::shared_ptr<const EpochPlan> plan,
+  IndexedRequest(std::shared_ptr<const IndexedJob> job, std::shared_ptr<const EpochOrder> order,
                  const RowRange& range);
 
-  const std::shared_ptr<const EpochPlan>& plan() const noexcept { return plan_; }
+  const std::shared_ptr<const EpochOrder>& order() const noexcept { return order_; }
   const RowRange& range() const noexcept { return range_; }
   std::size_t padding_rows() const noexcept;
   /// Once delivered: how long its workers spent reading.
@@ -60,7 +60,7 @@ class IndexedRequest final : public Request {
   std::int64_t index_of(std::size_t row) const;
 
   std::shared_ptr<const IndexedJob> job_;
-  std::shared_ptr<const EpochPlan> plan_;
+  std::shared_ptr<const EpochOrder> order_;
   RowRange range_;
   std::size_t rows_per_run_;
   /// Empty if the workers look them up.

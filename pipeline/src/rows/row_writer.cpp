@@ -63,7 +63,7 @@ Sample RowWriter::begin_row(std::size_t row) {
   dropped_.clear();
   ++rows_begun_;
   const RequestHeader& header = records_.header;
-  return make_sample(row, header.first_position + row * header.position_step);
+  return make_sample(row, header.first_position + row * header.position_stride);
 }
 
 void RowWriter::repair_row(std::size_t row, std::span<const DeviceStage> stages) {
@@ -93,7 +93,7 @@ void RowWriter::finish_row(std::size_t row) {
   for (std::size_t column = 0; column < columns_.size(); ++column) {
     if (touched(row, column) != 0) continue;
     if (field(column).is_variable()) {
-      layout_.refs(fixed_, columns_[column])[row] = {};
+      layout_.variable_rows(fixed_, columns_[column])[row] = {};
     } else {
       open(row, column, true);
     }
@@ -132,7 +132,7 @@ RowState RowWriter::fail_row(std::size_t row) {
   return records_.states[row] = state;
 }
 
-ArenaRef RowWriter::write_text(std::string_view text) {
+SlotRef RowWriter::write_text(std::string_view text) {
   if (text.empty()) return {};
   const ArenaBlock block = run_.allocate(text.size(), 1);
   std::memcpy(block.bytes.data(), text.data(), text.size());
@@ -166,13 +166,13 @@ std::span<std::byte> RowWriter::open(std::size_t row, std::size_t column, bool z
                     printable(where.field.name)));
   }
   if (!dropped_.empty()) return dropped_[column];
-  const ArenaRef& ref = layout_.refs(fixed_, where)[row];
+  const VariableRow& ref = layout_.variable_rows(fixed_, where)[row];
   if (ref.lent != nullptr) {
     // Workers do not map the cache. After a repair that fails so, the row is loaded again.
     throw FieldError(fmt::format("field \"{}\" lies in the loader's memory cache.",
                                  printable(where.field.name)));
   }
-  return run_.at(ref.offset, ref.length * where.unit_bytes);
+  return run_.at({ref.offset, ref.length * where.unit_bytes});
 }
 
 std::span<std::byte> RowWriter::resize(std::size_t row, std::size_t column, std::size_t length) {
@@ -197,7 +197,7 @@ std::span<std::byte> RowWriter::resize(std::size_t row, std::size_t column, std:
   }
   const std::size_t blocks_per_row = (++blocks_taken_ + rows_begun_ - 1) / rows_begun_;
   const ArenaBlock block = run_.allocate(size_bytes, blocks_per_row * records_.header.rows);
-  layout_.refs(fixed_, where)[row] = {block.offset, length};
+  layout_.variable_rows(fixed_, where)[row] = {block.offset, length};
   return block.bytes;
 }
 
@@ -205,7 +205,7 @@ bool RowWriter::refer(std::size_t row, std::size_t column, std::span<const std::
                       DType stored) {
   const SlotLayout::Column& where = columns_[column];
   if (where.field.is_variable()) {
-    layout_.refs(fixed_, where)[row] = {0, bytes.size() / where.unit_bytes, bytes.data()};
+    layout_.variable_rows(fixed_, where)[row] = {0, bytes.size() / where.unit_bytes, bytes.data()};
   } else {
     // A wrapper that has opened the field may still hold its memory, and expects the row there.
     if (touched(row, column) != 0) return false;

@@ -40,7 +40,7 @@ class RowWriter {
   /// Records the exception that is being handled. Rethrows RunAbandoned.
   RowState fail_row(std::size_t row);
 
-  ArenaRef write_text(std::string_view text);
+  SlotRef write_text(std::string_view text);
 
   // For Sample.
   std::size_t column_of(std::string_view name) const;

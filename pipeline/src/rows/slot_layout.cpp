@@ -27,13 +27,13 @@ SlotLayout::SlotLayout(const Schema& schema, std::size_t batch_size, bool lends_
       states_(take(batch_size, sizeof(RowState))),
       offloads_(take(batch_size, sizeof(Offload))),
       rejected_by_(take(batch_size, sizeof(std::size_t))),
-      errors_(take(batch_size, sizeof(ArenaRef))),
+      errors_(take(batch_size, sizeof(SlotRef))),
       indices_(take(batch_size, sizeof(std::int64_t))),
       valid_(take(batch_size, sizeof(bool))) {
   for (const Field& field : schema) {
     const std::size_t unit = unit_bytes(field);
     columns_.push_back(
-        {field, unit, take(batch_size, field.is_variable() ? sizeof(ArenaRef) : unit),
+        {field, unit, take(batch_size, field.is_variable() ? sizeof(VariableRow) : unit),
          lends_fixed_fields && !field.is_variable() ? take(batch_size, sizeof(LentRow)) : 0});
   }
 }
@@ -59,14 +59,14 @@ SlotRecords SlotLayout::records(std::span<std::byte> fixed) const noexcept {
           array_at<RowState>(fixed, states_, batch_size_),
           array_at<Offload>(fixed, offloads_, batch_size_),
           array_at<std::size_t>(fixed, rejected_by_, batch_size_),
-          array_at<ArenaRef>(fixed, errors_, batch_size_),
+          array_at<SlotRef>(fixed, errors_, batch_size_),
           array_at<std::int64_t>(fixed, indices_, batch_size_),
           array_at<bool>(fixed, valid_, batch_size_)};
 }
 
-std::span<ArenaRef> SlotLayout::refs(std::span<std::byte> fixed,
-                                     const Column& column) const noexcept {
-  return array_at<ArenaRef>(fixed, column.offset, batch_size_);
+std::span<VariableRow> SlotLayout::variable_rows(std::span<std::byte> fixed,
+                                                 const Column& column) const noexcept {
+  return array_at<VariableRow>(fixed, column.offset, batch_size_);
 }
 
 std::span<LentRow> SlotLayout::lent_rows(std::span<std::byte> fixed,
@@ -92,12 +92,12 @@ SlotContents SlotLayout::contents(const SlotMemory& memory, std::size_t runs,
         contents.ragged.emplace_back(RaggedField{field, {}, {}, contents.dense.size()});
     ragged.rows.reserve(rows);
     ragged.lengths.reserve(rows);
-    for (const ArenaRef& ref : refs(memory.fixed, column).first(rows)) {
+    for (const VariableRow& ref : variable_rows(memory.fixed, column).first(rows)) {
       const std::size_t size_bytes = ref.length * column.unit_bytes;
       if (ref.lent != nullptr) ragged.lent_rows.push_back(ragged.rows.size());
       ragged.rows.push_back(
           {ref.offset, ref.lent != nullptr ? std::span(const_cast<std::byte*>(ref.lent), size_bytes)
-                                           : memory.at(ref.offset, size_bytes)});
+                                           : memory.at({ref.offset, size_bytes})});
       ragged.lengths.push_back(static_cast<std::int64_t>(ref.length));
     }
   }
@@ -119,13 +119,8 @@ SlotContents SlotLayout::contents(const SlotMemory& memory, std::size_t runs,
   contents.epoch = header.epoch;
   contents.stage_rng =
       [rng = epoch_rng(header.seed, header.epoch, Draws::stage), first = header.first_position,
-       step = header.position_step](std::size_t row) { return rng.fork(first + row * step); };
+       stride = header.position_stride](std::size_t row) { return rng.fork(first + row * stride); };
   return contents;
-}
-
-std::string read_text(const SlotMemory& memory, const ArenaRef& text) {
-  const std::span<std::byte> bytes = memory.at(text.offset, text.length);
-  return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
 }
 
 }  // namespace pinfeed::detail

@@ -17,10 +17,10 @@
 
 namespace pinfeed::detail {
 
-/// Something in the arena: a text, or a row of a variable-length field.
-struct ArenaRef {
+/// Where a row of a variable-length field is in the arena.
+struct VariableRow {
   std::uint64_t offset = 0;
-  /// In steps of the field's first dimension, or in bytes for a text.
+  /// Along the field's first dimension.
   std::uint64_t length = 0;
   /// In place of the offset, for a row that is in a PinnedRegion.
   const std::byte* lent = nullptr;
@@ -53,8 +53,8 @@ struct StreamCursor {
   std::uint64_t samples_before = 0;
   /// A place at or before that, as the reader saved it.
   std::uint64_t saved_at = 0;
-  ArenaRef saved;
-  ArenaRef saved_after;
+  SlotRef saved;
+  SlotRef saved_after;
   /// Set once the batch has been read, and only its rejected rows are left to repair.
   bool is_repair = false;
 };
@@ -64,11 +64,11 @@ struct RequestHeader {
   std::uint64_t rows_per_run = 0;
   std::int64_t epoch = 0;
   std::uint64_t seed = 0;
-  /// Row r has the place first_position + r * position_step in the epoch's order.
+  /// Row r has the place first_position + r * position_stride in the epoch's order.
   std::uint64_t first_position = 0;
-  std::uint64_t position_step = 1;
+  std::uint64_t position_stride = 1;
   /// Under which the loader's window holds the batch's remote bytes.
-  storage::Tickets tickets{};
+  storage::RangeIds range_ids{};
   /// Where a worker on the calling thread leaves the first exception itself, or null.
   std::exception_ptr* original_error = nullptr;
   StreamCursor stream{};
@@ -89,7 +89,7 @@ struct SlotRecords {
   std::span<Offload> offloads;
   /// The device stage that last rejected the row, counted from 1.
   std::span<std::size_t> rejected_by;
-  std::span<ArenaRef> errors;
+  std::span<SlotRef> errors;
   std::span<std::int64_t> indices;
   std::span<bool> valid;
 };
@@ -99,7 +99,7 @@ class SlotLayout {
   struct Column {
     Field field;
     std::size_t unit_bytes;
-    /// Of the rows or, for a variable length, of their ArenaRefs.
+    /// Of the rows or, for a variable length, of their VariableRows.
     std::size_t offset;
     /// Of a fixed-size field's LentRows, or zero if it has none.
     std::size_t lent_offset;
@@ -113,7 +113,8 @@ class SlotLayout {
   std::span<const Column> columns() const noexcept { return columns_; }
 
   SlotRecords records(std::span<std::byte> fixed) const noexcept;
-  std::span<ArenaRef> refs(std::span<std::byte> fixed, const Column& column) const noexcept;
+  std::span<VariableRow> variable_rows(std::span<std::byte> fixed,
+                                       const Column& column) const noexcept;
   std::span<LentRow> lent_rows(std::span<std::byte> fixed, const Column& column) const noexcept;
 
   /// The header's rows of every field, and of `index`. Takes the times of `runs` runs with it.
@@ -133,7 +134,5 @@ class SlotLayout {
   std::size_t valid_;
   std::vector<Column> columns_;
 };
-
-std::string read_text(const SlotMemory& memory, const ArenaRef& text);
 
 }  // namespace pinfeed::detail

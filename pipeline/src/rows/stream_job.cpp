@@ -86,8 +86,8 @@ void StreamJob::find_place(OpenPart& part, RowWriter& writer, Run& run) const {
     part.reader = stream_.open({cursor.part, cursor.part_count, header.epoch,
                                 epoch_rng(header.seed, header.epoch, Draws::order)});
     if (!part.reader) throw Error("the stream's open() returned no reader");
-    if (cursor.saved.length > 0) {
-      const std::span<std::byte> saved = run.at(cursor.saved.offset, cursor.saved.length);
+    if (cursor.saved.size_bytes > 0) {
+      const std::span<std::byte> saved = run.at(cursor.saved);
       part.reader->restore({reinterpret_cast<const char*>(saved.data()), saved.size()});
       part.samples_read = cursor.saved_at;
     }
@@ -112,7 +112,7 @@ RunOffer StreamRequest::write(Ring& ring, std::size_t slot) {
                     .epoch = place_.epoch,
                     .seed = place_.seed,
                     .first_position = first_position,
-                    .position_step = place_.part_count,
+                    .position_stride = place_.part_count,
                     .original_error = worker_ < 0 ? &original_error_ : nullptr,
                     .stream = {place_.part,
                                place_.part_count,
@@ -138,10 +138,10 @@ std::vector<std::size_t> StreamRequest::review(const SlotMemory& memory) {
   if (end != slot.states.end() && *end != RowState::wanted) {
     if (original_error_) std::rethrow_exception(original_error_);
     throw SampleError(fmt::format("{}: {}", describe(static_cast<std::int64_t>(rows)),
-                                  printable_lines(read_text(memory, slot.errors[rows]))));
+                                  printable_lines(memory.text_at(slot.errors[rows]))));
   }
   slot.header.rows = rows;
-  saved_after_ = read_text(memory, slot.header.stream.saved_after);
+  saved_after_ = memory.text_at(slot.header.stream.saved_after);
   return {};
 }
 

@@ -8,7 +8,7 @@
 namespace pinfeed::detail {
 namespace {
 
-/// Of a Fisher-Yates table, and of a table of steps.
+/// Of a Fisher-Yates table, and of a table of shifts.
 constexpr std::size_t kMostTableEntries = 16384;
 
 /// The wyrand generator, with `input` as its counter.
@@ -35,29 +35,29 @@ Permutation::Permutation(std::size_t size, Rng rng) : size_(size) {
   for (std::uint64_t& key : keys_) key = rng();
 
   const std::uint64_t inputs = std::max(rows_, std::uint64_t{1} << column_bits_);
-  if (inputs <= kMostTableEntries) steps_.resize(inputs);
-  for (std::size_t input = 0; input < steps_.size(); ++input) {
+  if (inputs <= kMostTableEntries) shifts_.resize(inputs);
+  for (std::size_t input = 0; input < shifts_.size(); ++input) {
     for (std::size_t round = 0; round < kRounds; ++round) {
-      steps_[input][round] = static_cast<std::uint16_t>(step(round, input));
+      shifts_[input][round] = static_cast<std::uint16_t>(shift(round, input));
     }
   }
 }
 
-std::uint64_t Permutation::step(std::size_t round, std::uint64_t input) const noexcept {
+std::uint64_t Permutation::shift(std::size_t round, std::uint64_t input) const noexcept {
   const std::uint64_t bits = wyrand_at(keys_[round], input);
   return round % 2 == 0 ? bits & ((std::uint64_t{1} << column_bits_) - 1)
                         : (bits >> 32) * rows_ >> 32;
 }
 
-template <class Step>
-std::size_t Permutation::walk(std::uint64_t value, const Step& step_of) const noexcept {
+template <class Shift>
+std::size_t Permutation::walk(std::uint64_t value, const Shift& shift_of) const noexcept {
   do {
     std::uint64_t row = value >> column_bits_;
     std::uint64_t column = value ^ row << column_bits_;
 #pragma GCC unroll 3
     for (std::size_t round = 0; round < kRounds; round += 2) {
-      column ^= step_of(round, row);
-      row += step_of(round + 1, column);
+      column ^= shift_of(round, row);
+      row += shift_of(round + 1, column);
       row = std::min(row, row - rows_);  // modulo rows_, without a branch
     }
     value = row << column_bits_ | column;
@@ -66,12 +66,13 @@ std::size_t Permutation::walk(std::uint64_t value, const Step& step_of) const no
 }
 
 std::size_t Permutation::operator()(std::size_t position) const noexcept {
-  if (!steps_.empty()) {
+  if (!shifts_.empty()) {
     return walk(position,
-                [&](std::size_t round, std::uint64_t input) { return steps_[input][round]; });
+                [&](std::size_t round, std::uint64_t input) { return shifts_[input][round]; });
   }
   if (!table_.empty()) return table_[position];
-  return walk(position, [&](std::size_t round, std::uint64_t input) { return step(round, input); });
+  return walk(position,
+              [&](std::size_t round, std::uint64_t input) { return shift(round, input); });
 }
 
 }  // namespace pinfeed::detail

@@ -13,7 +13,7 @@ namespace pinfeed::storage {
 
 struct alignas(64) RangeTable::Header {
   Traffic traffic;
-  std::atomic<std::uint64_t> first_live_ticket{0};
+  std::atomic<std::uint64_t> first_live_range_id{0};
   /// A futex.
   std::atomic<std::uint32_t> changes{0};
 };
@@ -55,8 +55,8 @@ RangeTable::~RangeTable() = default;
 
 Traffic& RangeTable::traffic() const noexcept { return header_->traffic; }
 
-RangeTable::Entry& RangeTable::entry(std::uint64_t ticket) const noexcept {
-  return entries_[ticket % entries_.size()];
+RangeTable::Entry& RangeTable::entry(std::uint64_t range_id) const noexcept {
+  return entries_[range_id % entries_.size()];
 }
 
 std::shared_ptr<char> RangeTable::allocate(std::size_t size_bytes) {
@@ -65,23 +65,23 @@ std::shared_ptr<char> RangeTable::allocate(std::size_t size_bytes) {
   return {static_cast<char*>(memory), [this](char* used) { heap_->buffer.deallocate(used); }};
 }
 
-void RangeTable::announce(std::uint64_t ticket, const ByteRange& range) noexcept {
-  Entry& place = entry(ticket);
+void RangeTable::announce(std::uint64_t range_id, const ByteRange& range) noexcept {
+  Entry& place = entry(range_id);
   place.state = State::coming;
   place.object = identity_of(*range.object);
   place.offset = range.offset;
   place.size_bytes = range.size_bytes;
 }
 
-void RangeTable::settle(std::uint64_t ticket, State state, std::string_view bytes) noexcept {
-  Entry& place = entry(ticket);
+void RangeTable::settle(std::uint64_t range_id, State state, std::string_view bytes) noexcept {
+  Entry& place = entry(range_id);
   place.data = bytes.data();
   place.data_bytes = bytes.size();
   place.state = state;
 }
 
-void RangeTable::retire_before(std::uint64_t ticket) noexcept {
-  header_->first_live_ticket = ticket;
+void RangeTable::retire_before(std::uint64_t range_id) noexcept {
+  header_->first_live_range_id = range_id;
 }
 
 void RangeTable::wake_readers() noexcept {
@@ -89,13 +89,13 @@ void RangeTable::wake_readers() noexcept {
   syscall(SYS_futex, &header_->changes, FUTEX_WAKE, INT_MAX, nullptr, nullptr, 0);
 }
 
-RangeTable::State RangeTable::wait_for(std::uint64_t ticket) const {
-  if (const State state = entry(ticket).state; state != State::coming) return state;
+RangeTable::State RangeTable::wait_for(std::uint64_t range_id) const {
+  if (const State state = entry(range_id).state; state != State::coming) return state;
   const WaitClock clock;
   for (;;) {
     const std::uint32_t seen = header_->changes;
-    const State state = entry(ticket).state;
-    if (state != State::coming || ticket < header_->first_live_ticket) return state;
+    const State state = entry(range_id).state;
+    if (state != State::coming || range_id < header_->first_live_range_id) return state;
     const timespec time{0, std::chrono::nanoseconds(kCheckInterval).count()};
     syscall(SYS_futex, &header_->changes, FUTEX_WAIT, seen, &time, nullptr, 0);
     check_patience();
@@ -109,20 +109,20 @@ bool RangeTable::read(ReadScope& scope, const Object& object, std::uint64_t offs
     return one.object == identity && one.offset <= offset &&
            offset + size_bytes <= one.offset + one.size_bytes;
   };
-  const auto [first, end] = scope.tickets;
-  std::uint64_t ticket = scope.likely;
-  for (std::uint64_t left = end - first;; --left, ++ticket) {
+  const auto [first, end] = scope.range_ids;
+  std::uint64_t range_id = scope.likely;
+  for (std::uint64_t left = end - first;; --left, ++range_id) {
     if (left == 0) return false;
-    if (ticket >= end) ticket = first;
-    if (covers(entry(ticket))) break;
+    if (range_id >= end) range_id = first;
+    if (covers(entry(range_id))) break;
   }
-  scope.likely = ticket;
+  scope.likely = range_id;
 
-  const State state = wait_for(ticket);
-  const std::string_view bytes(entry(ticket).data, entry(ticket).data_bytes);
-  const std::uint64_t skipped = offset - entry(ticket).offset;
+  const State state = wait_for(range_id);
+  const std::string_view bytes(entry(range_id).data, entry(range_id).data_bytes);
+  const std::uint64_t skipped = offset - entry(range_id).offset;
   const auto require_live = [&] {
-    if (ticket < header_->first_live_ticket) throw RemoteError("the read was withdrawn.");
+    if (range_id < header_->first_live_range_id) throw RemoteError("the read was withdrawn.");
   };
   require_live();
   if (state == State::absent) return false;

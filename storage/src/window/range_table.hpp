@@ -54,13 +54,13 @@ class RangeTable {
 
   /// Null if there is no room. The memory goes back to the heap with its last owner.
   std::shared_ptr<char> allocate(std::size_t size_bytes);
-  void announce(std::uint64_t ticket, const ByteRange& range) noexcept;
-  /// `bytes` are in the heap, and stay until the ticket is retired.
-  void settle(std::uint64_t ticket, State state, std::string_view bytes) noexcept;
-  void retire_before(std::uint64_t ticket) noexcept;
+  void announce(std::uint64_t range_id, const ByteRange& range) noexcept;
+  /// `bytes` are in the heap, and stay until the id is retired.
+  void settle(std::uint64_t range_id, State state, std::string_view bytes) noexcept;
+  void retire_before(std::uint64_t range_id) noexcept;
   void wake_readers() noexcept;
 
-  /// Waits for a range that one of the scope's tickets covers, and passes its bytes to `take`.
+  /// Waits for a range that one of the scope's ids covers, and passes its bytes to `take`.
   /// False if they do not come this way. Throws the error that the window met.
   bool read(ReadScope& scope, const Object& object, std::uint64_t offset, std::uint64_t size_bytes,
             const std::function<void(std::string_view)>& take);
@@ -70,8 +70,8 @@ class RangeTable {
   struct Entry;
   struct Heap;
 
-  Entry& entry(std::uint64_t ticket) const noexcept;
-  State wait_for(std::uint64_t ticket) const;
+  Entry& entry(std::uint64_t range_id) const noexcept;
+  State wait_for(std::uint64_t range_id) const;
 
   SharedMapping mapping_;
   Header* header_;

@@ -26,10 +26,10 @@ ReadScope::ReadScope(std::function<void()> given_check, Traffic* given_traffic)
       outer_(std::exchange(innermost_scope, this)) {}
 
 ReadScope::ReadScope(std::function<void()> given_check, RangeTable& given_table,
-                     Tickets given_tickets, std::uint64_t given_likely)
+                     RangeIds given_range_ids, std::uint64_t given_likely)
     : ReadScope(std::move(given_check), &given_table.traffic()) {
   table = &given_table;
-  tickets = given_tickets;
+  range_ids = given_range_ids;
   likely = given_likely;
 }
 

@@ -65,25 +65,25 @@ class ReadWindow::State {
   bool wants_group() const {
     return group_ends_.size() < needed_groups_ + depth_ + reach_ &&
            plan_.weight_bytes() < max_bytes_ / 2 &&
-           plan_.end_ticket() - plan_.first_ticket() < max_ranges_ / 2;
+           plan_.end_range_id() - plan_.first_range_id() < max_ranges_ / 2;
   }
 
   void add_group(std::span<const WantedRange> ranges) {
     for (const WantedRange& wanted : ranges) {
-      if (plan_.end_ticket() - plan_.first_ticket() == max_ranges_) {
+      if (plan_.end_range_id() - plan_.first_range_id() == max_ranges_) {
         if (table_) ++table_->traffic().overflows;
         break;
       }
       const ByteRange& range = wanted.range;
       const bool is_whole = range.offset == 0 && range.object->size_bytes == kUnknownSize;
-      if (table_) table_->announce(plan_.end_ticket(), range);
+      if (table_) table_->announce(plan_.end_range_id(), range);
       plan_.add(wanted,
                 is_whole ? std::min(usual_file_bytes_, range.size_bytes) : range.size_bytes);
     }
-    group_ends_.push_back(plan_.end_ticket());
+    group_ends_.push_back(plan_.end_range_id());
   }
 
-  Tickets need_group() {
+  RangeIds need_group() {
     ++needed_groups_;
     return {end_of_groups(needed_groups_ - 1), end_of_groups(needed_groups_)};
   }
@@ -95,7 +95,7 @@ class ReadWindow::State {
   }
 
   void clear() {
-    retire_before(plan_.end_ticket());
+    retire_before(plan_.end_range_id());
     group_ends_.clear();
     needed_groups_ = 0;
     ++generation_;
@@ -118,15 +118,15 @@ class ReadWindow::State {
 
   std::uint64_t end_of_groups(std::size_t count) const {
     count = std::min(count, group_ends_.size());
-    return count == 0 ? plan_.first_ticket() : group_ends_[count - 1];
+    return count == 0 ? plan_.first_range_id() : group_ends_[count - 1];
   }
 
-  void retire_before(std::uint64_t ticket) {
-    if (table_) table_->retire_before(ticket);
-    plan_.drop_before(ticket);
+  void retire_before(std::uint64_t range_id) {
+    if (table_) table_->retire_before(range_id);
+    plan_.drop_before(range_id);
   }
 
-  bool has_work() { return plan_.next_ticket() < read_limit_; }
+  bool has_work() { return plan_.next_range_id() < read_limit_; }
 
   void call_thread() {
     if (!has_work()) return;
@@ -146,8 +146,8 @@ class ReadWindow::State {
     for (;;) {
       work_.wait(lock, [this] { return is_closing_ || has_work(); });
       if (is_closing_) return;
-      const std::uint64_t ticket = plan_.next_ticket();
-      const auto group = std::ranges::upper_bound(group_ends_, ticket) - group_ends_.begin();
+      const std::uint64_t range_id = plan_.next_range_id();
+      const auto group = std::ranges::upper_bound(group_ends_, range_id) - group_ends_.begin();
       const Piece piece =
           plan_.take_piece(end_of_groups(static_cast<std::size_t>(group) + 1 + reach_));
       --idle_threads_;
@@ -157,7 +157,7 @@ class ReadWindow::State {
       } else {
         read_local_piece(piece, lock);
       }
-      was_late_ = was_late_ || ticket < end_of_groups(needed_groups_);
+      was_late_ = was_late_ || range_id < end_of_groups(needed_groups_);
       ++idle_threads_;
     }
   }
@@ -172,7 +172,7 @@ class ReadWindow::State {
     const std::uint64_t bytes =
         read_into_page_cache(piece.range.object->path, piece.range.offset, piece.range.size_bytes);
     const bool is_quick =
-        std::chrono::steady_clock::now() - start < kQuickRead * piece.tickets.size();
+        std::chrono::steady_clock::now() - start < kQuickRead * piece.range_ids.size();
     lock.lock();
     quick_reads_ =
         is_quick ? quick_reads_ + 1 : quick_reads_ - std::min(quick_reads_, kSlowReadWeight);
@@ -183,8 +183,8 @@ class ReadWindow::State {
   BlockFilter wanted_blocks(const Piece& piece) {
     const std::uint64_t start = piece.range.offset;
     std::vector<bool> blocks(piece.range.size_bytes / kCacheBlockBytes + 1);
-    for (const std::uint64_t ticket : piece.tickets) {
-      const ByteRange& range = plan_.at(ticket).wanted.range;
+    for (const std::uint64_t range_id : piece.range_ids) {
+      const ByteRange& range = plan_.at(range_id).wanted.range;
       const auto first = static_cast<std::ptrdiff_t>((range.offset - start) / kCacheBlockBytes);
       const auto last =
           static_cast<std::ptrdiff_t>((range.offset - start + range.size_bytes) / kCacheBlockBytes);
@@ -228,18 +228,18 @@ class ReadWindow::State {
     if (!is_sized) note_file_bytes(text.size());
     if (has_text) memory = table_->allocate(text.size() + 1);
     if (has_text && memory) std::ranges::copy(text, memory.get());
-    for (const std::uint64_t ticket : piece.tickets) {
-      if (ticket < plan_.first_ticket()) continue;
-      ReadPlan::Item& item = plan_.at(ticket);
+    for (const std::uint64_t range_id : piece.range_ids) {
+      if (range_id < plan_.first_range_id()) continue;
+      ReadPlan::Item& item = plan_.at(range_id);
       item.memory = memory;
       const ByteRange& range = item.wanted.range;
       if (!memory) {
         ++table_->traffic().overflows;
-        table_->settle(ticket, RangeTable::State::absent, {});
+        table_->settle(range_id, RangeTable::State::absent, {});
       } else if (has_text) {
-        table_->settle(ticket, state, {memory.get(), text.size()});
+        table_->settle(range_id, state, {memory.get(), text.size()});
       } else {
-        table_->settle(ticket, state, {memory.get() + (range.offset - offset), range.size_bytes});
+        table_->settle(range_id, state, {memory.get() + (range.offset - offset), range.size_bytes});
       }
     }
     table_->wake_readers();
@@ -299,7 +299,7 @@ void ReadWindow::add_group(std::span<const WantedRange> ranges) {
   state_->add_group(ranges);
 }
 
-Tickets ReadWindow::need_group() {
+RangeIds ReadWindow::need_group() {
   const std::lock_guard lock(state_->mutex_);
   return state_->need_group();
 }

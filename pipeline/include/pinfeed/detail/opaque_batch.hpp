@@ -34,11 +34,6 @@ struct TableStage {
                  std::span<const bool> rejected, const Room& room);
 };
 
-struct SlotRegion {
-  std::uint64_t offset = 0;
-  std::uint64_t size_bytes = 0;
-  bool in_arena = false;
-};
 struct OpaqueRecord;
 
 /// The worker's side. What takes room in the slot throws RunAbandoned if the batch is not wanted.
@@ -64,9 +59,8 @@ class OpaqueAnswer {
   std::size_t size_bytes() const noexcept { return size_bytes_; }
 
  private:
-  SlotRegion take(std::size_t size_bytes, std::size_t fixed_limit_bytes);
-  SlotRegion store(std::span<const std::byte> bytes);
-  std::span<std::byte> at(const SlotRegion& region) const;
+  SlotRef take(std::size_t size_bytes, std::size_t fixed_limit_bytes);
+  SlotRef store(std::span<const std::byte> bytes);
   void note_time();
 
   Run& run_;
@@ -75,7 +69,7 @@ class OpaqueAnswer {
   std::int64_t start_ns_;
   std::size_t fixed_used_bytes_;
   std::size_t size_bytes_ = 0;
-  std::vector<SlotRegion> blocks_;
+  std::vector<SlotRef> blocks_;
 };
 
 }  // namespace pinfeed::detail

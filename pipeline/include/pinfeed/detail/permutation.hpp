@@ -27,17 +27,17 @@ class Permutation {
   static constexpr std::size_t kRounds = 6;
 
   /// What an even round adds to the column of a row, and an odd one to the row of a column.
-  std::uint64_t step(std::size_t round, std::uint64_t input) const noexcept;
-  template <class Step>
-  std::size_t walk(std::uint64_t value, const Step& step_of) const noexcept;
+  std::uint64_t shift(std::size_t round, std::uint64_t input) const noexcept;
+  template <class Shift>
+  std::size_t walk(std::uint64_t value, const Shift& shift_of) const noexcept;
 
   std::size_t size_;
   std::vector<std::uint16_t> table_;
   std::array<std::uint64_t, kRounds> keys_{};
   int column_bits_ = 0;
   std::uint64_t rows_ = 0;
-  /// step() for each input and round, where that is a small table. It only saves time.
-  std::vector<std::array<std::uint16_t, kRounds>> steps_;
+  /// shift() for each input and round, where that is a small table. It only saves time.
+  std::vector<std::array<std::uint16_t, kRounds>> shifts_;
 };
 
 }  // namespace pinfeed::detail

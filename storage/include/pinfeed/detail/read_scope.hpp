@@ -23,7 +23,7 @@ struct Traffic {
 };
 
 /// Some consecutive entries of a RangeTable.
-struct Tickets {
+struct RangeIds {
   std::uint64_t first = 0;
   std::uint64_t end = 0;
 };
@@ -33,8 +33,9 @@ class ReadScope {
  public:
   /// `check` is called about every 50 ms of waiting, and may throw to stop the read.
   explicit ReadScope(std::function<void()> check, Traffic* traffic = nullptr);
-  /// Reads look among `tickets` first, starting at `likely`.
-  ReadScope(std::function<void()> check, RangeTable& table, Tickets tickets, std::uint64_t likely);
+  /// Reads look among `ids` first, starting at `likely`.
+  ReadScope(std::function<void()> check, RangeTable& table, RangeIds range_ids,
+            std::uint64_t likely);
   ReadScope(const ReadScope&) = delete;
   ReadScope& operator=(const ReadScope&) = delete;
   ~ReadScope();
@@ -45,7 +46,7 @@ class ReadScope {
   std::function<void()> check;
   Traffic* traffic = nullptr;
   RangeTable* table = nullptr;
-  Tickets tickets{};
+  RangeIds range_ids{};
   std::uint64_t likely = 0;
 
  private:

@@ -43,8 +43,8 @@ class ReadWindow {
   /// Changes WindowOptions::reach.
   void set_reach(std::size_t groups);
   void add_group(std::span<const WantedRange> ranges);
-  /// Readers may now ask for the next group, under the tickets that this returns.
-  Tickets need_group();
+  /// Readers may now ask for the next group, under the ids that this returns.
+  RangeIds need_group();
   void release_group();
   /// Drops every group.
   void clear();

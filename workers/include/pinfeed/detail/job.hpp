@@ -28,8 +28,7 @@ class Run {
   /// Takes arena space, and waits if the arena must grow first. `blocks_in_request` is about how
   /// many the whole request will take, so that the arena reaches its size in few steps.
   virtual ArenaBlock allocate(std::size_t size_bytes, std::size_t blocks_in_request) = 0;
-  /// A block that the parent allocated.
-  virtual std::span<std::byte> at(std::uint64_t offset, std::size_t size_bytes) = 0;
+  virtual std::span<std::byte> at(const SlotRef& ref) = 0;
 
   /// Says what is being worked on, for the report if this worker dies or hangs.
   virtual void set_item(std::int64_t item) noexcept = 0;

@@ -8,6 +8,7 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <string_view>
 #include <vector>
 
 namespace pinfeed::detail {
@@ -40,7 +41,15 @@ struct RingOptions {
   std::function<std::shared_ptr<void>(std::span<std::byte>)> on_map = nullptr;
 };
 
-/// Memory in an arena. The offset means the same in every process.
+/// Bytes in a slot, in a form that the slot itself can hold: it means the same in every process.
+struct SlotRef {
+  std::uint64_t offset = 0;
+  std::uint64_t size_bytes = 0;
+  /// Otherwise they are in the arena.
+  bool in_fixed_part = false;
+};
+
+/// Bytes in an arena, as this process has them mapped.
 struct ArenaBlock {
   std::uint64_t offset = 0;
   std::span<std::byte> bytes;
@@ -54,8 +63,9 @@ struct SlotMemory {
   std::vector<std::shared_ptr<void>> owners;
 
   std::size_t arena_used_bytes() const noexcept;
-  /// Throws WorkerError if the range is not in the arena.
-  std::span<std::byte> at(std::uint64_t offset, std::size_t size_bytes) const;
+  /// These throw WorkerError if the bytes are not in the slot.
+  std::span<std::byte> at(const SlotRef& ref) const;
+  std::string_view text_at(const SlotRef& ref) const;
 };
 
 /// Slots of shared memory, each holding one request that workers share in runs. This is the

@@ -1,4 +1,4 @@
-#include "loader/governor.hpp"
+#include "loader/worker_throttle.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -15,7 +15,7 @@ constexpr double kTargetLoad = 0.6;
 
 }  // namespace
 
-void Governor::observe(const LoaderStats& stats) {
+void WorkerThrottle::observe(const LoaderStats& stats) {
   const double seconds = stats.elapsed_seconds - last_.elapsed_seconds;
   if (stats.batches - last_.batches < kWindowBatches || seconds < kWindowSeconds) return;
   const bool starves = stats.wait_seconds - last_.wait_seconds > kStarvingWait * seconds;

@@ -1,4 +1,4 @@
-#include "rows/epoch_plan.hpp"
+#include "rows/epoch_order.hpp"
 
 #include <fmt/core.h>
 
@@ -8,8 +8,8 @@
 
 namespace pinfeed::detail {
 
-EpochPlan::EpochPlan(Sampler& sampler, std::size_t dataset_size, std::uint64_t seed,
-                     std::int64_t epoch, std::size_t global_batch_size)
+EpochOrder::EpochOrder(Sampler& sampler, std::size_t dataset_size, std::uint64_t seed,
+                       std::int64_t epoch, std::size_t global_batch_size)
     : dataset_size_(dataset_size),
       seed_(seed),
       epoch_(epoch),
@@ -22,8 +22,9 @@ EpochPlan::EpochPlan(Sampler& sampler, std::size_t dataset_size, std::uint64_t s
   }
 }
 
-EpochPlan::EpochPlan(std::vector<std::size_t> indices, std::size_t first, std::size_t dataset_size,
-                     std::uint64_t seed, std::int64_t epoch, std::size_t global_batch_size)
+EpochOrder::EpochOrder(std::vector<std::size_t> indices, std::size_t first,
+                       std::size_t dataset_size, std::uint64_t seed, std::int64_t epoch,
+                       std::size_t global_batch_size)
     : dataset_size_(dataset_size),
       seed_(seed),
       epoch_(epoch),
@@ -36,8 +37,8 @@ EpochPlan::EpochPlan(std::vector<std::size_t> indices, std::size_t first, std::s
   };
 }
 
-void EpochPlan::look_up(std::size_t first, std::size_t step,
-                        std::span<std::int64_t> indices) const {
+void EpochOrder::look_up(std::size_t first, std::size_t stride,
+                         std::span<std::int64_t> indices) const {
   const std::lock_guard lock(mutex_);
   std::size_t position = first;
   for (std::int64_t& entry : indices) {
@@ -48,11 +49,11 @@ void EpochPlan::look_up(std::size_t first, std::size_t step,
           position, dataset_size_));
     }
     entry = static_cast<std::int64_t>(index);
-    position += step;
+    position += stride;
   }
 }
 
-std::int64_t EpochPlan::substitute(std::size_t position, std::size_t attempt) const {
+std::int64_t EpochOrder::substitute(std::size_t position, std::size_t attempt) const {
   Rng rng = epoch_rng(seed_, epoch_, Draws::substitute).fork(position).fork(attempt);
   std::int64_t index = 0;
   look_up(rng.below(size()), 1, {&index, 1});

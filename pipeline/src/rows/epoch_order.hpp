@@ -12,13 +12,13 @@
 namespace pinfeed::detail {
 
 /// One epoch's order, which the loader's threads may all look into.
-class EpochPlan {
+class EpochOrder {
  public:
-  EpochPlan(Sampler& sampler, std::size_t dataset_size, std::uint64_t seed, std::int64_t epoch,
-            std::size_t global_batch_size);
+  EpochOrder(Sampler& sampler, std::size_t dataset_size, std::uint64_t seed, std::int64_t epoch,
+             std::size_t global_batch_size);
   /// An order that no sampler has made: `indices`, from the position `first` on.
-  EpochPlan(std::vector<std::size_t> indices, std::size_t first, std::size_t dataset_size,
-            std::uint64_t seed, std::int64_t epoch, std::size_t global_batch_size);
+  EpochOrder(std::vector<std::size_t> indices, std::size_t first, std::size_t dataset_size,
+             std::uint64_t seed, std::int64_t epoch, std::size_t global_batch_size);
 
   bool is_given() const noexcept { return is_given_; }
   std::uint64_t seed() const noexcept { return seed_; }
@@ -28,8 +28,8 @@ class EpochPlan {
   const std::string& sampler_state() const noexcept { return sampler_state_; }
   std::size_t size() const noexcept { return order_.size; }
 
-  /// The samples at `first`, `first + step` and so on. Positions past the end wrap round.
-  void look_up(std::size_t first, std::size_t step, std::span<std::int64_t> indices) const;
+  /// The samples at `first`, `first + stride` and so on. Positions past the end wrap round.
+  void look_up(std::size_t first, std::size_t stride, std::span<std::int64_t> indices) const;
   /// Who stands in at `position` on the `attempt`th try. It comes from this order, so a sampler
   /// that picks the training samples never lets another one in.
   std::int64_t substitute(std::size_t position, std::size_t attempt) const;

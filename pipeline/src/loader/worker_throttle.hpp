@@ -5,9 +5,9 @@
 namespace pinfeed::detail {
 
 /// Decides from the loader's statistics how many of its workers stay awake.
-class Governor {
+class WorkerThrottle {
  public:
-  explicit Governor(int workers) : workers_(workers), active_workers_(workers) {}
+  explicit WorkerThrottle(int workers) : workers_(workers), active_workers_(workers) {}
 
   /// Takes the statistics so far, and acts on what has changed since it last did.
   void observe(const LoaderStats& stats);
