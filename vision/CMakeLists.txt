@@ -12,6 +12,12 @@ find_library(WEBP_DEMUX_LIBRARY webpdemux REQUIRED)
 
 pinfeed_library(images)
 pinfeed_use_cuda(pinfeed_images)
+# A step's rules are found by their folder.
+file(GLOB steps RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/src CONFIGURE_DEPENDS src/steps/*.hpp)
+list(TRANSFORM steps REPLACE ".+" "#include \"\\0\"\n")
+list(JOIN steps "" includes)
+file(CONFIGURE OUTPUT generated/all_steps.hpp CONTENT "${includes}")
+target_include_directories(pinfeed_images PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
 target_include_directories(pinfeed_images SYSTEM PRIVATE ${WEBP_INCLUDE_DIR})
 target_link_libraries(pinfeed_images
   PUBLIC pinfeed::sources

@@ -121,18 +121,22 @@ void DataFlags::declare_transform(Flags& flags) {
                {"randaugment", randaugment},
                {"timm", timm},
                {"dino", dino},
-               {"segmentation", segmentation}},
+               {"segmentation", segmentation},
+               {"detection", detection},
+               {"buckets", buckets}},
               "train is a random crop and flip, and eval crops the centre.\n"
               "randaugment adds RandAugment and erasing to train.\n"
               "timm is rand-m9-mstd0.5-inc1 with bicubic filters and erasing.\n"
               "dino makes two large and eight small views, image to image_9.\n"
-              "segmentation is a random resize, a flip and a padded crop.")
+              "segmentation is a random resize, a flip and a padded crop.\n"
+              "detection is a flip and a short side of 800, at most 1333, padded to 32.\n"
+              "buckets resizes to aspect buckets, and shuffles batches of one bucket.")
       .placeholder = "RECIPE";
   flags.choice("--pillow", arithmetic,
                {{"12", vision::Arithmetic::pillow_12}, {"13", vision::Arithmetic::pillow_13}},
                "The version of Pillow whose resize to match");
   flags.number("--image-size", image_size, "Pixels a side", 1).default_text =
-      "224, or 480 for segmentation";
+      "224; segmentation 480, detection 800, buckets 1024";
   flags.choice("--dtype", dtype,
                {{"uint8", DType::uint8},
                 {"float32", DType::float32},

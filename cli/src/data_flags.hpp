@@ -55,12 +55,17 @@ struct DataFlags {
   DType dtype = DType::float32;
   vision::Layout layout = vision::Layout::nchw;
   bool record_geometry = false;
+  /// Whether images whose size varies come as a list, and not padded.
+  bool as_list = false;
 
   void declare(Flags& flags);
   /// --transform, --pillow, --image-size, --dtype and --layout.
   void declare_transform(Flags& flags);
 
   Data open() const;
+  /// `options`, with the sampler that the recipe needs.
+  LoaderOptions with_order(LoaderOptions options, const Data& data) const;
+  std::vector<vision::Transform> views() const;
 };
 
 }  // namespace pinfeed::cli

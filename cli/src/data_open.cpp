@@ -147,13 +147,7 @@ class DataOpener {
     return images(FileList::read_list(first_, options));
   }
 
-  vision::ImagePipeline pipeline() const {
-    const int size = flags_->image_size > 0 ? flags_->image_size : usual_size(flags_->recipe);
-    std::vector<vision::Transform> views =
-        views_of(flags_->recipe, size, flags_->dtype, flags_->layout, flags_->arithmetic);
-    for (vision::Transform& view : views) view.record_geometry = flags_->record_geometry;
-    return {views, flags_->decode};
-  }
+  vision::ImagePipeline pipeline() const { return {flags_->views(), flags_->decode}; }
 
   Data images(FileList files) const {
     if (flags_->annotations.masks.empty()) return vision::ImageFolder(std::move(files), pipeline());
@@ -256,6 +250,35 @@ class DataOpener {
 }  // namespace
 
 Data DataFlags::open() const { return DataOpener(*this).open(); }
+
+std::vector<vision::Transform> DataFlags::views() const {
+  using enum vision::detail::NamedRecipe;
+  std::vector<vision::Transform> made =
+      views_of(recipe, image_size > 0 ? image_size : usual_size(recipe), dtype, layout, arithmetic);
+  for (vision::Transform& view : made) {
+    view.record_geometry = record_geometry;
+    if (!as_list || (recipe != detection && recipe != buckets)) continue;
+    view.collate = Collate::list;
+    view.size_divisible = 1;
+  }
+  return made;
+}
+
+LoaderOptions DataFlags::with_order(LoaderOptions options, const Data& data) const {
+  if (recipe != vision::detail::NamedRecipe::buckets) return options;
+  if (options.sampler)
+    throw UsageError("--transform buckets has an order of its own, so leave --block-shuffle out");
+  const auto order = [&](const auto& images) {
+    if constexpr (requires { vision::image_sizes(images); }) {
+      options.shuffle = false;
+      options.sampler = vision::aspect_bucket_sampler(
+          vision::image_sizes(images),
+          std::get<vision::ResizeToBucket>(views()[0].steps[0]).buckets);
+    }
+  };
+  std::visit(order, data);
+  return options;
+}
 
 AnyDataset dataset_of(const Data& data) {
   if (const auto* folder = std::get_if<vision::ImageFolder>(&data)) return *folder;

@@ -48,16 +48,18 @@ std::string dump_file_name(const std::string& field) {
 }
 
 DumpFolder::DumpFolder(std::filesystem::path folder, const Schema& schema)
-    : folder_(std::move(folder)) {
+    : folder_(std::move(folder)), schema_(schema) {
   if (std::error_code error; !std::filesystem::create_directories(folder_, error) && error) {
     detail::fail("cannot make the folder {}: {}.", folder_, error.message());
   }
   storage::remove_abandoned_parts(folder_, ".npy");
   for (const Field& field : schema) {
-    if (field.is_variable()) packed_totals_[field.name + "_offsets"] = 0;
+    const bool is_list = field.collate == Collate::list;
+    if (field.is_variable() && !is_list) packed_totals_[field.name + "_offsets"] = 0;
     const std::string name = dump_file_name(field.name);
     const Shape row(field.shape.begin() + (field.is_variable() ? 1 : 0), field.shape.end());
-    const auto [entry, is_new] = writers_.try_emplace(name, folder_ / name, field.dtype, row);
+    const auto [entry, is_new] =
+        writers_.try_emplace(name, folder_ / name, field.dtype, is_list ? Shape() : row);
     if (!is_new) detail::fail("two fields would both be written to {}.\n  Rename one.", name);
     // Where the file system has no attributes, a later dump only names the files that it leaves.
     fsetxattr(entry->second.file().descriptor(), kDumpMark, name.data(), name.size(), 0);
@@ -68,16 +70,20 @@ DumpFolder::DumpFolder(std::filesystem::path folder, const Schema& schema)
 }
 
 void DumpFolder::append(const Batch& batch) {
-  for (const Tensor& tensor : batch.fields()) {
-    NpyWriter& writer = writers_.at(dump_file_name(tensor.name()));
-    if (const auto total = packed_totals_.find(tensor.name()); total != packed_totals_.end()) {
-      append_offsets(tensor, total->second, writer);
+  for (const Field& field : schema_) {
+    NpyWriter& writer = writers_.at(dump_file_name(field.name));
+    if (const auto total = packed_totals_.find(field.name); total != packed_totals_.end()) {
+      append_offsets(batch[field.name], total->second, writer);
       continue;
     }
-    buffer_.resize(std::max(buffer_.size(), tensor.size_bytes()));
-    const std::span<std::byte> bytes = std::span(buffer_).first(tensor.size_bytes());
-    tensor.copy_to_host(bytes);
-    writer.append(bytes, static_cast<std::size_t>(tensor.shape().front()));
+    const bool is_list = field.collate == Collate::list;
+    for (const Tensor& tensor : is_list ? batch.list(field.name) : std::vector{batch[field.name]}) {
+      buffer_.resize(std::max(buffer_.size(), tensor.size_bytes()));
+      const std::span<std::byte> bytes = std::span(buffer_).first(tensor.size_bytes());
+      tensor.copy_to_host(bytes);
+      writer.append(bytes, is_list ? tensor.element_count()
+                                   : static_cast<std::size_t>(tensor.shape().front()));
+    }
   }
 }
 

@@ -16,7 +16,8 @@ namespace pinfeed::cli {
 /// The name of a field's file in a dump.
 std::string dump_file_name(const std::string& field);
 
-/// Joins batches into one file a field. The offsets of a packed field count from its file's start.
+/// Joins batches into one file a field. The offsets of a packed field count from its file's start,
+/// and the rows of a list are flattened.
 class DumpFolder {
  public:
   DumpFolder(std::filesystem::path folder, const Schema& schema);
@@ -33,6 +34,7 @@ class DumpFolder {
   /// By file name.
   std::map<std::string, NpyWriter> writers_;
   std::map<std::string, std::int64_t> packed_totals_;
+  Schema schema_;
   std::vector<std::byte> buffer_;
 };
 

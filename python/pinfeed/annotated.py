@@ -28,7 +28,7 @@ class AnnotatedImages(_Images):
     `labels`, `image_id` and, if it has any, `keypoints`. Crowds are dropped, unless `crowd` asks
     for them and for a field of that name. `categories` has the name of each label. If the images'
     ids are text, `text_ids` has the one of each `image_id`. `dropped_objects` counts the objects
-    that mark nothing.
+    that mark nothing. With `collate="list"`, each field of the objects is a list of rows.
 
     A flip swaps the keypoints that the file names left and right. `flip_indices` gives the index of
     each keypoint's mirror image instead. Unless `exif_orientation` is True or False, an image with
@@ -44,7 +44,7 @@ class AnnotatedImages(_Images):
         coco: str | os.PathLike[str] | None = None,
         mask_fill: int = 255,
         crowd: bool = False,
-        collate: Literal["pad", "pack"] = "pad",
+        collate: Literal["pad", "pack", "list"] = "pad",
         flip_indices: Sequence[int] = (),
         exif_orientation: bool | None = None,
         sync_points_bytes: int = 0,

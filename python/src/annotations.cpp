@@ -4,6 +4,7 @@
 #include <pinfeed/vision.hpp>
 
 #include "bindings.hpp"
+#include "images.hpp"
 
 namespace pinfeed::python {
 namespace {
@@ -13,19 +14,20 @@ nb::tuple annotated_images(const std::optional<FileList>& files, const std::file
                            const std::filesystem::path& masks, const std::filesystem::path& coco,
                            int mask_fill, bool crowd, const std::string& collate,
                            const std::vector<int>& flip_indices, bool ignore_exif) {
-  const vision::AnnotationFiles annotations{masks,
-                                            coco,
-                                            mask_fill,
-                                            crowd,
-                                            choose<Collate>("collate", collate, {"pad", "pack"}),
-                                            flip_indices,
-                                            ignore_exif};
+  const vision::AnnotationFiles annotations{
+      masks,
+      coco,
+      mask_fill,
+      crowd,
+      choose<Collate>("collate", collate, {"pad", "pack", "list"}),
+      flip_indices,
+      ignore_exif};
   const vision::AnnotatedImages images = [&] {
     const ReleasedGil released;
     return files ? vision::AnnotatedImages(*files, annotations, pipeline)
                  : vision::AnnotatedImages(root, annotations, pipeline);
   }();
-  return nb::make_tuple(AnyDataset(images), images.files(), images.categories(), images.text_ids(),
+  return nb::make_tuple(Images::of(images), images.files(), images.categories(), images.text_ids(),
                         images.dropped_objects());
 }
 

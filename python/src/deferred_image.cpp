@@ -86,6 +86,10 @@ void bind_deferred_image(nb::module_& module) {
   module.def("is_plain_jpeg",
              [](const nb::bytes& file) { return vision::detail::is_plain_jpeg(span_of(file)); });
   nb::class_<DeferredImage>(module, "DeferredImage")
+      .def("shape",
+           [](const DeferredImage& image, std::size_t view, int height, int width) {
+             return image.shape(view, {height, width});
+           })
       .def("digest", &DeferredImage::digest)
       .def("sampled_digest", &DeferredImage::sampled_digest)
       .def("render", [](DeferredImage& image, std::size_t view, std::uintptr_t address) {
@@ -104,7 +108,13 @@ void bind_deferred_image(nb::module_& module) {
       });
   nb::class_<DeferredPlacer>(module, "DeferredPlacer")
       .def(nb::init<BatchTable&>(), nb::keep_alive<1, 2>())
-      .def("place", &DeferredPlacer::place);
+      .def(
+          "place",
+          [](DeferredPlacer& placer, const DeferredImage& image, std::size_t view,
+             std::uint32_t tensor, std::size_t offset_bytes, int height, int width) {
+            placer.place(image, view, tensor, offset_bytes, {height, width});
+          },
+          "image"_a, "view"_a, "tensor"_a, "offset"_a, "height"_a = 0, "width"_a = 0);
   nb::class_<DeferredRecipe>(module, "DeferredRecipe")
       .def(nb::init<std::vector<vision::Transform>, bool, std::string_view>())
       .def("shapes", &DeferredRecipe::shapes)

@@ -36,6 +36,12 @@ void bind_samplers(nb::module_& module) {
         return detail::order_of(*handle.sampler, size, batch_size, seed, epoch);
       },
       WithoutGil());
+  module.def("batches_of", [](const SamplerHandle& handle, std::size_t size,
+                              const nb::dict& settings, std::int64_t epoch) {
+    LoaderOptions options = to_options(settings);
+    options.sampler = handle.sampler;
+    return detail::batches_of(options, size, epoch);
+  });
   module.def(
       "weighted_sampler",
       [](std::vector<double> weights, std::size_t count, bool replacement) {
@@ -89,6 +95,14 @@ void bind_loader(nb::module_& module) {
       .def("worker_pids", method(&L::worker_pids))
       .def("stats", [=](NativeLoader& self) { return to_dict(method(&L::stats)(self)); })
       .def("device", [=](NativeLoader& self) { return method(&L::device)(self).name(); })
+      .def("list_fields",
+           [=](NativeLoader& self) {
+             std::vector<std::string> names;
+             for (const Field& field : method (&L::schema)(self)) {
+               if (field.collate == Collate::list) names.push_back(field.name);
+             }
+             return names;
+           })
       .def("shard",
            [=](NativeLoader& self) {
              const LoaderOptions options = method(&L::options)(self);

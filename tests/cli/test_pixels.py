@@ -82,3 +82,37 @@ def test_preview_draws_one_batch_in_a_grid(pinfeed, photos, device, tmp_path):
         top, left = 2 + place // 3 * 18, 2 + place % 3 * 18
         tile = grid[top : top + 16, left : left + 16]
         assert np.array_equal(tile, eval_pixels(files_in(photos)[index], 16))
+
+
+def dumped_images(dump):
+    ends = np.cumsum(3 * dump["image_sizes"].prod(1))
+    assert ends[-1] == len(dump["image"])
+    pairs = zip(np.split(dump["image"], ends[:-1]), dump["image_sizes"], strict=True)
+    return [flat.reshape(*size, 3) for flat, size in pairs]
+
+
+def test_detection_dumps_each_image_at_its_own_size(pinfeed, photos, route):
+    flags = "--transform", "detection", "--image-size", 30, "--dtype", "uint8", "--layout", "nhwc"
+    pillow = 13 if int(Image.__version__.partition(".")[0]) >= 13 else 12
+    dump = pinfeed.dump(photos, *flags, "--geometry", "--pillow", pillow, *route)
+    rows = zip(files_in(photos), dumped_images(dump), dump["image_flip"][:, 0], strict=True)
+    for file, image, is_flipped in rows:
+        photo = Image.open(file).convert("RGB")
+        photo = photo.transpose(Image.FLIP_LEFT_RIGHT) if is_flipped else photo
+        short, long = 30, 30 * max(photo.size) // min(photo.size)
+        short, long = (49 * short // long, 49) if long > 49 else (short, long)
+        size = (short, long) if photo.width <= photo.height else (long, short)
+        assert np.array_equal(image, photo.resize(size, Image.BILINEAR)), file
+
+
+def test_buckets_give_each_photo_once_and_resume(pinfeed, photos, tmp_path):
+    flags = photos, "--transform", "buckets", "--image-size", 32, "--batch-size", 3
+    whole, state = pinfeed.dump(*flags), tmp_path / "state.json"
+    assert sorted(whole["index"]) == list(range(len(files_in(photos))))
+    first = pinfeed.dump(*flags, "--max-batches", 1, "--save-state", state)
+    assert len(np.unique(first["image_sizes"], axis=0)) == 1 < len(np.unique(whole["image_sizes"]))
+    rest = pinfeed.dump(*flags, "--resume", state)
+    assert_same({name: np.concatenate([first[name], rest[name]]) for name in whole}, whole)
+    pinfeed("preview", *flags, "--device", "cpu", "--out", tmp_path / "grid.png")
+    height, width = first["image_sizes"][0]
+    assert (Image.open(tmp_path / "grid.png").width - 2) % (width + 2) == 0

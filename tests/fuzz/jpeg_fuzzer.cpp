@@ -44,7 +44,7 @@ std::vector<std::uint8_t> run_kernels(std::span<const std::byte> file,
                                                         .resized_height = crop.height,
                                                         .window = images::whole_rect(size)};
   images::TableWriter writer;
-  images::Placement place = format.placement(size, size);
+  images::Placement place = format.placement(size);
   place.program = writer.add_program(
       {size, {&resample, 1}},
       writer.add_file(images::FileBytes(file), {nullptr, {header.height, header.width}},

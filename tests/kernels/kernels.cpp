@@ -86,7 +86,7 @@ gpu::StagedTable stage_row(const KernelRow& row, const std::vector<ViewFormat>& 
   for (std::size_t view = 0; view < formats.size(); ++view) {
     const ViewFormat& format = formats[view];
     const vision::Size size(format.height, format.width);
-    images::Placement place = format.placement(size, size);
+    images::Placement place = format.placement(size);
     if (file) {
       const Operation resample = row.plans[view];
       EXPECT_TRUE(gpu::covers({size, {&resample, 1}}));

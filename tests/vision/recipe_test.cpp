@@ -162,7 +162,8 @@ TEST(NewSteps, AreRefusedAtOnceByStepAndArgument) {
       {{crop, Grayscale{}, Pad{1, {1, 2, 3}}}, "the image is grey"},
       {{crop, RandomRotation{-5}}, "degrees is 5 to -5"},
       {{crop, RandomRotation{5, Interpolation::lanczos}}, "nearest, bilinear or bicubic"},
-      {{crop, RandomRotation{5, Interpolation::nearest, true}}, "different sizes"},
+      {{RandomShortestSize{}}, "min_size has no size"},
+      {{ScaleJitter{8, {2, 1}}}, "scale_range is 2 to 1"},
       {{crop, RandomAffine{5, {{0, 2}}}}, "translate is 2"},
       {{crop, RandomAffine{.scale = {{0, 1}}}}, "scale is 0 to 1"},
       {{crop, ColorJitter{-0.1}}, "brightness is"},
@@ -186,7 +187,6 @@ TEST(NewSteps, AreRefusedAtOnceByStepAndArgument) {
       {{crop, Normalize{}, RandomInvert{}}, "step 3, RandomInvert: it comes after Normalize"},
       {{crop, RandomApply{{Normalize{}}}}, "left to chance"},
       {{crop, RandomApply{{Grayscale{}}}}, "RandomApply: it would leave some images with one"},
-      {{crop, RandomApply{{CenterCrop{4}}}}, "different sizes"},
       {{crop, RandomApply{{RandomInvert{-1}}}}, "step 2, RandomInvert: probability is -1"},
       {{crop, RandomChoice{{}}}, "no transforms"},
       {{RandomChoice{{crop, crop}, {1}}}, "1 weights for 2 transforms"}};

@@ -176,7 +176,6 @@ TEST(Transform, SaysWhenAnImageIsTooSmallForARandomCrop) {
 
 TEST(Transform, IsRefusedAtOnceWithTheStepThatIsWrong) {
   const CenterCrop crop{8};
-  EXPECT_THAT(refusal_of_steps({Resize{256}}), says("different sizes", "CenterCrop"));
   EXPECT_THAT(refusal_of_steps({crop, ResizeTo{{4, 0}}}), says("step 2, ResizeTo", "width is 0"));
   EXPECT_THAT(refusal_of_steps({RandomResizedCrop{8, {1, 0.5}}}), says("scale is 1 to 0.5"));
   EXPECT_THAT(refusal_of_steps({RandomCrop{8, -1}}), says("padding is -1"));

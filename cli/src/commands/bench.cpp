@@ -41,12 +41,12 @@ class BenchCommand final : public Command {
 
  private:
   BenchResult measure() const {
-    AnyDataset dataset = dataset_of(data_.open());
+    const Data data = data_.open();
     Progress progress("measuring");
     const auto show = [&](double done) {
       progress.update(static_cast<std::size_t>(100 * done), 100);
     };
-    return bench(std::move(dataset), loader_.options,
+    return bench(dataset_of(data), data_.with_order(loader_.options, data),
                  {.step = step_.make(),
                   .duration = std::chrono::duration<double>(seconds_),
                   .warm_up = std::chrono::duration<double>(warm_up_),

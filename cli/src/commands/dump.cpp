@@ -62,8 +62,9 @@ class DumpCommand final : public Command {
           "--geometry tells a crop and a flip, and this --transform also rotates and shears");
     }
     const std::string state = state_to_load_.empty() ? "" : read_state_file(state_to_load_);
+    data_.as_list = true;
     const Data data = data_.open();
-    DataLoader loader(dataset_of(data), loader_.options);
+    DataLoader loader(dataset_of(data), data_.with_order(loader_.options, data));
     if (!state_to_load_.empty()) loader.load_state(state);
     protect_files(data, loader.schema());
 

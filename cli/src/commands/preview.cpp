@@ -147,7 +147,7 @@ class PreviewCommand final : public Command {
     if (data_.dtype != DType::uint8) data_.dtype = DType::float32;
     data_.layout = vision::Layout::nhwc;
     const Data data = data_.open();
-    DataLoader loader(dataset_of(data), loader_.options);
+    DataLoader loader(dataset_of(data), data_.with_order(loader_.options, data));
     const std::vector<std::string> fields = fields_to_show(data, loader.schema());
     const std::optional<Batch> batch = loader.epoch(0).next();
     if (!batch)
@@ -177,8 +177,7 @@ class PreviewCommand final : public Command {
     if (std::holds_alternative<Arrays>(data) || std::holds_alternative<RawShards>(data))
       return {picture_field(schema).name};
     std::vector<std::string> fields;
-    for (const vision::Transform& view : views_of(data_.recipe, 1, data_.dtype))
-      fields.push_back(view.field);
+    for (const vision::Transform& view : data_.views()) fields.push_back(view.field);
     return fields;
   }
 

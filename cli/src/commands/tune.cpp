@@ -79,7 +79,9 @@ class TuneCommand final : public Command {
   ExitCode run() override {
     settle();
     for (const std::string& input : data_.paths) refuse_to_overwrite(input, page_);
-    const AnyDataset dataset = dataset_of(data_.open());
+    const Data data = data_.open();
+    const AnyDataset dataset = dataset_of(data);
+    loader_.options = data_.with_order(loader_.options, data);
     std::optional<storage::AtomicFile> page;
     if (!page_.empty()) page.emplace(page_);
     const TuneResult result = measure(dataset);

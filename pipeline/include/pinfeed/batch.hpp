@@ -26,6 +26,8 @@ class Batch {
 
   /// Throws Error, listing the fields, if there is none of that name.
   const Tensor& operator[](std::string_view name) const;
+  /// The rows of a field with Collate::list. Throws as operator[] does.
+  std::vector<Tensor> list(std::string_view name) const;
   bool contains(std::string_view name) const noexcept;
   std::span<const Tensor> fields() const noexcept { return fields_; }
 

@@ -74,7 +74,8 @@ struct DeviceStage {
   /// For messages. Data sets can be concatenated if their stages' names are equal, so a name
   /// should spell out the parameters.
   std::string name{};
-  /// The fixed-size fields that it adds. One that has an input's name replaces it.
+  /// The fields that it adds. One that has an input's name replaces it. Any of their sides may be
+  /// `variable`, and the stage then makes that field with StageBatch::add_output().
   Schema outputs{};
   /// The fields that only it needs, which the batch leaves out.
   std::vector<std::string> consumes{};

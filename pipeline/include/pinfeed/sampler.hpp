@@ -23,11 +23,22 @@ struct EpochInfo {
   std::size_t global_batch_size = 1;
 };
 
+/// Neighbouring positions of an Order that may share a batch.
+struct Stretch {
+  /// It begins where the one before it ends.
+  std::size_t end = 0;
+  /// A sample that is skipped gets a substitute from its own group.
+  std::size_t group = 0;
+};
+
 /// The order of one epoch over all ranks. The loader shards it.
 struct Order {
   std::size_t size = 0;
   /// The sample at a position below `size`. Called on one thread at a time, mostly in sequence.
   std::function<std::size_t(std::size_t position)> index_at{};
+  /// Empty, or up to `size`. The loader ends each one as it ends an epoch: with a smaller batch,
+  /// and as drop_last and uneven say. A wrapper that moves positions must move these too.
+  std::vector<Stretch> stretches{};
 };
 
 /// The two arguments of block_shuffled_sampler().

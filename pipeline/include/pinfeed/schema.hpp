@@ -18,6 +18,7 @@ inline constexpr std::int64_t variable = -1;
 enum class Collate {
   pad,   ///< [rows, longest, ...], with the int64 field NAME_lengths of shape [rows]
   pack,  ///< [total, ...], with the int64 field NAME_offsets of shape [rows + 1]
+  list,  ///< a tensor for each row, named NAME[0] and so on: see Batch::list()
 };
 
 /// One named value of a sample. A batch holds it with the row as an added first dimension.

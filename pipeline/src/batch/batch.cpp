@@ -14,6 +14,13 @@ const Tensor& Batch::operator[](std::string_view name) const {
       name, detail::list_names(fields_, [](const Tensor& field) { return field.name(); }));
 }
 
+std::vector<Tensor> Batch::list(std::string_view name) const {
+  if (size() == 0) return {};
+  // They follow each other.
+  const Tensor* first = &(*this)[detail::list_row_name(name, 0)];
+  return {first, first + size()};
+}
+
 bool Batch::contains(std::string_view name) const noexcept {
   return std::any_of(fields_.begin(), fields_.end(),
                      [&](const Tensor& field) { return field.name() == name; });

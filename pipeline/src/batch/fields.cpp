@@ -79,12 +79,11 @@ void apply_stage(Schema& schema, const DeviceStage& stage, Device device) {
   }
   for (const Field& output : stage.outputs) {
     check_not_ours(output.name);
-    if (output.is_variable()) {
-      throw Error(fmt::format("output \"{}\" of device stage \"{}\" needs a fixed shape.",
-                              printable(output.name), name));
-    }
     std::erase_if(schema, [&](const Field& field) { return field.name == output.name; });
-    add_field(schema, output);
+    Field least = output;
+    std::ranges::replace(least.shape, variable, 1);
+    add_field(schema, least);
+    schema.back() = output;
   }
 }
 
@@ -114,6 +113,10 @@ std::size_t array_bytes(DType dtype, const Shape& shape) {
   return size_bytes;
 }
 
+bool has_variable_side(const Field& field) {
+  return std::ranges::find(field.shape, variable) != field.shape.end();
+}
+
 Shape prepend(std::size_t first, std::span<const std::int64_t> shape) {
   Shape result(shape.size() + 1, static_cast<std::int64_t>(first));
   std::copy(shape.begin(), shape.end(), result.begin() + 1);
@@ -136,7 +139,7 @@ Schema batch_schema(const Schema& written, std::span<const DeviceStage> stages, 
   Schema schema;
   for (const Field& field : written) {
     add_field(schema, field);
-    if (field.is_variable() && !is_consumed(field.name, stages)) {
+    if (field.is_variable() && field.collate != Collate::list && !is_consumed(field.name, stages)) {
       add_field(schema, {extent_field_name(field), DType::int64});
     }
   }

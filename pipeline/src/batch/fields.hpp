@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 
+#include <pinfeed/detail/list_rows.hpp>
 #include <pinfeed/device_stage.hpp>
 #include <pinfeed/error.hpp>
 #include <pinfeed/schema.hpp>
@@ -35,6 +36,9 @@ std::string list_names(const Items& items, NameOf name_of_item) {
 std::size_t unit_bytes(const Field& field);
 
 std::size_t array_bytes(DType dtype, const Shape& shape);
+
+/// Whether a stage's output is one that the stage adds itself.
+bool has_variable_side(const Field& field);
 
 /// `shape` with `first` before it.
 Shape prepend(std::size_t first, std::span<const std::int64_t> shape);

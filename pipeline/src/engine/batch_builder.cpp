@@ -74,8 +74,10 @@ Tensor BatchBuilder::add_output(std::string name, DType dtype, Shape shape) {
 }
 
 void BatchBuilder::run_stage(const DeviceStage& stage) {
-  for (const Field& field : stage.outputs)
-    add_output(field.name, field.dtype, prepend(size(), field.shape));
+  for (const Field& field : stage.outputs) {
+    if (!has_variable_side(field))
+      add_output(field.name, field.dtype, prepend(size(), field.shape));
+  }
   (device().is_cuda() ? stage.run : stage.run_on_cpu)(*this);
 
   std::erase_if(fields_, [&](const Tensor& field) {

@@ -56,10 +56,23 @@ void fill_padding(std::span<std::byte> bytes, DType dtype, double value) {
   }
 }
 
+std::vector<DenseField> list_rows(const RaggedField& ragged, HostMemory& memory) {
+  std::vector<DenseField> rows;
+  Shape shape = ragged.field.shape;
+  for (std::size_t row = 0; row < ragged.rows.size(); ++row) {
+    shape[0] = ragged.lengths[row];
+    rows.push_back(
+        allocate_part(list_row_name(ragged.field.name, row), ragged.field.dtype, shape, memory));
+    std::ranges::copy(ragged.rows[row].bytes, rows.back().bytes.begin());
+  }
+  return rows;
+}
+
 }  // namespace
 
-std::array<DenseField, 2> collate(const RaggedField& ragged, HostMemory& memory) {
+std::vector<DenseField> collate(const RaggedField& ragged, HostMemory& memory) {
   const Field& field = ragged.field;
+  if (field.collate == Collate::list) return list_rows(ragged, memory);
   const bool pads = field.collate == Collate::pad;
   const std::vector<std::int64_t>& lengths = ragged.lengths;
 

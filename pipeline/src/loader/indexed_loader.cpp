@@ -52,9 +52,7 @@ class IndexedLoader final : public SeekableLoader {
  public:
   IndexedLoader(AnyDataset dataset, const LoaderOptions& given)
       : SeekableLoader(given),
-        shard_{static_cast<std::size_t>(options_.rank.value_or(0)),
-               static_cast<std::size_t>(options_.world_size.value_or(1)), options_.batch_size,
-               options_.uneven, options_.drop_last},
+        shard_(Shard::of(options_)),
         sampler_(choose_sampler(options_)),
         throttle_(options_.num_workers.value_or(0)),
         steers_(given.num_workers.is_automatic()),
@@ -86,7 +84,7 @@ class IndexedLoader final : public SeekableLoader {
         std::move(dataset), SlotLayout(written, options_.batch_size, memory_.has_pinned_files()),
         stages, options_, read_ahead_->table());
     // An order that does not fit the data set shows now, and not at the first batch.
-    if (sampler_->is_stateless() && shard_.ends_for_all(size_of_first_order()))
+    if (sampler_->is_stateless() && Cursor{first_order()}.ends_for_all(shard_))
       warn_of_no_batches();
     RingShape shape{slots_for_rows(options_), job_->layout().fixed_bytes(),
                     job_->layout().has_variable_fields()};
@@ -112,7 +110,7 @@ class IndexedLoader final : public SeekableLoader {
   }
 
   std::size_t batch_count() override {
-    return shard_.batches(delivered_.order ? delivered_.order->size() : size_of_first_order());
+    return Cursor{delivered_.order ? delivered_.order : first_order()}.advance(shard_, SIZE_MAX);
   }
 
   std::uint64_t begin_order(std::vector<std::size_t> indices, std::int64_t key,
@@ -138,11 +136,12 @@ class IndexedLoader final : public SeekableLoader {
     state.epoch = epoch;
     state.position = state.global_batch_size = 0;
     if (batches == 0) return text_of(state);
-    const std::size_t samples = make_order(epoch, size)->size();
-    if (batches > samples / size || shard_.ends_for_all(samples - batches * size)) {
+    Cursor place{make_order(epoch, size)};
+    place.advance(shard_, batches);
+    if (place.ends_for_all(shard_)) {
       ++state.epoch;
     } else {
-      state.position = batches * size;
+      state.position = place.position;
       state.global_batch_size = size;
     }
     return text_of(state);
@@ -166,6 +165,19 @@ class IndexedLoader final : public SeekableLoader {
           "Resume with the sampler that the state was saved with.",
           position, order->size()));
     }
+    // What the loader drops at the end of each stretch must not grow with the new sizes.
+    const std::size_t unit = shard_.drop_last                ? shard_.global_batch_size()
+                             : shard_.uneven == Uneven::drop ? shard_.world_size
+                                                             : 1;
+    if (position > 0 && order->has_stretches() && global_batch_size != shard_.global_batch_size() &&
+        global_batch_size % unit != 0) {
+      throw Error(fmt::format(
+          "this epoch's samples are grouped in batches of {} over all ranks, so batches of {} "
+          "would drop some from every group.\n  Finish the epoch with the sizes that it began "
+          "with, or with {} off and {}.",
+          global_batch_size, shard_.global_batch_size(), option("drop_last"),
+          option("uneven", "pad")));
+    }
     start_at({order, position});
   }
 
@@ -179,7 +191,7 @@ class IndexedLoader final : public SeekableLoader {
   }
 
   std::optional<Batch> next_batch() override {
-    if (shard_.rows(delivered_.remaining()) == 0) {
+    if (delivered_.rows(shard_) == 0) {
       if (place_.epoch == delivered_.order->epoch()) note_epoch_end();
       return std::nullopt;
     }
@@ -194,7 +206,7 @@ class IndexedLoader final : public SeekableLoader {
     mark_padding(batch, request->padding_rows());
     delivered_.advance(shard_);
     note_place();
-    if (shard_.ends_for_all(delivered_.remaining())) note_epoch_end();
+    if (delivered_.ends_for_all(shard_)) note_epoch_end();
     if (offloads_) count_offloaded(batch);
     report(*request);
     memory_.report();
@@ -274,12 +286,12 @@ class IndexedLoader final : public SeekableLoader {
 
   bool is_next(const IndexedRequest& request) const {
     return request.order() == delivered_.order &&
-           request.range().first_position == delivered_.position + shard_.rank;
+           request.range().first_position == delivered_.next(shard_).begin + shard_.rank;
   }
 
   void request_ahead() {
     while (engine_->wants_request()) {
-      if (shard_.rows(requested_.remaining()) == 0 && !cross_into_next_epoch()) return;
+      if (requested_.rows(shard_) == 0 && !cross_into_next_epoch()) return;
       request_one();
     }
   }
@@ -288,7 +300,7 @@ class IndexedLoader final : public SeekableLoader {
     auto order = order_after(*requested_.order);
     if (!order) return false;
     requested_ = {std::move(order), 0};
-    return shard_.rows(requested_.remaining()) > 0;
+    return requested_.rows(shard_) > 0;
   }
 
   /// Null if it is not to be worked on yet.
@@ -309,10 +321,12 @@ class IndexedLoader final : public SeekableLoader {
   }
 
   void request_one() {
+    const auto [begin, end] = requested_.next(shard_);
     const RowRange range{
-        requested_.position + shard_.rank,
+        begin + shard_.rank,
         shard_.world_size,
-        shard_.rows(requested_.remaining()),
+        end,
+        requested_.rows(shard_),
         throttle_.active_workers(),
         offloads_,
         read_ahead_->request(job_->dataset(), requested_, engine_->requests().size())};
@@ -330,16 +344,16 @@ class IndexedLoader final : public SeekableLoader {
   }
 
   /// For when no epoch has begun. It leaves the sampler as it was.
-  std::size_t size_of_first_order() {
-    if (upcoming_) return upcoming_->size();
-    const auto order = make_order(
+  std::shared_ptr<const EpochOrder> first_order() {
+    if (upcoming_) return upcoming_;
+    auto order = make_order(
         place_.epoch, place_.position > 0 ? place_.global_batch_size : shard_.global_batch_size());
     if (sampler_->is_stateless()) {
       upcoming_ = order;
     } else {
       sampler_->restore(order->sampler_state());
     }
-    return order->size();
+    return order;
   }
 
   void note_place() {
@@ -410,6 +424,16 @@ std::vector<std::size_t> order_of(Sampler& sampler, std::size_t dataset_size,
   std::vector<std::int64_t> indices(order.size());
   order.look_up(0, 1, indices);
   return {indices.begin(), indices.end()};
+}
+
+std::vector<std::vector<std::int64_t>> batches_of(const LoaderOptions& options,
+                                                  std::size_t dataset_size, std::int64_t epoch) {
+  const Shard shard = Shard::of(options);
+  Cursor place{std::make_shared<EpochOrder>(*options.sampler, dataset_size, options.seed, epoch,
+                                            shard.global_batch_size())};
+  std::vector<std::vector<std::int64_t>> batches;
+  for (; place.rows(shard) > 0; place.advance(shard)) batches.push_back(place.indices(shard));
+  return batches;
 }
 
 std::shared_ptr<SeekableLoader> make_indexed_loader(AnyDataset dataset,

@@ -59,9 +59,9 @@ storage::RangeIds ReadAhead::request(const AnyDataset& dataset, const Cursor& pl
   ++requested_;
   const storage::RangeIds range_ids = window_->need_group();
   while (has_ranges_ && window_->wants_group()) {
-    if (shard_.rows(next_.remaining()) == 0) {
+    if (next_.rows(shard_) == 0) {
       auto order = next_order_(*next_.order);
-      if (!order || shard_.rows(order->size()) == 0) break;
+      if (!order || Cursor{order}.rows(shard_) == 0) break;
       next_ = {std::move(order), 0};
     }
     announce_batch(dataset);
@@ -80,12 +80,10 @@ void ReadAhead::restart(std::size_t outstanding) {
 }
 
 void ReadAhead::announce_batch(const AnyDataset& dataset) {
-  std::vector<std::int64_t> indices(shard_.rows(next_.remaining()));
   std::vector<storage::WantedRange> wanted;
   ByteRanges ranges;
   try {
-    next_.order->look_up(next_.position + shard_.rank, shard_.world_size, indices);
-    for (const std::int64_t index : indices) {
+    for (const std::int64_t index : next_.indices(shard_)) {
       ranges.clear();
       dataset.locate(static_cast<std::size_t>(index), ranges);
       for (storage::ByteRange& range : ranges) {

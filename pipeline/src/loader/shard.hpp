@@ -17,6 +17,12 @@ struct Shard {
   Uneven uneven = Uneven::pad;
   bool drop_last = false;
 
+  static Shard of(const LoaderOptions& options) {
+    return {static_cast<std::size_t>(options.rank.value_or(0)),
+            static_cast<std::size_t>(options.world_size.value_or(1)), options.batch_size,
+            options.uneven, options.drop_last};
+  }
+
   /// This rank's share of the `remaining` positions.
   std::size_t samples(std::size_t remaining) const noexcept {
     const std::size_t extra = remaining % world_size;
@@ -33,11 +39,6 @@ struct Shard {
 
   std::size_t batches(std::size_t remaining) const noexcept {
     return (samples(remaining) + (drop_last ? 0 : batch_size - 1)) / batch_size;
-  }
-
-  /// Whether every rank is through. Rank 0 never has fewer samples than another.
-  bool ends_for_all(std::size_t remaining) const noexcept {
-    return Shard{0, world_size, batch_size, uneven, drop_last}.rows(remaining) == 0;
   }
 
   std::size_t global_batch_size() const noexcept { return batch_size * world_size; }

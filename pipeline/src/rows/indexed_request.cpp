@@ -29,9 +29,11 @@ IndexedRequest::IndexedRequest(std::shared_ptr<const IndexedJob> job,
       order_(std::move(order)),
       range_(range),
       rows_per_run_(choose_rows_per_run(range)),
-      indices_(job_->looks_up_indices() && !order_->is_given() ? 0 : range.rows) {
+      indices_(job_->looks_up_indices() && !order_->is_given() && !order_->has_stretches()
+                   ? 0
+                   : range.rows) {
   try {
-    order_->look_up(range.first_position, range.position_stride, indices_);
+    order_->look_up(range.first_position, range.position_stride, indices_, range.end_position);
   } catch (...) {
     // Like any other error, it waits for this batch's turn.
     sampler_error_ = std::current_exception();
@@ -43,9 +45,10 @@ std::size_t IndexedRequest::run_count() const noexcept {
 }
 
 std::size_t IndexedRequest::padding_rows() const noexcept {
-  // A rank gets at most one position past the order's end.
-  return range_.first_position + (range_.rows - 1) * range_.position_stride >= order_->size() ? 1
-                                                                                              : 0;
+  // A rank gets at most one position past the end.
+  return range_.first_position + (range_.rows - 1) * range_.position_stride >= range_.end_position
+             ? 1
+             : 0;
 }
 
 std::vector<std::string> IndexedRequest::skip_reasons() const {
@@ -128,8 +131,8 @@ void IndexedRequest::substitute(const SlotRecords& slot, std::size_t row,
         "a common cause with pinfeed check.",
         skip.reason, kMostSubstitutes));
   }
-  skip.substitute =
-      order_->substitute(range_.first_position + row * range_.position_stride, skip.attempts);
+  skip.substitute = order_->substitute(range_.first_position + row * range_.position_stride,
+                                       skip.attempts, range_.end_position);
   slot.indices[row] = skip.substitute;
   slot.valid[row] = false;
 }

@@ -17,6 +17,8 @@ namespace pinfeed::detail {
 struct RowRange {
   std::size_t first_position = 0;
   std::size_t position_stride = 1;
+  /// Of the stretch. A position from here on is padding.
+  std::size_t end_position = 0;
   std::size_t rows = 0;
   /// Zero when the calling thread does the work.
   int workers = 0;

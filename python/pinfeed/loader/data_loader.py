@@ -114,6 +114,11 @@ class DataLoader(TorchLoader[_Sample], metaclass=_StandsIn):
         elif isinstance(num_workers, str | None):
             raise ValueError(f"num_workers is {num_workers!r}. Use a number, or 'auto'.")
         if isinstance(sampler, _core.Sampler):
+            if hasattr(sampler, "batches"):
+                raise ValueError(
+                    "this sampler decides where batches end. Give batch_sampler=sampler.batches("
+                    "batch_size) instead, or use pinfeed.Loader for a native data set."
+                )
             sampler = NativeSampler(sampler, len(cast(Sized, dataset)), batch_size or 1, generator)
         # By name, or Lightning cannot replace them if this class was first imported inside a hook.
         super().__init__(

@@ -17,6 +17,7 @@ from pinfeed._log import logger
 from pinfeed.loader.delivery import TorchDelivery
 from pinfeed.loader.executors import core_settings
 from pinfeed.loader.inline_delivery import InlineDelivery
+from pinfeed.loader.native_loader import as_dict
 from pinfeed.loader.schedules import Task
 from pinfeed.loader.source import Answer
 from pinfeed.resume import seeding
@@ -59,7 +60,7 @@ class NativeExecutor:
         self.core = _core.Loader(
             dataset, core_settings(loader, device, pins, self._delivery) | own, None
         )
-        self._has_warned = False
+        self._lists, self._has_warned = self.core.list_fields(), False
 
     def start_epoch(self, loader: Any, position: Position, schedule: Any) -> None:
         self._dataset = loader.dataset
@@ -103,7 +104,7 @@ class NativeExecutor:
             return Answer(error=error)
 
     def _as_batch(self, order: Any, made: _core.Batch) -> Any:
-        batch = {field.name: self._delivery.convert(field) for field in made.fields}
+        batch = as_dict(made, self._lists, self._delivery)
         if (folder := self._folder) is None:
             return batch
         if (transform := folder.target_transform) is None:

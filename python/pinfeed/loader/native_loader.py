@@ -37,6 +37,14 @@ class _PlainDelivery:
         return np.asarray(field) if field.nbytes else np.empty(field.shape, field.dtype)
 
 
+def as_dict(batch: _core.Batch, lists: list[str], delivery: _Delivery) -> dict[str, Any]:
+    """`lists` names the fields that have a tensor for each row."""
+    fields = {field.name: delivery.convert(field) for field in batch.fields}
+    for name in lists:
+        fields[name] = [fields.pop(f"{name}[{row}]") for row in range(fields["index"].shape[0])]
+    return fields
+
+
 class _Epoch(Iterator[dict[str, Any]]):
     """No generator, since it can go on after an exception: it tries the same batch again."""
 
@@ -44,7 +52,7 @@ class _Epoch(Iterator[dict[str, Any]]):
         self, core: _core.Loader, number: int, delivery: _Delivery, peek: PeekGuard
     ) -> None:
         self._core, self._delivery, self._peek = core, delivery, peek
-        self._ticket = core.begin(number)
+        self._ticket, self._lists = core.begin(number), core.list_fields()
         # How many of the last batch's last rows only fill it up.
         self.padding = 0
 
@@ -57,7 +65,7 @@ class _Epoch(Iterator[dict[str, Any]]):
         if batch is None:
             raise StopIteration
         self.padding = batch.padding_rows
-        return {field.name: self._delivery.convert(field) for field in batch.fields}
+        return as_dict(batch, self._lists, self._delivery)
 
 
 class Loader:

@@ -33,6 +33,9 @@ class NativeSampler(data.Sampler[int]):
         return self._length
 
     def __iter__(self) -> Iterator[int]:
+        yield from _core.order_of(*self._order, self.draw_seed(), self.epoch or 0)
+
+    def draw_seed(self) -> int:
         if self.epoch is None:
             device = "cpu" if self.generator is None else self.generator.device
             drawn = torch.empty((), dtype=torch.int64, device=device)
@@ -42,7 +45,36 @@ class NativeSampler(data.Sampler[int]):
             seed = int(os.environ.get("PL_GLOBAL_SEED", 0))
         else:
             seed = self.generator.initial_seed()
-        yield from _core.order_of(*self._order, seed, self.epoch or 0)
+        return seed
+
+
+class NativeBatches(data.Sampler[list[int]]):
+    """One rank's batches of an order that decides where they end.
+
+    It has no `batch_size`, by which Accelerate would take all batches to be full.
+    """
+
+    def __init__(
+        self, order: _core.Sampler, size: int, settings: dict[str, Any], generator: Any
+    ) -> None:
+        self._order = order, size
+        self._settings = settings
+        self._length = len(_core.batches_of(order, size, settings, 0))
+        # Trainers look for set_epoch() here.
+        self.sampler = NativeSampler(order, size, 1, generator)
+        if settings["world_size"] > 1:
+            self.rank, self.num_replicas = settings["rank"], settings["world_size"]
+            self.set_epoch(0)
+
+    def set_epoch(self, epoch: int) -> None:
+        self.sampler.set_epoch(epoch)
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __iter__(self) -> Iterator[list[int]]:
+        settings = self._settings | {"seed": self.sampler.draw_seed()}
+        yield from _core.batches_of(*self._order, settings, self.sampler.epoch or 0)
 
 
 _DRAW_AT_ONCE = {

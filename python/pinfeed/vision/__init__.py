@@ -11,7 +11,9 @@ from typing import Any
 from pinfeed import _core
 from pinfeed._datasets import _absolute, _one_or_many
 from pinfeed.vision import steps
+from pinfeed.vision.buckets import AspectBucketSampler, aspect_buckets
 from pinfeed.vision.mixing import with_mixing
+from pinfeed.vision.padding import pad_batch
 from pinfeed.vision.pillow_version import choosing
 from pinfeed.vision.steps import *  # noqa: F403
 from pinfeed.vision.steps import Step, require
@@ -20,15 +22,19 @@ from pinfeed.vision.transform import Layout as _Layout
 from pinfeed.vision.transform import Transform
 
 __all__ = [
+    "AspectBucketSampler",
     "ImageFolder",
     "ImageShards",
     "Transform",
+    "aspect_buckets",
     "defer",
     "eval_transform",
+    "image_sizes",
+    "pad_batch",
     "train_transform",
     "with_mixing",
 ]
-__all__ += steps.__all__
+__all__ += vars(steps)["__all__"]
 
 
 def train_transform(
@@ -55,6 +61,7 @@ def defer(
     `transform` is what `native=True` takes, or the steps of pinfeed.vision. A list of transforms
     gives a list of views of one decode. Raises ValueError if a step cannot be matched exactly, or
     with `exact=False` not even nearly. Later edits of the transform take effect at the next call.
+    Images may differ in size: then return a list from your collate_fn, or use `pad_batch`.
 
     The function takes a path, bytes, a file object, a Pillow image, a uint8 array or Hugging Face's
     {"bytes", "path"}, and works on it as on Image.open(path).convert("RGB"). Inside a
@@ -76,13 +83,13 @@ def _remake(
     kind: type[Any], base: type[Any], arguments: Any, options: Any, pillow: int | None = None
 ) -> Any:
     """A subclass may take other arguments, so only the base's __init__ runs."""
-    dataset = _core.Dataset.__new__(kind)
+    dataset = _core.Images.__new__(kind)
     with choosing(pillow):
         base.__init__(dataset, *arguments, **options)
     return dataset
 
 
-class _Images(_core.Dataset):
+class _Images(_core.Images):
     """The base of the image data sets, which pickle as the call that made them."""
 
     # The class whose __init__ has run, its first argument, and its own options.
@@ -177,3 +184,20 @@ class ImageShards(_Images):
         super().__init__(_core.image_shards(patterns, pipeline, image, label))
         sources = [_absolute(each) for each in patterns]
         self._made_by = ImageShards, sources, {"image": image, "label": label}
+
+
+def image_sizes(images: _core.Dataset | Iterable[str | os.PathLike[str]]) -> list[tuple[int, int]]:
+    """The height and width of each image before its transform, from the files' headers.
+
+    It takes an ImageFolder, ImageShards or AnnotatedImages, or paths. A file that cannot be read
+    gets (0, 0), and its error is left to the loader.
+    """
+    if isinstance(images, _core.Images):
+        return images._sizes()
+    if isinstance(images, _core.Dataset):
+        raise TypeError(
+            "image_sizes() cannot look into a subset or another wrapper. Call it on the image data "
+            "set inside, and pick from its result."
+        )
+    paths = [os.fspath(path) for path in _one_or_many(images)]
+    return ImageFolder(_core.FileList.from_paths(paths), [])._sizes()

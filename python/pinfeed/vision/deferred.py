@@ -39,6 +39,11 @@ def _as_view(transform: Any, exact: bool, caller: str) -> Translation:
     )
     if view.transform.record_geometry:
         raise ValueError(f"{caller} gives no geometry, so leave record_geometry out.")
+    if view.transform.collate != "pad" or view.transform.size_divisible != 1:
+        raise ValueError(
+            f"{caller} gives each image at its own size, so leave collate and size_divisible out. "
+            "Return a list from your collate_fn, or call pinfeed.vision.pad_batch there."
+        )
     return view
 
 
@@ -66,6 +71,7 @@ class Views:
             (torch.Size(shape), getattr(torch, transform.dtype))
             for shape, transform in zip(self.recipes[0].shapes(), transforms, strict=True)
         ]
+        self.sizes_vary = any(-1 in shape for shape, _ in self.outputs)
 
 
 class DeferredTransform:
@@ -134,6 +140,9 @@ class DeferredTransform:
         file, name, was_decoded, turns_upright, _ = given
         recipe = views.recipes[turns_upright]
         if not handover.may_defer():
+            if views.sizes_vary:
+                image = recipe.defer(file, name, seed, was_decoded, False)
+                return [each._make_pixels() for each in _handles(views, image)]
             images = [
                 torch.empty(shape, dtype=dtype, device=_CPU) for shape, dtype in views.outputs
             ]
@@ -149,5 +158,10 @@ def draw_seed() -> int:
     return int(torch.randint(_SEED_COUNT, (), device=_CPU))
 
 
-def _handles(views: Views, image: _core.DeferredImage) -> list[torch.Tensor]:
-    return [Handle([(image, view)], *output) for view, output in enumerate(views.outputs)]
+def _handles(views: Views, image: _core.DeferredImage) -> list[Any]:
+    if not views.sizes_vary:
+        return [Handle([(image, view)], *output) for view, output in enumerate(views.outputs)]
+    return [
+        Handle([(image, view)], torch.Size(image.shape(view, 0, 0)), dtype)
+        for view, (_, dtype) in enumerate(views.outputs)
+    ]

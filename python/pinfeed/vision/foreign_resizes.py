@@ -35,23 +35,17 @@ class TensorResize(_steps.Step):
         return super()._make(kind, **changed | own)
 
 
-class _Resize(TensorResize, _steps.Resize):
-    pass
-
-
-class _RandomResize(TensorResize, _steps.RandomResize):
-    pass
-
-
-class _RandomResizedCrop(TensorResize, _steps.RandomResizedCrop):
-    pass
-
-
-_KINDS = {kind.__bases__[1]: kind for kind in (_Resize, _RandomResize, _RandomResizedCrop)}
+# Each step that resizes, as a TensorResize.
+_KINDS = {
+    kind: type(f"_{kind.__name__}", (TensorResize, kind), {})
+    for kind in _steps.Step.__subclasses__()
+    if hasattr(kind, "antialias")
+}
 
 
 def on_tensor(step: Any) -> TensorResize | None:
     """None for a step that does not resize, or not with one of torch's filters."""
     if type(step) not in _KINDS or filter_name(step.interpolation) not in (*_SMOOTH, "nearest"):
         return None
-    return _KINDS[type(step)](**vars(step))
+    resize: TensorResize = _KINDS[type(step)](**vars(step))
+    return resize

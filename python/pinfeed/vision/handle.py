@@ -101,17 +101,33 @@ class Handle(torch.Tensor):
                 "decoded on the CPU, which is far slower.\n  Only stack them there, and do the "
                 "rest in the transform or on the batch."
             )
-            pixels = torch.empty(self._shape, dtype=self._dtype, device=_CPU)
-            images, row = pixels.view(-1, *self._shape[-_IMAGE_DIMENSIONS:]), 0
-            for part in self._parts:
-                if isinstance(part, tuple):
-                    part[0].render(part[1], images[row].data_ptr())
-                    row += 1
-                else:
-                    images[row : row + len(part)] = part
-                    row += len(part)
-            self._pixels = pixels
+            self._pixels = self._make_pixels()
         return self._pixels
+
+    def _make_pixels(self) -> torch.Tensor:
+        pixels = torch.empty(self._shape, dtype=self._dtype, device=_CPU)
+        images, row = pixels.view(-1, *self._shape[-_IMAGE_DIMENSIONS:]), 0
+        for part in self._parts:
+            if not isinstance(part, tuple):
+                images[row : row + len(part)] = part
+                row += len(part)
+                continue
+            image, view, *room = part
+            own = pixels.new_empty(image.shape(view, 0, 0)) if room else images[row]
+            image.render(view, own.data_ptr())
+            if room:
+                images[row].zero_()[tuple(map(slice, own.shape))] = own
+            row += 1
+        return pixels
+
+    def _padded(self, shape: Sequence[int], height: int, width: int) -> Handle | None:
+        """One image with zeros below it and on its right, or None if that needs its pixels."""
+        if self._pixels is not None or len(self._shape) != _IMAGE_DIMENSIONS:
+            return None
+        (part,) = self._parts
+        if not isinstance(part, tuple) or part[0].shape(part[1], height, width) != list(shape):
+            return None
+        return Handle([(part[0], part[1], height, width)], torch.Size(shape), self._dtype)
 
 
 def _mark(part: Part) -> tuple[int, int]:

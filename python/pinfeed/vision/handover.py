@@ -15,8 +15,9 @@ from torch.utils.data import get_worker_info
 from pinfeed import _core
 from pinfeed._log import logger
 
-# A view of an image, or finished images with one leading dimension.
-Part = tuple[_core.DeferredImage, int] | torch.Tensor
+# A view of an image, perhaps with the height and width that it is padded to, or finished images
+# with one leading dimension.
+Part = tuple[_core.DeferredImage, int] | tuple[_core.DeferredImage, int, int, int] | torch.Tensor
 
 # The latest batch of a worker whose loader has a GPU, and None in any other process.
 current: Handover | None = None
@@ -117,7 +118,7 @@ class Handover:
         tensor, offset, place = self.add_tensor(size_bytes, parts), 0, self._placer.place
         for part in parts:
             if isinstance(part, tuple):
-                place(*part, tensor, offset)
+                place(part[0], part[1], tensor, offset, *part[2:])
                 offset += image_bytes
             else:
                 self.table.place_bytes(part.data_ptr(), part.nbytes, tensor, offset)

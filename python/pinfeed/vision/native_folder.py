@@ -76,6 +76,11 @@ def translate(loader: DataLoader[Any]) -> NativeFolder:
     check_native_arguments(loader)
     is_exact = loader._pinfeed.native != "approximate"  # type: ignore[attr-defined]
     view = Translation(folder.transform, is_exact)
+    if -1 in _core.DeferredRecipe([view.transform._native()], False, "").shapes()[0]:
+        refuse(
+            "the transform leaves images of different sizes, but a batch needs one size. End it "
+            "with a crop, or use pinfeed.vision.ImageFolder, which pads them"
+        )
     samples = list(folder.samples)
     for indices in reversed(subsets):
         samples = [samples[index] for index in indices]

@@ -55,6 +55,16 @@ def sides(size: Any) -> tuple[int, int]:
     return numbers[0], numbers[-1]
 
 
+def size_list(name: str, sizes: Any) -> list[tuple[int, int]]:
+    try:
+        pairs = [(operator.index(height), operator.index(width)) for height, width in plain(sizes)]
+    except (TypeError, ValueError):
+        raise ValueError(f"{name} must be pairs of integers: height and width.") from None
+    if any(abs(side) >= 1 << 31 for pair in pairs for side in pair):
+        raise ValueError(f"{name} holds a side that no image can have.")
+    return pairs
+
+
 def filter_name(interpolation: Any) -> str:
     """Also takes torchvision's InterpolationMode and Pillow's numbers."""
     value = interpolation.value if isinstance(interpolation, Enum) else interpolation

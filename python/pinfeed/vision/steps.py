@@ -5,46 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import Enum
-from typing import Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from pinfeed import _core
 from pinfeed._arguments import as_list
 from pinfeed.vision import step_arguments as read
 from pinfeed.vision.pillow_version import default_pillow
-
-__all__ = [
-    "AutoAugment",
-    "CenterCrop",
-    "ColorJitter",
-    "GaussianBlur",
-    "Grayscale",
-    "Normalize",
-    "Pad",
-    "PillowGaussianBlur",
-    "RandAugment",
-    "RandomAdjustSharpness",
-    "RandomAffine",
-    "RandomApply",
-    "RandomAutocontrast",
-    "RandomChoice",
-    "RandomCrop",
-    "RandomEqualize",
-    "RandomErasing",
-    "RandomGrayscale",
-    "RandomHorizontalFlip",
-    "RandomInvert",
-    "RandomPosterize",
-    "RandomResize",
-    "RandomResizedCrop",
-    "RandomRotation",
-    "RandomSolarize",
-    "RandomVerticalFlip",
-    "Resize",
-    "Step",
-    "TimmRandAugment",
-    "TimmRandomErasing",
-    "TrivialAugmentWide",
-]
 
 _Size = int | Sequence[int]
 _Range = float | Sequence[float]
@@ -147,6 +113,59 @@ class RandomResize(Step):
 
     def _native(self) -> _core.Step:
         return self._make(interpolation=read.resize_filter(self.interpolation))
+
+
+@dataclass(frozen=True)
+class RandomShortestSize(Step):
+    """Resizes the short side to one of `min_size`, or less to keep the long one to `max_size`."""
+
+    min_size: _Size
+    max_size: int | None = None
+    interpolation: _Interpolation = "bilinear"
+    antialias: bool | None = True
+    as_pillow_13: bool | None = None
+
+    def _native(self) -> _core.Step:
+        sizes = read.plain(self.min_size) if read.is_many(self.min_size) else [self.min_size]
+        interpolation = read.resize_filter(self.interpolation)
+        return self._make(min_size=sizes, max_size=self.max_size or 0, interpolation=interpolation)
+
+
+@dataclass(frozen=True)
+class ScaleJitter(Step):
+    """Resizes the image to fit into `target_size` times a random factor, and keeps its shape.
+
+    As in torchvision, `target_size` is the width and then the height.
+    """
+
+    target_size: Sequence[int]
+    scale_range: Sequence[float] = (0.1, 2.0)
+    interpolation: _Interpolation = "bilinear"
+    antialias: bool | None = True
+    as_pillow_13: bool | None = None
+
+    def _native(self) -> _core.Step:
+        sides = read.lengths(self.target_size, "target_size", "width and height")
+        interpolation = read.resize_filter(self.interpolation)
+        return self._make(target_size=(sides[-1], sides[0]), interpolation=interpolation)
+
+
+@dataclass(frozen=True)
+class ResizeToBucket(Step):
+    """Resizes the image to just cover the bucket of the nearest shape, and crops the rest.
+
+    `buckets` are heights and widths, such as those of `aspect_buckets`. The crop is in the middle,
+    unless `random_crop` is set. For AspectBucketSampler, no earlier step may change the shape.
+    """
+
+    buckets: Sequence[Sequence[int]]
+    interpolation: _Interpolation = "bilinear"
+    random_crop: bool = False
+    as_pillow_13: bool | None = None
+
+    def _native(self) -> _core.Step:
+        sides = [side for bucket in read.size_list("buckets", self.buckets) for side in bucket]
+        return self._make(buckets=sides, interpolation=read.resize_filter(self.interpolation))
 
 
 @dataclass(frozen=True)
@@ -477,3 +496,8 @@ class RandomChoice(Step):
     def _native(self) -> _core.Step:
         weights = [] if self.p is None else as_list(self.p)
         return self._make(transforms=natives(self.transforms), p=weights)
+
+
+# A type checker would take a computed list for an empty one.
+if not TYPE_CHECKING:
+    __all__ = sorted(kind.__name__ for kind in (Step, *Step.__subclasses__()))

@@ -21,8 +21,9 @@ std::string fields_in_words(const Schema& schema) {
     fields.push_back(
         fmt::format("{} {}[{}]", field.name, name_of(field.dtype), sources::listed(sizes)));
     if (!field.is_variable()) continue;
-    fields.back() += field.collate == Collate::pack
-                         ? " packed"
+    fields.back() += field.collate == Collate::pack ? " packed"
+                     : field.collate == Collate::list
+                         ? " as a list"
                          : fmt::format(" padded with {}", field.pad_value);
   }
   return sources::listed(fields);

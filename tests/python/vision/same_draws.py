@@ -35,7 +35,14 @@ class EmptyCrop(Exception):
 
 # These draw from the view's generator. Any other random step gets a fork of it.
 SHARING = {"RandomResizedCrop", "RandomCrop", "RandomHorizontalFlip", "RandomVerticalFlip"}
-FORKING = {"ColorJitter", "TrivialAugmentWide", "AutoAugment", "color_jitter", "gray_scale"}
+FORKING = {
+    "ColorJitter",
+    "ScaleJitter",
+    "TrivialAugmentWide",
+    "AutoAugment",
+    "color_jitter",
+    "gray_scale",
+}
 
 
 class Draws:

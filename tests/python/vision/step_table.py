@@ -55,10 +55,31 @@ class PillowGaussianBlur:
         return image.filter(ImageFilter.GaussianBlur(random.uniform(*self.radius)))
 
 
+@dataclasses.dataclass
+class ResizeToBucket:
+    """As kohya's scripts choose and fit a bucket, with Pillow."""
+
+    buckets: list
+    resample: int = Image.BILINEAR
+
+    def __call__(self, image):
+        errors = [abs(w / h - image.width / image.height) for h, w in self.buckets]
+        own, nearest = image.size[::-1], self.buckets[errors.index(min(errors))]
+        height, width = own if own in self.buckets else nearest
+        is_wider = image.width / image.height > width / height
+        scale = height / image.height if is_wider else width / image.width
+        image = image.resize([int(side * scale + 0.5) for side in image.size], self.resample)
+        left, top = (image.width - width) // 2, (image.height - height) // 2
+        return image.crop((left, top, left + width, top + height))
+
+
 class Theirs:
     """torchvision's v1 or v2, and what it lacks from timm and Pillow."""
 
     RandomResize = v2.RandomResize
+    RandomShortestSize = v2.RandomShortestSize
+    ScaleJitter = v2.ScaleJitter
+    ResizeToBucket = ResizeToBucket
     PillowGaussianBlur = PillowGaussianBlur
     TimmRandomErasing = partial(timm.data.random_erasing.RandomErasing, device="cpu")
 
@@ -105,6 +126,9 @@ ON_PIXELS = {
     "Resize with max_size": call("Resize", [30], Image.BICUBIC, 41),
     "Resize nearest-exact": call("Resize", (40, 9), InterpolationMode.NEAREST_EXACT),
     "RandomResize": call("RandomResize", 5, 60, BICUBIC),
+    "RandomShortestSize": call("RandomShortestSize", [41, 50, 63], 90),
+    "ScaleJitter": call("ScaleJitter", (200, 160), (0.3, 1.5), BICUBIC),
+    "ResizeToBucket": call("ResizeToBucket", [(20, 60), (33, 33), (48, 48), (70, 30)]),
     "CenterCrop": call("CenterCrop", (2, 31)),
     "flips": lambda t: [t.RandomHorizontalFlip(), t.RandomVerticalFlip(0.7)],
     **{f"Pad {m}": call("Pad", (1, 7, 4, 0), 250, m) for m in PADDING_MODES},

@@ -27,7 +27,7 @@ from deferring import (
 from PIL import Image, ImageFile
 from support import Made, Split, assert_same, is_first_time, run_python
 from torch.utils.data import IterableDataset, default_collate, get_worker_info
-from torchvision import tv_tensors
+from torchvision import transforms, tv_tensors
 
 import pinfeed
 from pinfeed import vision
@@ -539,3 +539,36 @@ def test_real_photos_in_large_batches_have_the_cpus_bytes(imagenet_sample, devic
     transform = defer(randaugment(224))
     dataset = Made(size, lambda i: (transform(paths[i % len(paths)]), i))
     assert decoded(assert_as_on_the_cpu(dataset, batch_size, shuffle=True))["gpu"] > 0.9 * size
+
+
+VARYING = transforms.Compose([transforms.Resize(30, max_size=45), transforms.ToTensor()])
+
+
+def test_images_of_different_sizes_may_be_a_list(photos, warnings):
+    paths, varying = sorted(photos.glob("*/*")), defer(VARYING)
+    batches, stats = load(Made(24, lambda i: varying(paths[i])), collate_fn=list, device="cuda")
+    expected = [with_pillow(path, VARYING) for path in paths]
+    assert_same(on_host(sum(batches, [])), expected)
+    assert_same([varying(path) for path in paths], expected)
+    assert stats["decoded_gpu"] == 21 and not any("deferred image" in w for w in warnings())
+
+
+@pytest.mark.parametrize("layout", ["nchw", "nhwc"])
+@pytest.mark.parametrize("use", [None, torch.neg], ids=["deferred", "rendered"])
+def test_pad_batch_leaves_the_padding_to_the_gpu(photos, layout, use):
+    paths = sorted(photos.glob("*/*.jpg"))[:8]
+    varying = defer(vision.Transform([vision.Resize(30, max_size=45)], layout=layout))
+    expected = [with_pillow(path, VARYING) for path in paths]
+    axis = 0 if layout == "nchw" else 2
+
+    def collate(images):
+        batch, sizes = vision.pad_batch(images, 16, layout=layout)
+        return batch if use is None else use(use(batch)), sizes
+
+    dataset = Made(8, lambda i: expected[i].movedim(0, axis) if i == 2 else varying(paths[i]))
+    ((batch, sizes),), stats = load(dataset, 8, collate_fn=collate, device="cuda")
+    assert stats["decoded_gpu"] == (0 if use else 7)
+    assert sizes.tolist() == [list(image.shape[1:]) for image in expected]
+    for row, image in zip(batch.cpu(), expected, strict=True):
+        borders = 0, 48 - image.shape[2], 0, 48 - image.shape[1]
+        assert torch.equal(row.movedim(axis, 0), torch.nn.functional.pad(image, borders))

@@ -37,7 +37,9 @@ def test_the_table_has_every_class():
     assert [name for name in CLASSES if f"{name}(" not in text] == []
 
 
-@pytest.mark.parametrize("name", sorted(set(CLASSES) - {"PillowGaussianBlur", "TimmRandAugment"}))
+@pytest.mark.parametrize(
+    "name", sorted(set(CLASSES) - {"PillowGaussianBlur", "ResizeToBucket", "TimmRandAugment"})
+)
 def test_arguments_and_defaults_are_the_references(name):
     reference = getattr(v2, name, timm.data.random_erasing.RandomErasing)
     theirs = dict(inspect.signature(reference).parameters)

@@ -28,9 +28,11 @@ def assert_kept(transform, paths):
 
 
 def is_translated(row, t):
-    """Nobody publishes a class for Pillow's blur, and the other two have tests of their own."""
+    """Nobody publishes a class for Pillow's blur or buckets. The others have their own tests."""
     is_mirrored_once = t is V2 and row.endswith(("twice reflect", "twice symmetric"))
-    return "GaussianBlur" not in row and row != "dino" and not is_mirrored_once
+    return (
+        "GaussianBlur" not in row and row not in ("dino", "ResizeToBucket") and not is_mirrored_once
+    )
 
 
 @pytest.mark.parametrize(
@@ -264,7 +266,6 @@ CROP = v1.CenterCrop(9)
         ([CROP, v2.ToImage(), v2.ToDtype(torch.float16, True)], "ToDtype.*float32"),
         ([v1.RandomApply([v1.Grayscale()]), CROP, v1.ToTensor()], "RandomGrayscale"),
         ([CROP], "ToTensor"),
-        ([v1.Resize(9), v1.ToTensor()], "one size"),
     ],
 )
 def test_a_refusal_names_the_step_and_what_works(steps, words, exact):

@@ -6,6 +6,7 @@
 
 #include <pinfeed/detail/input_file.hpp>
 #include <pinfeed/detail/parallel_scope.hpp>
+#include <pinfeed/vision/aspect_buckets.hpp>
 #include <pinfeed/vision/check.hpp>
 
 #include "datasets/annotations/annotation_writer.hpp"
@@ -14,30 +15,19 @@
 namespace pinfeed::vision {
 namespace {
 
+/// Reads a data set's images as its loader would, and returns their upright sizes.
 class ImageChecker {
  public:
-  explicit ImageChecker(const DecodeOptions& options) : options_(options) {}
+  /// Without `decodes`, it reads no more than it needs for the size.
+  ImageChecker(const DecodeOptions& options, bool decodes) : options_(options), decodes_(decodes) {}
 
-  template <class Read>
-  detail::ImageHeader decode(std::size_t size_bytes, const Read& read) {
-    detail::check_file_bytes(size_bytes, options_);
-    const std::span room(file_.take(size_bytes), size_bytes);
-    read(room);
-    const detail::FileBytes file(room);
-    const detail::ImageHeader header = detail::read_image_header(file, options_);
-    header.codec->decode(file, header, detail::whole_rect(header.size), pixels_);
-    return header;
+  Size check(const ImageFolder& images, std::size_t index) {
+    return upright(read_file(images.path(index)));
   }
 
-  detail::ImageHeader decode_file(const std::string& path) {
-    const auto file = storage::InputFile::of_sample(path);
-    return decode(file.size_bytes(), [&](std::span<std::byte> room) { file.read_at(0, room); });
-  }
-
-  void check(const ImageFolder& images, std::size_t index) { decode_file(images.path(index)); }
-
-  void check(const AnnotatedImages& images, std::size_t index) {
-    detail::ImageHeader header = decode_file(images.files().path(index));
+  Size check(const AnnotatedImages& images, std::size_t index) {
+    detail::ImageHeader header = read_file(images.files().path(index));
+    if (!decodes_ && header.orientation == 1) return header.size;
     Annotations given = images.objects(index);
     const std::string name = images.mask_path(index);
     Image mask;
@@ -47,42 +37,77 @@ class ImageChecker {
       given.mask_name = name;
     }
     if (images.finds_orientation()) header = detail::header_as_annotated(header, given);
-    const auto turn = detail::Orientation::from_exif(header.orientation);
-    detail::check_annotations_fit(given, turn.turned(header.size));
+    detail::check_annotations_fit(given, upright(header));
+    return upright(header);
   }
 
-  void check(const ImageShards& images, std::size_t index) {
-    if (images.has_labels()) images.label(index);
+  Size check(const ImageShards& images, std::size_t index) {
+    if (decodes_ && images.has_labels()) images.label(index);
     const TarMember image = images.shards().at(index, images.members().image);
-    decode(image.size_bytes, [&](std::span<std::byte> room) { images.shards().read(image, room); });
+    return upright(read(image.size_bytes,
+                        [&](std::span<std::byte> room) { images.shards().read(image, room); }));
   }
 
  private:
+  static Size upright(const detail::ImageHeader& header) {
+    return detail::Orientation::from_exif(header.orientation).turned(header.size);
+  }
+
+  template <class Fill>
+  detail::ImageHeader read(std::size_t size_bytes, const Fill& fill) {
+    detail::check_file_bytes(size_bytes, options_);
+    const std::span room(file_.take(size_bytes), size_bytes);
+    fill(room);
+    const detail::FileBytes file(room);
+    const detail::ImageHeader header = detail::read_image_header(file, options_);
+    if (decodes_) header.codec->decode(file, header, detail::whole_rect(header.size), pixels_);
+    return header;
+  }
+
+  detail::ImageHeader read_file(const std::string& path) {
+    constexpr std::size_t kUsualHeaderBytes = 32 << 10;
+    const auto file = storage::InputFile::of_sample(path);
+    const auto fill = [&](std::span<std::byte> room) { file.read_at(0, room); };
+    if (!decodes_ && file.size_bytes() > kUsualHeaderBytes) {
+      try {
+        // Only a JPEG is sure to have its orientation before its pixels.
+        const detail::ImageHeader header = read(kUsualHeaderBytes, fill);
+        if (header.codec == &detail::kJpegCodec ||
+            (header.codec == &detail::kPngCodec && !options_.exif_orientation))
+          return header;
+      } catch (const SampleError&) {  // NOLINT(bugprone-empty-catch): the whole file decides
+      }
+    }
+    return read(file.size_bytes(), fill);
+  }
+
   DecodeOptions options_;
+  bool decodes_;
   detail::Scratch<std::byte> file_;
   detail::Scratch<detail::Pixel> pixels_;
 };
 
-using CheckOne = std::function<void(ImageChecker&, std::size_t)>;
-
-/// The names are left to the caller.
-std::vector<Unreadable> check_in_parallel(std::size_t total, const DecodeOptions& limits,
-                                          const CheckOptions& options, const CheckOne& check_one) {
+/// With `sizes`, it only finds those.
+template <class Images>
+std::vector<Unreadable> check_images(const Images& images, const CheckOptions& options,
+                                     Size* sizes = nullptr) {
   if (options.threads < 0) {
     throw Error(fmt::format("threads is {}, and must be 0 or more.", options.threads));
   }
+  const std::size_t total = images.size();
   std::mutex mutex;
   std::vector<Unreadable> unreadable;
   std::size_t done = 0;
   const auto check_range = [&](const tbb::blocked_range<std::size_t>& range) {
-    ImageChecker checker(limits);
+    ImageChecker checker(images.pipeline().options(), sizes == nullptr);
     for (std::size_t index = range.begin(); index < range.end(); ++index) {
       if (tbb::is_current_task_group_canceling()) return;
       try {
-        check_one(checker, index);
+        const Size size = checker.check(images, index);
+        if (sizes != nullptr) sizes[index] = size;
       } catch (const SampleError& error) {
         const std::lock_guard lock(mutex);
-        unreadable.push_back({.index = index, .reason = error.what()});
+        unreadable.push_back({index, images.describe(index), error.what()});
       }
       const std::lock_guard lock(mutex);
       if (options.on_progress) options.on_progress(++done, total);
@@ -97,12 +122,10 @@ std::vector<Unreadable> check_in_parallel(std::size_t total, const DecodeOptions
 }
 
 template <class Images>
-std::vector<Unreadable> check_images(const Images& images, const CheckOptions& options) {
-  std::vector<Unreadable> unreadable = check_in_parallel(
-      images.size(), images.pipeline().options(), options,
-      [&](ImageChecker& checker, std::size_t index) { checker.check(images, index); });
-  for (Unreadable& sample : unreadable) sample.name = images.describe(sample.index);
-  return unreadable;
+std::vector<Size> sizes_of(const Images& images) {
+  std::vector<Size> sizes(images.size());
+  check_images(images, {}, sizes.data());
+  return sizes;
 }
 
 }  // namespace
@@ -118,5 +141,9 @@ std::vector<Unreadable> check(const ImageShards& images, const CheckOptions& opt
 std::vector<Unreadable> check(const AnnotatedImages& images, const CheckOptions& options) {
   return check_images(images, options);
 }
+
+std::vector<Size> image_sizes(const ImageFolder& images) { return sizes_of(images); }
+std::vector<Size> image_sizes(const ImageShards& images) { return sizes_of(images); }
+std::vector<Size> image_sizes(const AnnotatedImages& images) { return sizes_of(images); }
 
 }  // namespace pinfeed::vision

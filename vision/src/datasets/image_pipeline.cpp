@@ -5,11 +5,11 @@
 #include <pinfeed/vision/image_pipeline.hpp>
 
 #include "datasets/annotations/annotation_writer.hpp"
-#include "datasets/float32_views.hpp"
 #include "datasets/image_cache.hpp"
 #include "datasets/recipe.hpp"
 #include "decode/named_errors.hpp"
 #include "render/gpu/launch_plan.hpp"
+#include "table/varying_outputs.hpp"
 
 namespace pinfeed::vision {
 namespace {
@@ -17,6 +17,11 @@ namespace {
 void record_geometry(const detail::Recipe& recipe, const detail::RecipeRun& run, Sample& out) {
   for (std::size_t i = 0; i < recipe.views.size(); ++i) {
     const detail::Recipe::View& view = recipe.views[i];
+    if (!view.sizes_field.empty()) {
+      const auto [height, width] = run.view(i).size();
+      std::ranges::copy(std::array{height, width},
+                        out.field<std::int64_t>(view.sizes_field).begin());
+    }
     if (view.crop_field.empty()) continue;
     const detail::ViewGeometry& kept = run.view(i).geometry();
     std::ranges::transform(std::array{kept.left, kept.top, kept.width, kept.height},
@@ -32,27 +37,9 @@ bool offers_file(const detail::Recipe& recipe, bool on_gpu, const Sample& out) {
   return on_gpu && recipe.may_offload && out.should_offload();
 }
 
-detail::Decoder decoder_for(const detail::Recipe& recipe, detail::FileBytes file,
-                            const Sample& out) {
-  using detail::Route;
-  if (!out.should_offload()) return {out.was_rejected() ? Route::rejected : Route::setting};
-  return recipe.may_offload ? detail::choose_decoder(file) : detail::Decoder{Route::chain};
-}
-
-/// The file is in the slot already, if the kernels need it.
-void hand_over(const detail::Recipe& recipe, detail::RecipeRun& run, const detail::Decoder& decoder,
-               Sample& out) {
-  detail::TableWriter& table = run.place_views(decoder);
-  const std::size_t size_bytes = table.share_out(!out.should_offload()).table_bytes;
-  table.write(out.bytes(recipe.table_fields.table, size_bytes), &out);
-}
-
-void render(const detail::Recipe& recipe, detail::RecipeRun& run, Sample& out) {
-  std::vector<std::byte*> tensors;
-  tensors.reserve(recipe.formats.size());
-  for (const detail::ViewFormat& format : recipe.formats)
-    tensors.push_back(out.bytes(format.field).data());
-  run.place_views({}).render(tensors, &out);
+/// Whether workers write a table for the stage, and not the views' fields.
+bool uses_stage(const detail::Recipe& recipe, bool on_gpu) {
+  return on_gpu || detail::any_varies(recipe.formats);
 }
 
 detail::RecipeRun& thread_run() {
@@ -60,55 +47,75 @@ detail::RecipeRun& thread_run() {
   return run;
 }
 
-void add_annotations(const detail::Recipe& recipe, detail::RecipeRun& run,
-                     const detail::AnnotationWriter* writer, const Annotations& annotations,
-                     Sample& out) {
-  record_geometry(recipe, run, out);
-  if (writer != nullptr) {
-    out.begin(Phase::transform);
-    writer->write(annotations, run, out);
-  } else if (annotations.mask != nullptr || !annotations.objects.empty()) {
-    throw Error(
-        "annotations were given to a pipeline that has no fields for them.\n  Make it with "
-        "with_annotations().");
-  }
-  out.begin(Phase::other);
-}
-
-bool finds_orientation(const detail::AnnotationWriter* writer) {
-  return writer != nullptr && writer->finds_orientation();
-}
-
-void fill_sample(const detail::Recipe& recipe, std::span<const std::byte> file, bool on_gpu,
-                 const detail::AnnotationWriter* writer, const Annotations& annotations,
-                 Sample& out) {
+/// One sample on its way through a pipeline.
+struct Loading {
+  const detail::Recipe& recipe;
+  const detail::AnnotationWriter* writer;
+  bool on_gpu;
+  const Annotations& annotations;
+  Sample& out;
   detail::RecipeRun& run = thread_run();
-  out.begin(Phase::decode);
-  const detail::FileBytes bytes(file);
-  detail::ImageHeader header = detail::read_image_header(bytes, recipe.options);
-  if (finds_orientation(writer)) header = detail::header_as_annotated(header, annotations);
-  run.draw(recipe, bytes, header, Rng(out.rng()()));
-  on_gpu ? hand_over(recipe, run, decoder_for(recipe, bytes, out), out) : render(recipe, run, out);
-  add_annotations(recipe, run, writer, annotations, out);
-}
 
-/// Draws for a cached JPEG from its note, and leaves the file for the GPU to fetch. False, with
-/// nothing done, if the GPU cannot make it from there.
-bool lend_cached(const detail::Recipe& recipe, const detail::ImageCache& cache,
-                 const detail::ImageCache::Note& note, Sample& out) {
-  if (note.decoder.route != detail::Route::gpu) return false;
-  detail::RecipeRun& run = thread_run();
-  Rng rng = out.rng();
-  // Only the file's size is used.
-  run.draw(recipe, {nullptr, note.bytes.size_bytes}, note.header, Rng(rng()));
-  for (std::size_t view = 0; view < recipe.views.size(); ++view) {
-    if (!detail::gpu::covers(run.view(view).program())) return false;
+  bool offloads() const { return on_gpu && out.should_offload(); }
+  bool finds_orientation() const { return writer != nullptr && writer->finds_orientation(); }
+
+  /// The file is in the slot already, if the kernels need it.
+  void from_file(std::span<const std::byte> file) const {
+    out.begin(Phase::decode);
+    const detail::FileBytes bytes(file);
+    detail::ImageHeader header = detail::read_image_header(bytes, recipe.options);
+    if (finds_orientation()) header = detail::header_as_annotated(header, annotations);
+    run.draw(recipe, bytes, header, Rng(out.rng()()));
+    finish(decoder_for(bytes));
   }
-  if (!cache.lend(note, out, recipe.table_fields.files)) return false;
-  out.rng() = rng;
-  hand_over(recipe, run, note.decoder, out);
-  return true;
-}
+
+  /// Draws for a cached JPEG from its note, and leaves the file for the GPU to fetch. False, with
+  /// nothing done, if the GPU cannot make it from there.
+  bool from_cache(const detail::ImageCache& cache, const detail::ImageCache::Note& note) const {
+    if (note.decoder.route != detail::Route::gpu) return false;
+    if (note.header.orientation != 1 && finds_orientation()) return false;
+    Rng rng = out.rng();
+    // Only the file's size is used.
+    run.draw(recipe, {nullptr, note.bytes.size_bytes}, note.header, Rng(rng()));
+    for (std::size_t view = 0; view < recipe.views.size(); ++view) {
+      if (!detail::gpu::covers(run.view(view).program())) return false;
+    }
+    if (!cache.lend(note, out, recipe.table_fields.files)) return false;
+    out.rng() = rng;
+    finish(note.decoder);
+    return true;
+  }
+
+  detail::Decoder decoder_for(detail::FileBytes file) const {
+    using detail::Route;
+    if (!offloads()) return {out.was_rejected() ? Route::rejected : Route::setting};
+    return recipe.may_offload ? detail::choose_decoder(file) : detail::Decoder{Route::chain};
+  }
+
+  void finish(const detail::Decoder& decoder) const {
+    detail::TableWriter& table = run.place_views(decoder);
+    record_geometry(recipe, run, out);
+    if (writer != nullptr) {
+      out.begin(Phase::transform);
+      writer->write(annotations, run, out);
+    } else if (annotations.mask != nullptr || !annotations.objects.empty()) {
+      throw Error(
+          "annotations were given to a pipeline that has no fields for them.\n  Make it with "
+          "with_annotations().");
+    }
+    if (uses_stage(recipe, on_gpu)) {
+      const std::size_t size_bytes = table.share_out(!offloads()).table_bytes;
+      table.write(out.bytes(recipe.table_fields.table, size_bytes), &out);
+    } else {
+      std::vector<std::byte*> tensors;
+      tensors.reserve(recipe.formats.size());
+      for (const detail::ViewFormat& format : recipe.formats)
+        tensors.push_back(out.bytes(format.field).data());
+      table.render(tensors, &out);
+    }
+    out.begin(Phase::other);
+  }
+};
 
 }  // namespace
 
@@ -134,12 +141,20 @@ ImagePipeline ImagePipeline::with_annotations(const AnnotationFields& fields) co
 void ImagePipeline::prepare(const LoaderInfo& loader) {
   on_gpu_ = loader.device.is_cuda();
   cache_ = detail::ImageCache::of(loader, options());
-  if (loader.wants_float32) recipe_ = detail::with_float32_where_wanted(*recipe_, loader);
+  if (!loader.wants_float32) return;
+  auto recipe = std::make_shared<detail::Recipe>(*recipe_);
+  for (std::size_t view = 0; view < recipe->formats.size(); ++view) {
+    detail::ViewFormat& format = recipe->formats[view];
+    if (!loader.wants_float32(format.as_field(), format.channels_last)) continue;
+    format.dtype = DType::float32;
+    recipe->views[view].levels = format.levels();
+  }
+  recipe_ = std::move(recipe);
 }
 
 Schema ImagePipeline::schema() const {
   Schema schema;
-  if (on_gpu_) {
+  if (uses_stage(*recipe_, on_gpu_)) {
     const auto& [files, table, repairs] = recipe_->table_fields;
     for (const std::string& name : {files, table, repairs})
       schema.push_back({name, DType::uint8, {variable}});
@@ -147,6 +162,7 @@ Schema ImagePipeline::schema() const {
     for (const detail::ViewFormat& view : recipe_->formats) schema.push_back(view.as_field());
   }
   for (const detail::Recipe::View& view : recipe_->views) {
+    if (!view.sizes_field.empty()) schema.push_back({view.sizes_field, DType::int64, {2}});
     if (view.crop_field.empty()) continue;
     schema.push_back({view.crop_field, DType::float32, {4}});
     schema.push_back({view.flip_field, DType::boolean, {2}});
@@ -156,8 +172,10 @@ Schema ImagePipeline::schema() const {
 }
 
 std::vector<DeviceStage> ImagePipeline::device_stages() const {
-  if (!on_gpu_) return {};
-  return {detail::gpu::image_stage(recipe_->formats, options().sync_points_bytes)};
+  if (!uses_stage(*recipe_, on_gpu_)) return {};
+  std::vector<detail::ViewFormat> outputs = recipe_->formats;
+  if (annotation_writer_) annotation_writer_->add_outputs(outputs);
+  return {detail::gpu::image_stage(outputs, options().sync_points_bytes)};
 }
 
 void ImagePipeline::load(std::span<const std::byte> file, Sample& out,
@@ -167,7 +185,7 @@ void ImagePipeline::load(std::span<const std::byte> file, Sample& out,
     return load(file.size(), copy, out, annotations);
   }
   detail::check_file_bytes(file.size(), options());
-  fill_sample(*recipe_, file, on_gpu_, annotation_writer_.get(), annotations, out);
+  Loading{*recipe_, annotation_writer_.get(), on_gpu_, annotations, out}.from_file(file);
 }
 
 void ImagePipeline::load_file(const std::string& path, Sample& out,
@@ -193,18 +211,15 @@ void ImagePipeline::load(std::size_t size_bytes,
                                         ? out.bytes(recipe_->table_fields.files, size_bytes)
                                         : std::span(memory.take(size_bytes), size_bytes);
   read(file);
-  fill_sample(*recipe_, file, on_gpu_, annotation_writer_.get(), annotations, out);
+  Loading{*recipe_, annotation_writer_.get(), on_gpu_, annotations, out}.from_file(file);
 }
 
 void ImagePipeline::load(const detail::StoredImage& image, Sample& out,
                          const Annotations& annotations) const {
   if (cache_ && offers_file(*recipe_, on_gpu_, out)) {
     const detail::ImageCache::Note* note = cache_->recall(image.object, image.offset);
-    const bool may_lend = note != nullptr && (note->header.orientation == 1 ||
-                                              !finds_orientation(annotation_writer_.get()));
-    if (may_lend && lend_cached(*recipe_, *cache_, *note, out)) {
-      return add_annotations(*recipe_, thread_run(), annotation_writer_.get(), annotations, out);
-    }
+    const Loading loading{*recipe_, annotation_writer_.get(), on_gpu_, annotations, out};
+    if (note != nullptr && loading.from_cache(*cache_, *note)) return;
   }
   const auto take = [&](std::size_t size_bytes, const detail::ReadFile& read) {
     load(size_bytes, read, out, annotations);

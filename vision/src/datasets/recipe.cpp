@@ -10,6 +10,7 @@
 
 #include "decode/jpeg/libjpeg_version.hpp"
 #include "steps/step_checker.hpp"
+#include "table/varying_outputs.hpp"
 
 namespace pinfeed::vision::detail {
 
@@ -28,10 +29,13 @@ Recipe::Recipe(std::vector<Transform> transforms, const DecodeOptions& decode_op
     may_offload = may_offload && !checked.calls_a_function;
     may_flip = may_flip || checked.may_flip;
     views.push_back({std::move(transform.steps),
-                     {options.max_pixels, checked.float_steps},
+                     {.max_pixels = options.max_pixels,
+                      .float_steps = checked.float_steps,
+                      .limits_result = !checked.size},
                      formats.back().levels(),
                      transform.record_geometry ? transform.field + "_crop" : "",
-                     transform.record_geometry ? transform.field + "_flip" : ""});
+                     transform.record_geometry ? transform.field + "_flip" : "",
+                     checked.format.varies() ? transform.field + "_sizes" : ""});
   }
 }
 
@@ -67,8 +71,7 @@ TableWriter& RecipeRun::place_views(const Decoder& decoder, std::string_view nam
                                  table_.add_data<std::byte>(recipe_->views[view].levels),
                                  drawers_[view].erasures());
     place.program = static_cast<std::int32_t>(view);
-    place.tensor = table_.add_tensor(pixel_count(size) * place.channels * place.element_bytes);
-    table_.place(place);
+    place_output(table_, recipe_->formats[view], place);
   }
   return table_;
 }
@@ -81,7 +84,7 @@ Placement place_view(TableWriter& table, const ViewFormat& format, Size size, Ex
     erasure.mean = format.mean;
     erasure.std = format.std;
   }
-  Placement place = format.placement(size, size);
+  Placement place = format.placement(size);
   place.values = levels;
   place.erasures = table.add_data<Erasure>(complete);
   return place;
@@ -103,7 +106,7 @@ void RecipeRun::run_functions(Route route) {
       image = renderer.render(image, drawer.program());
     }
     const ViewFormat& format = recipe_->formats[finished_.size()];
-    if (image.size != Size(format.height, format.width)) {
+    if (format.width != 0 && image.size != Size(format.height, format.width)) {
       throw Error(fmt::format(
           "a function in the transform of \"{}\" changed the image's size, so that it ends as {} x "
           "{}, not {} x {}.\n  Follow it with a step that fixes the size.",

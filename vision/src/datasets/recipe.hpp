@@ -23,6 +23,8 @@ struct Recipe {
     /// Empty unless the geometry is recorded.
     std::string crop_field;
     std::string flip_field;
+    /// Empty unless its format varies.
+    std::string sizes_field;
   };
 
   Recipe(std::vector<Transform> transforms, const DecodeOptions& decode_options);
@@ -51,6 +53,8 @@ class RecipeRun {
   TableWriter& start_table(const Decoder& decoder, std::string_view name = {});
   /// The same, with a tensor for each view.
   TableWriter& place_views(const Decoder& decoder, std::string_view name = {});
+
+  TableWriter& table() noexcept { return table_; }
 
   /// Complete once there is a table, or if the recipe may_offload.
   const ViewDrawer& view(std::size_t number) const { return drawers_[number]; }

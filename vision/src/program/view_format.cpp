@@ -18,14 +18,14 @@ std::vector<std::byte> ViewFormat::levels() const {
   return elements;
 }
 
-Placement ViewFormat::placement(Size size, Size room) const {
+Placement ViewFormat::placement(Size size) const {
   const std::int64_t step = channels_last ? channels : 1;
   return {.element_bytes = static_cast<std::uint8_t>(size_of(dtype)),
           .channels = static_cast<std::uint8_t>(channels),
           .part = whole_rect(size),
-          .channel_stride = channels_last ? 1 : std::int64_t{room.width} * room.height,
+          .channel_stride = channels_last ? 1 : std::int64_t{size.width} * size.height,
           .across = {{step}},
-          .down = {{step * room.width}}};
+          .down = {{step * size.width}}};
 }
 
 }  // namespace pinfeed::vision::detail

@@ -7,7 +7,7 @@
 
 #include <pinfeed/detail/text.hpp>
 
-#include "steps/all.hpp"
+#include "all_steps.hpp"
 
 namespace pinfeed::vision::detail {
 namespace {
@@ -40,6 +40,16 @@ class ArgumentReader {
                              [](auto number) { return static_cast<T>(number); });
     };
     holds<std::vector<double>>() ? assign(held<std::vector<double>>()) : assign(held<Integers>());
+  }
+
+  void read(std::vector<int>& into) const {
+    for (const std::int64_t number : held<Integers>()) into.push_back(narrowed(number));
+  }
+
+  /// From heights and widths in turn.
+  void read(std::vector<Size>& into) const {
+    const auto sides = as<std::vector<int>>();
+    for (std::size_t i = 0; i + 1 < sides.size(); i += 2) into.emplace_back(sides[i], sides[i + 1]);
   }
 
   void read(std::array<double, 2>& into) const {

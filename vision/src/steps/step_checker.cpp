@@ -4,7 +4,7 @@
 
 #include <pinfeed/detail/text.hpp>
 
-#include "steps/all.hpp"
+#include "all_steps.hpp"
 
 namespace pinfeed::vision::detail {
 namespace {
@@ -55,7 +55,9 @@ StepChecker::StepChecker(const Transform& transform)
     : format{.field = transform.field,
              .channels_last = transform.layout == Layout::nhwc,
              .dtype = transform.dtype,
-             .by_reciprocal = transform.as_torchvision_v2},
+             .by_reciprocal = transform.as_torchvision_v2,
+             .collate = transform.collate,
+             .size_divisible = transform.size_divisible},
       transform_(transform) {
   const DType dtype = transform.dtype;
   if (dtype != DType::uint8 && dtype != DType::float32 && dtype != DType::float16 &&
@@ -69,14 +71,14 @@ StepChecker::StepChecker(const Transform& transform)
     ++number_;
     check(step);
   }
-  if (!size) {
-    refuse(fmt::format(
-        "leaves images of different sizes, but a batch needs one size.\n  End it with CenterCrop, "
-        "RandomCrop, RandomResizedCrop or {}, which costs nothing at the images' own size.",
-        spelled({"ResizeTo", "Resize((height, width))"})));
-  }
-  format.width = size->width;
-  format.height = size->height;
+  if (transform.collate == Collate::pack) refuse("cannot be packed.\n  Pad it, or make it a list.");
+  if (transform.size_divisible < 1 || transform.size_divisible > kMaxSide)
+    refuse(fmt::format("has a size_divisible of {}, which must be 1 to {}.",
+                       transform.size_divisible, kMaxSide));
+  if (transform.collate == Collate::list && transform.size_divisible != 1)
+    refuse("is a list, which is not padded.\n  Leave size_divisible out.");
+  format.width = size.value_or(0).width;
+  format.height = size.value_or(0).height;
 }
 
 void StepChecker::check(const Step& step) {

@@ -1,7 +1,7 @@
 #include "steps/view_drawer.hpp"
 
+#include "all_steps.hpp"
 #include "program/orientation.hpp"
-#include "steps/all.hpp"
 
 namespace pinfeed::vision::detail {
 
@@ -37,6 +37,7 @@ void ViewDrawer::resume(Size stored, std::uint8_t orientation) {
     to_do_.pop_back();
     std::visit([this]<class Kind>(const Kind& held) { Rules<Kind>::draw(held, *this); }, step);
   }
+  if (options_.limits_result) builder_.check_intermediate();
   program_ = builder_.finish();
 }
 

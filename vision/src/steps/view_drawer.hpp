@@ -35,6 +35,8 @@ struct DrawOptions {
   /// How many of the last steps work on floats: see StepChecker.
   std::size_t float_steps = 0;
   bool records_moves = false;
+  /// Whether max_pixels also holds for the result, since the image decides its size.
+  bool limits_result = false;
 };
 
 /// Makes one view's draws for one image, and builds the program that they mean. It uses its memory

@@ -9,6 +9,7 @@ namespace pinfeed::vision::detail::gpu {
 void Collector::add(const StagedTable& staged, std::span<std::byte* const> tensors) {
   staged_ = staged;
   table_ = ImageTable::in(staged.host);
+  if (!staged.placements.empty()) table_.placements = staged.placements;
   data_ = staged.table + (table_.data.data() - staged.host.data());
   entries_.assign(table_.sources.size() + table_.programs.size(), {});
   for (const Placement& place : table_.placements) {

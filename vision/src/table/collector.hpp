@@ -22,6 +22,8 @@ struct StagedTable {
   bool flags_each_source = false;
   /// Its JPEGs' synchronisation points are remembered under it.
   std::uint64_t sample_index = 0;
+  /// If there are any, they replace the table's own.
+  std::span<const Placement> placements{};
 };
 
 /// Collects any number of tables into one plan.

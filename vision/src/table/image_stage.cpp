@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <memory>
+#include <optional>
 
 #include <pinfeed/detail/gpu.hpp>
 #include <pinfeed/detail/messages.hpp>
@@ -12,15 +13,20 @@
 #include "render/gpu/run.hpp"
 #include "table/collector.hpp"
 #include "table/repair.hpp"
+#include "table/varying_outputs.hpp"
 
 namespace pinfeed::vision::detail::gpu {
 namespace {
 
 std::string spell_out(const ViewFormat& view) {
-  return fmt::format("{}: {} x {} x {} {} {}, mean {} {} {}, std {} {} {}", view.field, view.width,
-                     view.height, view.channels, name_of(view.dtype),
+  return fmt::format("{}: {} x {} x {} {} {}, mean {} {} {}, std {} {} {}{}", view.field,
+                     view.width, view.height, view.channels, name_of(view.dtype),
                      view.channels_last ? "nhwc" : "nchw", view.mean[0], view.mean[1], view.mean[2],
-                     view.std[0], view.std[1], view.std[2]);
+                     view.std[0], view.std[1], view.std[2],
+                     view.varies() ? fmt::format(", {} to multiples of {} with {}",
+                                                 view.collate == Collate::pad ? "padded" : "listed",
+                                                 view.size_divisible, view.fill)
+                                   : "");
 }
 
 /// One run of a stage: it collects tables, and then launches their kernels.
@@ -88,18 +94,29 @@ void check_row(const StagedRow& block, std::size_t row, std::span<const ViewForm
 
 void run_rows(StageBatch& batch, std::span<const ViewFormat> views, const TableFields& fields,
               SyncPointTable sync_points) {
+  std::optional<VaryingOutputs> varying;
   std::vector<std::byte*> tensors;
-  for (const ViewFormat& view : views)
-    tensors.push_back(static_cast<std::byte*>(batch.output(view.field).raw_data()));
+  if (any_varies(views)) {
+    varying.emplace(batch, views, fields.table);
+  } else {
+    for (const ViewFormat& view : views)
+      tensors.push_back(static_cast<std::byte*>(batch.output(view.field).raw_data()));
+  }
   const std::byte* indices =
       sync_points.slots != nullptr ? batch.host_input("index").data() : nullptr;
   Launch launch(batch, fields);
   for (std::size_t row = 0; row < batch.size(); ++row) {
     const StagedRow block = batch.row(fields.table, row);
-    check_row(block, row, views);
     StagedTable staged;
     if (indices != nullptr)
       staged.sample_index = load<std::uint64_t>(indices + row * sizeof(std::int64_t));
+    if (varying) {
+      const VaryingOutputs::Row& moved = varying->row(row);
+      staged.placements = moved.placements;
+      launch.add(row, block, staged, moved.tensors);
+      continue;
+    }
+    check_row(block, row, views);
     launch.add(row, block, staged, tensors);
     const auto sizes = ImageTable::in(block.host).tensor_sizes;
     for (std::size_t view = 0; view < views.size(); ++view) tensors[view] += sizes[view];
@@ -125,6 +142,12 @@ DeviceStage image_stage(std::span<const ViewFormat> views, std::size_t sync_poin
   stage.run = [views = std::vector(views.begin(), views.end()), fields, memory](StageBatch& batch) {
     run_rows(batch, views, fields, memory->on_gpu(batch));
   };
+  if (any_varies(views)) {
+    stage.run_on_cpu = [views = std::vector(views.begin(), views.end()),
+                        fields](StageBatch& batch) {
+      VaryingOutputs(batch, views, fields.table).place_on_cpu();
+    };
+  }
   stage.repair = [fields](Sample& sample) {
     sample.begin(Phase::decode);
     repair_table(sample.bytes(fields.files), sample.bytes(fields.table), {},

@@ -100,6 +100,10 @@ class SeekableLoader : public Loader {
 std::vector<std::size_t> order_of(Sampler& sampler, std::size_t dataset_size,
                                   std::size_t batch_size, std::uint64_t seed, std::int64_t epoch);
 
+/// The samples in each batch that a loader with these options, and a sampler, has in that epoch.
+std::vector<std::vector<std::int64_t>> batches_of(const LoaderOptions& options,
+                                                  std::size_t dataset_size, std::int64_t epoch);
+
 std::shared_ptr<SeekableLoader> make_indexed_loader(AnyDataset dataset,
                                                     const LoaderOptions& options);
 std::shared_ptr<Loader> make_stream_loader(StreamDataset stream, const LoaderOptions& options);

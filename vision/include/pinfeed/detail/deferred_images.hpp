@@ -31,6 +31,8 @@ struct SeededFile {
 
 /// An image whose draws are made, and whose pixels may be left to the GPU.
 struct DeferredImage {
+  /// Of a view, or of one that is padded to `room`.
+  Shape shape(std::size_t view, Size room = {}) const;
   /// Writes one view. The first call decodes all of them, which then travel as pixels.
   void render(std::size_t view, std::byte* out);
   /// Of the whole file, the seed and the recipe.
@@ -43,7 +45,7 @@ struct DeferredImage {
   std::shared_ptr<MovableFile> file;
   std::uint64_t seed = 0;
   std::uint64_t recipe_digest = 0;
-  /// An image table, in which placement n is view n, without its levels.
+  /// An image table, in which program n is view n. Its placements lack their levels.
   std::vector<std::byte> table{};
 };
 
@@ -52,8 +54,9 @@ class DeferredPlacer {
  public:
   explicit DeferredPlacer(BatchTable& table) : table_(table.writer()) {}
 
+  /// With a `room`, the view is padded to that size with zeros. Throws Error.
   void place(const DeferredImage& image, std::size_t view, std::uint32_t tensor,
-             std::size_t offset_bytes);
+             std::size_t offset_bytes, Size room = {});
 
  private:
   TableWriter& table_;
@@ -87,6 +90,7 @@ class DeferredRecipe {
   /// `description` stands for the views in digests. Throws StepError.
   DeferredRecipe(std::vector<Transform> views, bool exif_orientation, std::string_view description);
 
+  /// A side that depends on the image is `variable`.
   std::vector<Shape> shapes() const;
   bool may_flip() const noexcept;
 

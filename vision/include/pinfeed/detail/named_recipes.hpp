@@ -7,9 +7,11 @@
 namespace pinfeed::vision::detail {
 
 /// The recipes that the command and the benchmarks know by name.
-enum class NamedRecipe { train, eval, randaugment, timm, dino, segmentation };
+enum class NamedRecipe { train, eval, randaugment, timm, dino, segmentation, detection, buckets };
 
 constexpr int usual_size(NamedRecipe recipe) {
+  if (recipe == NamedRecipe::detection) return 800;
+  if (recipe == NamedRecipe::buckets) return 1024;
   return recipe == NamedRecipe::segmentation ? 480 : 224;
 }
 

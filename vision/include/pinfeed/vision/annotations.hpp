@@ -18,7 +18,7 @@ namespace pinfeed::vision {
 /// Mirrored padding adds no objects. After a rotation with `expand`, boxes and keypoints follow the
 /// pixels, which may be one pixel away from torchvision's result.
 struct AnnotationFields {
-  /// "mask", uint8 [height, width].
+  /// "mask", uint8 [height, width]. It is padded, or is a list, as its image is.
   bool mask = false;
   /// What the mask holds where its image is padded or filled: 0 to 255.
   int mask_fill = 255;

@@ -38,7 +38,8 @@ class ImagePipeline {
   ImagePipeline with_annotations(const AnnotationFields& fields) const;
 
   void prepare(const LoaderInfo& loader);
-  /// What workers write. On a GPU, the device stage makes the views' fields from that.
+  /// What workers write. On a GPU, and for sizes that vary, the device stage makes the views'
+  /// fields from that.
   Schema schema() const;
   std::vector<DeviceStage> device_stages() const;
 

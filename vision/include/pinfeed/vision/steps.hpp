@@ -339,6 +339,40 @@ struct TimmRandomErasing {
   int max_count = 0;
 };
 
+/// Resizes the short side to one of `min_size`, as DETR and torchvision's detection recipes do.
+struct RandomShortestSize {
+  std::vector<int> min_size{};
+  /// Shrinks the result further if its long side would be longer. Zero is no limit.
+  int max_size = 0;
+  Interpolation interpolation = Interpolation::bilinear;
+  /// As in Resize.
+  bool as_pillow_13 = false;
+  Arithmetic arithmetic = Arithmetic::pillow_12;
+};
+
+/// Resizes the image to fit into `target_size` times a random factor, and keeps the aspect ratio.
+struct ScaleJitter {
+  Size target_size{};
+  std::array<double, 2> scale_range{0.1, 2.0};
+  Interpolation interpolation = Interpolation::bilinear;
+  /// As in Resize.
+  bool as_pillow_13 = false;
+  Arithmetic arithmetic = Arithmetic::pillow_12;
+};
+
+/// Takes the bucket whose width over height is nearest to the image's, resizes the image to just
+/// cover it, and crops the rest. aspect_bucket_sampler() then makes each batch of one bucket,
+/// unless an earlier step has changed the image's shape.
+struct ResizeToBucket {
+  std::vector<Size> buckets{};
+  Interpolation interpolation = Interpolation::bilinear;
+  /// Crops at a random place, and not in the middle.
+  bool random_crop = false;
+  /// As in Resize.
+  bool as_pillow_13 = false;
+  Arithmetic arithmetic = Arithmetic::pillow_12;
+};
+
 struct RandomApply;
 struct RandomChoice;
 
@@ -349,7 +383,8 @@ using Step =
                  RandomAffine, ColorJitter, RandomGrayscale, RandomSolarize, RandomPosterize,
                  RandomInvert, RandomAutocontrast, RandomEqualize, RandomAdjustSharpness,
                  GaussianBlur, PillowGaussianBlur, RandAugment, TrivialAugmentWide, AutoAugment,
-                 TimmRandAugment, RandomErasing, TimmRandomErasing, RandomApply, RandomChoice>;
+                 TimmRandAugment, RandomErasing, TimmRandomErasing, RandomApply, RandomChoice,
+                 RandomShortestSize, ScaleJitter, ResizeToBucket>;
 
 /// Applies all of the steps with the given probability, and otherwise none.
 struct RandomApply {

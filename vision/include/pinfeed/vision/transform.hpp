@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include <pinfeed/dtype.hpp>
+#include <pinfeed/schema.hpp>
 #include <pinfeed/vision/steps.hpp>
 
 namespace pinfeed::vision {
@@ -11,7 +11,10 @@ namespace pinfeed::vision {
 /// Whether an image's channels come first or last.
 enum class Layout { nchw, nhwc };
 
-/// How a decoded image becomes one field. The steps must leave every image the same size.
+/// How a decoded image becomes one field.
+///
+/// If the steps leave images of different sizes, or `collate` or `size_divisible` is set, the batch
+/// also has FIELD_sizes, int64 [rows, 2], with each image's height and width.
 struct Transform {
   std::vector<Step> steps{};
   /// float32, float16 and bfloat16 hold x / 255. uint8 keeps the pixels, and skips Normalize.
@@ -28,6 +31,11 @@ struct Transform {
   bool record_geometry = false;
   /// Multiplies by 1 / 255 as v2's ToDtype does, where ToTensor divides. The last bit may differ.
   bool as_torchvision_v2 = false;
+  /// Collate::pad puts each image at the top left of a row as high and as wide as the batch's
+  /// largest, and zeros in the rest. Collate::list gives each a tensor of its own.
+  Collate collate = Collate::pad;
+  /// Pads further, until the height and the width are multiples of this.
+  int size_divisible = 1;
 };
 
 /// RandomResizedCrop, RandomHorizontalFlip, Normalize.

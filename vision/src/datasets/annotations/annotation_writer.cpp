@@ -10,6 +10,7 @@
 
 #include "datasets/annotations/mask_mover.hpp"
 #include "datasets/annotations/object_moves.hpp"
+#include "table/varying_outputs.hpp"
 
 namespace pinfeed::vision::detail {
 namespace {
@@ -88,21 +89,25 @@ AnnotationWriter::AnnotationWriter(const Recipe& recipe, const AnnotationFields&
   }
   for (const ViewFormat& format : recipe.formats) {
     const std::string prefix = views_.empty() ? "" : format.field + "_";
-    views_.push_back({{format.height, format.width},
-                      format.by_reciprocal,
-                      prefix + "mask",
-                      prefix + "boxes",
-                      prefix + "labels",
-                      prefix + "crowd",
-                      prefix + "keypoints"});
+    const ViewFormat mask{
+        .field = prefix + "mask",
+        .width = format.width,
+        .height = format.height,
+        .channels = 1,
+        .dtype = DType::uint8,
+        .collate = format.collate,
+        .size_divisible = format.size_divisible,
+        .is_mask = true,
+        .fill = static_cast<std::uint8_t>(format.varies() ? fields.mask_fill : 0)};
+    views_.push_back({mask, format.by_reciprocal, prefix + "boxes", prefix + "labels",
+                      prefix + "crowd", prefix + "keypoints"});
   }
 }
 
 void AnnotationWriter::add_fields(Schema& schema) const {
   const Collate collate = fields_.collate;
   for (const View& view : views_) {
-    if (fields_.mask)
-      schema.push_back({view.mask, DType::uint8, {view.size.height, view.size.width}});
+    if (fields_.mask && !view.mask.varies()) schema.push_back(view.mask.as_field());
     if (fields_.boxes) {
       schema.push_back({view.boxes, DType::float32, {variable, 4}, collate});
       schema.push_back({view.labels, DType::int64, {variable}, collate, -1});
@@ -110,6 +115,12 @@ void AnnotationWriter::add_fields(Schema& schema) const {
     if (fields_.crowd) schema.push_back({view.crowd, DType::boolean, {variable}, collate});
     if (fields_.keypoints > 0)
       schema.push_back({view.keypoints, DType::float32, {variable, fields_.keypoints, 3}, collate});
+  }
+}
+
+void AnnotationWriter::add_outputs(std::vector<ViewFormat>& outputs) const {
+  for (const View& view : views_) {
+    if (fields_.mask && view.mask.varies()) outputs.push_back(view.mask);
   }
 }
 
@@ -141,23 +152,31 @@ void AnnotationWriter::check_wanted(const Annotations& given) const {
   }
 }
 
-void AnnotationWriter::write(const Annotations& given, const RecipeRun& run, Sample& out) const {
+void AnnotationWriter::write(const Annotations& given, RecipeRun& run, Sample& out) const {
   thread_local MaskMover mover;
+  thread_local Scratch<std::uint8_t> memory;
   check_wanted(given);
   check_annotations_fit(given, run.upright_size());
   for (std::size_t i = 0; i < views_.size(); ++i) {
     const View& view = views_[i];
-    if (given.mask != nullptr) {
-      mover.move(*given.mask, run.view(i).moves(),
-                 {static_cast<std::uint8_t>(fields_.mask_fill), view.as_torch},
-                 reinterpret_cast<std::uint8_t*>(out.bytes(view.mask).data()));
-    }
-    write_objects(view, given.objects, run.view(i).moves(), out);
+    write_objects(view, given.objects, run.view(i), out);
+    if (given.mask == nullptr) continue;
+    const Size size = run.view(i).size();
+    std::uint8_t* const moved =
+        view.mask.varies() ? memory.take(pixel_count(size))
+                           : reinterpret_cast<std::uint8_t*>(out.bytes(view.mask.field).data());
+    mover.move(*given.mask, run.view(i).moves(),
+               {static_cast<std::uint8_t>(fields_.mask_fill), view.as_torch}, moved);
+    if (!view.mask.varies()) continue;
+    Placement place = view.mask.placement(size);
+    place.content = Content::elements;
+    place.values = run.table().add_data<std::uint8_t>({moved, pixel_count(size)});
+    place_output(run.table(), view.mask, place);
   }
 }
 
 void AnnotationWriter::write_objects(const View& view, std::span<const Object> objects,
-                                     std::span<const Move> moves, Sample& out) const {
+                                     const ViewDrawer& drawn, Sample& out) const {
   thread_local std::vector<Object> kept;
   thread_local std::vector<Keypoint> points;
   const auto count = static_cast<std::size_t>(fields_.keypoints);
@@ -165,7 +184,8 @@ void AnnotationWriter::write_objects(const View& view, std::span<const Object> o
   for (Object object : objects) {
     if (object.is_crowd && !fields_.crowd) continue;
     points.resize((kept.size() + 1) * count);
-    if (move_object(object, moves, view.size, std::span(points).last(count)) || !fields_.boxes)
+    if (move_object(object, drawn.moves(), drawn.size(), std::span(points).last(count)) ||
+        !fields_.boxes)
       kept.push_back(object);
   }
   if (fields_.boxes) {

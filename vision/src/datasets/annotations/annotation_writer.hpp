@@ -30,13 +30,15 @@ class AnnotationWriter {
 
   bool finds_orientation() const noexcept { return fields_.find_orientation; }
   void add_fields(Schema& schema) const;
-  void write(const Annotations& given, const RecipeRun& run, Sample& out) const;
+  /// Appends the masks whose size varies, which the image stage makes.
+  void add_outputs(std::vector<ViewFormat>& outputs) const;
+  /// Those masks go into the run's table, which has the views.
+  void write(const Annotations& given, RecipeRun& run, Sample& out) const;
 
  private:
   struct View {
-    Size size;
+    ViewFormat mask;
     bool as_torch;
-    std::string mask;
     std::string boxes;
     std::string labels;
     std::string crowd;
@@ -44,7 +46,7 @@ class AnnotationWriter {
   };
 
   void check_wanted(const Annotations& given) const;
-  void write_objects(const View& view, std::span<const Object> objects, std::span<const Move> moves,
+  void write_objects(const View& view, std::span<const Object> objects, const ViewDrawer& drawn,
                      Sample& out) const;
 
   AnnotationFields fields_;

@@ -2,6 +2,7 @@
 #include <pinfeed/detail/fingerprint.hpp>
 
 #include "datasets/recipe.hpp"
+#include "table/padding.hpp"
 
 namespace pinfeed::vision::detail {
 namespace {
@@ -9,13 +10,19 @@ namespace {
 /// The image's own placement of a view, for another table.
 Placement placement_for(TableWriter& table, const ImageTable& own, std::size_t view,
                         std::int32_t first_program) {
-  Placement place = own.placements[view];
+  Placement place =
+      *std::ranges::find(own.placements, static_cast<std::int32_t>(view), &Placement::program);
   place.program += first_program;
   place.erasures = table.add_data(array_at<Erasure>(own.data.data(), place.erasures));
   return place;
 }
 
 }  // namespace
+
+Shape DeferredImage::shape(std::size_t view, Size room) const {
+  return recipe->formats.at(view).shape_for(
+      room != Size() ? room : ImageTable::in(table).programs[view].size);
+}
 
 void DeferredImage::render(std::size_t view, std::byte* out) {
   if (const ImageTable own = ImageTable::in(table); own.has_files()) {
@@ -51,7 +58,7 @@ std::uint64_t DeferredImage::sampled_digest() const {
 }
 
 void DeferredPlacer::place(const DeferredImage& image, std::size_t view, std::uint32_t tensor,
-                           std::size_t offset_bytes) {
+                           std::size_t offset_bytes, Size room) {
   const ImageTable own = ImageTable::in(image.table);
   const auto [first_program, is_new] = programs_.try_emplace(&image);
   if (is_new) first_program->second = table_.add_table(own, image.file->bytes);
@@ -63,7 +70,10 @@ void DeferredPlacer::place(const DeferredImage& image, std::size_t view, std::ui
   place.values = {levels_at->second, levels.size()};
   place.tensor = tensor;
   place.offset = static_cast<std::int64_t>(offset_bytes / place.element_bytes);
-  table_.place(place);
+  if (room == Size()) return table_.place(place);
+  std::vector<Placement> padded;
+  pad_placement(place, room, table_.add_data<std::uint32_t>(std::array{0U}), padded);
+  for (const Placement& part : padded) table_.place(part);
 }
 
 }  // namespace pinfeed::vision::detail

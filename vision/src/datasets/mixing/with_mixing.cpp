@@ -63,7 +63,7 @@ void check_image_to_mix(const Field& image, bool is_rounded_here) {
         image.name, name_of(image.dtype));
   }
   double elements = 1;
-  for (const std::int64_t side : image.shape) elements *= static_cast<double>(side);
+  for (const std::int64_t side : image.shape) elements *= std::max(static_cast<double>(side), 0.0);
   if (image.shape.size() != 3 || elements < 1 || elements > kMostMixedElements) {
     pinfeed::detail::fail(
         "with_mixing: the field \"{}\" is no image. It needs the fixed shape [channels, height, "

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include <pinfeed/detail/named_recipes.hpp>
+#include <pinfeed/vision/aspect_buckets.hpp>
 
 #include "program/picture.hpp"
 
@@ -45,6 +46,15 @@ std::vector<Step> steps_of(NamedRecipe recipe, int view, int size) {
   if (recipe == NamedRecipe::eval) return eval_transform(size).steps;
   if (recipe == NamedRecipe::timm) return timm_steps(size);
   if (recipe == NamedRecipe::segmentation) return segmentation_steps(size);
+  if (recipe == NamedRecipe::detection) {
+    const auto longest =
+        static_cast<int>(std::min<std::int64_t>(std::int64_t{size} * 1333 / 800, kMaxSide));
+    return {RandomHorizontalFlip{}, Resize{.short_side = size, .max_long_side = longest},
+            Normalize{}};
+  }
+  if (recipe == NamedRecipe::buckets)
+    return {ResizeToBucket{aspect_buckets(size, std::max(size / 16, 1))}, RandomHorizontalFlip{},
+            Normalize{}};
   if (recipe == NamedRecipe::dino) return dino_steps(view, size);
   return {RandomResizedCrop{size}, RandomHorizontalFlip{}, RandAugment{}, Normalize{},
           RandomErasing{0.25}};
@@ -64,6 +74,7 @@ std::vector<Transform> views_of(NamedRecipe recipe, int size, DType dtype, Layou
   for (int view = 0; view < (recipe == NamedRecipe::dino ? 10 : 1); ++view) {
     views.push_back({steps_of(recipe, view, size), dtype, layout,
                      view == 0 ? "image" : "image_" + std::to_string(view)});
+    if (recipe == NamedRecipe::detection) views.back().size_divisible = 32;
     for (Step& step : views.back().steps) std::visit(adapt, step);
   }
   return views;
