@@ -86,6 +86,18 @@ TEST(JpegEntropy, EqualsLibjpegsAndNeverGivesUpOnRealFiles) {
   }
 }
 
+TEST(JpegEntropy, EqualsLibjpegsOnProgressiveFilesOrGivesUpOnDamage) {
+  const TempFolder sound;
+  const TempFolder folder;
+  const Paths files = make_images("progressive_jpegs", sound);
+  EXPECT_EQ(compare_entropy_decoders(files, 2).decoded, 3 * std::ssize(files));
+  const Paths damaged = damaged_jpegs(files, folder, 12);
+  const EntropyTally tally = compare_entropy_decoders(damaged, 1);
+  EXPECT_GT(tally.decoded, 30);
+  EXPECT_GT(tally.given_up, 30);
+  EXPECT_EQ(expect_views_equal_pillow(files, {small_crop()}), 0U);
+}
+
 TEST(JpegEntropy, EqualsLibjpegsOrGivesUpOnADamagedFile) {
   const TempFolder sound;
   const TempFolder folder;

@@ -1,5 +1,6 @@
 """Writes small images of many kinds: make_images.py KIND FOLDER. The kinds are at the end."""
 
+import itertools
 import struct
 import sys
 from pathlib import Path
@@ -32,6 +33,19 @@ def jpegs(folder):
     picture("L", 150, 131).save(folder / "grey.jpg")
     picture("CMYK", 150, 131).save(folder / "cmyk.jpg")
     picture("RGB", 150, 131).save(folder / "progressive.jpg", progressive=True)
+
+
+def progressive_jpegs(folder):
+    kinds = itertools.product((30, 100), (0, 1, 2), (0, 5))
+    for number, (quality, subsampling, restarts) in enumerate(kinds):
+        options = {
+            "quality": quality,
+            "subsampling": subsampling,
+            "restart_marker_blocks": restarts,
+        }
+        image = picture(("RGB", "RGB", "L", "RGB", "CMYK")[number % 5], 150 + number, 131)
+        image.paste(0, (0, 0, 150, 40))
+        image.save(folder / f"{number}.jpg", progressive=True, **options)
 
 
 def plain_tiff(path, samples, photometric, extra=None, planar=False, tile=None):
@@ -145,6 +159,7 @@ def orientations(folder):
 
 if __name__ == "__main__":
     makers = {
-        make.__name__: make for make in (formats, orientations, jpegs, odd_jpegs, tga_and_psd)
+        make.__name__: make
+        for make in (formats, orientations, jpegs, progressive_jpegs, odd_jpegs, tga_and_psd)
     }
     makers[sys.argv[1]](Path(sys.argv[2]))

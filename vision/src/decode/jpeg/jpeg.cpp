@@ -5,12 +5,14 @@
 #include <cstdio>
 #include <memory>
 #include <span>
+#include <utility>
 
 // After <cstdio>, which it needs.
 #include <jpeglib.h>
 
 #include "decode/jpeg/jpeg_entropy.hpp"
 #include "decode/jpeg/jpeg_markers.hpp"
+#include "decode/jpeg/jpeg_progressive.hpp"
 #include "decode/jpeg/libjpeg_version.hpp"
 
 // The rule is Pillow's: running out of input is an error, and a warning of libjpeg is not.
@@ -70,7 +72,27 @@ class JpegReader {
       refuse_damaged("JPEG", "it has frame headers of different sizes");
     }
     info_.out_color_space = info_.num_components == 4 ? JCS_CMYK : JCS_EXT_RGBX;
+    if (entropy_ == JpegEntropy::ours && info_.progressive_mode != FALSE) {
+      // libjpeg calls it between the header of each scan and its data.
+      info_.progress = &progress_;
+      progress_.progress_monitor = [](j_common_ptr info) {
+        static_cast<JpegReader*>(info->client_data)->take_over_scan();
+      };
+    }
     jpeg_start_decompress(&info_);
+  }
+
+  void take_over_scan() {
+    if (std::exchange(scan_number_, info_.input_scan_number) == info_.input_scan_number) return;
+    JpegEntropyDecoder::Function* const place = JpegEntropyDecoder::place_in(info_);
+    if (place == nullptr || info_.Ss == 0) return;
+    if (!progressive_) progressive_ = std::make_unique<JpegProgressiveDecoder>();
+    progressive_->start_scan(info_);
+    *place = [](j_decompress_ptr info, JBLOCKROW* blocks) -> boolean {
+      if (static_cast<JpegReader*>(info->client_data)->progressive_->decode_block(*blocks[0]))
+        return TRUE;
+      throw IrregularScan();
+    };
   }
 
   /// Whether a part has the pixels, and the verdict, of a whole decode.
@@ -102,7 +124,7 @@ class JpegReader {
 
   void replace_entropy_decoder(int left) {
     JpegEntropyDecoder::Function* const place = JpegEntropyDecoder::place_in(info_);
-    if (place == nullptr) return;
+    if (place == nullptr || jpeg_has_multiple_scans(&info_) != FALSE) return;
     decoder_ = std::make_unique<JpegEntropyDecoder>(info_, left);
     *place = [](j_decompress_ptr info, JBLOCKROW* blocks) -> boolean {
       if (static_cast<JpegReader*>(info->client_data)->decoder_->decode_mcu(blocks)) return TRUE;
@@ -154,6 +176,9 @@ class JpegReader {
   FileBytes file_;
   JpegEntropy entropy_;
   std::unique_ptr<JpegEntropyDecoder> decoder_;
+  std::unique_ptr<JpegProgressiveDecoder> progressive_;
+  int scan_number_ = 0;
+  jpeg_progress_mgr progress_{};
   jpeg_error_mgr errors_{};
   jpeg_source_mgr source_{};
   jpeg_decompress_struct info_{};

@@ -6,7 +6,7 @@
 
 namespace pinfeed::vision::detail {
 
-/// Whose Huffman decoder reads a baseline scan.
+/// Whose Huffman decoder reads the scans.
 enum class JpegEntropy { ours, libjpeg };
 
 /// As Codec::decode. Nothing if ours meets damage, for which kJpegCodec turns to libjpeg's.

@@ -24,11 +24,12 @@ void JpegScanBuffer::top_up() {
   }
 }
 
-bool JpegScanBuffer::pass_restart_marker(unsigned number) {
+bool JpegScanBuffer::pass_restart_marker() {
+  until_restart_ = restart_interval_;
   if (!at_marker_) top_up();
   if (!at_marker_ || unread_bits() >= 8) return false;
   while (!rest_.empty() && rest_[0] == 0xff) rest_ = rest_.subspan(1);
-  if (rest_.empty() || rest_[0] != 0xd0 + number) return false;
+  if (rest_.empty() || rest_[0] != 0xd0 + restarts_++ % 8) return false;
   rest_ = rest_.subspan(1);
   at_marker_ = false;
   end_ = bytes_.data();

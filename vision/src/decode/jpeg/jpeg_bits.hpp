@@ -44,7 +44,8 @@ class JpegBits {
 /// The next few kilobytes of a scan, up to a marker, without their byte stuffing.
 class JpegScanBuffer {
  public:
-  explicit JpegScanBuffer(std::span<const std::uint8_t> scan) : rest_(scan) {}
+  JpegScanBuffer(std::span<const std::uint8_t> scan, unsigned restart_interval)
+      : rest_(scan), restart_interval_(restart_interval), until_restart_(restart_interval) {}
   JpegScanBuffer(const JpegScanBuffer&) = delete;
   JpegScanBuffer& operator=(const JpegScanBuffer&) = delete;
 
@@ -60,8 +61,16 @@ class JpegScanBuffer {
     return unread_bits() >= 0;
   }
 
-  /// False unless padding and restart marker `number` come next.
-  bool pass_restart_marker(unsigned number);
+  bool is_at_restart() const { return restart_interval_ != 0 && until_restart_ == 0; }
+  /// Before each MCU. False if a restart is due, and padding and its marker do not come next.
+  bool start_mcu() {
+    if (is_at_restart() && !pass_restart_marker()) return false;
+    --until_restart_;
+    return true;
+  }
+
+  /// What has not been buffered, which includes the marker that ends the scan.
+  std::span<const std::uint8_t> rest() const { return rest_; }
 
  private:
   /// Ten blocks of 64 codes of 16 bits with values of 15, and what a reader loads ahead.
@@ -70,8 +79,12 @@ class JpegScanBuffer {
 
   std::ptrdiff_t unread_bits() const { return 8 * (end_ - bits_.next_) + bits_.count_; }
   void top_up();
+  bool pass_restart_marker();
 
   std::span<const std::uint8_t> rest_;
+  unsigned restart_interval_;
+  unsigned until_restart_;
+  unsigned restarts_ = 0;
   bool at_marker_ = false;
   std::array<std::uint8_t, kFillBytes + kMostMcuBytes> bytes_{};
   std::uint8_t* end_ = bytes_.data();

@@ -4,8 +4,9 @@
 
 namespace pinfeed::vision::detail {
 
-JpegCodes::JpegCodes(std::span<const std::uint8_t, 16> counts, const std::uint8_t* symbols)
-    : counts_(counts), symbols_(symbols) {
+JpegCodes::JpegCodes(std::span<const std::uint8_t, 16> counts, const std::uint8_t* symbols,
+                     bool is_progressive)
+    : counts_(counts), symbols_(symbols), is_progressive_(is_progressive) {
   for (int length = 1; length <= 16; ++length) {
     first_code_[length + 1] = 2 * (first_code_[length] + counts[length - 1]);
     first_symbol_[length + 1] = first_symbol_[length] + counts[length - 1];
@@ -18,9 +19,9 @@ JpegCodes::JpegCodes(std::span<const std::uint8_t, 16> counts, const std::uint8_
 
 JpegCode JpegCodes::code_of(int length, int rank) const {
   const int symbol = symbols_[first_symbol_[length] + rank];
-  const int size = value_bits_of(symbol);
-  return {static_cast<std::uint8_t>(length + size),
-          static_cast<std::uint8_t>(advance_of(symbol, CodeClass::ac)),
+  const int advance = advance_of(symbol, CodeClass::ac);
+  const int size = is_progressive_ && advance == kEndOfBlock ? symbol >> 4 : value_bits_of(symbol);
+  return {static_cast<std::uint8_t>(length + size), static_cast<std::uint8_t>(advance),
           static_cast<std::uint16_t>((1 << size) - 1)};
 }
 

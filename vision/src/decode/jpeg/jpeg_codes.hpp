@@ -5,9 +5,17 @@
 #include <cstdint>
 #include <span>
 
+#include "decode/jpeg/jpeg_bits.hpp"
 #include "decode/jpeg/jpeg_rules.hpp"
 
 namespace pinfeed::vision::detail {
+
+/// The place in the block of each coefficient in zigzag order.
+inline constexpr std::array<std::uint8_t, 64> kZigzagPlaces = [] {
+  std::array<std::uint8_t, 64> places{};
+  for (std::uint8_t place = 0; place < 64; ++place) places[zigzag_index(place)] = place;
+  return places;
+}();
 
 /// A Huffman code and the value behind it.
 struct alignas(4) JpegCode {
@@ -33,13 +41,22 @@ class JpegCodes {
  public:
   static constexpr int kLookUpBits = 10;
 
-  /// `counts` has the number of codes of 1 to 16 bits. A DC code's advance is not used.
-  JpegCodes(std::span<const std::uint8_t, 16> counts, const std::uint8_t* symbols);
+  /// `counts` has the number of codes of 1 to 16 bits. A DC code's advance is not used. In a
+  /// progressive scan, the value of a block's end counts further blocks that end.
+  JpegCodes(std::span<const std::uint8_t, 16> counts, const std::uint8_t* symbols,
+            bool is_progressive = false);
 
   /// Unknown for a long code.
   JpegCode look_up(std::uint64_t window) const { return short_[window >> (64 - kLookUpBits)]; }
   /// For what look_up() does not know. Unknown for bits that are no code.
   JpegCode search(std::uint64_t window) const;
+
+  /// Refills the reader, and skips nothing.
+  [[gnu::always_inline]] JpegCode next(JpegBits& bits) const {
+    bits.refill();
+    const JpegCode code = look_up(bits.window());
+    return code.advance != JpegCode::kUnknown ? code : search(bits.window());
+  }
 
   /// Calls visit(code, its length, its bits) for those of up to `most_bits`.
   template <class Visit>
@@ -56,6 +73,7 @@ class JpegCodes {
 
   std::span<const std::uint8_t, 16> counts_;
   const std::uint8_t* symbols_;
+  bool is_progressive_;
   // By length.
   std::array<int, 18> first_code_{};
   std::array<int, 18> first_symbol_{};

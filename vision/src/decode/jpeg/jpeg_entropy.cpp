@@ -14,25 +14,12 @@ constexpr int kFirstUnknownLibjpegTurbo = 4'000'000;
 
 constexpr unsigned kLastCoefficient = 63;
 
-/// The place in the block of each coefficient in zigzag order.
-constexpr std::array<std::uint8_t, 64> kZigzagPlaces = [] {
-  std::array<std::uint8_t, 64> places{};
-  for (std::uint8_t place = 0; place < 64; ++place) places[zigzag_index(place)] = place;
-  return places;
-}();
-
 // Two look-ups fit between refills, since a value has at most 15 bits.
 static_assert(2 * (JpegPairs::kLookUpBits + 15) <= JpegBits::kReadyBits);
 static_assert(2 * (JpegLeaps::kLookUpBits + 15) <= JpegBits::kReadyBits);
 
 std::span<const std::uint8_t, 16> counts_of(const JHUFF_TBL& table) {
   return std::span(table.bits).last<16>();
-}
-
-[[gnu::always_inline]] inline JpegCode next_code(JpegBits& bits, const JpegCodes& codes) {
-  bits.refill();
-  const JpegCode code = codes.look_up(bits.window());
-  return code.advance != JpegCode::kUnknown ? code : codes.search(bits.window());
 }
 
 // In both loops, the one branch that a code takes is for all that is rare: the block's end and a
@@ -55,7 +42,7 @@ std::span<const std::uint8_t, 16> counts_of(const JHUFF_TBL& table) {
       if (!take_pair()) break;
     } while (take_pair());
 
-    const JpegCode code = next_code(bits, codes);
+    const JpegCode code = codes.next(bits);
     if (code.advance == JpegCode::kUnknown) return false;
     // As libjpeg does, this takes a value past the block's end for its last.
     at = std::min(at + code.advance, kLastCoefficient);
@@ -85,7 +72,7 @@ std::span<const std::uint8_t, 16> counts_of(const JHUFF_TBL& table) {
       bits.skip(leap.bits);
       return true;
     }
-    const JpegCode code = next_code(bits, codes);
+    const JpegCode code = codes.next(bits);
     if (code.advance == JpegCode::kUnknown) return false;
     at += code.advance;
     bits.skip(code.bits);
@@ -99,7 +86,6 @@ JpegEntropyDecoder::Function* JpegEntropyDecoder::place_in(jpeg_decompress_struc
   const int release = loaded_libjpeg_turbo();
   if (release == 0 || release >= kFirstUnknownLibjpegTurbo) return nullptr;
   if (info.entropy == nullptr || info.arith_code != FALSE) return nullptr;
-  if (jpeg_has_multiple_scans(&info) != FALSE) return nullptr;
   return &reinterpret_cast<LibjpegEntropyMethods*>(info.entropy)->decode_mcu;
 }
 
@@ -107,11 +93,9 @@ JpegEntropyDecoder::AcTables::AcTables(const JHUFF_TBL& table)
     : codes(counts_of(table), table.huffval), pairs(codes), leaps(codes) {}
 
 JpegEntropyDecoder::JpegEntropyDecoder(const jpeg_decompress_struct& info, int left)
-    : scan_({info.src->next_input_byte, info.src->bytes_in_buffer}),
+    : scan_({info.src->next_input_byte, info.src->bytes_in_buffer}, info.restart_interval),
       block_count_(info.blocks_in_MCU),
-      columns_(info.MCUs_per_row),
-      restart_interval_(info.restart_interval),
-      until_restart_(info.restart_interval) {
+      columns_(info.MCUs_per_row) {
   const unsigned mcu_width = info.comps_in_scan == 1 ? 8 : 8 * info.max_h_samp_factor;
   first_wanted_column_ = left / mcu_width;
   end_wanted_column_ = (left + info.output_width + mcu_width - 1) / mcu_width;
@@ -126,17 +110,9 @@ JpegEntropyDecoder::JpegEntropyDecoder(const jpeg_decompress_struct& info, int l
   }
 }
 
-bool JpegEntropyDecoder::restart() {
-  until_restart_ = restart_interval_;
-  dc_values_ = {};
-  return scan_.pass_restart_marker(restarts_++ % 8);
-}
-
 bool JpegEntropyDecoder::decode_mcu(JBLOCKROW* blocks) {
-  if (restart_interval_ != 0) {
-    if (until_restart_ == 0 && !restart()) return false;
-    --until_restart_;
-  }
+  if (scan_.is_at_restart()) dc_values_ = {};
+  if (!scan_.start_mcu()) return false;
   const bool is_wanted =
       blocks != nullptr && column_ >= first_wanted_column_ && column_ < end_wanted_column_;
   if (++column_ == columns_) column_ = 0;
@@ -144,7 +120,7 @@ bool JpegEntropyDecoder::decode_mcu(JBLOCKROW* blocks) {
   JpegBits bits = scan_.lend();
   for (int i = 0; i < block_count_; ++i) {
     const Block& block = blocks_[i];
-    const JpegCode dc = next_code(bits, *block.dc);
+    const JpegCode dc = block.dc->next(bits);
     if (dc.advance == JpegCode::kUnknown) return false;
     dc_values_[block.component] += dc.value(bits.window());
     bits.skip(dc.bits);

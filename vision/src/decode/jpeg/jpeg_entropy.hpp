@@ -18,7 +18,7 @@ class JpegEntropyDecoder {
  public:
   using Function = boolean (*)(j_decompress_ptr, JBLOCKROW*);
 
-  /// Where libjpeg keeps the function that decodes an MCU, or null if this class cannot do that.
+  /// Where libjpeg keeps the function that decodes an MCU, or null if that must stay its own.
   /// It must have started to decompress.
   static Function* place_in(jpeg_decompress_struct& info);
 
@@ -43,8 +43,6 @@ class JpegEntropyDecoder {
     int component = 0;
   };
 
-  bool restart();
-
   JpegScanBuffer scan_;
   std::array<std::optional<JpegCodes>, NUM_HUFF_TBLS> dc_tables_;
   std::array<std::optional<AcTables>, NUM_HUFF_TBLS> ac_tables_;
@@ -57,9 +55,6 @@ class JpegEntropyDecoder {
   unsigned columns_;
   unsigned first_wanted_column_ = 0;
   unsigned end_wanted_column_ = 0;
-  unsigned restart_interval_;
-  unsigned until_restart_;
-  unsigned restarts_ = 0;
 };
 
 }  // namespace pinfeed::vision::detail
