@@ -65,16 +65,12 @@ void DataFlags::declare(Flags& flags) {
       "--coco", "FILE", [this](const std::string& text) { annotations.coco = text; },
       "COCO's JSON, for the images in the folder DATA");
   flags.toggle("--crowd", annotations.crowd, "Keep COCO's crowd boxes");
-  flags.custom(
-      "--flip-indices", "N,N,...",
-      [this](const std::string& text) {
-        annotations.flip_indices.clear();
-        for (std::size_t at = 0, end = 0; at <= text.size(); at = end + 1) {
-          end = std::min(text.find(',', at), text.size());
-          annotations.flip_indices.push_back(parse_number<int>(text.substr(at, end - at)));
-        }
-      },
-      "The index of each keypoint's mirror image");
+  const auto take_indices = [this](const std::string& text) {
+    for (const std::string& part : split_at_commas(text))
+      annotations.flip_indices.push_back(parse_number<int>(part));
+  };
+  flags.custom("--flip-indices", "N,N,...", take_indices,
+               "The index of each keypoint's mirror image");
   flags.toggle("--ignore-exif", annotations.ignore_exif,
                "The annotations fit the photos as they are stored");
   flags.text("--split", "NAME", mnist_split, "The part of an MNIST folder: train or t10k");

@@ -153,24 +153,7 @@ def image_folder(files: FileList, pipeline: ImagePipeline, /) -> Images: ...
 def image_shards(
     patterns: Sequence[_Path], pipeline: ImagePipeline, image: str | None, label: str
 ) -> Images: ...
-
-class Mixing:
-    def __init__(
-        self,
-        mixup_alpha: float,
-        cutmix_alpha: float,
-        classes: int,
-        label_smoothing: float,
-        probability: float,
-        switch_probability: float,
-        pairing: str,
-        image_field: str,
-        label_field: str,
-    ) -> None: ...
-    def apply(self, dataset: Dataset, /) -> Dataset: ...
-    def draw(
-        self, height: int, width: int, seed: int, keys: Sequence[int], /
-    ) -> tuple[str, float, int, int]: ...
+def with_mixing(dataset: Dataset, /, *options: float | str) -> Dataset: ...
 
 class Sampler:
     def __init__(self, other: Sampler, /) -> None: ...

@@ -47,5 +47,5 @@ def with_mixing(
             kind = "an integer" if is_count else "a number"
             raise TypeError(f"with_mixing: {name} is {value!r}. Give {kind}.")
     options |= {"pairing": pairing, "image_field": image_field, "label_field": label_field}
-    made = _core.Mixing(*options.values()).apply(dataset)
+    made = _core.with_mixing(dataset, *options.values())
     return _Dataset(made, _call, with_mixing, (dataset,), options)

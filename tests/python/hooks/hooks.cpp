@@ -4,6 +4,7 @@
 
 #include <pinfeed/detail/batch_table.hpp>
 #include <pinfeed/detail/host_kernels.hpp>
+#include <pinfeed/detail/mix_draws.hpp>
 #include <pinfeed/detail/simulated_gpu.hpp>
 #include <pinfeed/tensor.hpp>
 
@@ -28,6 +29,19 @@ class SimulatedGpu {
   std::optional<detail::SimulatedGpus> gpus_;
 };
 
+/// The draws of Rng(seed) after a fork by each key, to give to a reference.
+nb::tuple draws_of_mixing(double mixup_alpha, double cutmix_alpha, double probability,
+                          double switch_probability, int height, int width, std::uint64_t seed,
+                          const std::vector<std::uint64_t>& keys) {
+  Rng rng(seed);
+  for (const std::uint64_t key : keys) rng = rng.fork(key);
+  const auto draws = vision::detail::draw_mix(
+      {mixup_alpha, cutmix_alpha, 1, 0, probability, switch_probability}, {height, width}, rng);
+  constexpr std::array kKinds{"none", "mixup", "cutmix"};
+  return nb::make_tuple(kKinds.at(static_cast<std::size_t>(draws.kind)), draws.lambda,
+                        draws.centre_x, draws.centre_y);
+}
+
 }  // namespace
 
 void bind_test_hooks(nb::module_& module) {
@@ -36,6 +50,7 @@ void bind_test_hooks(nb::module_& module) {
              [](vision::detail::BatchTable& table, const std::vector<std::uintptr_t>& addresses) {
                return vision::detail::render_by_host_kernels(table.writer(), memory_at(addresses));
              });
+  module.def("draws_of_mixing", &draws_of_mixing);
   nb::class_<SimulatedGpu>(module, "SimulatedGpu")
       .def(nb::init<int>(), "count"_a = 1)
       .def("read", &SimulatedGpu::read)

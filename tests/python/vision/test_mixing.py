@@ -2,17 +2,19 @@
 
 import pickle
 import shutil
+from functools import partial
 from unittest import mock
 
 import numpy as np
 import pytest
 import torch
 from scipy import stats
+from support import hook
 from timm.data import Mixup
 from torchvision.transforms import v2
 
 import pinfeed
-from pinfeed import _core, vision
+from pinfeed import vision
 
 CLASSES = 5
 SEED = 7
@@ -21,9 +23,9 @@ BOTH = {"mixup_alpha": 0.8, "cutmix_alpha": 1.0}
 
 def drawer(size=(21, 30), mixup_alpha=0.0, cutmix_alpha=0.0, p=1.0, switch_p=0.5):
     """The draws of the last stage (key 1) for the batch that starts at a position."""
-    mixing = _core.Mixing(mixup_alpha, cutmix_alpha, CLASSES, 0, p, switch_p, "timm", "", "")
+    draw = partial(hook("draws_of_mixing"), mixup_alpha, cutmix_alpha, p, switch_p)
     stage_draws = 2
-    return lambda position, epoch=0: mixing.draw(*size, SEED, [epoch, stage_draws, position, 1])
+    return lambda position, epoch=0: draw(*size, SEED, [epoch, stage_draws, position, 1])
 
 
 def folder(photos, dtype="float32", layout="nchw", size=(21, 30)):

@@ -6,8 +6,7 @@ namespace pinfeed::vision::detail {
 
 template <>
 struct Rules<Apply> {
-  static constexpr std::string_view kName = "Apply";
-  static constexpr std::tuple<> kArguments{};
+  static constexpr std::string_view kSignature = "Apply()";
 
   static void check(const Apply& step, StepChecker& check) {
     if (!step.function) check.refuse_step("it has no function");

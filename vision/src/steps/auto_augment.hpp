@@ -6,11 +6,8 @@ namespace pinfeed::vision::detail {
 
 template <>
 struct Rules<AutoAugment> {
-  static constexpr std::string_view kName = "AutoAugment";
-  static constexpr std::tuple kArguments{
-      Argument{"policy", &AutoAugment::policy},
-      Argument{"interpolation", &AutoAugment::interpolation}, Argument{"fill", &AutoAugment::fill},
-      Argument{"as_torchvision_v2", &AutoAugment::as_torchvision_v2}};
+  static constexpr std::string_view kSignature =
+      "AutoAugment(policy, interpolation, fill, as_torchvision_v2)";
 
   static void check(const AutoAugment& step, StepChecker& check) {
     check.warp(step.interpolation, step.fill);

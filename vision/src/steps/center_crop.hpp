@@ -8,8 +8,7 @@ namespace pinfeed::vision::detail {
 
 template <>
 struct Rules<CenterCrop> {
-  static constexpr std::string_view kName = "CenterCrop";
-  static constexpr std::tuple kArguments{Argument{"size", &CenterCrop::size}};
+  static constexpr std::string_view kSignature = "CenterCrop(size)";
 
   static void check(const CenterCrop& step, StepChecker& check) { check.set_size(step.size); }
 

@@ -9,11 +9,8 @@ namespace pinfeed::vision::detail {
 
 template <>
 struct Rules<ColorJitter> {
-  static constexpr std::string_view kName = "ColorJitter";
-  static constexpr std::tuple kArguments{Argument{"brightness", &ColorJitter::brightness},
-                                         Argument{"contrast", &ColorJitter::contrast},
-                                         Argument{"saturation", &ColorJitter::saturation},
-                                         Argument{"hue", &ColorJitter::hue}};
+  static constexpr std::string_view kSignature =
+      "ColorJitter(brightness, contrast, saturation, hue)";
 
   static void check(const ColorJitter& step, StepChecker& check) {
     check.range("brightness", factors(step.brightness), 0, kMaxFactor);

@@ -6,112 +6,74 @@
 
 namespace pinfeed::vision::detail {
 
-// The steps that are one operation, with a probability.
+/// For a step that is one operation, with a probability.
+template <class Kind>
+struct ByChance {
+  static void check(const Kind& step, StepChecker& check) { check.probability(step.probability); }
 
-template <>
-struct Rules<RandomGrayscale> {
-  static constexpr std::string_view kName = "RandomGrayscale";
-  static constexpr std::tuple kArguments{Argument{"p", &RandomGrayscale::probability}};
-
-  static void check(const RandomGrayscale& step, StepChecker& check) {
-    check.probability(step.probability);
-  }
-
-  static void draw(const RandomGrayscale& step, ViewDrawer& view) {
-    if (view.fork().uniform() < step.probability) view.add(SaturationOp{0});
+  static void draw(const Kind& step, ViewDrawer& view) {
+    if (view.fork().uniform() < step.probability) view.add(Rules<Kind>::operation(step));
   }
 };
 
 template <>
-struct Rules<RandomSolarize> {
-  static constexpr std::string_view kName = "RandomSolarize";
-  static constexpr std::tuple kArguments{Argument{"threshold", &RandomSolarize::threshold},
-                                         Argument{"p", &RandomSolarize::probability}};
+struct Rules<RandomGrayscale> : ByChance<RandomGrayscale> {
+  static constexpr std::string_view kSignature = "RandomGrayscale(p)";
+  static Operation operation(const RandomGrayscale& /*step*/) { return SaturationOp{0}; }
+};
+
+template <>
+struct Rules<RandomInvert> : ByChance<RandomInvert> {
+  static constexpr std::string_view kSignature = "RandomInvert(p)";
+  static Operation operation(const RandomInvert& /*step*/) { return SolarizeOp{0}; }
+};
+
+template <>
+struct Rules<RandomAutocontrast> : ByChance<RandomAutocontrast> {
+  static constexpr std::string_view kSignature = "RandomAutocontrast(p)";
+  static Operation operation(const RandomAutocontrast& /*step*/) { return AutocontrastOp{}; }
+};
+
+template <>
+struct Rules<RandomEqualize> : ByChance<RandomEqualize> {
+  static constexpr std::string_view kSignature = "RandomEqualize(p)";
+  static Operation operation(const RandomEqualize& /*step*/) { return EqualizeOp{}; }
+};
+
+template <>
+struct Rules<RandomSolarize> : ByChance<RandomSolarize> {
+  static constexpr std::string_view kSignature = "RandomSolarize(threshold, p)";
+  static Operation operation(const RandomSolarize& step) {
+    return SolarizeOp{static_cast<int>(std::ceil(step.threshold))};
+  }
 
   static void check(const RandomSolarize& step, StepChecker& check) {
     check.between("threshold", step.threshold, 0, 256);
-    check.probability(step.probability);
-  }
-
-  static void draw(const RandomSolarize& step, ViewDrawer& view) {
-    if (view.fork().uniform() < step.probability)
-      view.add(SolarizeOp{static_cast<int>(std::ceil(step.threshold))});
+    ByChance::check(step, check);
   }
 };
 
 template <>
-struct Rules<RandomPosterize> {
-  static constexpr std::string_view kName = "RandomPosterize";
-  static constexpr std::tuple kArguments{Argument{"bits", &RandomPosterize::bits},
-                                         Argument{"p", &RandomPosterize::probability}};
+struct Rules<RandomPosterize> : ByChance<RandomPosterize> {
+  static constexpr std::string_view kSignature = "RandomPosterize(bits, p)";
+  static Operation operation(const RandomPosterize& step) { return PosterizeOp{step.bits}; }
 
   static void check(const RandomPosterize& step, StepChecker& check) {
     check.between("bits", step.bits, 0, 8);
-    check.probability(step.probability);
-  }
-
-  static void draw(const RandomPosterize& step, ViewDrawer& view) {
-    if (view.fork().uniform() < step.probability) view.add(PosterizeOp{step.bits});
+    ByChance::check(step, check);
   }
 };
 
 template <>
-struct Rules<RandomInvert> {
-  static constexpr std::string_view kName = "RandomInvert";
-  static constexpr std::tuple kArguments{Argument{"p", &RandomInvert::probability}};
-
-  static void check(const RandomInvert& step, StepChecker& check) {
-    check.probability(step.probability);
+struct Rules<RandomAdjustSharpness> : ByChance<RandomAdjustSharpness> {
+  static constexpr std::string_view kSignature = "RandomAdjustSharpness(sharpness_factor, p)";
+  static Operation operation(const RandomAdjustSharpness& step) {
+    return SharpnessOp{static_cast<float>(step.sharpness_factor)};
   }
-
-  static void draw(const RandomInvert& step, ViewDrawer& view) {
-    if (view.fork().uniform() < step.probability) view.add(SolarizeOp{0});
-  }
-};
-
-template <>
-struct Rules<RandomAutocontrast> {
-  static constexpr std::string_view kName = "RandomAutocontrast";
-  static constexpr std::tuple kArguments{Argument{"p", &RandomAutocontrast::probability}};
-
-  static void check(const RandomAutocontrast& step, StepChecker& check) {
-    check.probability(step.probability);
-  }
-
-  static void draw(const RandomAutocontrast& step, ViewDrawer& view) {
-    if (view.fork().uniform() < step.probability) view.add(AutocontrastOp{});
-  }
-};
-
-template <>
-struct Rules<RandomEqualize> {
-  static constexpr std::string_view kName = "RandomEqualize";
-  static constexpr std::tuple kArguments{Argument{"p", &RandomEqualize::probability}};
-
-  static void check(const RandomEqualize& step, StepChecker& check) {
-    check.probability(step.probability);
-  }
-
-  static void draw(const RandomEqualize& step, ViewDrawer& view) {
-    if (view.fork().uniform() < step.probability) view.add(EqualizeOp{});
-  }
-};
-
-template <>
-struct Rules<RandomAdjustSharpness> {
-  static constexpr std::string_view kName = "RandomAdjustSharpness";
-  static constexpr std::tuple kArguments{
-      Argument{"sharpness_factor", &RandomAdjustSharpness::sharpness_factor},
-      Argument{"p", &RandomAdjustSharpness::probability}};
 
   static void check(const RandomAdjustSharpness& step, StepChecker& check) {
     check.between("sharpness_factor", step.sharpness_factor, 0, kMaxFactor);
-    check.probability(step.probability);
-  }
-
-  static void draw(const RandomAdjustSharpness& step, ViewDrawer& view) {
-    if (view.fork().uniform() < step.probability)
-      view.add(SharpnessOp{static_cast<float>(step.sharpness_factor)});
+    ByChance::check(step, check);
   }
 };
 

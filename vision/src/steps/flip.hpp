@@ -4,34 +4,26 @@
 
 namespace pinfeed::vision::detail {
 
-template <>
-struct Rules<RandomHorizontalFlip> {
-  static constexpr std::string_view kName = "RandomHorizontalFlip";
-  static constexpr std::tuple kArguments{Argument{"p", &RandomHorizontalFlip::probability}};
-
-  static void check(const RandomHorizontalFlip& step, StepChecker& check) {
+template <bool kHorizontally>
+struct FlipRules {
+  static void check(const auto& step, StepChecker& check) {
     check.probability(step.probability);
     check.may_flip = check.may_flip || step.probability > 0;
   }
 
-  static void draw(const RandomHorizontalFlip& step, ViewDrawer& view) {
-    if (view.rng().uniform() < step.probability) view.flip(true, false);
+  static void draw(const auto& step, ViewDrawer& view) {
+    if (view.rng().uniform() < step.probability) view.flip(kHorizontally, !kHorizontally);
   }
 };
 
 template <>
-struct Rules<RandomVerticalFlip> {
-  static constexpr std::string_view kName = "RandomVerticalFlip";
-  static constexpr std::tuple kArguments{Argument{"p", &RandomVerticalFlip::probability}};
+struct Rules<RandomHorizontalFlip> : FlipRules<true> {
+  static constexpr std::string_view kSignature = "RandomHorizontalFlip(p)";
+};
 
-  static void check(const RandomVerticalFlip& step, StepChecker& check) {
-    check.probability(step.probability);
-    check.may_flip = check.may_flip || step.probability > 0;
-  }
-
-  static void draw(const RandomVerticalFlip& step, ViewDrawer& view) {
-    if (view.rng().uniform() < step.probability) view.flip(false, true);
-  }
+template <>
+struct Rules<RandomVerticalFlip> : FlipRules<false> {
+  static constexpr std::string_view kSignature = "RandomVerticalFlip(p)";
 };
 
 }  // namespace pinfeed::vision::detail

@@ -9,9 +9,7 @@ namespace pinfeed::vision::detail {
 
 template <>
 struct Rules<GaussianBlur> {
-  static constexpr std::string_view kName = "GaussianBlur";
-  static constexpr std::tuple kArguments{Argument{"kernel_size", &GaussianBlur::kernel_size},
-                                         Argument{"sigma", &GaussianBlur::sigma}};
+  static constexpr std::string_view kSignature = "GaussianBlur(kernel_size, sigma)";
 
   static void check(const GaussianBlur& step, StepChecker& check) {
     for (const int side : {step.kernel_size.height, step.kernel_size.width}) {

@@ -6,8 +6,7 @@ namespace pinfeed::vision::detail {
 
 template <>
 struct Rules<Grayscale> {
-  static constexpr std::string_view kName = "Grayscale";
-  static constexpr std::tuple kArguments{Argument{"num_output_channels", &Grayscale::channels}};
+  static constexpr std::string_view kSignature = "Grayscale(num_output_channels)";
 
   static void check(const Grayscale& step, StepChecker& check) {
     if (step.channels != 1 && step.channels != 3)

@@ -15,7 +15,7 @@ namespace {
 /// Turns one value into whichever type its step has for it.
 class ArgumentReader {
  public:
-  ArgumentReader(std::string_view step, const char* name, const StepValue& value)
+  ArgumentReader(std::string_view step, std::string_view name, const StepValue& value)
       : step_(step), name_(name), value_(&value) {}
 
   void read(bool& into) const { into = held<bool>(); }
@@ -133,12 +133,36 @@ class ArgumentReader {
     into = static_cast<Enum>(found - names.begin());
   }
 
-  [[noreturn]] void refuse() const { throw WrongArgument{name_}; }
+  [[noreturn]] void refuse() const { throw WrongArgument{std::string(name_)}; }
 
   std::string_view step_;
-  const char* name_;
+  std::string_view name_;
   const StepValue* value_;
 };
+
+/// Does not compile unless the step's signature has a name for each of them.
+template <class Kind>
+auto members_of(Kind& step) {
+  constexpr auto kCount = std::ranges::count(Rules<Kind>::kSignature, ',') + 1;
+#define PINFEED_MEMBERS(count, ...)  \
+  if constexpr (kCount == (count)) { \
+    auto& [__VA_ARGS__] = step;      \
+    return std::tie(__VA_ARGS__);    \
+  }
+  PINFEED_MEMBERS(1, a)
+  PINFEED_MEMBERS(2, a, b)
+  PINFEED_MEMBERS(3, a, b, c)
+  PINFEED_MEMBERS(4, a, b, c, d)
+  PINFEED_MEMBERS(5, a, b, c, d, e)
+  PINFEED_MEMBERS(6, a, b, c, d, e, f)
+  PINFEED_MEMBERS(7, a, b, c, d, e, f, g)
+  PINFEED_MEMBERS(8, a, b, c, d, e, f, g, h)
+  PINFEED_MEMBERS(9, a, b, c, d, e, f, g, h, i)
+#undef PINFEED_MEMBERS
+}
+
+/// Python has no value for its function.
+std::tuple<> members_of(Apply& /*step*/) { return {}; }
 
 /// Calls `visit` with a step of each kind.
 template <class Visit, class... Kinds>
@@ -151,12 +175,16 @@ void for_each_kind(const Visit& visit, std::type_identity<std::variant<Kinds...>
 NamedStep make_step(std::string_view name, const std::map<std::string, StepValue>& arguments) {
   std::optional<Step> made;
   const auto make_if_named = [&]<class Kind>(Kind step) {
-    if (name != Rules<Kind>::kName) return;
-    const auto read = [&](const auto& argument) {
-      if (const auto given = arguments.find(argument.name); given != arguments.end())
-        ArgumentReader(name, argument.name, given->second).read(step.*argument.member);
+    if (name != kNameOf<Kind>) return;
+    std::string_view names = Rules<Kind>::kSignature.substr(name.size());
+    const auto read = [&](auto& member) {
+      names.remove_prefix(names.find_first_not_of("(, "));
+      const std::string_view argument = names.substr(0, names.find_first_of(",)"));
+      names.remove_prefix(argument.size());
+      if (const auto given = arguments.find(std::string(argument)); given != arguments.end())
+        ArgumentReader(name, argument, given->second).read(member);
     };
-    std::apply([&](const auto&... each) { (read(each), ...); }, Rules<Kind>::kArguments);
+    std::apply([&](auto&... members) { (read(members), ...); }, members_of(step));
     made = std::move(step);
   };
   for_each_kind(make_if_named, std::type_identity<Step>());
@@ -167,7 +195,7 @@ NamedStep make_step(std::string_view name, const std::map<std::string, StepValue
 
 std::vector<std::string> step_names() {
   std::vector<std::string> names;
-  for_each_kind([&]<class Kind>(const Kind& /*step*/) { names.emplace_back(Rules<Kind>::kName); },
+  for_each_kind([&]<class Kind>(const Kind& /*step*/) { names.emplace_back(kNameOf<Kind>); },
                 std::type_identity<Step>());
   return names;
 }

@@ -8,9 +8,7 @@ namespace pinfeed::vision::detail {
 
 template <>
 struct Rules<Normalize> {
-  static constexpr std::string_view kName = "Normalize";
-  static constexpr std::tuple kArguments{Argument{"mean", &Normalize::mean},
-                                         Argument{"std", &Normalize::std}};
+  static constexpr std::string_view kSignature = "Normalize(mean, std)";
 
   static void check(const Normalize& step, StepChecker& check) {
     if (check.is_nested()) check.refuse_step("it cannot be left to chance. Put it at the end");

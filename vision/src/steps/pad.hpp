@@ -6,10 +6,7 @@ namespace pinfeed::vision::detail {
 
 template <>
 struct Rules<Pad> {
-  static constexpr std::string_view kName = "Pad";
-  static constexpr std::tuple kArguments{Argument{"padding", &Pad::padding},
-                                         Argument{"fill", &Pad::fill},
-                                         Argument{"padding_mode", &Pad::padding_mode}};
+  static constexpr std::string_view kSignature = "Pad(padding, fill, padding_mode)";
 
   static void check(const Pad& step, StepChecker& check) {
     const auto [left, top, right, bottom] = step.padding;

@@ -6,8 +6,7 @@ namespace pinfeed::vision::detail {
 
 template <>
 struct Rules<PillowGaussianBlur> {
-  static constexpr std::string_view kName = "PillowGaussianBlur";
-  static constexpr std::tuple kArguments{Argument{"radius", &PillowGaussianBlur::radius}};
+  static constexpr std::string_view kSignature = "PillowGaussianBlur(radius)";
 
   static void check(const PillowGaussianBlur& step, StepChecker& check) {
     check.range("radius", step.radius, 0, BoxBlurOp::kMaxSigma);

@@ -6,14 +6,8 @@ namespace pinfeed::vision::detail {
 
 template <>
 struct Rules<RandAugment> {
-  static constexpr std::string_view kName = "RandAugment";
-  static constexpr std::tuple kArguments{
-      Argument{"num_ops", &RandAugment::num_ops},
-      Argument{"magnitude", &RandAugment::magnitude},
-      Argument{"num_magnitude_bins", &RandAugment::num_magnitude_bins},
-      Argument{"interpolation", &RandAugment::interpolation},
-      Argument{"fill", &RandAugment::fill},
-      Argument{"as_torchvision_v2", &RandAugment::as_torchvision_v2}};
+  static constexpr std::string_view kSignature =
+      "RandAugment(num_ops, magnitude, num_magnitude_bins, interpolation, fill, as_torchvision_v2)";
 
   static void check(const RandAugment& step, StepChecker& check) {
     check.between("num_ops", step.num_ops, 0, 100);

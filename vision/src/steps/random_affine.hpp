@@ -9,17 +9,9 @@ namespace pinfeed::vision::detail {
 
 template <>
 struct Rules<RandomAffine> {
-  static constexpr std::string_view kName = "RandomAffine";
-  static constexpr std::tuple kArguments{
-      Argument{"degrees", &RandomAffine::degrees},
-      Argument{"translate", &RandomAffine::translate},
-      Argument{"scale", &RandomAffine::scale},
-      Argument{"shear", &RandomAffine::shear},
-      Argument{"interpolation", &RandomAffine::interpolation},
-      Argument{"fill", &RandomAffine::fill},
-      Argument{"center", &RandomAffine::center},
-      Argument{"shear_y", &RandomAffine::shear_y},
-      Argument{"as_torchvision_v2", &RandomAffine::as_torchvision_v2}};
+  static constexpr std::string_view kSignature =
+      "RandomAffine(degrees, translate, scale, shear, interpolation, fill, center, shear_y, "
+      "as_torchvision_v2)";
 
   static void check(const RandomAffine& step, StepChecker& check) {
     check.range("degrees", bounds_of(step.degrees), -kMaxDegrees, kMaxDegrees);

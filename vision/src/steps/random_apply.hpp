@@ -6,9 +6,7 @@ namespace pinfeed::vision::detail {
 
 template <>
 struct Rules<RandomApply> {
-  static constexpr std::string_view kName = "RandomApply";
-  static constexpr std::tuple kArguments{Argument{"transforms", &RandomApply::transforms},
-                                         Argument{"p", &RandomApply::probability}};
+  static constexpr std::string_view kSignature = "RandomApply(transforms, p)";
 
   static void check(const RandomApply& step, StepChecker& check) {
     check.probability(step.probability);

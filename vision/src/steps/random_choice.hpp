@@ -8,9 +8,7 @@ namespace pinfeed::vision::detail {
 
 template <>
 struct Rules<RandomChoice> {
-  static constexpr std::string_view kName = "RandomChoice";
-  static constexpr std::tuple kArguments{Argument{"transforms", &RandomChoice::transforms},
-                                         Argument{"p", &RandomChoice::weights}};
+  static constexpr std::string_view kSignature = "RandomChoice(transforms, p)";
 
   static void check(const RandomChoice& step, StepChecker& check) {
     const char* const weights = spelled({"weights", "weights in p"});

@@ -8,11 +8,8 @@ namespace pinfeed::vision::detail {
 
 template <>
 struct Rules<RandomCrop> {
-  static constexpr std::string_view kName = "RandomCrop";
-  static constexpr std::tuple kArguments{
-      Argument{"size", &RandomCrop::size}, Argument{"padding", &RandomCrop::padding},
-      Argument{"pad_if_needed", &RandomCrop::pad_if_needed}, Argument{"fill", &RandomCrop::fill},
-      Argument{"padding_mode", &RandomCrop::padding_mode}};
+  static constexpr std::string_view kSignature =
+      "RandomCrop(size, padding, pad_if_needed, fill, padding_mode)";
 
   static void check(const RandomCrop& step, StepChecker& check) {
     check.set_size(step.size);

@@ -29,11 +29,7 @@ inline void check_noise(const StepChecker& check) {
 
 template <>
 struct Rules<RandomErasing> {
-  static constexpr std::string_view kName = "RandomErasing";
-  static constexpr std::tuple kArguments{
-      Argument{"p", &RandomErasing::probability}, Argument{"scale", &RandomErasing::scale},
-      Argument{"ratio", &RandomErasing::ratio}, Argument{"value", &RandomErasing::value},
-      Argument{"noise", &RandomErasing::noise}};
+  static constexpr std::string_view kSignature = "RandomErasing(p, scale, ratio, value, noise)";
 
   static void check(const RandomErasing& step, StepChecker& check) {
     check.probability(step.probability);

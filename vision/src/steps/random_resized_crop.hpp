@@ -3,23 +3,16 @@
 #include <algorithm>
 #include <cmath>
 
-#include "steps/arithmetic.hpp"
+#include "steps/rules.hpp"
 
 namespace pinfeed::vision::detail {
 
 template <>
 struct Rules<RandomResizedCrop> {
-  static constexpr std::string_view kName = "RandomResizedCrop";
-  static constexpr std::tuple kArguments{
-      Argument{"size", &RandomResizedCrop::size},
-      Argument{"scale", &RandomResizedCrop::scale},
-      Argument{"ratio", &RandomResizedCrop::ratio},
-      Argument{"interpolation", &RandomResizedCrop::interpolation},
-      Argument{"as_pillow_13", &RandomResizedCrop::as_pillow_13},
-      Argument{"arithmetic", &RandomResizedCrop::arithmetic}};
+  static constexpr std::string_view kSignature =
+      "RandomResizedCrop(size, scale, ratio, interpolation, as_pillow_13, arithmetic)";
 
   static void check(const RandomResizedCrop& step, StepChecker& check) {
-    check_arithmetic(step, check);
     check.set_size(step.size);
     check.positive_range("scale", step.scale);
     check.positive_range("ratio", step.ratio);
@@ -27,7 +20,7 @@ struct Rules<RandomResizedCrop> {
 
   static void draw(const RandomResizedCrop& step, ViewDrawer& view) {
     view.crop(choose_crop(step, view.size(), view.rng()));
-    view.resize(step.size, step.interpolation, arithmetic_of(step));
+    view.resize(step.size, step);
   }
 
  private:

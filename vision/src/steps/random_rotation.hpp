@@ -7,12 +7,8 @@ namespace pinfeed::vision::detail {
 
 template <>
 struct Rules<RandomRotation> {
-  static constexpr std::string_view kName = "RandomRotation";
-  static constexpr std::tuple kArguments{Argument{"degrees", &RandomRotation::degrees},
-                                         Argument{"interpolation", &RandomRotation::interpolation},
-                                         Argument{"expand", &RandomRotation::expand},
-                                         Argument{"center", &RandomRotation::center},
-                                         Argument{"fill", &RandomRotation::fill}};
+  static constexpr std::string_view kSignature =
+      "RandomRotation(degrees, interpolation, expand, center, fill)";
 
   static void check(const RandomRotation& step, StepChecker& check) {
     check.range("degrees", bounds_of(step.degrees), -kMaxDegrees, kMaxDegrees);

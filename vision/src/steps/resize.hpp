@@ -2,20 +2,16 @@
 
 #include <algorithm>
 
-#include "steps/arithmetic.hpp"
+#include "steps/rules.hpp"
 
 namespace pinfeed::vision::detail {
 
 template <>
 struct Rules<Resize> {
-  static constexpr std::string_view kName = "Resize";
-  static constexpr std::tuple kArguments{
-      Argument{"size", &Resize::short_side}, Argument{"interpolation", &Resize::interpolation},
-      Argument{"max_size", &Resize::max_long_side}, Argument{"as_pillow_13", &Resize::as_pillow_13},
-      Argument{"arithmetic", &Resize::arithmetic}};
+  static constexpr std::string_view kSignature =
+      "Resize(size, interpolation, max_size, as_pillow_13, arithmetic)";
 
   static void check(const Resize& step, StepChecker& check) {
-    check_arithmetic(step, check);
     check.side(spelled({"short_side", "size"}), step.short_side, 1);
     if (step.max_long_side != 0)
       check.side(spelled({"max_long_side", "max_size"}), step.max_long_side, step.short_side);
@@ -23,7 +19,7 @@ struct Rules<Resize> {
   }
 
   static void draw(const Resize& step, ViewDrawer& view) {
-    view.resize(resized(step, view.size()), step.interpolation, arithmetic_of(step));
+    view.resize(resized(step, view.size()), step);
   }
 
   static Size resized(const Resize& step, Size image) {
@@ -49,20 +45,12 @@ struct Rules<Resize> {
 
 template <>
 struct Rules<ResizeTo> {
-  static constexpr std::string_view kName = "ResizeTo";
-  static constexpr std::tuple kArguments{Argument{"size", &ResizeTo::size},
-                                         Argument{"interpolation", &ResizeTo::interpolation},
-                                         Argument{"as_pillow_13", &ResizeTo::as_pillow_13},
-                                         Argument{"arithmetic", &ResizeTo::arithmetic}};
+  static constexpr std::string_view kSignature =
+      "ResizeTo(size, interpolation, as_pillow_13, arithmetic)";
 
-  static void check(const ResizeTo& step, StepChecker& check) {
-    check_arithmetic(step, check);
-    check.set_size(step.size);
-  }
+  static void check(const ResizeTo& step, StepChecker& check) { check.set_size(step.size); }
 
-  static void draw(const ResizeTo& step, ViewDrawer& view) {
-    view.resize(step.size, step.interpolation, arithmetic_of(step));
-  }
+  static void draw(const ResizeTo& step, ViewDrawer& view) { view.resize(step.size, step); }
 };
 
 }  // namespace pinfeed::vision::detail

@@ -18,15 +18,10 @@ inline std::size_t nearest_bucket(std::span<const Size> buckets, Size image) {
 
 template <>
 struct Rules<ResizeToBucket> {
-  static constexpr std::string_view kName = "ResizeToBucket";
-  static constexpr std::tuple kArguments{Argument{"buckets", &ResizeToBucket::buckets},
-                                         Argument{"interpolation", &ResizeToBucket::interpolation},
-                                         Argument{"random_crop", &ResizeToBucket::random_crop},
-                                         Argument{"as_pillow_13", &ResizeToBucket::as_pillow_13},
-                                         Argument{"arithmetic", &ResizeToBucket::arithmetic}};
+  static constexpr std::string_view kSignature =
+      "ResizeToBucket(buckets, interpolation, random_crop, as_pillow_13, arithmetic)";
 
   static void check(const ResizeToBucket& step, StepChecker& check) {
-    check_arithmetic(step, check);
     check.between("the number of buckets", static_cast<double>(step.buckets.size()), 1, 4096);
     for (const Size bucket : step.buckets) {
       for (const int side : {bucket.height, bucket.width}) check.side("a bucket's side", side, 1);
@@ -40,7 +35,7 @@ struct Rules<ResizeToBucket> {
     const double factor =
         std::max(1.0 * bucket.height / image.height, 1.0 * bucket.width / image.width);
     const Size cover = scaled_size(image, factor, 0.5);
-    view.resize(cover, step.interpolation, arithmetic_of(step));
+    view.resize(cover, step);
     view.crop(step.random_crop
                   ? place_anywhere(bucket, cover, view.rng())
                   : Rect{(cover.width - bucket.width) / 2, (cover.height - bucket.height) / 2,

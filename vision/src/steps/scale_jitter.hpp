@@ -6,15 +6,10 @@ namespace pinfeed::vision::detail {
 
 template <>
 struct Rules<ScaleJitter> {
-  static constexpr std::string_view kName = "ScaleJitter";
-  static constexpr std::tuple kArguments{Argument{"target_size", &ScaleJitter::target_size},
-                                         Argument{"scale_range", &ScaleJitter::scale_range},
-                                         Argument{"interpolation", &ScaleJitter::interpolation},
-                                         Argument{"as_pillow_13", &ScaleJitter::as_pillow_13},
-                                         Argument{"arithmetic", &ScaleJitter::arithmetic}};
+  static constexpr std::string_view kSignature =
+      "ScaleJitter(target_size, scale_range, interpolation, as_pillow_13, arithmetic)";
 
   static void check(const ScaleJitter& step, StepChecker& check) {
-    check_arithmetic(step, check);
     for (const int side : {step.target_size.height, step.target_size.width})
       check.side("target_size", side, 1);
     check.positive_range("scale_range", step.scale_range);
@@ -29,8 +24,7 @@ struct Rules<ScaleJitter> {
     const auto [least, most] = step.scale_range;
     const float scale =
         static_cast<float>(least) + view.fork().uniform() * static_cast<float>(most - least);
-    view.resize(scaled_size(image, static_cast<float>(fit) * scale), step.interpolation,
-                arithmetic_of(step));
+    view.resize(scaled_size(image, static_cast<float>(fit) * scale), step);
   }
 };
 

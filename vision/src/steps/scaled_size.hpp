@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <concepts>
 
-#include "steps/arithmetic.hpp"
+#include "steps/rules.hpp"
 
 namespace pinfeed::vision::detail {
 

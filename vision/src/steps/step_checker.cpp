@@ -5,6 +5,7 @@
 #include <pinfeed/detail/text.hpp>
 
 #include "all_steps.hpp"
+#include "program/ops/torch/resize_taps.hpp"
 
 namespace pinfeed::vision::detail {
 namespace {
@@ -23,6 +24,14 @@ bool only_erases(const Step& step) {
     }
   };
   return std::visit(check_kind, step);
+}
+
+void check_arithmetic(const auto& step, const StepChecker& check) {
+  if (!is_torch(step.arithmetic)) return;
+  if (step.as_pillow_13) check.refuse_step("as_pillow_13 contradicts torch's arithmetic");
+  const Interpolation filter = step.interpolation;
+  if (filter != Interpolation::bilinear && filter != Interpolation::bicubic && !is_nearest(filter))
+    check.refuse_step("torch's arithmetic has only the bilinear, bicubic and nearest filters");
 }
 
 std::size_t count_float_steps(const std::vector<Step>& steps) {
@@ -83,11 +92,12 @@ StepChecker::StepChecker(const Transform& transform)
 
 void StepChecker::check(const Step& step) {
   const auto check_kind = [&]<class Kind>(const Kind& held) {
-    name_ = std::is_same_v<Kind, ResizeTo> ? spelled({"ResizeTo", "Resize"}) : Rules<Kind>::kName;
+    name_ = std::is_same_v<Kind, ResizeTo> ? spelled({"ResizeTo", "Resize"}) : kNameOf<Kind>;
     if (is_normalised &&
         !is_one_of<RandomErasing, TimmRandomErasing, RandomApply, RandomChoice>(step)) {
       refuse_step("it comes after Normalize, which must be the last step but for erasing");
     }
+    if constexpr (requires { held.arithmetic; }) check_arithmetic(held, *this);
     Rules<Kind>::check(held, *this);
   };
   std::visit(check_kind, step);

@@ -6,12 +6,8 @@ namespace pinfeed::vision::detail {
 
 template <>
 struct Rules<TimmRandAugment> {
-  static constexpr std::string_view kName = "TimmRandAugment";
-  static constexpr std::tuple kArguments{
-      Argument{"config", &TimmRandAugment::config},
-      Argument{"interpolation", &TimmRandAugment::interpolation},
-      Argument{"fill", &TimmRandAugment::fill},
-      Argument{"translate_pct", &TimmRandAugment::translate_pct}};
+  static constexpr std::string_view kSignature =
+      "TimmRandAugment(config, interpolation, fill, translate_pct)";
 
   static void check(const TimmRandAugment& step, StepChecker& check);
   static void draw(const TimmRandAugment& step, ViewDrawer& view);

@@ -6,15 +6,9 @@ namespace pinfeed::vision::detail {
 
 template <>
 struct Rules<TimmRandomErasing> {
-  static constexpr std::string_view kName = "TimmRandomErasing";
-  static constexpr std::tuple kArguments{Argument{"probability", &TimmRandomErasing::probability},
-                                         Argument{"min_area", &TimmRandomErasing::min_area},
-                                         Argument{"max_area", &TimmRandomErasing::max_area},
-                                         Argument{"min_aspect", &TimmRandomErasing::min_aspect},
-                                         Argument{"max_aspect", &TimmRandomErasing::max_aspect},
-                                         Argument{"mode", &TimmRandomErasing::mode},
-                                         Argument{"min_count", &TimmRandomErasing::min_count},
-                                         Argument{"max_count", &TimmRandomErasing::max_count}};
+  static constexpr std::string_view kSignature =
+      "TimmRandomErasing(probability, min_area, max_area, min_aspect, max_aspect, mode, min_count, "
+      "max_count)";
 
   static void check(const TimmRandomErasing& step, StepChecker& check) {
     check.between("probability", step.probability, 0, 1);

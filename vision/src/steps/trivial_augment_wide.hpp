@@ -6,12 +6,8 @@ namespace pinfeed::vision::detail {
 
 template <>
 struct Rules<TrivialAugmentWide> {
-  static constexpr std::string_view kName = "TrivialAugmentWide";
-  static constexpr std::tuple kArguments{
-      Argument{"num_magnitude_bins", &TrivialAugmentWide::num_magnitude_bins},
-      Argument{"interpolation", &TrivialAugmentWide::interpolation},
-      Argument{"fill", &TrivialAugmentWide::fill},
-      Argument{"as_torchvision_v2", &TrivialAugmentWide::as_torchvision_v2}};
+  static constexpr std::string_view kSignature =
+      "TrivialAugmentWide(num_magnitude_bins, interpolation, fill, as_torchvision_v2)";
 
   static void check(const TrivialAugmentWide& step, StepChecker& check) {
     check.between("num_magnitude_bins", step.num_magnitude_bins, 2, AugmentationSpace::kMaxBins);

@@ -71,6 +71,10 @@ class ViewDrawer {
   /// `rect` may reach past the edges.
   void crop(Rect rect, std::optional<Colour> fill = {}, PaddingMode mode = PaddingMode::constant);
   void resize(Size to, Interpolation filter, Arithmetic arithmetic);
+  /// With the step's filter and arithmetic.
+  void resize(Size to, const auto& step) {
+    resize(to, step.interpolation, step.as_pillow_13 ? Arithmetic::pillow_13 : step.arithmetic);
+  }
   void flip(bool horizontally, bool vertically);
   void make_grey(int channels);
   void warp(const Affine& map, Size to, Interpolation filter, Colour fill);
