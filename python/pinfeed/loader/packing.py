@@ -17,6 +17,9 @@ from torch.utils.data._utils import collate as torch_collate
 
 from pinfeed import _core
 from pinfeed.loader.delivery import TorchDelivery
+from pinfeed.offload import lazy_arrays, numpy_face, torch_face
+from pinfeed.offload.layouts import View
+from pinfeed.offload.lazy_batch import LazyBatch
 from pinfeed.vision import handle, handover
 
 _SMALLEST_SHIPPED_ARRAY_BYTES = 16 << 10
@@ -74,13 +77,17 @@ class Packer:
         self._block_count = 0
         # By id. Holding the tensor keeps the id from being used again.
         self._stacked: dict[int, tuple[int, torch.Tensor]] = {}
+        self._lazy: LazyBatch | None = None
         self.images = handover.Handover(slot)
         handover.current = None if stays_on_host else self.images
 
     def collate(self, samples: list[Any]) -> Any:
         """default_collate, which stacks straight into the ring."""
         functions = dict(torch_collate.default_collate_fn_map)
-        if functions.get(torch.Tensor) is torch_collate.collate_tensor_fn:
+        if functions.get(torch.Tensor) in (
+            torch_collate.collate_tensor_fn,
+            torch_face.collate_rows,
+        ):
             functions[torch.Tensor] = self._stack
         return torch_collate.collate(samples, collate_fn_map=functions)
 
@@ -91,8 +98,12 @@ class Packer:
         }
         try:
             message = _dump(value, self._reduce_tensor, others)
+            _core.rethrow_fault_error()
+            if self._lazy is not None:
+                self._lazy.finish()
             self.images.store()
         finally:
+            self._lazy = None
             self._stacked.clear()
         return message
 
@@ -104,6 +115,8 @@ class Packer:
     def _stack(self, rows: Sequence[torch.Tensor], **options: Any) -> Any:
         if handle.Handle in map(type, rows):
             return torch.stack(tuple(rows))
+        if (lazy := torch_face.stack_rows(rows)) is not None:
+            return lazy
         first = rows[0]
         if type(first) is not torch.Tensor or not _is_dense(first) or first.numel() == 0:
             return torch_collate.collate_tensor_fn(rows, **options)
@@ -113,8 +126,12 @@ class Packer:
         return torch.stack(tuple(rows), out=stacked)
 
     def _reduce_array(self, array: np.ndarray[Any, Any]) -> Any:
+        if type(array) is not np.ndarray:
+            array = np.ndarray.view(array, np.ndarray)
         if array.dtype.kind not in "biufc":
             return array.__reduce__()
+        # Arrays stay on the host.
+        _core.render_at(numpy_face.address_of(array))
         if array.nbytes < _SMALLEST_SHIPPED_ARRAY_BYTES or not self._stays_on_host:
             if not array.flags.c_contiguous:
                 return array.__reduce__()
@@ -134,6 +151,8 @@ class Packer:
 
     def _reduce_tensor(self, tensor: torch.Tensor) -> Any:
         kind = type(tensor)
+        if kind is torch_face.LazyTensor:
+            tensor, kind = torch.Tensor.as_subclass(tensor, torch.Tensor), torch.Tensor
         if not _is_dense(tensor) or not _is_thin_subclass(kind):
             return Unpacker.other_tensor, (pickle.dumps(tensor),)
         if kind is not torch.Tensor:
@@ -146,11 +165,30 @@ class Packer:
         strides = (tensor if tensor.is_contiguous() else torch.empty_like(tensor)).stride()
         if id(tensor) in self._stacked:
             number = self._stacked[id(tensor)][0]
+        elif (lazy := self._take_lazy(tensor, strides)) is not None:
+            if not self._stays_on_host:
+                lazy.place(number := self.images.add_tensor(tensor.nbytes, lazy))
+                return Unpacker.made, (number, tensor.dtype, shape, strides)
+            number, block = self._add_block(tensor.nbytes)
+            lazy.place_in(block)
         else:
             number, block = self._add_block(tensor.nbytes)
             if block:
                 torch.frombuffer(block, dtype=tensor.dtype).as_strided(shape, strides).copy_(tensor)
         return Unpacker.tensor, (number, tensor.dtype, shape, strides)
+
+    def _take_lazy(self, tensor: torch.Tensor, strides: _Sizes) -> LazyBatch | None:
+        """None if the tensor is real, or has just become so."""
+        address = tensor.data_ptr()
+        if not _core.is_lazy_at(address):
+            return None
+        if self._lazy is None:
+            self._lazy = LazyBatch(self.images.table, not self._stays_on_host)
+        view = View(address, tensor.itemsize, tuple(tensor.shape), tensor.stride())
+        if not tensor.is_neg() and not tensor.is_conj() and self._lazy.take(view, strides):
+            return self._lazy
+        lazy_arrays.render(address, "a view that no placement can write")
+        return None
 
 
 def _as_subclass(tensor: torch.Tensor, kind: type[torch.Tensor], attributes: dict[str, Any]) -> Any:

@@ -12,6 +12,9 @@ from pinfeed.offload import recorder
 # A library's module, and the face that is installed once that has been imported.
 FACES = [
     ("PIL.Image", "pillow_face"),
+    ("numpy", "numpy_face"),
+    ("torch", "torch_face"),
+    ("torchvision", "torchvision_face"),
 ]
 
 # Their own functions, such as np.ones, must go on calling the originals.

@@ -1,0 +1,325 @@
+"""NumPy's face: real arrays over lazy storages, of a subclass that sees the calls on them."""
+
+from __future__ import annotations
+
+import faulthandler
+import functools
+import operator
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy import array as plain_array
+
+from pinfeed import _core
+from pinfeed.offload import hooks, lazy_arrays, recorder
+from pinfeed.offload.layouts import Sizes, View
+from pinfeed.offload.lazy_arrays import LazyArrays, Levels, require
+
+_Record = Callable[..., Any]
+# Each takes the call's arguments. numpy_calls fills them.
+FUNCTIONS: dict[object, _Record] = {}
+METHODS: dict[str, _Record] = {}
+UFUNCS: dict[object, _Record] = {}
+# Functions that read no elements, or only by calls that come back here.
+PASSING: set[object] = set()
+
+_UINT8 = np.dtype(np.uint8)
+_struct_of = np.ndarray.__array_struct__.__get__  # type: ignore[attr-defined]
+_view_as = np.ndarray.view
+
+
+class _Arrays(LazyArrays):
+    array_type = np.ndarray
+
+    def view(self, array: Any) -> View:
+        dtype, kind = array.dtype, type(array)
+        size = dtype.itemsize
+        require(kind is LazyArray or kind is np.ndarray)
+        require(dtype.kind in "biuf" and size <= 8 and dtype.isnative)
+        strides = array.strides
+        if size > 1:
+            require(not any(stride % size for stride in strides))
+            strides = tuple([stride // size for stride in strides])
+        return View(address_of(array), size, array.shape, strides)
+
+    def over(self, memory: Any, dtype: Any, shape: Sizes, strides: Sizes) -> Any:
+        require(dtype.kind in "biuf" and dtype.isnative)
+        return LazyArray(shape, dtype, memory, 0, [stride * dtype.itemsize for stride in strides])
+
+    def flat(self, memory: bytearray, dtype: Any) -> Any:
+        return np.frombuffer(memory, dtype)
+
+    def ones(self, dtype: Any, shape: Sizes, strides: Sizes) -> Any:
+        memory = np.ones(1 + sum(strides), dtype)
+        return np.ndarray(shape, dtype, memory, 0, [stride * dtype.itemsize for stride in strides])
+
+    def infinity(self, dtype: Any) -> int:
+        return _infinity_bits(dtype)
+
+    def cast(self, values: Any, dtype: Any) -> Any:
+        if values.dtype.kind == "f" and dtype.kind in "iu":
+            limits = np.iinfo(dtype)
+            require(limits.min - 1 < float(values.min()) and float(values.max()) < limits.max + 1)
+        with strict_floats():
+            return values.astype(dtype)
+
+
+@functools.cache
+def _infinity_bits(dtype: np.dtype[Any]) -> int:
+    return int.from_bytes(dtype.type("inf").tobytes(), sys.byteorder) if dtype.kind == "f" else 0
+
+
+def strict_floats() -> np.errstate:
+    """A table may hold levels that the image lacks, so only the image can say whether to warn."""
+    return np.errstate(divide="raise", over="raise", invalid="raise")
+
+
+arrays = _Arrays()
+
+
+def address_of(array: Any) -> int:
+    return _core.array_address(_struct_of(array))
+
+
+def is_lazy(value: object) -> bool:
+    return isinstance(value, np.ndarray) and _core.is_lazy_at(address_of(value))
+
+
+def labelled(value: Any) -> Any:
+    """A plain array over a lazy storage, or a list of them, as the subclass."""
+    if type(value) is np.ndarray:
+        return _view_as(value, LazyArray) if is_lazy(value) else value
+    return type(value)(map(labelled, value)) if type(value) in (list, tuple) else value
+
+
+def make_real(value: Any, call: str, originals: dict[int, Any] | None = None) -> Any:
+    """The break: renders the arrays in `value`, and gives it with plain ones on their memory."""
+    kind = type(value)
+    if kind is list or kind is tuple:
+        return kind([make_real(item, call, originals) for item in value])
+    if kind is dict:
+        return {key: make_real(item, call, originals) for key, item in value.items()}
+    if not isinstance(value, np.ndarray):
+        return value
+    if value.size:
+        lazy_arrays.render(address_of(value), call)
+    if kind is not LazyArray:
+        return value
+    plain = _view_as(value, np.ndarray)
+    if originals is not None:
+        originals[id(plain)] = value
+    return plain
+
+
+def _call_on_real(function: Any, call: str, args: Any, kwargs: dict[str, Any]) -> Any:
+    originals: dict[int, Any] = {}
+    args, kwargs = make_real((args, kwargs), call, originals)
+    result = function(*args, **kwargs)
+    return originals.get(id(result), result)
+
+
+def _recorded(record: _Record | None, args: Any, kwargs: dict[str, Any]) -> Any:
+    return NotImplemented if record is None else recorder.attempt(record, *args, **kwargs)
+
+
+class LazyArray(  # type: ignore[misc]
+    _core.with_export_hook(np.ndarray),  # type: ignore[misc]
+    metaclass=lazy_arrays.standing_for(np.ndarray),
+):
+    """Whatever passes these hooks by faults on the storage's pages, which is a break too."""
+
+    __slots__ = ()
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *args: Any, **kwargs: Any) -> Any:
+        result = _recorded(UFUNCS.get(ufunc) if method == "__call__" else None, args, kwargs)
+        if result is not NotImplemented:
+            return result
+        return _call_on_real(getattr(ufunc, method), f"numpy.{ufunc.__name__}", args, kwargs)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        if not all(issubclass(kind, np.ndarray) for kind in types):
+            return NotImplemented
+        result = _recorded(FUNCTIONS.get(function), args, kwargs)
+        if result is not NotImplemented:
+            return result
+
+        def run(*args: Any, **kwargs: Any) -> Any:
+            return np.ndarray.__array_function__(self, function, types, args, kwargs)
+
+        if function in PASSING:
+            return labelled(run(*args, **kwargs))
+        return _call_on_real(run, f"numpy.{function.__name__}", args, kwargs)
+
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        return array[()] if return_scalar else array
+
+    def _before_export(self) -> None:
+        """A system call does not fault, so whoever asks for the address gets real memory."""
+        make_real(self, "the buffer protocol")
+
+
+def _hooked_method(name: str) -> Callable[..., Any]:
+    plain, call = getattr(np.ndarray, name), f"ndarray.{name}"
+
+    def method(*args: Any, **kwargs: Any) -> Any:
+        result = _recorded(METHODS.get(name), args, kwargs)
+        return _call_on_real(plain, call, args, kwargs) if result is NotImplemented else result
+
+    return functools.wraps(plain)(method)
+
+
+def _hooked_property(name: str) -> property:
+    plain, call = getattr(np.ndarray, name), f"ndarray.{name}"
+    return property(
+        lambda self: plain.__get__(make_real(self, call)),
+        lambda self, value: plain.__set__(make_real(self, call), value),
+    )
+
+
+# These give views, or change the array object itself, or only call ufuncs.
+_NATIVE_METHODS = {"clip", "resize", "setflags", "squeeze", "swapaxes", "transpose", "view"}
+_SPECIAL_METHODS = "getitem setitem copy deepcopy reduce reduce_ex repr str dlpack"
+
+for _name, _member in vars(np.ndarray).items():
+    _is_public = not _name.startswith("_") and _name not in _NATIVE_METHODS
+    if callable(_member) and (_is_public or _name.strip("_") in _SPECIAL_METHODS.split()):
+        setattr(LazyArray, _name, _hooked_method(_name))
+for _name in ("__array_interface__", "__array_struct__", "ctypes", "data", "flat"):
+    setattr(LazyArray, _name, _hooked_property(_name))
+LazyArray.__name__ = "ndarray"
+
+
+def _planes(view: View) -> View:
+    """From (height, width) or (height, width, channels)."""
+    address, itemsize, shape, strides = view
+    channels, step = (shape[2], strides[2]) if len(shape) == 3 else (1, 0)
+    return View(address, itemsize, (channels, *shape[:2]), (step, *strides[:2]))
+
+
+def levels_of(array: Any) -> Levels | None:
+    """Of a lazy image as it is now, where it is one picture through a table."""
+    if not is_lazy(array) or array.ndim not in (2, 3):
+        return None
+    levels = lazy_arrays.read_levels(_planes(arrays.view(array)))
+    if levels is not None and levels[1] is None and array.dtype != _UINT8:
+        return levels[0], bytes(range(256)) * levels[0].channels
+    return levels
+
+
+def picture_of(array: Any) -> _core.LazyPicture | None:
+    levels = levels_of(array) if is_lazy(array) and array.dtype == _UINT8 else None
+    return None if levels is None else levels[0]
+
+
+def array_of(
+    picture: _core.LazyPicture,
+    table: bytes | None = None,
+    dtype: Any = _UINT8,
+    keeps_axis: bool = False,
+) -> Any:
+    """In C order. A grey picture has an axis of channels only if `keeps_axis`."""
+    shape = picture.height, picture.width, picture.channels
+    array, view = arrays.new(np.dtype(dtype), shape if keeps_axis or shape[2] > 1 else shape[:2])
+    lazy_arrays.write_levels(_planes(view), (picture, table))
+    return array
+
+
+def assign(to: Any, source: Any) -> bool:
+    """to[...] = source, for a lazy `to`. False if nothing was written."""
+    return recorder.attempt(METHODS["__setitem__"], to, ..., source) is not NotImplemented
+
+
+copy = arrays.copy
+
+
+def elementwise(call: Callable[..., Any], *operands: Any) -> Any:
+    """Runs `call` on tables, which have one dimension, in the place of the arrays. In C order."""
+    return arrays.elementwise(call, operands, in_c_order=True)
+
+
+def _lazy_source(value: Any) -> Any:
+    """What NumPy would make an array from, as a lazy array. None if it is not lazy."""
+    kind = type(value)
+    if kind is LazyArray:
+        return value
+    if kind is list or kind is tuple:
+        if not value or type(value[0]) in (int, float) or _lazy_source(value[0]) is None:
+            return None
+        items = [plain_array(x) if (lazy := _lazy_source(x)) is None else lazy for x in value]
+        return copy(np.stack(items))
+    if (face := sys.modules.get("pinfeed.offload.torch_face")) and kind is face.LazyTensor:
+        return value.numpy()
+    if (face := sys.modules.get("pinfeed.offload.pillow_face")) and hasattr(kind, "getpixel"):
+        if (picture := face.picture_of(value)) is None:
+            return None
+        array = array_of(picture)
+        array.flags.writeable = False
+        return array
+    return None
+
+
+def _converting(original: Callable[..., Any]) -> _Record:
+    def record(value: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if type(value) is np.ndarray or (source := _lazy_source(value)) is None:
+            return NotImplemented
+        return arrays.converted(source, lambda ghost: original(ghost, *args, **kwargs))
+
+    return record
+
+
+def _filling(original: Callable[..., Any]) -> _Record:
+    def record(shape: Any, *args: Any, **kwargs: Any) -> Any:
+        if not recorder.is_on or type(shape) not in (tuple, list):
+            return NotImplemented
+        sizes = tuple(map(operator.index, shape))
+        if not lazy_arrays.is_canvas(sizes):
+            return NotImplemented
+        # The value may differ by channel.
+        like = original((2,) * (len(sizes) - 1) + (min(sizes[-1], 4),), *args, **kwargs)
+        require(like.flags.c_contiguous and np.ndim(kwargs.get("fill_value", (*args, 0)[0])) < 2)
+        if original is _EMPTY:
+            return arrays.new(like.dtype, sizes)[0]
+        row = like.reshape(-1, like.shape[-1])[0]
+        return arrays.full(row[:1] if row.tobytes() == row[:1].tobytes() * len(row) else row, sizes)
+
+    return record
+
+
+_EMPTY = np.empty
+
+
+def _note_fault(pictures: int) -> None:
+    recorder.note_break("native code", pictures)
+
+
+def start_worker() -> None:
+    _core.guard_lazy_pages(_note_fault)
+
+
+def _then_guarding(original: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(original)
+    def hook(*args: Any, **kwargs: Any) -> Any:
+        try:
+            return original(*args, **kwargs)
+        finally:
+            start_worker()
+
+    return hook
+
+
+def install() -> None:
+    from pinfeed.offload import numpy_calls
+
+    numpy_calls.fill_tables()
+    start_worker()
+    for name in ("enable", "disable"):
+        hooks.replace(faulthandler, name, _then_guarding(getattr(faulthandler, name)))
+    for names, recording in (
+        ("array asarray asanyarray ascontiguousarray asfortranarray", _converting),
+        ("zeros ones empty full", _filling),
+    ):
+        for name in names.split():
+            original = getattr(np, name)
+            hooks.replace(np, name, recorder.hooked(original, recording(original)))
