@@ -63,7 +63,8 @@ std::vector<DenseField> list_rows(const RaggedField& ragged, HostMemory& memory)
     shape[0] = ragged.lengths[row];
     rows.push_back(
         allocate_part(list_row_name(ragged.field.name, row), ragged.field.dtype, shape, memory));
-    std::ranges::copy(ragged.rows[row].bytes, rows.back().bytes.begin());
+    const std::span<const std::byte> bytes = ragged.rows[row].bytes;
+    std::copy(bytes.begin(), bytes.end(), rows.back().bytes.begin());
   }
   return rows;
 }

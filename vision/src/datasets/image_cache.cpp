@@ -12,7 +12,8 @@ namespace pinfeed::vision::detail {
 using storage::MemoryCache;
 
 void give_bytes(std::span<const std::byte> file, const TakeFile& take) {
-  take(file.size(), [file](std::span<std::byte> room) { std::ranges::copy(file, room.begin()); });
+  take(file.size(),
+       [file](std::span<std::byte> room) { std::copy(file.begin(), file.end(), room.begin()); });
 }
 
 std::shared_ptr<const ImageCache> ImageCache::of(const LoaderInfo& loader,

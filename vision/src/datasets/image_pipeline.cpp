@@ -181,7 +181,9 @@ std::vector<DeviceStage> ImagePipeline::device_stages() const {
 void ImagePipeline::load(std::span<const std::byte> file, Sample& out,
                          const Annotations& annotations) const {
   if (offers_file(*recipe_, on_gpu_, out)) {
-    const auto copy = [file](std::span<std::byte> room) { std::ranges::copy(file, room.begin()); };
+    const auto copy = [file](std::span<std::byte> room) {
+      std::copy(file.begin(), file.end(), room.begin());
+    };
     return load(file.size(), copy, out, annotations);
   }
   detail::check_file_bytes(file.size(), options());

@@ -1,7 +1,10 @@
 #include "table/varying_outputs.hpp"
 
+#include <oneapi/tbb/parallel_for.h>
+
 #include <pinfeed/detail/list_rows.hpp>
 #include <pinfeed/detail/messages.hpp>
+#include <pinfeed/detail/parallel_scope.hpp>
 
 #include "table/padding.hpp"
 
@@ -78,10 +81,9 @@ void VaryingOutputs::allocate(StageBatch& batch, const ViewFormat& format, Outpu
   }
 }
 
-const VaryingOutputs::Row& VaryingOutputs::row(std::size_t number) {
-  row_.placements.clear();
-  row_.tensors.clear();
-  for (const Output& output : outputs_) row_.tensors.push_back(output.memory[number]);
+VaryingOutputs::Row VaryingOutputs::moved_row(std::size_t number) const {
+  Row row;
+  for (const Output& output : outputs_) row.tensors.push_back(output.memory[number]);
   std::vector<Extent> fills(outputs_.size());
   for (Placement place : tables_[number].placements) {
     // Nothing overlaps any more, so one launch does.
@@ -90,21 +92,38 @@ const VaryingOutputs::Row& VaryingOutputs::row(std::size_t number) {
       fills[place.tensor] = place.values;
     } else {
       pad_placement(place, outputs_[place.tensor].rooms[number], fills[place.tensor],
-                    row_.placements);
+                    row.placements);
     }
   }
-  return row_;
+  return row;
 }
 
-void VaryingOutputs::place_on_cpu() {
-  for (std::size_t number = 0; number < tables_.size(); ++number) {
+void VaryingOutputs::place_on_cpu() const {
+  const auto place_row = [this](std::size_t number) {
     ImageTable table = tables_[number];
     std::vector<Origin> origins;
     for (const Source& source : table.sources)
       origins.push_back({.pixels = source.picture(table.data.data() + source.pixels.at)});
-    table.placements = row(number).placements;
-    TableRenderer(table, origins).place(row_.tensors);
+    const Row row = moved_row(number);
+    table.placements = row.placements;
+    TableRenderer(table, origins).place(row.tensors);
+  };
+  // The caller is the training loop, which waits. So many pixels pay for a thread's start, and more
+  // threads would only share the memory's bandwidth.
+  constexpr std::size_t kPixelsForAThread = 1 << 20;
+  constexpr std::size_t kMostThreads = 8;
+  std::size_t pixels = 0;
+  for (const Output& output : outputs_) {
+    for (const Size room : output.rooms) pixels += pixel_count(room);
   }
+  const std::size_t threads = std::min({pixels / kPixelsForAThread, tables_.size(), kMostThreads});
+  if (threads < 2) {
+    for (std::size_t number = 0; number < tables_.size(); ++number) place_row(number);
+    return;
+  }
+  pinfeed::detail::run_in_parallel_scope(static_cast<int>(threads), [&] {
+    tbb::parallel_for(std::size_t{0}, tables_.size(), place_row);
+  });
 }
 
 }  // namespace pinfeed::vision::detail

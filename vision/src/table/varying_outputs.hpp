@@ -33,10 +33,10 @@ class VaryingOutputs {
     std::vector<Placement> placements;
     std::vector<std::byte*> tensors;
   };
-  const Row& row(std::size_t number);
+  const Row& row(std::size_t number) { return row_ = moved_row(number); }
 
   /// For a loader on the CPU, whose workers have left only the placing.
-  void place_on_cpu();
+  void place_on_cpu() const;
 
  private:
   struct Output {
@@ -46,6 +46,7 @@ class VaryingOutputs {
   };
 
   void read_sizes(std::size_t row);
+  Row moved_row(std::size_t number) const;
   static void allocate(StageBatch& batch, const ViewFormat& format, Output& output);
 
   std::span<const ViewFormat> formats_;
