@@ -23,6 +23,7 @@ from pinfeed.loader.options import Share
 from pinfeed.loader.samplers import NativeSampler
 from pinfeed.loader.turns import count_turns
 from pinfeed.offload.recording import Offload
+from pinfeed.vision.foreign_transform import OR_OFFLOAD, NoNativePath
 from pinfeed.vision.native_folder import check_native_arguments, translate
 
 _Sample = TypeVar("_Sample", covariant=True)
@@ -143,7 +144,10 @@ class DataLoader(TorchLoader[_Sample], metaclass=_StandsIn):
         self._show_options()
         self._check_arguments()
         if native and not isinstance(dataset, _core.Dataset):
-            translate(as_given(self))
+            try:
+                translate(as_given(self))
+            except NoNativePath as error:
+                raise NoNativePath(f"{error}{OR_OFFLOAD}") from None
         elif native is None and not offload:
             self._hint_at_native_path()
 

@@ -61,6 +61,7 @@ class Epochs:
     ) -> None:
         """With `moves_only_images`, every other field stays where PyTorch would put it."""
         self.offload, self.moves_only_images = offload, moves_only_images
+        self.image_fields: dict[str, bool] = {}
         self.device, self.native = device, native
         self.is_strict, self.is_sharded = is_strict, is_sharded
         self.position = Position()

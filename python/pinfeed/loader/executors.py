@@ -13,6 +13,7 @@ from pinfeed import _core
 from pinfeed._log import logger
 from pinfeed.loader import spawning
 from pinfeed.loader.delivery import TorchDelivery
+from pinfeed.loader.image_fields import FieldUnpacker
 from pinfeed.loader.inline_delivery import InlineDelivery
 from pinfeed.loader.keys import pickle_keys
 from pinfeed.loader.packing import Unpacker
@@ -168,6 +169,9 @@ class WorkerExecutor:
         self._delivery = TorchDelivery(device, pins)
         self._settings = core_settings(loader, device, pins, self._delivery)
         self._watch = Stopwatch()
+        moves_some = loader._pinfeed.moves_only_images and device != "cpu"
+        self._image_fields = loader._pinfeed.image_fields if moves_some else None
+        self._pins = pins
         self._recorded = Totals() if loader._pinfeed.offload else None
         # The worker of each task in flight, and those that have answered since they started.
         self._asked: deque[int] = deque()
@@ -181,7 +185,12 @@ class WorkerExecutor:
         self._answered.clear()
         reader, is_host = _reader_of(loader, position, schedule), self._settings["device"] == "cpu"
         worker = Worker(
-            reader, loader.num_workers, position.base_seed, loader.worker_init_fn, is_host
+            reader,
+            loader.num_workers,
+            position.base_seed,
+            loader.worker_init_fn,
+            is_host,
+            self._image_fields,
         )
         launcher = spawning.launcher(worker, loader.multiprocessing_context)
         # What is buffered now would be written again by each worker.
@@ -210,9 +219,7 @@ class WorkerExecutor:
             return Answer(error=error)
         worker = self._asked.popleft()
         try:
-            answer, seconds, warnings, image_warnings, recorded = Unpacker(
-                message, blocks, self._delivery
-            ).unpack()
+            answer, seconds, warnings, image_warnings, recorded = self._unpack(message, blocks)
         except BaseException as error:
             return Answer(error=error)
         for name, value in seconds.items():
@@ -238,3 +245,10 @@ class WorkerExecutor:
     def stats(self) -> dict[str, Any]:
         recorded = {} if self._recorded is None else self._recorded.stats()
         return dict(self.core.stats() | self._watch.totals() | recorded)
+
+    def _unpack(self, message: bytes, blocks: list[Any]) -> Any:
+        if self._image_fields is None:
+            return Unpacker(message, blocks, self._delivery).unpack()
+        return FieldUnpacker(
+            message, blocks, self._delivery, self._image_fields, self._pins
+        ).unpack()

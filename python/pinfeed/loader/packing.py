@@ -29,12 +29,12 @@ _Sizes = tuple[int, ...]
 _Reducer = Callable[[Any], Any]
 
 
-def _is_dense(tensor: torch.Tensor) -> bool:
+def is_dense(tensor: torch.Tensor) -> bool:
     is_special = tensor.is_nested or tensor.is_quantized
     return tensor.layout is torch.strided and tensor.is_cpu and not is_special
 
 
-def _is_thin_subclass(kind: type[torch.Tensor]) -> bool:
+def is_thin_subclass(kind: type[torch.Tensor]) -> bool:
     """Whether it only adds attributes to a tensor, as torchvision's Image and Mask do."""
     adds_dispatch = kind.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
     return not adds_dispatch and kind.__reduce_ex__ is torch.Tensor.__reduce_ex__
@@ -118,7 +118,7 @@ class Packer:
         if (lazy := torch_face.stack_rows(rows)) is not None:
             return lazy
         first = rows[0]
-        if type(first) is not torch.Tensor or not _is_dense(first) or first.numel() == 0:
+        if type(first) is not torch.Tensor or not is_dense(first) or first.numel() == 0:
             return torch_collate.collate_tensor_fn(rows, **options)
         number, block = self._add_block(len(rows) * first.nbytes)
         stacked = torch.frombuffer(block, dtype=first.dtype).view(len(rows), *first.shape)
@@ -153,7 +153,7 @@ class Packer:
         kind = type(tensor)
         if kind is torch_face.LazyTensor:
             tensor, kind = torch.Tensor.as_subclass(tensor, torch.Tensor), torch.Tensor
-        if not _is_dense(tensor) or not _is_thin_subclass(kind):
+        if not is_dense(tensor) or not is_thin_subclass(kind):
             return Unpacker.other_tensor, (pickle.dumps(tensor),)
         if kind is not torch.Tensor:
             return _as_subclass, (tensor.as_subclass(torch.Tensor), kind, vars(tensor))

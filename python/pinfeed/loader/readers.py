@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 from torch.utils.data import Subset
@@ -10,6 +10,7 @@ from torch.utils.data import Subset
 from pinfeed import _core
 from pinfeed.integrations import albumentations
 from pinfeed.loader.source import Answer, Collate, Source, Stopwatch
+from pinfeed.offload import recorder
 from pinfeed.resume import seeding
 from pinfeed.resume.draws import Event
 from pinfeed.resume.own_state import Snapshot, StateLoader, has_state, take_snapshot
@@ -94,7 +95,9 @@ class IndexedReader(Reader):
             return dataset.__getitems__(keys)
         if slot is not None:
             is_batched = self.source.is_batched
-            samples = [dataset[key] for key in slot.announcing(keys if is_batched else [keys])]
+            each: Iterable[Any] = slot.announcing(keys if is_batched else [keys])
+            each = recorder.one_sample_each(each) if self.source.offload else each
+            samples = [dataset[key] for key in each]
             return samples if is_batched else samples[0]
         try:
             if not self.source.is_batched:

@@ -18,6 +18,7 @@ from torch.utils.data._utils import worker as torch_worker
 from pinfeed import _core
 from pinfeed.loader import inherited_files
 from pinfeed.loader.failure import Failure
+from pinfeed.loader.image_fields import FieldPacker, Fields
 from pinfeed.loader.packing import Packer
 from pinfeed.loader.readers import Reader
 from pinfeed.loader.source import Answer, Stopwatch
@@ -83,7 +84,10 @@ class Worker:
         base_seed: int,
         init: Callable[[int], None] | None,
         stays_on_host: bool,
+        image_fields: Fields | None = None,
     ) -> None:
+        """With `image_fields`, nothing else leaves the host."""
+        self._image_fields = image_fields
         self._reader, self._count, self._base_seed, self._init = reader, count, base_seed, init
         self._stays_on_host = stays_on_host
         self._handlers = _inherited_handlers()
@@ -132,7 +136,8 @@ class Worker:
         reader.salts = [salt * (old != new) for salt, old, new in states]
 
     def run(self, slot: _core.Slot) -> None:
-        packer, watch, answer = Packer(slot, self._stays_on_host), Stopwatch(), Answer()
+        fields, watch, answer = self._image_fields, Stopwatch(), Answer()
+        packer = Packer(slot, self._stays_on_host) if fields is None else FieldPacker(slot, fields)
         collate = self._reader.source.collate
         try:
             if self._recording is not None:

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Iterator
 from importlib import import_module
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 
 from pinfeed.offload import recorder
+from pinfeed.vision import handover
 
 # A library's module, and the face that is installed once that has been imported.
 FACES = [
@@ -36,12 +38,10 @@ def replace(owner: Any, name: str, new: object) -> None:
 
 def install() -> None:
     """Installs the faces of the libraries that have been imported since the last call."""
-    new = [face for library, face in FACES if face not in _installed and library in sys.modules]
-    for face in new:
-        _installed[face] = None
+    new = [each for each in FACES if each[1] not in _installed and each[0] in sys.modules]
+    for library, face in new:
         with recorder.paused():
-            # The hooks that a face has set before it fails are right on their own.
-            recorder.attempt(_install, face)
+            _install(library, face)
     if new:
         _rebind_imported_names()
 
@@ -55,17 +55,31 @@ def start_worker() -> None:
             getattr(module, "start_worker", lambda: None)()
 
 
-def _install(face: str) -> None:
-    module = _installed[face] = import_module(f"{__package__}.{face}")
-    module.install()
+def _install(library: str, face: str) -> None:
+    _installed[face] = None
+    try:
+        module = _installed[face] = import_module(f"{__package__}.{face}")
+        module.install()
+    # The hooks that it has set so far are right on their own.
+    except Exception as error:
+        recorder.note_failure(error)
+        handover.warn(f"offload cannot record the calls of this {library}: {error}.")
+
+
+def _namespaces() -> Iterator[dict[str, Any]]:
+    for name, module in list(sys.modules.items()):
+        if issubclass(type(module), ModuleType) and name.partition(".")[0] not in _NOT_REBOUND:
+            # A lazy module would import itself for any attribute.
+            yield object.__getattribute__(module, "__dict__")
+    # In a spawned worker, the main module holds only a copy of its functions' globals.
+    for value in list(getattr(sys.modules.get("__main__"), "__dict__", {}).values()):
+        for part in list(vars(value).values()) if issubclass(type(value), type) else [value]:
+            if type(part) is FunctionType and part.__module__ == "__mp_main__":
+                yield part.__globals__
 
 
 def _rebind_imported_names() -> None:
     old = _replaced.keys()
-    for name, module in list(sys.modules.items()):
-        if not issubclass(type(module), ModuleType) or name.partition(".")[0] in _NOT_REBOUND:
-            continue
-        # A lazy module would import itself for any attribute.
-        names = object.__getattribute__(module, "__dict__")
+    for names in _namespaces():
         if not old.isdisjoint(map(id, names.values())):
             names.update({k: _replaced[id(v)][1] for k, v in names.items() if id(v) in old})

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import functools
+from array import array
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from PIL import Image
+from PIL import Image, _imaging
 
 from pinfeed._core import LazyPicture
 from pinfeed.offload import recorder
@@ -40,7 +41,7 @@ _WARPS: dict[int, Callable[..., LazyPicture]] = {
 
 def colour_of(mode: str, ink: object) -> int:
     """Pillow reads the ink, so that every spelling and every error is its own."""
-    levels: Any = Image.core.fill(mode, (1, 1), ink).getpixel((0, 0))
+    levels: Any = _imaging.fill(mode, (1, 1), ink).getpixel((0, 0))
     return int.from_bytes(bytes(levels), "little") if mode != "L" else int(levels)
 
 
@@ -51,7 +52,7 @@ def real_of(value: Any, call: str) -> Any:
 def lifted(core: Any) -> LazyPicture:
     """A copy of a real core's pixels."""
     data = Image.Image()._new(core).tobytes()
-    return LazyPicture.from_bytes(data, *core.size, core.bands)
+    return LazyPicture.from_bytes(data, core.size[0], core.size[1], core.bands)
 
 
 def _recorded(record: Callable[..., Any]) -> Callable[..., Any]:
@@ -95,9 +96,9 @@ class LazyCore:
         if (picture := self.picture) is not None:
             if (colour := picture.plain_colour) is not None:
                 levels = colour & 255 if self.bands == 1 else tuple(colour.to_bytes(3, "little"))
-                real = Image.core.fill(self.mode, self.size, levels)
+                real = _imaging.fill(self.mode, self.size, levels)
             else:
-                image = Image.Image()._new(real := Image.core.new(self.mode, self.size))
+                image = Image.Image()._new(real := _imaging.new(self.mode, self.size))
                 image.frombytes(picture.to_bytes())
             if not self.is_blank:
                 recorder.note_break(call)
@@ -162,11 +163,12 @@ class LazyCore:
     def point(self, picture: LazyPicture, table: list[int], mode: str | None) -> LazyCore:
         if mode not in (None, self.mode) or len(table) != 256 * self.bands:
             raise Unknown
-        if not 0 <= min(table) <= max(table) <= 255:
-            if max(map(abs, table)) >= 1 << 31:
-                raise Unknown
-            table = [min(max(level, 0), 255) for level in table]
-        return self._next(picture.look_up(bytes(table)))
+        try:
+            levels = bytes(table)
+        except ValueError:
+            # Pillow clips what an int can hold.
+            levels = bytes(min(max(level, 0), 255) for level in array("i", table))
+        return self._next(picture.look_up(levels))
 
     @_recorded
     def getband(self, picture: LazyPicture, band: int) -> LazyCore:

@@ -11,7 +11,8 @@ from importlib import import_module
 from types import CodeType
 from typing import Any
 
-from PIL import Image, ImageEnhance, ImageFile, ImageFilter, ImageOps
+import numpy as np
+from PIL import Image, ImageEnhance, ImageFile, ImageFilter, ImageOps, _imaging
 
 from pinfeed._core import LazyPicture
 from pinfeed.offload import hooks, recorder
@@ -36,6 +37,9 @@ _LAZY_FORMATS = {
     "PIL.PngImagePlugin.PngImageFile": "PNG",
 }
 _MOST_FILE_BYTES = 256 << 20
+# Copying larger ones would take too much memory, and recording smaller arrays too much time.
+_MOST_LIFTED_PIXELS = 1 << 26
+_FEWEST_LIFTED_LEVELS = 3 * 128 * 128
 _real_fromarray = Image.fromarray
 
 
@@ -45,7 +49,11 @@ def image_of(picture: LazyPicture, mode: str = "") -> Image.Image:
 
 def picture_of(image: Image.Image) -> LazyPicture | None:
     """The pixels of an RGB or grey image as they are now, if they are lazy."""
-    image.load()
+    try:
+        image.load()
+    except Exception as error:
+        recorder.let_pass(error)
+        raise
     core = _lazy_core(image)
     is_known = core is not None and core.mode == image.mode in ("RGB", "L")
     return core.picture if core is not None and is_known and core.size == image.size else None
@@ -70,7 +78,7 @@ class _ArrayCore(LazyCore):
 
     def refresh(self) -> None:
         if self.picture is not None:
-            self.picture = _picture_of_array(self.array) or self.real("") and None
+            self.picture = _picture_of_array(self.array)
 
     def real(self, call: str) -> Any:
         if self._real is None:
@@ -80,7 +88,7 @@ class _ArrayCore(LazyCore):
 
 def _picture_of_array(array: object) -> LazyPicture | None:
     face = sys.modules.get(f"{__package__}.numpy_face")
-    return None if face is None else face.picture_of(array)  # type: ignore[no-any-return]
+    return None if face is None else face.picture_of(array)
 
 
 def _getter(original: Callable[[Image.Image], Any]) -> Callable[[Image.Image], Any]:
@@ -144,8 +152,7 @@ def _open_lazily(image: Any, data: bytes) -> LazyCore:
 def _lift(image: Any) -> None:
     """An image that Pillow has decoded can still have the rest of its work recorded."""
     is_liftable = image.mode in ("RGB", "L") and not image.readonly and _lazy_core(image) is None
-    # A decoder may draw later frames onto this one.
-    if recorder.is_on and is_liftable and not getattr(image, "is_animated", False):
+    if recorder.is_on and is_liftable and image.width * image.height <= _MOST_LIFTED_PIXELS:
         image._im = LazyCore(lifted(image.im), image.mode)
         recorder.note_image()
 
@@ -186,9 +193,11 @@ def _converter(original: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _filter(image: Any, filter: Any) -> Any:
-    """A filter of the user's may do anything with the core."""
-    if getattr(filter, "filter", filter).__module__ != ImageFilter.__name__:
-        image.load()
+    """A filter of the user's may do anything with the core, and one of ranks reads each band."""
+    kind = filter if isinstance(filter, type) else type(filter)
+    is_pillows = getattr(kind, "filter", kind).__module__ == ImageFilter.__name__
+    if not (is_pillows and issubclass(kind, ImageFilter.MultibandFilter)):
+        picture_of(image)
         image._im = real_of(image._im, "Image.filter")
     return NotImplemented
 
@@ -203,8 +212,18 @@ def _new(mode: str, size: Any, color: Any = 0) -> Any:
     return _with_core(LazyCore(LazyPicture.canvas(width, height, len(mode), colour), mode, True))
 
 
+def _lift_array(array: Any) -> LazyPicture | None:
+    """For photos that are stored as arrays, or that another library has decoded."""
+    is_rgb = type(array) is np.ndarray and array.shape[2:] == (3,) and array.dtype == np.uint8
+    if not (recorder.is_on and is_rgb and array.size >= _FEWEST_LIFTED_LEVELS):
+        return None
+    recorder.note_image()
+    height, width, _ = array.shape
+    return LazyPicture.from_pixels(array.ctypes.data, width, height, 3, array.strides)
+
+
 def _fromarray(obj: Any, mode: str | None = None) -> Any:
-    picture = _picture_of_array(obj)
+    picture = _picture_of_array(obj) or _lift_array(obj)
     if picture is None or mode not in (None, MODES[picture.channels]):
         return NotImplemented
     if obj.ndim == 3:
@@ -245,7 +264,7 @@ def _of_real_cores(original: Callable[..., Any]) -> Callable[..., Any]:
 
 def _levelled(image: Image.Image, change: Callable[[LazyPicture], LazyPicture]) -> LazyCore:
     """These read a histogram, so they are hooked above the core."""
-    if (picture := picture_of(image)) is None:
+    if not isinstance(image, Image.Image) or (picture := picture_of(image)) is None:
         raise Unknown
     require("levels")
     return LazyCore(change(picture), image.mode, image._im.is_blank)  # type: ignore[union-attr]
@@ -264,22 +283,9 @@ def _equalize(image: Any) -> Any:
     return image._new(_levelled(image, LazyPicture.equalize))
 
 
-def _loading_first(hook: Callable[..., Any]) -> Callable[..., Any]:
-    """A damaged file's error is the user's to see, and a second load() would not repeat it."""
-
-    @functools.wraps(hook)
-    def call(*args: Any, **kwargs: Any) -> Any:
-        for image in (*args[:2], kwargs.get("image")):
-            if isinstance(image, ImageFile.ImageFile):
-                image.load()
-        return hook(*args, **kwargs)
-
-    return call
-
-
 def install() -> None:
-    # Before Pillow 11 the core is a plain attribute.
-    core_property = vars(Image.Image)["im"]
+    if (core_property := vars(Image.Image).get("im")) is None:
+        raise Unknown("it needs Pillow 11 or later")
     for name in (*_LAZY_METHODS, *_JOINING_METHODS):
         _trust(getattr(Image.Image, name), name in _JOINING_METHODS)
     for function in (Image.blend, Image.merge, ImageOps.exif_transpose):
@@ -287,7 +293,7 @@ def install() -> None:
     Image.Image.im = core_property.getter(_getter(core_property.fget))  # type: ignore[method-assign]
 
     for name, join in (("blend", _blend), ("merge", _merge)):
-        hooks.replace(Image.core, name, hooked(_of_real_cores(getattr(Image.core, name)), join))
+        hooks.replace(_imaging, name, hooked(_of_real_cores(getattr(_imaging, name)), join))
     above_core: list[tuple[Any, str, Callable[..., Any]]] = [
         (Image.Image, "filter", _filter),
         (ImageEnhance.Contrast, "__init__", _start_contrast),
@@ -295,7 +301,7 @@ def install() -> None:
         (ImageOps, "equalize", _equalize),
     ]
     for owner, name, record in above_core:
-        hooks.replace(owner, name, _loading_first(hooked(getattr(owner, name), record)))
+        hooks.replace(owner, name, hooked(getattr(owner, name), record))
     hooks.replace(Image, "new", hooked(Image.new, _new))
     hooks.replace(Image, "fromarray", hooked(Image.fromarray, _fromarray))
     hooks.replace(Image.Image, "convert", _converter(Image.Image.convert))

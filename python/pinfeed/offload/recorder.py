@@ -7,10 +7,10 @@ import os
 import threading
 import traceback
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 from pinfeed import _core
 from pinfeed.offload.sites import user_site
@@ -25,6 +25,9 @@ is_for_gpu = False
 _SHOWS_FAILURES = bool(os.environ.get("PINFEED_OFFLOAD_DEBUG"))
 # Under "approximate", a batch is recorded no further once this many images in a row have broken.
 _FUTILE_IMAGES = 3
+_IS_THE_USERS = "_passes_the_recorder"
+
+_Step = TypeVar("_Step")
 
 
 class Unknown(Exception):
@@ -36,11 +39,12 @@ class Tally:
     """What has happened since the last one was taken."""
 
     images: int = 0
-    # The images that broke, by "file:line call".
+    # The samples that broke, or else their images, by "file:line call".
     breaks: Counter[str] = field(default_factory=Counter)
 
 
 tally = Tally()
+_sample_sites: set[str] | None = None
 _is_wanted = False
 _pauses = 0
 _lock = threading.RLock()
@@ -94,8 +98,8 @@ os.register_at_fork(after_in_child=_leave_worker)
 
 
 def take_tally() -> Tally:
-    global tally
-    taken, tally = tally, Tally()
+    global tally, _sample_sites
+    taken, tally, _sample_sites = tally, Tally(), None
     return taken
 
 
@@ -128,6 +132,15 @@ def open_file(data: bytes, name: object = "") -> _core.LazyPicture | None:
     return picture
 
 
+def one_sample_each(steps: Iterable[_Step]) -> Iterator[_Step]:
+    """For a loop that makes a sample in each step. A site then counts once for each."""
+    global _sample_sites
+    for step in steps:
+        _sample_sites = set()
+        yield step
+    _sample_sites = None
+
+
 def note_image() -> None:
     tally.images += not _pauses
 
@@ -136,13 +149,26 @@ def note_break(call: str, images: int = 1) -> None:
     """For whoever renders a picture before its batch is complete."""
     if _pauses:
         return
-    tally.breaks[f"{user_site()} {call}"] += images
+    site = f"{user_site()} {call}"
+    if _sample_sites is None:
+        tally.breaks[site] += images
+    elif site not in _sample_sites:
+        _sample_sites.add(site)
+        tally.breaks[site] += 1
     # Recording changes approximate pixels, so this may depend on nothing but the batch.
     if is_approximate and _FUTILE_IMAGES <= tally.images <= max(tally.breaks.values()):
         switch(False)
 
 
+def let_pass(error: Exception) -> None:
+    """Marks a library's error that the real call would not raise a second time."""
+    vars(error)[_IS_THE_USERS] = True
+
+
 def note_failure(error: Exception) -> None:
+    """For what recording has raised. Raises it again unless it is the recorder's own."""
+    if _IS_THE_USERS in vars(error):
+        raise error
     if _SHOWS_FAILURES and not isinstance(error, Unknown):
         traceback.print_exception(error)
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import marshal
 import types
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -18,14 +19,21 @@ _PLAIN = {int, float, bool, complex, str, bytes, type(None)}
 _MARSHAL_VERSION = 2
 _STRIDED = torch.strided
 
+# Of an array or a tensor: any plain value, and the part whose content counts, or None.
+Excerpt = Callable[[Any], tuple[object, Any]]
+_excerpt: ContextVar[Excerpt | None] = ContextVar("excerpt", default=None)
 
-def digest(value: object, seed: int = 0) -> int | None:
+
+def digest(value: object, seed: int = 0, excerpt: Excerpt | None = None) -> int | None:
     """None if a part of it cannot be read."""
+    token = _excerpt.set(excerpt)
     try:
         return _core.hash_bytes(marshal.dumps(_plain(value), _MARSHAL_VERSION), seed)
     # A value's own code runs here, and a cycle ends in RecursionError.
     except Exception:
         return None
+    finally:
+        _excerpt.reset(token)
 
 
 def _as_bytes(value: object) -> bytes:
@@ -37,6 +45,9 @@ def _plain(value: Any) -> Any:
     kind = type(value)
     if kind in _PLAIN:
         return value
+    if (excerpt := _excerpt.get()) is not None and _is_strided(value):
+        description, part = excerpt(value)
+        return [description, digest(part)]
     if kind is torch.Tensor and value.is_cpu and not value.is_nested and value.layout is _STRIDED:
         return _plain_dense(value.contiguous())
     if isinstance(value, (list, tuple)):
@@ -55,6 +66,12 @@ def _plain(value: Any) -> Any:
         return bytes(value)
     is_function = isinstance(value, types.FunctionType) and value.__closure__ is None
     return value.__qualname__ if is_function or isinstance(value, type) else _plain_object(value)
+
+
+def _is_strided(value: object) -> bool:
+    if isinstance(value, torch.Tensor):
+        return type(value) is not Handle and not value.is_nested and value.layout is _STRIDED
+    return isinstance(value, np.ndarray) and not value.dtype.hasobject
 
 
 def _plain_tensor(tensor: torch.Tensor) -> Any:

@@ -38,6 +38,7 @@ class Report(NamedTuple):
     anchor: Anchor | None
     origin: Snapshot | None
     events: tuple[Event, ...] | None
+    has_excerpts: bool
 
 
 class Place(NamedTuple):
@@ -57,6 +58,8 @@ class Place(NamedTuple):
     events: tuple[Event, ...] = ()
     # Of a state of version 2: pairs of a batch's number and its sampled digest.
     sampled_digests: tuple[tuple[int, int], ...] = ()
+    # Whether the digests are offload's. An epoch keeps to one kind, however it is resumed.
+    has_excerpts: bool = False
 
     def after(self, report: Report, is_batch: bool) -> Place:
         anchors = self.anchors if report.anchor is None else (*self.anchors, report.anchor)
@@ -74,6 +77,7 @@ class Place(NamedTuple):
             anchors,
             report.events or self.events,
             self.sampled_digests,
+            report.has_excerpts,
         )
 
     def jump_target(self) -> Anchor | None:
@@ -102,6 +106,7 @@ class Place(NamedTuple):
 
     @staticmethod
     def from_dict(saved: Mapping[str, Any]) -> Place:
+        saved = {"has_excerpts": False, **saved}
         place = Place(**{name: saved[name] for name in Place._fields})
         anchors = tuple(
             Anchor(**each)._replace(

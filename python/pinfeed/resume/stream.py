@@ -17,6 +17,7 @@ from typing import Any
 from pinfeed.integrations import albumentations, datasets, webdataset
 from pinfeed.integrations.wrappers import parts_of
 from pinfeed.loader.source import Answer, Collate, Source, Stopwatch
+from pinfeed.offload import evidence, recorder
 from pinfeed.resume.digest import digest
 from pinfeed.resume.draws import Draws, Log
 from pinfeed.resume.generators import read_all, write_all
@@ -68,6 +69,9 @@ class Stream:
         """Raises unless the place is found, and what came before it is proven to be the same."""
         self._place = place
         self._told_events = place.events
+        self._has_excerpts = place.has_excerpts if place.batches else bool(self._source.offload)
+        # Without workers the hooks would be set in the user's own process.
+        self._has_excerpts &= self.check_stop is not None
         final = place.newest().state() if place.has_ended else None
         if place.has_ended and (holds_position(final) or not self._source.lives_on):
             self._states.load_between_epochs(self._dataset, final)
@@ -120,7 +124,8 @@ class Stream:
         elif self._has_state and time.perf_counter() >= self._state_is_due:
             anchor = self._anchor(None)
         events, has_failed = self._draws.log.events, error is not None
-        news = anchor, self._origin, None if events is self._told_events else events
+        new_events = None if events is self._told_events else events
+        news = anchor, self._origin, new_events, self._has_excerpts
         report = Report(before, self._digest, self._samples, self._has_ended, has_failed, *news)
         self._told_events, self._origin = events, None
         try:
@@ -133,6 +138,7 @@ class Stream:
         """The next batch, and the number of its samples."""
         number, batch = self.batches, None
         self.batches += 1
+        digest_of = evidence.start_digest() if self._has_excerpts else digest
         try:
             with self._draws:
                 albumentations.begin_batch((self._seed, number))
@@ -143,7 +149,7 @@ class Stream:
         finally:
             albumentations.end_batch()
             if self._digest is not None and self.batches > number >= self._place.digested_from:
-                self._digest = digest(batch, self._digest)
+                self._digest = digest_of(batch, self._digest)
         rows = len(samples) if self._source.is_batched else 1
         self._samples += rows
         return batch, rows
@@ -312,7 +318,9 @@ class Stream:
         if self._has_ended:
             return []
         # No islice, whose iter() would send a data set that is its own iterator back to the start.
-        taken, check = map(next, repeat(self._iterator, self._source.batch_size)), self.check_stop
+        steps: Iterator[Any] = repeat(self._iterator, self._source.batch_size)
+        steps = recorder.one_sample_each(steps) if self._source.offload else steps
+        taken, check = map(next, steps), self.check_stop
         samples = list(taken) if check is None else [each for each in taken if not check()]
         self._has_ended = len(samples) < self._source.batch_size
         return samples

@@ -10,7 +10,7 @@ import torch
 
 from pinfeed import _core
 from pinfeed.vision import handover
-from pinfeed.vision.foreign_transform import NoNativePath, Translation
+from pinfeed.vision.foreign_transform import OR_OFFLOAD, NoNativePath, Translation
 from pinfeed.vision.handle import Handle
 from pinfeed.vision.image_input import ImageInput, before_rgb, is_lenient, read_input, read_refused
 from pinfeed.vision.snapshot import Snapshot
@@ -58,7 +58,7 @@ class Views:
             ]
         except NoNativePath as error:
             hint = "\n  Each item of this list is a view of its own. To chain them, use Compose."
-            raise NoNativePath(f"{error}{hint if self.is_list else ''}") from None
+            raise NoNativePath(f"{error}{hint if self.is_list else ''}{OR_OFFLOAD}") from None
         self.snapshot = Snapshot(source)
         self.converts_late = any(view.converts_late for view in self.each)
         transforms = [view.transform for view in self.each]

@@ -19,6 +19,8 @@ from pinfeed.vision import steps as _steps
 from pinfeed.vision.foreign_steps import Unmatched, for_kind, name_of
 from pinfeed.vision.transform import Transform
 
+OR_OFFLOAD = "\n  Or give the DataLoader offload=True instead, which runs any code as it is."
+
 
 class NoNativePath(ValueError):
     pass

@@ -148,7 +148,7 @@ def test_random_chains_of_known_calls_give_pillows_bytes_without_a_break(any_dev
 
     count = int(os.environ.get("PINFEED_TEST_CHAINS", 400))
     stats = assert_as_without_offload(Made(count, make), 20, any_device, collate_fn=list)
-    assert all(site.endswith(" Image.tobytes") for site in stats["offload_breaks"])
+    assert stats["offload_breaks"] == {}
     assert stats["recorded_images"] >= count
 
 
@@ -162,6 +162,22 @@ def test_a_chain_may_be_of_any_length_and_share_its_steps():
         return described(image)
 
     assert_calls_agree([long])
+
+
+def test_photos_that_others_have_decoded_are_recorded_and_not_kept_at_their_size(any_device):
+    large = photo(0, (1000, 1000))
+    webp, pixels = encoded(large, "WEBP"), np.asarray(large)[::-1, :, ::-1]
+
+    def make(index):
+        image = Image.fromarray(pixels) if index % 2 else opened(webp)
+        pages = int(Path("/proc/self/statm").read_text().split()[1])
+        return as_tensor(image.resize((64, 64)).rotate(index)), pages * os.sysconf("SC_PAGE_SIZE")
+
+    ((ours, sizes),), stats = load(Made(40, make), 40, device=any_device, offload=True)
+    assert torch.equal(ours, torch.stack([make(index)[0] for index in range(40)]))
+    assert (stats["recorded_images"], stats["offload_breaks"]) == (40, {})
+    # Each has 4 MB.
+    assert sizes[-1] - sizes[9] < 40 << 20
 
 
 def drawn_on():
@@ -329,7 +345,7 @@ def test_damage_is_raised_or_passed_over_where_pillow_does_that(
             return repr(error)
         return as_tensor(image)
 
-    ways = [ImageOps.equalize, lambda image: image.convert("RGB")]
+    ways = [ImageOps.equalize, np.asarray, lambda image: image.convert("RGB")]
     assert_calls_agree([partial(read, file, draw.choice(ways)) for file in files], any_device)
 
 

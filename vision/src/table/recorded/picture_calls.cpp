@@ -40,15 +40,26 @@ std::shared_ptr<PictureNode> leaf_with_room(Size size) {
       .size = size, .pixels = std::make_unique_for_overwrite<Pixel[]>(pixel_count(size))});
 }
 
-/// The picture's node, or its pixels if it may not get any deeper.
-std::shared_ptr<const PictureNode> shallow_node(const LazyPicture& picture) {
-  if (picture.node()->depth < kMaxDepth) return picture.node();
+std::shared_ptr<const PictureNode> rendered(const LazyPicture& picture) {
   const Size size = picture.size();
   auto leaf = leaf_with_room(size);
   std::fill_n(leaf->pixels.get(), pixel_count(size), 0);
   picture.as_channels(3).render(reinterpret_cast<std::uint8_t*>(leaf->pixels.get()),
                                 {std::ptrdiff_t{4} * size.width, 4, 1});
   return leaf;
+}
+
+std::shared_ptr<const PictureNode> shallow_node(const LazyPicture& picture) {
+  return picture.node()->depth < kMaxDepth ? picture.node() : rendered(picture);
+}
+
+/// A batch must not hold the decoded photos of all its small images. The worker would shrink them
+/// itself in the end, rather than copy them to the GPU.
+LazyPicture without_large_leaves(const LazyPicture& picture) {
+  constexpr std::size_t kAlwaysKeptPixels = 1 << 18;
+  const std::size_t most = std::max(kAlwaysKeptPixels, 4 * pixel_count(picture.size()));
+  return picture.node()->kept_pixels <= most ? picture
+                                             : LazyPicture(rendered(picture), picture.channels());
 }
 
 /// A picture as the last one before it that is no ChannelMap, and the map from there.
@@ -100,6 +111,11 @@ std::shared_ptr<PictureNode> make_node(const LazyPicture& input, LazyPicture::Ca
   node->input = shallow_node(input);
   if (other != nullptr) node->other = shallow_node(*other);
   node->depth = 1 + std::max(node->input->depth, node->other ? node->other->depth : 0);
+  for (const PictureNode* from : {node->input.get(), node->other.get()}) {
+    if (from == nullptr) continue;
+    node->kept_pixels =
+        std::max(node->kept_pixels, from->pixels ? pixel_count(from->size) : from->kept_pixels);
+  }
   node->call = std::move(call);
   return node;
 }
@@ -154,7 +170,7 @@ int LazyPicture::exif_orientation() const {
 }
 
 LazyPicture LazyPicture::then(Call call) const {
-  return {make_node(*this, std::move(call)), channels_};
+  return without_large_leaves({make_node(*this, std::move(call)), channels_});
 }
 
 LazyPicture LazyPicture::then(Call call, const LazyPicture& other) const {

@@ -47,6 +47,8 @@ struct PictureNode {
   Size size;
   /// The longest way to a leaf.
   int depth = 0;
+  /// The size of the largest leaf of pixels before it.
+  std::size_t kept_pixels = 0;
   Role role = Role::other;
   std::shared_ptr<const PictureNode> input{};
   std::shared_ptr<const PictureNode> other{};
