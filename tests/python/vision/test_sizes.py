@@ -124,6 +124,16 @@ def test_every_dtype_and_layout_is_padded_or_listed_beside_a_fixed_view(
             assert_same(batch[f"{view.field}_sizes"], sizes_of(each))
 
 
+def test_shards_and_the_memory_cache_give_the_same_padded_batches(load, small_jpegs, tmp_path):
+    with tarfile.open(tmp_path / "shard.tar", "w") as tar:
+        for path in small_jpegs[:6]:
+            tar.add(path, path.name)
+    shards = vision.ImageShards(tmp_path / "shard.tar", vision.Transform([], "uint8"))
+    expected = padded([T.PILToTensor()(image) for image in opened(small_jpegs[:6]).values()])
+    batches = load(pinfeed.concatenate([shards] * 8), 6, cache_bytes=16 << 20)
+    assert_same([batch["image"] for batch in batches], [expected] * 8)
+
+
 def test_erasing_stays_inside_each_image(load, small_jpegs):
     paths = small_jpegs[:8]
     steps = [vision.Normalize(), vision.RandomErasing(1, value=7)]
