@@ -109,6 +109,10 @@ void bind_view_calls(nb::module_& module) {
       "assign_levels", [](nb::handle to, const LazyPicture& picture, const nb::bytes& table) {
         return lazy::assign(strided_of(to), lazy::Levels{picture, {table.c_str(), table.size()}});
       });
+  module.def("assign_plane", [](nb::handle to, const LazyPicture& plane, const std::string& dtype) {
+    return lazy::assign_float_plane(strided_of(to), plane, dtype_named(dtype));
+  });
+  module.def("plane_at", [](nb::handle view) { return lazy::float_plane_of(strided_of(view)); });
   module.def("levels_of", [](nb::handle view) -> std::optional<std::pair<LazyPicture, nb::bytes>> {
     const std::optional<lazy::Levels> levels = lazy::levels_of(strided_of(view));
     if (!levels) return {};

@@ -76,6 +76,7 @@ NB_MODULE(_core, module) {
   py::bind_vision(module);
   py::bind_deferred_image(module);
   py::bind_lazy_picture(module);
+  py::bind_torch_calls(module);
   py::bind_lazy_storage(module);
   py::bind_annotations(module);
   py::bind_mixing(module);

@@ -16,7 +16,9 @@ FACES = [
     ("PIL.Image", "pillow_face"),
     ("numpy", "numpy_face"),
     ("torch", "torch_face"),
+    ("torch", "torch_calls"),
     ("torchvision", "torchvision_face"),
+    ("torchvision", "torchvision_calls"),
 ]
 
 # Their own functions, such as np.ones, must go on calling the originals.

@@ -42,6 +42,16 @@ class _Tensors(LazyArrays):
     """Only for use inside without_hooks()."""
 
     array_type = Tensor
+    # What assign() does with a source that no table can cast. torch_calls sets it.
+    cast_without_table: Callable[[View, Any, Any], None] | None = None
+
+    def assign(self, to: View, dtype: Any, source: Any) -> None:
+        try:
+            super().assign(to, dtype, source)
+        except recorder.Unknown:
+            if self.cast_without_table is None:
+                raise
+            self.cast_without_table(to, dtype, source)
 
     def view(self, array: Any) -> View:
         dtype = array.dtype
@@ -183,7 +193,7 @@ LazyTensor.as_subclass = as_subclass  # type: ignore[method-assign, assignment]
 LazyTensor.__name__ = "Tensor"
 
 
-def _images(view: View) -> Iterator[View]:
+def images_in(view: View) -> Iterator[View]:
     """Of the shape (channels, height, width), one for each index of the axes before those."""
     address, itemsize, shape, strides = view
     if len(shape) == 2:
@@ -200,7 +210,7 @@ def levels_of(tensor: Any) -> list[Levels] | None:
     with without_hooks():
         view, dtype = tensors.view(tensor), tensor.dtype
     found = []
-    for image in _images(view):
+    for image in images_in(view):
         if (levels := lazy_arrays.read_levels(image)) is None:
             return None
         is_bare = levels[1] is None and dtype is not torch.uint8
@@ -226,7 +236,7 @@ def tensor_of(
         channels, _, width = sizes[-3:]
         strides = (*strides[:-3], 1, width * channels, channels)
     tensor, view = tensors.new(dtype, sizes, strides)
-    for image, source in zip(_images(view), levels, strict=True):
+    for image, source in zip(images_in(view), levels, strict=True):
         lazy_arrays.write_levels(image, source)
     return tensor
 

@@ -44,7 +44,7 @@ _BORDERS = {"reflect": "reflect", "replicate": "edge"}
 _get_item = Tensor.__getitem__
 
 
-def _functions(names: str, suffixes: tuple[str, ...] = ("",)) -> Iterator[tuple[str, Any]]:
+def functions_named(names: str, suffixes: tuple[str, ...] = ("",)) -> Iterator[tuple[str, Any]]:
     """Those that torch and Tensor have by these names."""
     for name in (stem + suffix for stem in names.split() for suffix in suffixes):
         for owner in (torch, Tensor):
@@ -52,13 +52,17 @@ def _functions(names: str, suffixes: tuple[str, ...] = ("",)) -> Iterator[tuple[
                 yield name, function
 
 
-def _writable_view(tensor: Tensor) -> layouts.View:
+def writable_view(tensor: Tensor) -> layouts.View:
     require(torch.is_inference_mode_enabled() or not tensor.is_inference())
     return tensors.lazy_view(tensor)
 
 
+def is_in_place(name: str) -> bool:
+    return name in _IN_PLACE_OPERATORS or (name.endswith("_") and not name.endswith("__"))
+
+
 def _elementwise(name: str, function: Any, is_ordering: bool = False) -> Callable[..., Any]:
-    is_in_place = name in _IN_PLACE_OPERATORS or (name.endswith("_") and not name.endswith("__"))
+    changes_first = is_in_place(name)
 
     def record(*args: Any, **kwargs: Any) -> Any:
         call, operands = function, args
@@ -71,10 +75,10 @@ def _elementwise(name: str, function: Any, is_ordering: bool = False) -> Callabl
 
         # The old add(x, alpha, y) has three, and where(condition) one.
         require(is_ordering or (len(operands) == 3) == name.startswith(("where", "masked")))
-        if not is_in_place:
+        if not changes_first:
             return tensors.elementwise(call, operands, is_ordering)
         to = args[0]
-        tensors.elementwise_into(_writable_view(to), to.dtype, call, operands, is_ordering)
+        tensors.elementwise_into(writable_view(to), to.dtype, call, operands, is_ordering)
         return to
 
     return record
@@ -159,11 +163,11 @@ def _set(tensor: Tensor, index: Any, value: Any) -> None:
     require(torch_face.is_lazy(index) and index.dtype is torch.bool and index.shape == tensor.shape)
     require(value.ndim == 0 and value.dtype is tensor.dtype)
     operands = [index, value, tensor]
-    tensors.elementwise_into(_writable_view(tensor), tensor.dtype, torch.where, operands)
+    tensors.elementwise_into(writable_view(tensor), tensor.dtype, torch.where, operands)
 
 
 def _copy(tensor: Tensor, source: Tensor, non_blocking: bool = False) -> Tensor:
-    tensors.assign(_writable_view(tensor), tensor.dtype, source)
+    tensors.assign(writable_view(tensor), tensor.dtype, source)
     return tensor
 
 
@@ -198,7 +202,7 @@ def _join(function: Any, tensors_: Any, dim: int = 0, *, out: Any = None, **kwar
     dim = kwargs.pop("axis", dim)
     require(not kwargs and isinstance(tensors_, list | tuple))
     if out is not None:
-        _writable_view(out)
+        writable_view(out)
         # torch refuses an output that is also an input.
         require(not _core.has_pictures_at(out.data_ptr()))
     return tensors.joined(tensors_, dim, partial(function, dim=dim), function is torch.stack, out)
@@ -264,13 +268,13 @@ def _pad(input: Tensor, pad: Any, mode: str = "constant", value: Any = None) -> 
 def fill_tables() -> None:
     passing, calls = torch_face.PASSING, torch_face.CALLS
     passing.update(getattr(Tensor, n).__get__ for n in _PROPERTIES.split() if hasattr(Tensor, n))
-    passing.update(function for _, function in _functions(f"{_DESCRIBING} {_VIEWS}"))
+    passing.update(function for _, function in functions_named(f"{_DESCRIBING} {_VIEWS}"))
     operators = " ".join(f"__{name}__" for name in _OPERATORS.split())
-    for name, function in (*_functions(_EXACT, ("", "_")), *_functions(operators)):
+    for name, function in (*functions_named(_EXACT, ("", "_")), *functions_named(operators)):
         calls[function] = _elementwise(name, function)
-    for name, function in _functions(_ORDERING, ("", "_")):
+    for name, function in functions_named(_ORDERING, ("", "_")):
         calls[function] = _elementwise(name, function, is_ordering=True)
-    for name, function in _functions(_ON_INTEGERS, ("", "_")):
+    for name, function in functions_named(_ON_INTEGERS, ("", "_")):
         calls[function] = partial(_on_integers, _elementwise(name, function))
     for names, record in (
         (_CONVERTING, _convert),
@@ -279,8 +283,10 @@ def fill_tables() -> None:
         ("empty_like zeros_like ones_like full_like", _filled_like),
         ("stack cat concat concatenate", _join),
     ):
-        calls.update({function: partial(record, function) for _, function in _functions(names)})
-    for name, function in _functions("new_empty new_zeros new_ones new_full"):
+        calls.update(
+            {function: partial(record, function) for _, function in functions_named(names)}
+        )
+    for name, function in functions_named("new_empty new_zeros new_ones new_full"):
         calls[function] = partial(_new_filled, function, int(name == "new_full"))
     plain: dict[str, Callable[..., Any]] = {
         "__getitem__": _get,
@@ -299,5 +305,5 @@ def fill_tables() -> None:
         "type": _type,
     }
     for names, call in plain.items():
-        calls.update({function: call for _, function in _functions(names)})
+        calls.update({function: call for _, function in functions_named(names)})
     calls[torch.nn.functional.pad] = calls[torch._C._nn.pad] = _pad

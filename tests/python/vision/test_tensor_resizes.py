@@ -54,7 +54,8 @@ def noise(tmp_path_factory):
 @EACH_FILTER
 def test_a_resize_to_any_size_has_torchs_bytes(options, back_end, noise):
     rng = random.Random(1)
-    sizes = [(1, 5), (96, 48), (64, 64), (64, 65), (3, 300)]
+    # From two rows to 41, nearest-exact depends on whether the sides add up to more than 128.
+    sizes = [(1, 5), (96, 48), (41, 87), (41, 88), (3, 300)]
     sizes += [(rng.randint(1, 150), rng.randint(5, 150)) for _ in range(5)]
     assert_kept([[v2.ToImage(), v2.Resize(size, **options)] for size in sizes], noise, back_end)
 

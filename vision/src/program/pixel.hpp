@@ -57,6 +57,10 @@ struct PixelGrid {
     return {other_pixels, other_stride, other_width, other_height, tables};
   }
   PINFEED_HD Pixel at(int x, int y) const { return pixels[std::ptrdiff_t{y} * stride + x]; }
+  /// An image of one pixel has it everywhere.
+  PINFEED_HD Pixel nearest(int x, int y) const {
+    return at(smaller(x, width - 1), smaller(y, height - 1));
+  }
   PINFEED_HD bool holds(int x, int y) const {
     return static_cast<unsigned>(x) < static_cast<unsigned>(width) &&
            static_cast<unsigned>(y) < static_cast<unsigned>(height);

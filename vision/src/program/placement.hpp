@@ -5,8 +5,8 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "program/float_plane.hpp"
 #include "program/geometry.hpp"
-#include "program/pixel.hpp"
 
 namespace pinfeed::vision::detail {
 
@@ -37,6 +37,8 @@ enum class Content : std::uint8_t {
   elements,
   /// The one value, in one channel.
   constant,
+  /// A program's result that is a float plane, rounded to `rounding`, in one channel. No values.
+  floats,
 };
 
 /// Bytes in a table's data.
@@ -52,6 +54,7 @@ struct Placement {
   std::uint8_t element_bytes = 1;
   std::uint8_t first_channel = 0;
   std::uint8_t channels = 1;
+  DType rounding = DType::float32;
   std::int32_t program = -1;
   std::int32_t partner = -1;
   /// Of the result. Without one, only its size counts.
@@ -86,6 +89,10 @@ struct Placement {
                         Pixel partners) const {
     constexpr int kPairs = 256 * 256;
     to += offset_of(x, y);
+    if (content == Content::floats) {
+      *to = static_cast<Element>(rounded_bits(unpack_float(pixel), rounding));
+      return;
+    }
     for (int c = 0; c < channels; ++c, to += channel_stride) {
       const int level = byte_of(pixel, first_channel + c);
       if (content == Content::pixels) {

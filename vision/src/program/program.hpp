@@ -8,6 +8,8 @@
 #include "program/ops/pillow/level_ops.hpp"
 #include "program/ops/pillow/stencil_ops.hpp"
 #include "program/ops/pillow/warp_ops.hpp"
+#include "program/ops/torch/colour_ops.hpp"
+#include "program/ops/torch/float_ops.hpp"
 
 namespace pinfeed::vision::detail {
 
@@ -18,7 +20,8 @@ using Operation =
                  AutocontrastOp, EqualizeOp, SaturationOp, HueOp, PadOp, PasteOp, FillOp,
                  SharpnessOp, BoxBlurOp, ConvolveOp, ListedWarpOp, NearestWarpOp, FilteredWarpOp,
                  PerspectiveOp, KernelOp, ReduceOp, ToHsvOp, FromHsvOp, SwizzleOp, LookUpOp,
-                 PairLookUpOp, PutChannelOp, BlendOp>;
+                 PairLookUpOp, PutChannelOp, BlendOp, TorchGreyOp, TorchHueOp, TorchBlendOp,
+                 FloatMapOp, FloatSumOp, FloatFilterOp, FloatHueOp>;
 
 template <class Op>
 concept LevelOp = requires(const Op& op, const Statistics& image) {

@@ -16,6 +16,7 @@ namespace pinfeed::vision::detail {
 #ifdef __CUDA_ARCH__
 
 PINFEED_HD std::uint32_t bits_of(float value) { return __float_as_uint(value); }
+PINFEED_HD float float_of(std::uint32_t bits) { return __uint_as_float(bits); }
 PINFEED_HD std::uint16_t float16_bits(float value) {
   return __half_as_ushort(__float2half_rn(value));
 }
@@ -26,6 +27,7 @@ PINFEED_HD std::uint16_t bfloat16_bits(float value) {
 #else
 
 PINFEED_HD std::uint32_t bits_of(float value) { return std::bit_cast<std::uint32_t>(value); }
+PINFEED_HD float float_of(std::uint32_t bits) { return std::bit_cast<float>(bits); }
 PINFEED_HD std::uint16_t float16_bits(float value) { return float16(value).bits; }
 PINFEED_HD std::uint16_t bfloat16_bits(float value) { return bfloat16(value).bits; }
 

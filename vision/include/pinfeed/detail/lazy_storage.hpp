@@ -11,6 +11,7 @@
 
 #include <pinfeed/detail/batch_table.hpp>
 #include <pinfeed/detail/lazy_picture.hpp>
+#include <pinfeed/dtype.hpp>
 
 // The memory of arrays and tensors whose elements are still to be made. An array is lazy because of
 // its address, so its library computes all its views. Any thread may call anything here.
@@ -84,6 +85,9 @@ struct Levels {
 /// For views of the shape (channels, height, width).
 bool assign(const Strided& to, const Levels& from);
 std::optional<Levels> levels_of(const Strided& view);
+/// For views of the shape (1, height, width). Reading takes float32, and keeps 16 of its 24 bits.
+bool assign_float_plane(const Strided& to, const LazyPicture& plane, DType dtype);
+std::optional<LazyPicture> float_plane_of(const Strided& view);
 
 /// An elementwise call. It lists the few values that its operands can have, the library runs the
 /// call on those, and the results become the new pieces' tables.

@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "render/cpu/float_loops.hpp"
 #include "render/cpu/vector_operations.hpp"
 
 namespace pinfeed::vision::detail {
@@ -70,6 +71,9 @@ Picture run_operation(const Operation& operation, const Picture& in, const Pictu
   const Picture out = Picture::allocate(size_after(operation, in.size), memory);
   if (loops == Loops::fastest && run_with_vectors(operation, grid, out)) return out;
   visit_operation(operation, [&]<class Op>(const Op& op) {
+    if constexpr (requires { filter_floats(op, grid, out); }) {
+      if (loops == Loops::fastest) return filter_floats(op, grid, out);
+    }
     if constexpr (!std::is_same_v<Op, ResampleOp>) run_on_grid(op, grid, out);
   });
   return out;

@@ -158,7 +158,8 @@ std::unique_ptr<ElementMap> ElementMap::of(std::span<const Strided> operands,
   auto state = std::make_unique<State>(State{{operands.begin(), operands.end()}});
   for (std::size_t i = 0; i < operands.size(); ++i) {
     std::optional<std::vector<Piece>> pieces = read_pieces(operands[i], shape, strides);
-    if (!pieces) return nullptr;
+    if (!pieces || std::ranges::count(*pieces, Piece::Kind::floats, &Piece::kind) > 0)
+      return nullptr;
     if (i > 0) {
       if (!join_operand(state->mapped, *pieces, i)) return nullptr;
       continue;

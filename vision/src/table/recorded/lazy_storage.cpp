@@ -227,11 +227,13 @@ struct Storages {
     fill_pages(storage.pages_, storage.size_bytes(), fill);
     storage.is_rendered_ = true;
     std::unordered_set<const void*> pictures;
+    std::unordered_set<const void*> float_planes;
     for (const Piece& piece : storage.pieces_) {
-      if (piece.plane) pictures.insert(piece.plane->picture.identity());
+      auto& seen = piece.kind == Piece::Kind::floats ? float_planes : pictures;
+      if (piece.plane) seen.insert(piece.plane->picture.identity());
     }
     storage.pieces_ = {};
-    return static_cast<int>(pictures.size());
+    return static_cast<int>(pictures.size() + (float_planes.size() + 2) / 3);
   }
 
   /// The fault is the thread's own, in code that reads an array, so it holds no lock of malloc's.

@@ -65,6 +65,8 @@ struct Piece {
     pixels,
     /// One of 256 x 256, by that level and then the partner's at (x, y) + shift.
     pairs,
+    /// The float at (x, y) of a float plane, as the DType that is the one byte of the values.
+    floats,
   };
 
   Kind kind = Kind::constant;

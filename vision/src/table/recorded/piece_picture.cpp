@@ -3,7 +3,11 @@
 #include <algorithm>
 #include <array>
 #include <cstdlib>
+#include <utility>
 
+#include <pinfeed/detail/torch_calls.hpp>
+
+#include "program/float_plane.hpp"
 #include "program/geometry.hpp"
 #include "table/recorded/piece.hpp"
 
@@ -21,14 +25,15 @@ std::span<const std::uint8_t> as_levels(std::string_view bytes) {
 }
 
 /// Builds a picture from the pieces of a view, in their order. Elements of one byte become its
-/// levels. Wider ones keep the levels that they have, so all of a channel's need one table.
+/// levels. Wider ones keep the levels that they have, so all of a channel's need one table. With
+/// `as_floats`, one channel of float32 becomes a float plane instead.
 class PlanePainter {
  public:
-  PlanePainter(Channels channels, Size size, int element_bytes)
-      : channels_(channels), size_(size), element_bytes_(element_bytes) {}
+  PlanePainter(Channels channels, Size size, int element_bytes, bool as_floats = false)
+      : channels_(channels), size_(size), element_bytes_(element_bytes), as_floats_(as_floats) {}
 
   std::optional<Levels> paint() {
-    if (element_bytes_ > 1 && !find_tables()) return {};
+    if (element_bytes_ > 1 && !as_floats_ && !find_tables()) return {};
     for (at_ = 0; at_ < channels_[0].size(); ++at_) {
       if (!find_rect() || !paint_piece()) return {};
     }
@@ -40,6 +45,7 @@ class PlanePainter {
 
  private:
   int count() const { return static_cast<int>(channels_.size()); }
+  int picture_channels() const { return as_floats_ ? 3 : count(); }
   const Piece& piece(int channel = 0) const { return channels_[channel][at_]; }
 
   bool find_tables() {
@@ -65,12 +71,14 @@ class PlanePainter {
 
   bool paint_piece() {
     if (piece().kind == Piece::Kind::constant) return paint_constant();
-    const std::optional<LazyPicture> part = element_bytes_ > 1 ? unchanged_levels() : bytes();
+    const std::optional<LazyPicture> part = as_floats_           ? floats()
+                                            : element_bytes_ > 1 ? unchanged_levels()
+                                                                 : bytes();
     if (!part) return false;
     if (pixel_count(part->size()) == pixel_count(size_)) {
       picture_ = part;
     } else {
-      if (!picture_) picture_ = LazyPicture::canvas(size_, count(), 0);
+      if (!picture_) picture_ = LazyPicture::canvas(size_, picture_channels(), 0);
       picture_ = picture_->paste(*part, rect_.x, rect_.y);
     }
     return true;
@@ -79,12 +87,14 @@ class PlanePainter {
   bool paint_constant() {
     LazyPicture::Colour colour = 0;
     for (int c = 0; c < 3; ++c) {
-      const int level = level_of_constant(c % count());
+      const int level = as_floats_
+                            ? byte_of(pack_float(load<float>(piece().values.bytes().data())), c)
+                            : level_of_constant(c % count());
       if (level < 0) return false;
       colour |= static_cast<LazyPicture::Colour>(level) << (8 * c);
     }
     picture_ = picture_ ? picture_->fill(rect_.x, rect_.y, rect_.width, rect_.height, colour)
-                        : LazyPicture::canvas(size_, count(), colour);
+                        : LazyPicture::canvas(size_, picture_channels(), colour);
     return true;
   }
 
@@ -103,6 +113,13 @@ class PlanePainter {
       if (piece(c).kind != Piece::Kind::pixels || piece(c).values != tables_[c]) return {};
     }
     return planes(&Piece::plane, 0, 0);
+  }
+
+  std::optional<LazyPicture> floats() const {
+    if (piece().kind != Piece::Kind::pixels && piece().kind != Piece::Kind::floats) return {};
+    const std::optional<LazyPicture> picture = planes(&Piece::plane, 0, 0);
+    if (!picture || piece().kind == Piece::Kind::floats) return picture;
+    return plane_of(*picture, load<std::array<float, 256>>(piece().values.bytes().data()));
   }
 
   std::optional<LazyPicture> bytes() const {
@@ -143,6 +160,7 @@ class PlanePainter {
         walk_picture(first->picture, {origin.x + shift_x, columns.step.x, columns.length},
                      {origin.y + shift_y, rows.step.y, rows.length});
     if (is_transposed) picture = picture.transpose();
+    if (piece().kind == Piece::Kind::floats) return picture;
     std::array<int, 3> numbers{};
     for (int c = 0; c < count(); ++c) numbers[c] = (piece(c).*which).value_or(*first).channel;
     return choose_planes(picture, std::span(numbers).first(channels_.size()));
@@ -151,6 +169,7 @@ class PlanePainter {
   Channels channels_;
   Size size_;
   int element_bytes_;
+  bool as_floats_;
   std::array<Values, 3> tables_;
   std::optional<LazyPicture> picture_;
 
@@ -204,7 +223,10 @@ LazyPicture choose_planes(const LazyPicture& picture, std::span<const int> chann
   return picture.choose_channels(channels);
 }
 
-std::optional<Levels> levels_of(const Strided& view) {
+namespace {
+
+/// By channel. Empty unless it is a lazy picture.
+std::vector<std::vector<Piece>> channel_pieces(const Strided& view) {
   if (!is_picture_shape(view.shape) || state_at(view.address) != MemoryState::lazy) return {};
   Strided plane{view.address,
                 view.element_bytes,
@@ -221,6 +243,39 @@ std::optional<Levels> levels_of(const Strided& view) {
     if (whole != pieces->rend()) pieces->erase(pieces->begin(), whole.base() - 1);
     channels.push_back(std::move(*pieces));
   }
+  return channels;
+}
+
+AddressBox channel_box(const Strided& view, int channel) {
+  return {{channel * view.strides[0]},
+          {{view.shape[1], {view.strides[1], 0, 1}}, {view.shape[2], {view.strides[2], 1, 0}}}};
+}
+
+}  // namespace
+
+std::optional<LazyPicture> float_plane_of(const Strided& view) {
+  const std::vector<std::vector<Piece>> channels = channel_pieces(view);
+  if (channels.size() != 1 || view.element_bytes != sizeof(float)) return {};
+  const Size size(static_cast<int>(view.shape[1]), static_cast<int>(view.shape[2]));
+  const std::optional<Levels> painted = PlanePainter(channels, size, sizeof(float), true).paint();
+  return painted ? std::optional(painted->picture) : std::nullopt;
+}
+
+bool assign_float_plane(const Strided& to, const LazyPicture& plane, DType dtype) {
+  const bool is_float =
+      dtype == DType::float32 || dtype == DType::float16 || dtype == DType::bfloat16;
+  if (!is_float || std::cmp_not_equal(to.element_bytes, size_of(dtype)) ||
+      to.shape != std::vector<std::int64_t>{1, plane.size().height, plane.size().width})
+    return false;
+  Piece piece{
+      Piece::Kind::floats, {}, Values(std::string(1, static_cast<char>(dtype))), Plane{plane}};
+  piece.set_box(channel_box(to, 0));
+  return store_pieces(to, {std::move(piece)});
+}
+
+std::optional<Levels> levels_of(const Strided& view) {
+  const std::vector<std::vector<Piece>> channels = channel_pieces(view);
+  if (channels.empty()) return {};
   const Size size(static_cast<int>(view.shape[1]), static_cast<int>(view.shape[2]));
   const auto paint = [&](Channels some) {
     return PlanePainter(some, size, view.element_bytes).paint();
@@ -249,8 +304,7 @@ bool assign(const Strided& to, const Levels& from) {
     piece.values =
         from.table.empty() ? Values::levels() : Values(from.table.substr(row_bytes * c, row_bytes));
     piece.plane = {from.picture, c};
-    piece.set_box({{c * to.strides[0]},
-                   {{size.height, {to.strides[1], 0, 1}}, {size.width, {to.strides[2], 1, 0}}}});
+    piece.set_box(channel_box(to, c));
   }
   return store_pieces(to, std::move(pieces));
 }

@@ -188,6 +188,10 @@ void PiecePlacer::add_pixels(std::span<const Piece* const> channels, Placement p
   const Plane& plane = *piece.plane;
   const PixelLayout layout(piece.box);
   place.content = piece.partner ? Content::pixel_pairs : Content::pixels;
+  if (piece.kind == Piece::Kind::floats) {
+    place.content = Content::floats;
+    place.rounding = static_cast<DType>(piece.values.bytes()[0]);
+  }
   place.first_channel = static_cast<std::uint8_t>(plane.channel);
   place.channels = static_cast<std::uint8_t>(channels.size());
   if (channels.size() > 1)

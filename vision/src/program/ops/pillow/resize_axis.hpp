@@ -14,6 +14,15 @@ struct alignas(8) Taps {
   PINFEED_HD int end() const { return first + count; }
 };
 
+/// The bilinear or bicubic filter of an antialiased resize.
+template <class Real>
+PINFEED_HD Real smooth_filter(Real x, bool is_cubic) {
+  if (x < 0) x = -x;
+  if (!is_cubic) return x < 1 ? 1 - x : 0;
+  if (x < 1) return (Real{1.5} * x - Real{2.5}) * x * x + 1;
+  return x < 2 ? (((x - 5) * x + 8) * x - 4) * Real{-0.5} : 0;
+}
+
 /// Pillow's or torch's resize along one axis, seen through a window. Every operation on a double is
 /// theirs, in its order: the weights depend on the last bit. torch's weights have fewer bits, and
 /// give the same sums when they are shifted up to Pillow's.
@@ -122,10 +131,7 @@ class ResizeAxis {
 
   PINFEED_HD double polynomial(double x) const {
     if (filter_ == Interpolation::box) return x > -0.5 && x <= 0.5 ? 1 : 0;
-    if (x < 0) x = -x;
-    if (filter_ == Interpolation::bilinear) return x < 1 ? 1 - x : 0;
-    if (x < 1) return (1.5 * x - 2.5) * x * x + 1;
-    return x < 2 ? (((x - 5) * x + 8) * x - 4) * -0.5 : 0;
+    return smooth_filter(x, filter_ != Interpolation::bilinear);
   }
 
   PINFEED_HD NarrowTaps<double> narrow_taps(int output) const {

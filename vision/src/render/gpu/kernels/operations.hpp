@@ -7,7 +7,7 @@ namespace pinfeed::vision::detail::gpu {
 /// These take so many registers that they get a kernel of their own.
 template <class Op>
 concept HeavyOp = std::is_same_v<Op, FilteredWarpOp> || std::is_same_v<Op, PerspectiveOp> ||
-    std::is_same_v<Op, ConvolveOp>;
+    std::is_same_v<Op, ConvolveOp> || Op::kIsHeavy;
 
 /// Runs OperationWork. A thread owns quads, and a block a run of one work's. After a resample a
 /// quad is four pixels in a row, which move together. Otherwise it is four in a column, so that the
