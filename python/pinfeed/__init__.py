@@ -79,11 +79,15 @@ if TYPE_CHECKING:
     from torch.utils.data import get_worker_info as get_worker_info
 
     from pinfeed import accelerate as accelerate
+    from pinfeed._explain import Explanation as Explanation
+    from pinfeed._explain import explain as explain
     from pinfeed.integrations.allocator import use_as_torch_allocator as use_as_torch_allocator
     from pinfeed.loader.data_loader import DataLoader as DataLoader
 else:
     _MODULES_THAT_NEED_TORCH = {
         "DataLoader": "pinfeed.loader.data_loader",
+        "Explanation": "pinfeed._explain",
+        "explain": "pinfeed._explain",
         "get_worker_info": "torch.utils.data",
         "use_as_torch_allocator": "pinfeed.integrations.allocator",
     }

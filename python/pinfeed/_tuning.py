@@ -7,7 +7,7 @@ import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from pinfeed import _core
@@ -16,6 +16,8 @@ from pinfeed.loader.native_loader import Loader
 _Step = Callable[[Any], object]
 _Progress = bool | Callable[[float], object]
 
+_NOTICEABLE_WAIT = 0.03
+_IMAGE_LIBRARIES = {"PIL.Image", "cv2", "torchvision"}
 _BAR_WIDTH = 30
 _SECONDS_BETWEEN_BARS = 0.1
 _SECONDS_BETWEEN_LINES = 10
@@ -72,7 +74,14 @@ def bench(
     throw away. `progress` may be a function, which takes the share that is done.
     """
     with _subject(loader, step, repeats=epochs == 0) as subject, _shown("bench", progress) as show:
-        return _result(_core.bench(subject, duration, warm_up, epochs, show), subject)
+        result = _result(_core.bench(subject, duration, warm_up, epochs, show), subject)
+    is_held_up = result.wait_fraction > _NOTICEABLE_WAIT and subject["audience"] == "python_dataset"
+    if not is_held_up or loader._pinfeed.offload or not sys.modules.keys() & _IMAGE_LIBRARIES:
+        return result
+    from pinfeed._explain import advice_for
+
+    verdict = result.verdict + advice_for(loader)
+    return replace(result, verdict=verdict, text=result.text.replace(result.verdict, verdict))
 
 
 def tune(

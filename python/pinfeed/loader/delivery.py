@@ -1,12 +1,16 @@
 """Fields as torch tensors. Those on a GPU or pinned lie in PyTorch's own memory, since it guards no
 other against reuse while a second stream reads it."""
 
+from collections.abc import Callable
 from functools import cached_property
 
 import torch
 from torch.utils.dlpack import from_dlpack
 
 from pinfeed import _core
+
+# Each is shown every tensor that is delivered on a GPU.
+guards: list[Callable[[torch.Tensor], None]] = []
 
 
 def device_name(device: object) -> str:
@@ -46,6 +50,8 @@ class TorchDelivery:
         (tensor,) = torch._C._aoti.alloc_tensors_by_stealing_from_void_ptrs([handle])
         if self._is_on_gpu:
             tensor.record_stream(torch.accelerator.current_stream(self.device.index))
+            for guard in guards:
+                guard(tensor)
         # The core counts the memory, and copies it for a forked child, while the field lives.
         vars(tensor.untyped_storage())["_pinfeed_field"] = field
         return tensor

@@ -12,13 +12,11 @@ from typing import Any
 from torch.utils.data import BatchSampler, IterableDataset
 
 from pinfeed import _core
-from pinfeed.loader import samplers
+from pinfeed.loader.copies import copy_of, left_unchanged
 from pinfeed.loader.data_loader import DataLoader
 from pinfeed.loader.delivery import TorchDelivery
-from pinfeed.loader.epochs import Epochs, placement
+from pinfeed.loader.epochs import placement
 from pinfeed.loader.executors import BATCHES_ON_DEVICE
-from pinfeed.resume.generators import read_all, write_all
-from pinfeed.resume.own_state import StateLoader, take_snapshot
 
 END = object()
 # An epoch with fewer batches is repeated, or the start of its workers would be all that is timed.
@@ -29,13 +27,9 @@ _LONG_EPOCH_BATCHES = 1024
 def subject_of(
     loader: DataLoader[Any], step: Callable[[Any], object] | None, repeats: bool
 ) -> Iterator[dict[str, Any]]:
-    """Afterwards the generators, samplers and data set that the copies share are as they were."""
     device, pins = placement(loader._pinfeed.device, loader.pin_memory)
     is_native = loader._pinfeed.is_native(loader)
-    generators = samplers.generators_of(loader)
-    draws, orders = read_all(generators), samplers.save(loader)
-    own_state = take_snapshot(loader.dataset).state()
-    try:
+    with left_unchanged(loader):
         yield {
             "audience": "native_data_loader" if is_native else "python_dataset",
             "settings": {
@@ -48,10 +42,6 @@ def subject_of(
             "stream": TorchDelivery(device, pins).stream(),
             "make": partial(TimedLoader, loader, step, repeats),
         }
-    finally:
-        StateLoader().load_between_epochs(loader.dataset, own_state)
-        samplers.restore(loader, orders)
-        write_all(draws, generators)
 
 
 class _Repeated:
@@ -90,15 +80,7 @@ class TimedLoader:
         workers: int | str,
     ) -> None:
         count = workers if isinstance(workers, int) else _core.automatic_worker_count()
-        loader = copy.copy(original)
-        vars(loader).update(
-            _pinfeed=Epochs(*original._pinfeed.options()),
-            _iterator=None,
-            num_workers=count,
-            prefetch_factor=(loader.prefetch_factor or 2) if count else None,
-            persistent_workers=loader.persistent_workers and count > 0,
-            timeout=loader.timeout if count else 0,
-        )
+        loader = copy_of(original, count)
         if repeats:
             _lengthen(loader)
         self._loader = loader

@@ -1,0 +1,1 @@
+"""What python -m pinfeed changes in the program that it runs."""
