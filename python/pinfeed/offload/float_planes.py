@@ -31,6 +31,7 @@ _LINEAR: dict[str, Callable[[float], tuple[float, float]]] = {
     "div": lambda c: (1 / c, 0),
 }
 _NEGLIGIBLE_SHARE = 1e-6
+_MOST_CHANNELS = 3
 _MOST_PRODUCTS = 7
 _SWAPPED = {"add": "add", "mul": "mul", "sub": "rsub", "rsub": "sub"}
 
@@ -45,6 +46,25 @@ def single_planes(view: View) -> Iterable[View]:
 def require_pictures(*values: Any) -> None:
     """Mere fills may be anything, such as targets, so they stay exact."""
     require(any(isinstance(x, Tensor) and _core.has_pictures_at(x.data_ptr()) for x in values))
+
+
+def _has_channels_last(shape: Sizes) -> bool:
+    return len(shape) > 2 and shape[-1] <= _MOST_CHANNELS < shape[-3]
+
+
+def operand(value: Any, shape: Sizes) -> Any:
+    """Of an elementwise call whose result has this shape: with height and width last."""
+    if isinstance(value, Tensor) and _has_channels_last(shape):
+        return value.broadcast_to(shape).movedim(-1, -3)
+    return value
+
+
+def _target(view: View) -> View:
+    """The same as operand(), for the result."""
+    if not _has_channels_last(view.shape):
+        return view
+    shape, strides = ((*x[:-3], x[-1], *x[-3:-1]) for x in (view.shape, view.strides))
+    return View(view.address, view.itemsize, shape, strides)
 
 
 def planes_of(tensor: Tensor) -> list[Plane]:
@@ -68,6 +88,13 @@ def write_planes(to: View, dtype: torch.dtype, planes: Sequence[Plane]) -> None:
             require(_core.assign_plane(view, plane, dtype_name(dtype)))
 
 
+def write_result(to: View, dtype: torch.dtype, planes: Sequence[Plane]) -> None:
+    """Of an elementwise call. It writes all planes or none, since torch may have to start again."""
+    _kept, whole = tensors.new(dtype, to.shape)
+    write_planes(_target(whole), dtype, planes)
+    lazy_arrays.write(to, whole)
+
+
 def tensor_of(planes: Sequence[Plane], shape: Sizes, strides: Sizes) -> Any:
     tensor, to = tensors.new(torch.float32, shape, strides)
     write_planes(to, torch.float32, planes)
@@ -79,8 +106,9 @@ def _constants(value: Any, shape: Sizes) -> list[float]:
     if not isinstance(value, Tensor):
         require(isinstance(value, int | float))
         return [value] * math.prod(shape[:-2])
-    require(not torch_face.is_lazy(value) and math.prod(value.shape[-2:]) == 1)
-    return value.broadcast_to(shape)[..., 0, 0].flatten().tolist()
+    value = value.broadcast_to(shape)
+    require(not torch_face.is_lazy(value) and value.stride()[-2:] == (0, 0))
+    return value[..., 0, 0].flatten().tolist()  # type: ignore[no-any-return]
 
 
 def arithmetic(kind: str, first: Any, other: Any, *, alpha: float = 1) -> list[Plane]:

@@ -14,7 +14,7 @@ from torch.nn.functional import interpolate
 
 from pinfeed import _core
 from pinfeed.offload import float_planes, lazy_arrays, probes, recorder, torch_face
-from pinfeed.offload.float_planes import Plane, planes_of
+from pinfeed.offload.float_planes import Plane, operand, planes_of
 from pinfeed.offload.layouts import Sizes, View, c_strides
 from pinfeed.offload.lazy_arrays import require
 from pinfeed.offload.torch_face import tensors
@@ -87,11 +87,11 @@ def _resize_exactly(tensor: Tensor, size: Sizes, mode: str, antialias: bool) -> 
     view = tensors.lazy_view(tensor)
     result, to = tensors.new(tensor.dtype, *_result_layout(view, size))
     images = torch_face.images_in if view.shape[1] == 3 else float_planes.single_planes
-    for source, target in zip(images(view), images(to), strict=True):
+    for source, image in zip(images(view), images(to), strict=True):
         if (levels := lazy_arrays.read_levels(source)) is None:
             return NotImplemented
         picture = _core.torch_resize(levels[0], size[0], size[1], mode, antialias)
-        lazy_arrays.write_levels(target, (picture, levels[1]))
+        lazy_arrays.write_levels(image, (picture, levels[1]))
     return result
 
 
@@ -249,14 +249,19 @@ def _or_on_planes(name: str, function: Any, on_planes: Callable[..., list[Plane]
         except recorder.Unknown:
             require(recorder.is_approximate)
         float_planes.require_pictures(*args)
-        planes = on_planes(*args, **kwargs)
-        if is_in_place(name):
-            float_planes.write_planes(writable_view(args[0]), args[0].dtype, planes)
-            return args[0]
-        like = function(*map(ghost, args), **{key: ghost(x) for key, x in kwargs.items()})
-        require(like.dtype is torch.float32)
         shape = tuple(next(filter(torch_face.is_lazy, args)).shape)
-        return float_planes.tensor_of(planes, shape, tensors.strides_as(like, shape))
+        planes = on_planes(
+            *(operand(value, shape) for value in args),
+            **{key: operand(value, shape) for key, value in kwargs.items()},
+        )
+        if is_in_place(name):
+            result, to = args[0], writable_view(args[0])
+        else:
+            like = function(*map(ghost, args), **{key: ghost(x) for key, x in kwargs.items()})
+            result, to = tensors.new(like.dtype, shape, tensors.strides_as(like, shape))
+        require(result.dtype is torch.float32)
+        float_planes.write_result(to, torch.float32, planes)
+        return result
 
     return record
 
@@ -264,7 +269,8 @@ def _or_on_planes(name: str, function: Any, on_planes: Callable[..., list[Plane]
 def _cast_planes(to: View, dtype: torch.dtype, source: Tensor) -> None:
     require(recorder.is_approximate)
     float_planes.require_pictures(source)
-    float_planes.write_planes(to, dtype, planes_of(source.broadcast_to(to.shape)))
+    planes = planes_of(operand(source.broadcast_to(to.shape), to.shape))
+    float_planes.write_result(to, dtype, planes)
 
 
 def install() -> None:

@@ -159,6 +159,8 @@ AFTER_A_FLOAT_RESIZE = [
     lambda x: -x.permute(1, 0, 2, 3).contiguous(),
     lambda x: torch.tensor(2.0) * x.clamp(min=0.4) - torch.tensor([1.0, 2, 3])[:, None, None],
     lambda x: x.half(),
+    lambda x: (x.permute(0, 2, 3, 1) - torch.tensor([0.1, 0.2, 0.3])).div_(2).half(),
+    lambda x: x - x[:, :1],
     lambda x: x.to(torch.bfloat16),
     lambda x: torch.zeros(3, 3, 40, 80, dtype=torch.half)[..., 2:35, :70].copy_(x),
     lambda x: v2.functional.to_dtype(x, torch.uint8, scale=True),
@@ -274,6 +276,7 @@ def test_approximate_leaves_wrong_arguments_to_torchvision(library):
         partial(functional.adjust_hue, hue_factor=0.6),
         lambda x: functional.adjust_saturation(x[:2], 1),
         lambda x: functional.solarize(resized(x), 2),
+        lambda x: resized(x)[:1].expand(3, -1, -1).mul_(2),
     ]
 
     def error_of(number):

@@ -117,7 +117,7 @@ class PlanePainter {
 
   std::optional<LazyPicture> floats() const {
     if (piece().kind != Piece::Kind::pixels && piece().kind != Piece::Kind::floats) return {};
-    const std::optional<LazyPicture> picture = planes(&Piece::plane, 0, 0);
+    std::optional<LazyPicture> picture = planes(&Piece::plane, 0, 0);
     if (!picture || piece().kind == Piece::Kind::floats) return picture;
     return plane_of(*picture, load<std::array<float, 256>>(piece().values.bytes().data()));
   }

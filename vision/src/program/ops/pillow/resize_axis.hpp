@@ -87,7 +87,7 @@ class ResizeAxis {
   PINFEED_HD void weigh(int output, Taps span, int bits, std::int32_t* weights, int stride) const {
     if (is_narrow_ && !is_copy() && span.count > 0) {
       add_up_narrow(output, [&](int tap, double weight) {
-        weights[(tap - span.first) * stride] = fixed(weight, bits);
+        weights[std::ptrdiff_t{tap - span.first} * stride] = fixed(weight, bits);
       });
     } else {
       normalise(span, bits, weights, stride,
