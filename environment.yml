@@ -26,6 +26,7 @@ dependencies:
   - fmt
   - giflib
   - libboost-devel
+  - libdeflate
   - libjpeg-turbo
   - libpng
   - libtiff

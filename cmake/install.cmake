@@ -54,6 +54,6 @@ if(PROJECT_IS_TOP_LEVEL)
   string(JOIN ", " CPACK_DEBIAN_DEV_PACKAGE_DEPENDS
          "libfmt-dev (>= ${fmt_VERSION_MAJOR})" libtbb-dev libutf8proc-dev zlib1g-dev
          libcurl4-openssl-dev libpugixml-dev
-         libgif-dev libhwy-dev libjpeg-dev libpng-dev libtiff-dev libwebp-dev)
+         libdeflate-dev libgif-dev libhwy-dev libjpeg-dev libpng-dev libtiff-dev libwebp-dev)
   include(CPack)
 endif()

@@ -10,6 +10,7 @@ function(pinfeed_check_packages)
       zlib.h zlib1g-dev
       jpeglib.h libjpeg-dev
       png.h libpng-dev
+      libdeflate.h libdeflate-dev
       gif_lib.h libgif-dev
       webp/demux.h libwebp-dev
       tiffio.h libtiff-dev

@@ -5,7 +5,9 @@ find_package(TBB REQUIRED)
 pinfeed_require(TIFF 4.5 libtiff-dev)
 find_package(ZLIB REQUIRED)
 pinfeed_require(hwy 1.0 libhwy-dev)
-# Distributions ship no CMake package for libwebp.
+# Distributions ship no CMake package for libwebp, and Debian 12 none for libdeflate.
+find_path(DEFLATE_INCLUDE_DIR libdeflate.h REQUIRED)
+find_library(DEFLATE_LIBRARY deflate REQUIRED)
 find_path(WEBP_INCLUDE_DIR webp/demux.h REQUIRED)
 find_library(WEBP_LIBRARY webp REQUIRED)
 find_library(WEBP_DEMUX_LIBRARY webpdemux REQUIRED)
@@ -18,12 +20,12 @@ list(TRANSFORM steps REPLACE ".+" "#include \"\\0\"\n")
 list(JOIN steps "" includes)
 file(CONFIGURE OUTPUT generated/all_steps.hpp CONTENT "${includes}")
 target_include_directories(pinfeed_images PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
-target_include_directories(pinfeed_images SYSTEM PRIVATE ${WEBP_INCLUDE_DIR})
+target_include_directories(pinfeed_images SYSTEM PRIVATE ${DEFLATE_INCLUDE_DIR} ${WEBP_INCLUDE_DIR})
 target_link_libraries(pinfeed_images
   PUBLIC pinfeed::sources
   PRIVATE GIF::GIF JPEG::JPEG PNG::PNG TBB::tbb TIFF::TIFF ZLIB::ZLIB hwy::hwy
           $<BUILD_INTERFACE:nlohmann_json::nlohmann_json> ${WEBP_DEMUX_LIBRARY} ${WEBP_LIBRARY}
-          ${CMAKE_DL_LIBS})
+          ${DEFLATE_LIBRARY} ${CMAKE_DL_LIBS})
 pinfeed_check_jpeg(pinfeed_images)
 
 # Optional, and only a header, so those who link pinfeed do not need it.
@@ -42,4 +44,5 @@ set_source_files_properties(src/render/gpu/run_on_host.cpp src/table/host_kernel
   PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 # Highway includes these files once for each instruction set.
 set_source_files_properties(src/render/cpu/pixel_loops.cpp src/render/cpu/vector_operations.cpp
-  src/decode/jpeg/scan_marker.cpp src/datasets/mixing/mix_on_cpu.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+  src/decode/jpeg/scan_marker.cpp src/decode/png/row_loops.cpp src/datasets/mixing/mix_on_cpu.cpp
+  PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

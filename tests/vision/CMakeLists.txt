@@ -7,4 +7,5 @@ pinfeed_test_suite(vision LIBRARIES pinfeed::pinfeed hwy::hwy JPEG::JPEG ZLIB::Z
 if(PINFEED_STB AND STB_INCLUDE_DIR)
   target_compile_definitions(vision_test PRIVATE PINFEED_WITH_STB)
 endif()
-target_sources(vision_test PRIVATE ../kernels/jpeg_files.cpp ../loader/processes.cpp)
+target_sources(vision_test PRIVATE ../kernels/jpeg_files.cpp ../kernels/png_files.cpp
+  ../loader/processes.cpp)

@@ -51,6 +51,10 @@ PINFEED_HD void store(void* to, const T& value) {
 PINFEED_HD std::uint32_t shift_in(std::uint32_t high, std::uint32_t low, std::uint32_t bits) {
   return __funnelshift_l(low, high, bits);
 }
+PINFEED_HD std::uint32_t shift_out(std::uint32_t high, std::uint32_t low, std::uint32_t bits) {
+  return __funnelshift_r(low, high, bits);
+}
+PINFEED_HD std::uint32_t reverse_bits(std::uint32_t bits) { return __brev(bits); }
 PINFEED_HD int count_ones(std::uint32_t bits) { return __popc(bits); }
 PINFEED_HD int lowest_one(std::uint32_t bits) { return __ffs(static_cast<int>(bits)) - 1; }
 PINFEED_HD int leading_zeros(std::uint64_t bits) { return __clzll(static_cast<long long>(bits)); }
@@ -60,6 +64,7 @@ PINFEED_HD void add_to(std::uint64_t& sum, std::uint64_t amount) {
   atomicAdd(reinterpret_cast<unsigned long long*>(&sum), amount);
 }
 PINFEED_HD void set_bits(std::uint32_t& word, std::uint32_t bits) { atomicOr(&word, bits); }
+PINFEED_HD void keep_smaller(std::uint32_t& word, std::uint32_t value) { atomicMin(&word, value); }
 PINFEED_HD std::uint32_t claim_if_zero(std::uint32_t& word, std::uint32_t value) {
   return atomicCAS(&word, 0, value);
 }
@@ -93,17 +98,29 @@ PINFEED_HD void store(void* to, const T& value) {
 PINFEED_HD std::uint32_t shift_in(std::uint32_t high, std::uint32_t low, std::uint32_t bits) {
   return static_cast<std::uint32_t>((std::uint64_t{high} << 32 | low) << (bits % 32) >> 32);
 }
+/// The bottom word, after a shift to the right.
+PINFEED_HD std::uint32_t shift_out(std::uint32_t high, std::uint32_t low, std::uint32_t bits) {
+  return static_cast<std::uint32_t>((std::uint64_t{high} << 32 | low) >> (bits % 32));
+}
+PINFEED_HD std::uint32_t reverse_bits(std::uint32_t bits) {
+  bits = (bits & 0x55555555) << 1 | (bits >> 1 & 0x55555555);
+  bits = (bits & 0x33333333) << 2 | (bits >> 2 & 0x33333333);
+  return __builtin_bswap32((bits & 0x0f0f0f0f) << 4 | (bits >> 4 & 0x0f0f0f0f));
+}
 PINFEED_HD int count_ones(std::uint32_t bits) { return __builtin_popcount(bits); }
 PINFEED_HD int lowest_one(std::uint32_t bits) { return __builtin_ctz(bits); }
 PINFEED_HD int leading_zeros(std::uint64_t bits) { return bits == 0 ? 64 : __builtin_clzll(bits); }
 
-// On the GPU these four are atomic.
+// On the GPU these five are atomic.
 template <class T>
 PINFEED_HD void add_to(T& sum, T amount) {
   sum += amount;
 }
 PINFEED_HD std::uint32_t take_next(std::uint32_t& counter) { return counter++; }
 PINFEED_HD void set_bits(std::uint32_t& word, std::uint32_t bits) { word |= bits; }
+PINFEED_HD void keep_smaller(std::uint32_t& word, std::uint32_t value) {
+  if (value < word) word = value;
+}
 /// Returns what the word was.
 PINFEED_HD std::uint32_t claim_if_zero(std::uint32_t& word, std::uint32_t value) {
   const std::uint32_t was = word;

@@ -1,0 +1,87 @@
+#include "decode/png/png_chunks.hpp"
+
+#include <algorithm>
+#include <array>
+#include <limits>
+
+#include "decode/png/libpng_reader.hpp"
+
+namespace pinfeed::vision::detail {
+namespace {
+
+/// libpng refuses an IDAT chunk that is longer than both this and, roughly, the inflated image.
+constexpr std::size_t kLongChunkBytes = 8'000'000;
+/// Deflate needs at least two bits for 258 bytes.
+constexpr std::size_t kBestRatio = 1032;
+
+/// Fills in the places. False if a chunk is cut short or too long.
+bool walk_chunks(FileBytes file, PngLayout& layout) {
+  std::size_t at = 8;
+  for (; !file.has_text(at + 4, "IDAT"); at += kChunkFrameBytes + std::size_t{file.be32(at)}) {
+    if (layout.palette_at != 0 || !file.has_text(at + 4, "PLTE")) continue;
+    layout.palette_at = static_cast<std::uint32_t>(at + 8);
+    layout.palette_count = static_cast<std::uint16_t>(std::min(file.be32(at) / 3, 256U));
+  }
+  layout.stream_at = static_cast<std::uint32_t>(at + 8);
+  layout.chunk_bytes = file.be32(at);
+  const std::size_t longest = std::max(kLongChunkBytes, layout.inflated_bytes());
+  for (std::size_t length = layout.chunk_bytes; file.has_text(at + 4, "IDAT");) {
+    if (length != layout.chunk_bytes) layout.chunk_bytes = 0;
+    length = file.be32(at);
+    if (length > longest || !file.holds(at, kChunkFrameBytes + length)) return false;
+    layout.stream_bytes += static_cast<std::uint32_t>(length);
+    ++layout.chunk_count;
+    at += kChunkFrameBytes + length;
+  }
+  return true;
+}
+
+void copy_stream(FileBytes file, const PngLayout& layout, std::span<std::uint8_t> to) {
+  for (std::size_t at = layout.stream_at; !to.empty();) {
+    const std::size_t length = file.be32(at - 8);
+    const FileBytes part = file.part(at, std::min(length, to.size()));
+    std::copy_n(part.data(), part.size(), to.data());
+    to = to.subspan(part.size());
+    at += length + kChunkFrameBytes;
+  }
+}
+
+/// zlib holds a stream to the window that its header names, and a block to 286 and 30 codes.
+/// libdeflate does neither. An encoder that writes more codes does so from its first block on.
+bool begins_as_zlib_demands(FileBytes file, const PngLayout& layout) {
+  std::array<std::uint8_t, 4> start{};
+  copy_stream(file, layout, start);
+  const auto [method, flags, block, distances] = start;
+  const std::size_t window_bytes = std::size_t{256} << (method >> 4);
+  const bool needs_dictionary = (flags & 32) != 0;
+  const bool is_dynamic = (block & 6) == 4;
+  return (method & 15) == 8 && (method << 8 | flags) % 31 == 0 && !needs_dictionary &&
+         window_bytes <= 32768 &&
+         window_bytes >= std::min<std::size_t>(layout.inflated_bytes(), 32768) &&
+         (!is_dynamic || (block >> 3 < 30 && (distances & 31) < 30));
+}
+
+}  // namespace
+
+bool is_png(FileBytes file) { return file.has_text(0, "\x89PNG\r\n\x1a\n"); }
+
+std::optional<PngLayout> read_png_layout(FileBytes file) {
+  if (!is_png(file) || file.size() > std::numeric_limits<std::int32_t>::max()) return {};
+  if (!file.has_text(12, "IHDR") || !libpng_accepts_header(file)) return {};
+  if (const bool is_interlaced = file.u8(28) != 0; is_interlaced) return {};
+  PngLayout layout{.width = static_cast<std::int32_t>(file.be32(16)),
+                   .height = static_cast<std::int32_t>(file.be32(20)),
+                   .colour = static_cast<PngColour>(file.u8(25)),
+                   .sample_bits = static_cast<std::uint8_t>(file.u8(24))};
+  if (!walk_chunks(file, layout) || layout.stream_bytes <= kZlibHeaderBytes + kAdlerBytes ||
+      layout.inflated_bytes() > kBestRatio * layout.stream_bytes ||
+      !begins_as_zlib_demands(file, layout))
+    return {};
+  return layout;
+}
+
+void join_png_stream(FileBytes file, const PngLayout& layout, std::uint8_t* stream) {
+  copy_stream(file, layout, {stream, layout.stream_bytes});
+}
+
+}  // namespace pinfeed::vision::detail

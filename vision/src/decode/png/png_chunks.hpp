@@ -1,0 +1,19 @@
+#pragma once
+
+#include <optional>
+
+#include "decode/codec.hpp"
+#include "decode/png/png_layout.hpp"
+
+namespace pinfeed::vision::detail {
+
+bool is_png(FileBytes file);
+
+/// Nothing for a file that is left to libpng: one that is interlaced, or that libpng might refuse
+/// even if its deflate blocks and its Adler-32 are sound.
+std::optional<PngLayout> read_png_layout(FileBytes file);
+
+/// Writes layout.stream_bytes bytes.
+void join_png_stream(FileBytes file, const PngLayout& layout, std::uint8_t* stream);
+
+}  // namespace pinfeed::vision::detail
