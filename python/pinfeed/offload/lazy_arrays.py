@@ -6,7 +6,9 @@ same kind, for the result's type and strides, and on tables for its values.
 
 from __future__ import annotations
 
+import copyreg
 import math
+import operator
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -68,9 +70,14 @@ def write_levels(to: View, levels: Levels) -> None:
     require(_core.assign_levels(to, levels[0], levels[1] or b""))
 
 
+def is_large(shape: Sequence[int]) -> bool:
+    """Whether a new array of fills is worth a lazy storage."""
+    return math.prod(shape) >= _SMALLEST_FILLS.get(min(len(shape), 3), math.inf)
+
+
 def is_canvas(shape: Sequence[int]) -> bool:
     """Whether a new array may be one that images are copied into. For a hook's own record."""
-    if math.prod(shape) < _SMALLEST_FILLS.get(min(len(shape), 3), math.inf):
+    if not is_large(shape):
         return False
     caller = sys._getframe(3)
     package = str(caller.f_globals.get("__name__")).partition(".")[0]
@@ -82,6 +89,12 @@ def standing_for(real: type) -> type:
     """A metaclass for its lazy subclass, since libraries look up type(x) in dictionaries."""
 
     class StandIn(type(real)):  # type: ignore[misc]
+        def __init__(cls, *args: Any) -> None:
+            super().__init__(*args)
+            # Collate functions often tell an array by these.
+            cls.__module__, cls.__name__ = real.__module__, real.__name__
+            cls.__qualname__ = real.__qualname__
+
         def __eq__(cls, other: object) -> bool:
             return other is cls or other is real
 
@@ -91,6 +104,7 @@ def standing_for(real: type) -> type:
         def __hash__(cls) -> int:
             return hash(real)
 
+    copyreg.pickle(StandIn, lambda _: (operator.getitem, ((real,), 0)))
     return StandIn
 
 
@@ -333,7 +347,7 @@ class LazyArrays(ABC):
         """`border` may hold an array of one value for each side. Later axes own the corners."""
         view = self.lazy_view(array)
         shape = tuple([size + sum(sides) for size, sides in zip(view.shape, widths, strict=True)])
-        require(min(map(min, widths)) >= 0)
+        require(min(map(min, widths)) >= 0 and like.dtype == array.dtype)
         result, whole = self.new(array.dtype, shape, self.strides_as(like, shape))
         # Each grows by one axis's sides.
         spans = [whole]

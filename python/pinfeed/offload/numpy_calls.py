@@ -67,7 +67,7 @@ def _get(array: Any, index: Any) -> Any:
         return _get_item(array, index)
     if is_lazy(index) and not is_lazy(array):
         require(array.ndim == 1 and index.dtype.kind in "iu")
-        return arrays.elementwise(partial(_get_item, array.view(np.ndarray)), [index])
+        return arrays.elementwise(partial(_get_item, np.ndarray.view(array, np.ndarray)), [index])
     slices, axis, numbers = split_index(index, array.ndim)
     part = _get_item(array, slices)
     ghost = arrays.ghost(part, arrays.view(part))

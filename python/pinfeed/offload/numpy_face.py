@@ -155,6 +155,15 @@ class LazyArray(  # type: ignore[misc]
     def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
         return array[()] if return_scalar else array
 
+    @property
+    def base(self) -> Any:
+        base = super().base
+        return None if type(base) is _core.LazyStorage else base
+
+    def view(self, *args: Any, **kwargs: Any) -> Any:
+        view = _view_as(self, *args, **kwargs)
+        return view if type(view) is LazyArray else make_real(view, "ndarray.view")
+
     def _before_export(self) -> None:
         """A system call does not fault, so whoever asks for the address gets real memory."""
         make_real(self, "the buffer protocol")
@@ -188,7 +197,6 @@ for _name, _member in vars(np.ndarray).items():
         setattr(LazyArray, _name, _hooked_method(_name))
 for _name in ("__array_interface__", "__array_struct__", "ctypes", "data", "flat"):
     setattr(LazyArray, _name, _hooked_property(_name))
-LazyArray.__name__ = "ndarray"
 
 
 def _planes(view: View) -> View:
@@ -269,6 +277,17 @@ def _converting(original: Callable[..., Any]) -> _Record:
     return record
 
 
+def _requiring(original: Callable[..., Any]) -> _Record:
+    convert = _converting(original)
+
+    def record(value: Any, /, *args: Any, **kwargs: Any) -> Any:
+        # A ghost is writeable.
+        require(type(value) is LazyArray and value.flags.writeable)
+        return convert(value, *args, **kwargs)
+
+    return record
+
+
 def _filling(original: Callable[..., Any]) -> _Record:
     def record(shape: Any, *args: Any, **kwargs: Any) -> Any:
         if not recorder.is_on or type(shape) not in (tuple, list):
@@ -318,6 +337,7 @@ def install() -> None:
         hooks.replace(faulthandler, name, _then_guarding(getattr(faulthandler, name)))
     for names, recording in (
         ("array asarray asanyarray ascontiguousarray asfortranarray", _converting),
+        ("require", _requiring),
         ("zeros ones empty full", _filling),
     ):
         for name in names.split():

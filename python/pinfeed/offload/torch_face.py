@@ -54,6 +54,9 @@ class _Tensors(LazyArrays):
             self.cast_without_table(to, dtype, source)
 
     def view(self, array: Any) -> View:
+        if type(array) is LazyTensor:
+            # Any call that could make it another kind of tensor has made it a plain one.
+            return View(array.data_ptr(), array.itemsize, tuple(array.size()), array.stride())
         dtype = array.dtype
         require(dtype in _INFINITY_BITS and array.is_cpu and array.layout is torch.strided)
         require(not (array.requires_grad or array.is_neg() or array.is_nested))
@@ -104,7 +107,8 @@ def was_lazy(value: object) -> bool:
 def labelled(value: Any) -> Any:
     """Makes a plain tensor over a lazy storage, or those in a tuple, of the subclass."""
     if type(value) is Tensor:
-        if torch._C._has_storage(value) and _core.is_lazy_at(value.data_ptr()):
+        is_plain = value.dtype in _INFINITY_BITS and not value.requires_grad
+        if is_plain and torch._C._has_storage(value) and _core.is_lazy_at(value.data_ptr()):
             value.__class__ = LazyTensor
     elif type(value) is tuple:
         for item in value:
@@ -134,15 +138,33 @@ def _name_of(function: Any) -> str:
     return str(getattr(function.__self__, "__name__", name) if name == "__get__" else name)
 
 
+def _call_resizing(function: Any, tensor: Tensor, args: Any, kwargs: dict[str, Any]) -> Any:
+    """Our memory cannot grow, so a tensor that shares it with no other moves to torch's own."""
+    layout = tensor.storage_offset(), tensor.shape, tensor.stride()
+    try:
+        return function(*args, **kwargs)
+    except RuntimeError as error:
+        storage = tensor.untyped_storage()
+        # The variable is one of its uses.
+        if "not resizable" not in str(error) or torch._C._storage_Use_Count(storage._cdata) > 2:
+            raise
+    tensor.set_(storage.clone(), *layout)
+    return function(*args, **kwargs)
+
+
 def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Records the call, or else breaks and makes it. Only for use inside without_hooks()."""
     if function in PASSING:
         return labelled(function(*args, **kwargs))
-    if (record := CALLS.get(function)) is not None:
+    if (record := CALLS.get(function)) is not None and not torch._C._is_tracing():
         result = recorder.attempt(record, *args, **kwargs)
         if result is not NotImplemented:
             return labelled(result)
-    make_real((args, kwargs), f"torch.{_name_of(function)}")
+    name = _name_of(function)
+    make_real((args, kwargs), f"torch.{name}")
+    resized = args[0] if name in ("resize_", "resize_as_") else kwargs.get("out")
+    if resized is not None and was_lazy(resized):
+        return _call_resizing(function, resized, args, kwargs)
     return function(*args, **kwargs)
 
 
@@ -190,7 +212,6 @@ class LazyTensor(Tensor, metaclass=lazy_arrays.standing_for(Tensor)):  # type: i
 for _name in ("device", "dtype", "ndim", "shape"):
     setattr(LazyTensor, _name, _described(_name))
 LazyTensor.as_subclass = as_subclass  # type: ignore[method-assign, assignment]
-LazyTensor.__name__ = "Tensor"
 
 
 def images_in(view: View) -> Iterator[View]:
@@ -296,6 +317,17 @@ def _converting(from_numpy: Callable[[Any], Tensor], copies: bool) -> _Record:
     return record
 
 
+def _hook_parameters() -> None:
+    """Parameter takes a subclass of Tensor for one that should stay what it is."""
+    original = torch.nn.Parameter.__new__
+
+    def new(cls: Any, *args: Any, **kwargs: Any) -> Any:
+        make_real((args, kwargs), "torch.nn.Parameter")
+        return original(cls, *args, **kwargs)
+
+    hooks.replace(torch.nn.Parameter, "__new__", staticmethod(new))
+
+
 def install() -> None:
     from torch.utils._device import _device_constructors
 
@@ -307,6 +339,7 @@ def install() -> None:
     functions = torch_collate.default_collate_fn_map
     if functions.get(Tensor) is torch_collate.collate_tensor_fn:
         functions[Tensor] = collate_rows
+    _hook_parameters()
     from_numpy = torch.from_numpy
     records = {
         "from_numpy": lambda array: labelled(from_numpy(array)),

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from pinfeed import _core
 from pinfeed.offload import layouts, numpy_face, torch_face
-from pinfeed.offload.lazy_arrays import require, split_index, write
+from pinfeed.offload.lazy_arrays import is_large, require, split_index, write
 from pinfeed.offload.torch_face import lazy_fill, sizes_in, tensors
 
 _PROPERTIES = """T mT data device dtype grad grad_fn is_cpu is_cuda is_leaf is_meta is_mps is_nested
@@ -179,7 +179,7 @@ def _new_filled(function: Any, value_count: int, tensor: Tensor, *args: Any, **k
     split = 1 if value_count else len(args)
     if "size" not in kwargs and kwargs.keys() <= {"dtype", "device", "fill_value"}:
         shape = sizes_in(args[:split])
-        if len(shape) > 1 and min(shape) > 0:
+        if is_large(shape):
             return lazy_fill(function(tensor, (1,), *args[split:], **kwargs), shape)
     return function(tensor, *args, **kwargs)
 

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
 from torchvision import tv_tensors
 from torchvision.io import image as image_io
+from torchvision.transforms import functional
+from torchvision.transforms.v2 import functional as v2_functional
 
 from pinfeed import _core
-from pinfeed.offload import hooks, probes, recorder, torch_face
+from pinfeed.offload import hooks, probes, recorder, torch_face, torchvision_levels
 from pinfeed.offload.lazy_arrays import require
 
 _SIGNATURES = {"decode_jpeg": b"\xff\xd8", "decode_png": b"\x89PNG", "decode_image": b""}
@@ -52,7 +55,7 @@ def _decoder_agrees(is_jpeg: bool, channels: int) -> bool:
     return ours is not None and ours.stride() == theirs.stride() and torch.equal(ours, theirs)
 
 
-def _decoding(signature: bytes) -> Callable[..., Any]:
+def _decoding(signature: bytes, _original: object) -> Callable[..., Any]:
     def record(input: Any, mode: Any = "unchanged", *args: Any, **kwargs: Any) -> Any:
         require(recorder.opens_files and not args and str(kwargs.pop("device", "cpu")) == "cpu")
         turns = kwargs.pop("apply_exif_orientation", False)
@@ -76,11 +79,27 @@ def _decoding(signature: bytes) -> Callable[..., Any]:
     return record
 
 
+def hook_function(module: Any, name: str, recording: Callable[[Any], Callable[..., Any]]) -> None:
+    """`recording` makes a record from the original, which may also be a kernel of v2."""
+    original = getattr(module, name)
+    hook = recorder.hooked(original, recording(original))
+    hook.__prepare_scriptable__ = lambda: original  # type: ignore[attr-defined]
+    hooks.replace(module, name, hook)
+    for kernels in v2_functional._utils._KERNEL_REGISTRY.values():
+        if kernels.get(torch.Tensor) is original:
+            kernels[torch.Tensor] = hook
+            kernels[tv_tensors.Image] = v2_functional._utils._kernel_tv_tensor_wrapper(hook)
+
+
 def install() -> None:
     for kind in (tv_tensors.Image, tv_tensors.Mask, tv_tensors.Video):
         kind.__torch_function__ = classmethod(_torch_function)
         kind.as_subclass = torch_face.as_subclass
     for name, signature in _SIGNATURES.items():
-        hooks.replace(
-            image_io, name, recorder.hooked(getattr(image_io, name), _decoding(signature))
-        )
+        hook_function(image_io, name, partial(_decoding, signature))
+    for name in ("to_tensor", "pil_to_tensor"):
+        hook_function(functional, name, torchvision_levels.from_image)
+    for name in ("convert_image_dtype", "normalize"):
+        hook_function(functional, name, torchvision_levels.to_floats)
+    for name in ("to_dtype_image", "normalize_image"):
+        hook_function(v2_functional, name, torchvision_levels.to_floats)
