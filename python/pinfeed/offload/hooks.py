@@ -14,7 +14,9 @@ from pinfeed.vision import handover
 # A library's module, and the face that is installed once that has been imported.
 FACES = [
     ("PIL.Image", "pillow_face"),
+    ("numpy", "numpy_calls"),
     ("numpy", "numpy_face"),
+    ("torch", "torch_tables"),
     ("torch", "torch_face"),
     ("torch", "torch_calls"),
     ("torchvision", "torchvision_face"),

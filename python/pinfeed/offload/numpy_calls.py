@@ -184,7 +184,7 @@ def _pad(array: Any, pad_width: Any, mode: str = "constant", **kwargs: Any) -> A
     ghost = arrays.ghost(array, arrays.view(array))
     like = np.pad(ghost, np.minimum(widths, 1), mode, **kwargs)  # type: ignore[call-overload]
     if mode in ("edge", "reflect", "symmetric") and not kwargs:
-        return arrays.padded(array, widths.tolist(), mode, like)  # type: ignore[arg-type]
+        return arrays.padded(array, widths.tolist(), mode, like)
     require(mode == "constant")
     values = np.broadcast_to(kwargs.get("constant_values", 0), widths.shape)
     known: dict[bytes, Any] = {}
@@ -193,9 +193,9 @@ def _pad(array: Any, pad_width: Any, mode: str = "constant", **kwargs: Any) -> A
     return arrays.padded(array, widths.tolist(), border, like)
 
 
-def fill_tables() -> None:
+def install() -> None:
     class Finder(np.ndarray[Any, Any]):
-        def __array_ufunc__(self, ufunc: Any, *_: Any, **__: Any) -> Any:
+        def __array_ufunc__(self, ufunc: Any, *_: Any, **__: Any) -> Any:  # type: ignore[override]
             return ufunc
 
     # It has no public name.

@@ -26,7 +26,7 @@ UFUNCS: dict[object, _Record] = {}
 PASSING: set[object] = set()
 
 _UINT8 = np.dtype(np.uint8)
-_struct_of = np.ndarray.__array_struct__.__get__  # type: ignore[attr-defined]
+_struct_of = np.ndarray.__array_struct__.__get__
 _view_as = np.ndarray.view
 
 
@@ -124,9 +124,9 @@ def _recorded(record: _Record | None, args: Any, kwargs: dict[str, Any]) -> Any:
     return NotImplemented if record is None else recorder.attempt(record, *args, **kwargs)
 
 
-class LazyArray(  # type: ignore[misc]
+class LazyArray(
     _core.with_export_hook(np.ndarray),  # type: ignore[misc]
-    metaclass=lazy_arrays.standing_for(np.ndarray),
+    metaclass=lazy_arrays.standing_for(np.ndarray),  # type: ignore[metaclass]
 ):
     """Whatever passes these hooks by faults on the storage's pages, which is a break too."""
 
@@ -329,9 +329,6 @@ def _then_guarding(original: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def install() -> None:
-    from pinfeed.offload import numpy_calls
-
-    numpy_calls.fill_tables()
     start_worker()
     for name in ("enable", "disable"):
         hooks.replace(faulthandler, name, _then_guarding(getattr(faulthandler, name)))

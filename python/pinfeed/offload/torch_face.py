@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 from torch import ones as plain_ones
+from torch.utils._device import _device_constructors
 from torch.utils.data._utils import collate as torch_collate
 
 from pinfeed import _core
@@ -116,6 +117,10 @@ def labelled(value: Any) -> Any:
     return value
 
 
+def _make_plain(tensor: Tensor) -> None:
+    tensor.__class__ = Tensor
+
+
 def _tensors_in(value: Any) -> Iterator[Tensor]:
     if isinstance(value, Tensor):
         yield value
@@ -129,7 +134,7 @@ def make_real(value: Any, call: str) -> Any:
     for tensor in _tensors_in(value):
         lazy_arrays.render(address_of(tensor), call)
         if type(tensor) is LazyTensor:
-            tensor.__class__ = Tensor
+            _make_plain(tensor)
     return value
 
 
@@ -174,7 +179,7 @@ def _beside_other_subclasses(function: Any, args: Any, kwargs: dict[str, Any]) -
     if not ours:
         return NotImplemented
     for tensor in ours:
-        tensor.__class__ = Tensor
+        _make_plain(tensor)
     try:
         return function(*args, **kwargs)
     finally:
@@ -198,7 +203,7 @@ def as_subclass(self: Tensor, cls: type[Tensor]) -> Any:
     return labelled(Tensor.as_subclass(self, cls))
 
 
-class LazyTensor(Tensor, metaclass=lazy_arrays.standing_for(Tensor)):  # type: ignore[misc]
+class LazyTensor(Tensor, metaclass=lazy_arrays.standing_for(Tensor)):  # type: ignore[metaclass]
     """Whatever passes this hook by faults on the storage's pages, which is a break too."""
 
     @classmethod
@@ -329,11 +334,6 @@ def _hook_parameters() -> None:
 
 
 def install() -> None:
-    from torch.utils._device import _device_constructors
-
-    from pinfeed.offload import torch_tables
-
-    torch_tables.fill_tables()
     # `with torch.device(...)` remembers the functions that it serves when it is first used.
     _device_constructors()
     functions = torch_collate.default_collate_fn_map

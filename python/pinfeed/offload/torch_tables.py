@@ -260,12 +260,12 @@ def _pad(input: Tensor, pad: Any, mode: str = "constant", value: Any = None) -> 
     ghost = tensors.ghost(input, tensors.view(input))
     like = torch._C._nn.pad(ghost, [int(side > 0) for side in sides], mode, value)
     if mode != "constant":
-        return tensors.padded(input, widths, _BORDERS[mode], like)  # type: ignore[arg-type]
+        return tensors.padded(input, widths, _BORDERS[mode], like)
     element = torch._C._nn.pad(_element(input), [1, 0], mode, value)[0]
     return tensors.padded(input, widths, [[element, element]] * input.ndim, like)
 
 
-def fill_tables() -> None:
+def install() -> None:
     passing, calls = torch_face.PASSING, torch_face.CALLS
     passing.update(getattr(Tensor, n).__get__ for n in _PROPERTIES.split() if hasattr(Tensor, n))
     passing.update(function for _, function in functions_named(f"{_DESCRIBING} {_VIEWS}"))

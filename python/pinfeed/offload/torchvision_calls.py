@@ -10,16 +10,15 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torchvision import tv_tensors
-from torchvision.transforms.v2.functional import _utils as v2_kernels
 
 from pinfeed import _core
-from pinfeed.offload import float_planes, hooks, lazy_arrays, probes, recorder, torch_face
+from pinfeed.offload import float_planes, lazy_arrays, probes, recorder, torch_face
 from pinfeed.offload.float_planes import Plane
 from pinfeed.offload.layouts import Sizes, strides_like
 from pinfeed.offload.lazy_arrays import require
 from pinfeed.offload.torch_calls import if_approximate, is_near, noise_pair
 from pinfeed.offload.torch_face import tensors
+from pinfeed.offload.torchvision_face import hook_function
 
 _Picture = _core.LazyPicture
 # A step takes one image, whether it follows v2, and the kernel's other arguments by their names.
@@ -168,20 +167,16 @@ def _record(name: str, is_v2: bool, tensor: Tensor, /, *args: Any, **kwargs: Any
         return if_approximate(result, tensor, f"torchvision.{name}")
 
 
-def _hook(module_name: str, attribute: str, name: str, is_v2: bool) -> Any:
-    module = import_module(f"torchvision.transforms.{module_name}")
-    original = _originals[name, is_v2] = getattr(module, attribute)
-    hook = recorder.hooked(original, partial(_record, name, is_v2))
-    hooks.replace(module, attribute, hook)
-    return hook
+def _recording(name: str, is_v2: bool, original: Callable[..., Tensor]) -> Callable[..., Any]:
+    _originals[name, is_v2] = original
+    return partial(_record, name, is_v2)
 
 
 def install() -> None:
-    for name, (_, module, _, _) in _STEPS.items():
-        _hook("_functional_tensor", name, name, False)
-        hook = _hook(f"v2.functional.{module}", f"{name}_image", name, True)
-        # The kernels of videos and Pillow images call it by its name.
-        for kernels in v2_kernels._KERNEL_REGISTRY.values():
-            if kernels.get(Tensor) is _originals[name, True]:
-                kernels[Tensor] = hook
-                kernels[tv_tensors.Image] = v2_kernels._kernel_tv_tensor_wrapper(hook)
+    for name, (_, v2_module, _, _) in _STEPS.items():
+        for path, attribute, is_v2 in (
+            ("_functional_tensor", name, False),
+            (f"v2.functional.{v2_module}", f"{name}_image", True),
+        ):
+            module = import_module(f"torchvision.transforms.{path}")
+            hook_function(module, attribute, partial(_recording, name, is_v2))

@@ -51,8 +51,10 @@ def _decoder_agrees(is_jpeg: bool, channels: int) -> bool:
     pixels = torch.tensor(probes.noise(67, 93, channels)).reshape(67, 93, -1).permute(2, 0, 1)
     file = (image_io.encode_jpeg if is_jpeg else image_io.encode_png)(pixels.contiguous())
     picture = _core.LazyPicture.from_file(file.numpy().tobytes(), b"")
-    ours, theirs = picture and _tensor_of(picture), _decode_image(file)
-    return ours is not None and ours.stride() == theirs.stride() and torch.equal(ours, theirs)
+    if picture is None:
+        return False
+    ours, theirs = _tensor_of(picture), _decode_image(file)
+    return ours.stride() == theirs.stride() and torch.equal(ours, theirs)
 
 
 def _decoding(signature: bytes, _original: object) -> Callable[..., Any]:
