@@ -7,6 +7,8 @@ from dataclasses import dataclass
 
 # With fewer breaks than this share of the images, recording pays without being timed.
 _HARMLESS_SHARE = 0.25
+# Lazy zeros cost a little, so a data set that shows no image in this many is timed too.
+_SAMPLES_WITHOUT_IMAGES = 64
 # Each way is timed over at least this many samples before they are compared.
 _TRIAL_SAMPLES = 16
 # How much the times of single samples differ, as a share of their mean.
@@ -47,7 +49,8 @@ class Payoff:
         recorded, plain = self._recorded, self._plain
         (recorded if self.records else plain).add(samples, seconds, images, broken)
         seldom_breaks = recorded.broken <= _HARMLESS_SHARE * recorded.images
-        if recorded.samples < _TRIAL_SAMPLES or seldom_breaks:
+        has_images = recorded.images >= 1 or recorded.samples < _SAMPLES_WITHOUT_IMAGES
+        if recorded.samples < _TRIAL_SAMPLES or (seldom_breaks and has_images):
             self.records = True
         elif plain.samples < _TRIAL_SAMPLES:
             self.records = False

@@ -11,7 +11,7 @@ from PIL import Image, _imaging
 
 from pinfeed._core import LazyPicture
 from pinfeed.offload import recorder
-from pinfeed.offload.pillow_probes import AS_PILLOW_13, require, unsharp_mask
+from pinfeed.offload.pillow_probes import AS_PILLOW_13, draw_rectangle, require, unsharp_mask
 from pinfeed.offload.recorder import Unknown
 
 MODES = {1: "L", 3: "RGB"}
@@ -260,3 +260,27 @@ class LazyAccess:
 
     def __setitem__(self, place: tuple[int, int], colour: object) -> None:
         (self._access or self._real())[place] = colour
+
+
+class LazyPen:
+    """What ImageDraw draws with. It records filled rectangles, as Cutout draws them."""
+
+    def __init__(self, core: LazyCore, blends: int, real_pen: Callable[..., Any]) -> None:
+        self._core, self._blends, self._real_pen = core, blends, real_pen
+        self.draw_ink = real_pen(_imaging.new(core.mode, (1, 1)), blends).draw_ink
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(self._real_pen(self._core.real(f"ImageDraw.{name}"), self._blends), name)
+
+    def draw_rectangle(self, *args: Any) -> None:
+        if recorder.attempt(self._fill, *args) is NotImplemented:
+            self.__getattr__("draw_rectangle")(*args)
+
+    def _fill(self, corners: Any, ink: int, is_filled: int) -> None:
+        core = self._core
+        if core.picture is None or core.is_blank or self._blends or not is_filled:
+            raise Unknown
+        require("rectangle")
+        core.picture = draw_rectangle(core.picture, corners, ink)

@@ -12,11 +12,11 @@ from types import CodeType
 from typing import Any
 
 import numpy as np
-from PIL import Image, ImageEnhance, ImageFile, ImageFilter, ImageOps, _imaging
+from PIL import Image, ImageDraw, ImageEnhance, ImageFile, ImageFilter, ImageOps, _imaging
 
 from pinfeed._core import LazyPicture
 from pinfeed.offload import hooks, recorder
-from pinfeed.offload.pillow_core import MODES, LazyCore, colour_of, lifted, real_of
+from pinfeed.offload.pillow_core import MODES, LazyCore, LazyPen, colour_of, lifted, real_of
 from pinfeed.offload.pillow_probes import agrees, require
 from pinfeed.offload.recorder import Unknown, attempt, hooked
 
@@ -49,14 +49,16 @@ def image_of(picture: LazyPicture, mode: str = "") -> Image.Image:
 
 def picture_of(image: Image.Image) -> LazyPicture | None:
     """The pixels of an RGB or grey image as they are now, if they are lazy."""
-    try:
-        image.load()
-    except Exception as error:
-        recorder.let_pass(error)
-        raise
+    if type(image) is not Image.Image or image.palette:
+        try:
+            image.load()
+        except Exception as error:
+            recorder.let_pass(error)
+            raise
     core = _lazy_core(image)
-    is_known = core is not None and core.mode == image.mode in ("RGB", "L")
-    return core.picture if core is not None and is_known and core.size == image.size else None
+    if core is None or core.mode not in ("RGB", "L"):
+        return None
+    return core.picture if (core.mode, core.size) == (image.mode, image.size) else None
 
 
 def _with_core(core: Any) -> Image.Image:
@@ -262,6 +264,18 @@ def _of_real_cores(original: Callable[..., Any]) -> Callable[..., Any]:
     return functools.wraps(original)(lambda *args: original(*[real_of(a, call) for a in args]))
 
 
+def _pen(original: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(original)
+    def draw(core: Any, blends: int = 0) -> Any:
+        return (
+            LazyPen(core, blends, original)
+            if isinstance(core, LazyCore)
+            else original(core, blends)
+        )
+
+    return draw
+
+
 def _levelled(image: Image.Image, change: Callable[[LazyPicture], LazyPicture]) -> LazyCore:
     """These read a histogram, so they are hooked above the core."""
     if not isinstance(image, Image.Image) or (picture := picture_of(image)) is None:
@@ -288,12 +302,18 @@ def install() -> None:
         raise Unknown("it needs Pillow 11 or later")
     for name in (*_LAZY_METHODS, *_JOINING_METHODS):
         _trust(getattr(Image.Image, name), name in _JOINING_METHODS)
-    for function in (Image.blend, Image.merge, ImageOps.exif_transpose):
+    for function in (
+        Image.blend,
+        Image.merge,
+        ImageOps.exif_transpose,
+        ImageDraw.ImageDraw.__init__,
+    ):
         _trust(function)
     Image.Image.im = core_property.getter(_getter(core_property.fget))  # type: ignore[method-assign]
 
     for name, join in (("blend", _blend), ("merge", _merge)):
         hooks.replace(_imaging, name, hooked(_of_real_cores(getattr(_imaging, name)), join))
+    hooks.replace(_imaging, "draw", _pen(_imaging.draw))
     above_core: list[tuple[Any, str, Callable[..., Any]]] = [
         (Image.Image, "filter", _filter),
         (ImageEnhance.Contrast, "__init__", _start_contrast),

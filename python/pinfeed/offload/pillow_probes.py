@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 import PIL
-from PIL import Image, ImageEnhance, ImageFilter, ImageOps
+from PIL import Image, ImageDraw, ImageEnhance, ImageFilter, ImageOps, _imaging
 
 from pinfeed._core import LazyPicture
 from pinfeed.offload.probes import noise, probe
@@ -88,6 +88,21 @@ def _unsharp(picture: LazyPicture, image: Image.Image) -> _Pairs:
     yield unsharp_mask(picture, 1.7, 133, 9), image.filter(ImageFilter.UnsharpMask(1.7, 133, 9))
 
 
+def draw_rectangle(picture: LazyPicture, corners: Any, ink: int) -> LazyPicture:
+    edges = _imaging.path(corners).tolist(True)
+    if edges[2] < edges[0] or edges[3] < edges[1] or max(map(abs, edges)) > 1 << 20:
+        raise Unknown
+    left, top, right, bottom = map(int, edges)
+    return picture.fill(left, top, right + 1 - left, bottom + 1 - top, ink & 0xFFFFFF)
+
+
+def _rectangle(picture: LazyPicture, image: Image.Image) -> _Pairs:
+    for corners in ((-9, -0.5, 20.9, 30.5), (50.7, 60, 50.8, 999), (70, 80, 90, 80)):
+        ImageDraw.Draw(image).rectangle(corners, (1, 2, 3))
+        picture = draw_rectangle(picture, corners, 0x030201)
+    yield picture, image
+
+
 def _blur(picture: LazyPicture, image: Image.Image) -> _Pairs:
     yield picture.gaussian_blur(0.37, 2.9), image.filter(ImageFilter.GaussianBlur((0.37, 2.9)))
     yield picture.box_blur(1.3, 4), image.filter(ImageFilter.BoxBlur((1.3, 4)))
@@ -112,17 +127,8 @@ def _levels(picture: LazyPicture, image: Image.Image) -> _Pairs:
 _KINDS: dict[str, Callable[..., _Pairs]] = {
     compare.__name__[1:]: compare
     for compare in (
-        _files,
-        _grey,
-        _hsv,
-        _resize,
-        _reduce,
-        _warp,
-        _kernel,
-        _unsharp,
-        _blur,
-        _blend,
-        _levels,
+        *(_files, _grey, _hsv, _resize, _reduce, _warp),
+        *(_kernel, _unsharp, _rectangle, _blur, _blend, _levels),
     )
 }
 

@@ -139,15 +139,16 @@ def test_an_error_of_the_recorder_is_a_break_that_the_users_handler_does_not_see
 
 
 @pytest.mark.parametrize(
-    ("seconds", "broken", "share"), [(1.5, 8, 0.05), (0.5, 8, 0.95), (1.5, 1, 1)]
+    ("seconds", "images", "broken", "share"),
+    [(1.5, 8, 8, 0.03), (0.5, 8, 8, 0.97), (1.5, 8, 1, 1), (1.5, 0, 0, 0.05)],
 )
-def test_recording_goes_on_where_it_pays_or_seldom_breaks(
-    may_stop_recording, seconds, broken, share
+def test_recording_goes_on_where_it_pays_or_images_seldom_break(
+    may_stop_recording, seconds, images, broken, share
 ):
     choice, recorded = payoff.Payoff(), []
     for _ in range(200):
         recorded.append(choice.records)
-        choice.add(*((8, seconds, 8, broken) if choice.records else (8, 1, 0, 0)))
+        choice.add(*((8, seconds, images, broken) if choice.records else (8, 1, 0, 0)))
     assert np.mean(recorded) == pytest.approx(share, abs=0.03)
 
 

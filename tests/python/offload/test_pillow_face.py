@@ -77,6 +77,12 @@ def pasted(draw, image):
     return draw.choice([image, image, before])
 
 
+def cut_out(draw, image):
+    corners = [edge + draw.choice([0, 0.7]) for edge in box(draw, image)]
+    ImageDraw.Draw(image).rectangle(corners, colour(draw, image))
+    return image
+
+
 def merged(draw, image):
     bands = [*image.convert("RGB").split(), ImageOps.mirror(image).convert("L")]
     bands[0] = bands[0].point(lambda level: level // 2)
@@ -129,6 +135,7 @@ STEPS = [
     lambda d, i: functional.adjust_hue(i, d.uniform(-0.5, 0.5)),
     lambda d, i: ImageOps.flip(i.convert("RGB").convert("HSV")).convert("RGB"),
     pasted,
+    cut_out,
     merged,
     in_perspective,
 ]
@@ -265,6 +272,12 @@ def test_calls_that_are_not_recorded_give_pillows_results_and_errors():
         (rgb, lambda image: image.putalpha(opened(FILES[3]))),
         (rgb, lambda image: image.thumbnail((30, 30))),
         (rgb, lambda image: image.close()),
+        (rgb, lambda image: ImageDraw.Draw(image).rectangle([(3, 3), (30, 20)], "red", "blue", 2)),
+        (rgb, lambda image: ImageDraw.Draw(image).rectangle((9, 9, 3, 20), "red")),
+        (rgb, lambda image: ImageDraw.Draw(image).rectangle((1, 1, 3, 3, 9, 9), "red")),
+        (rgb, lambda image: ImageDraw.Draw(image, "RGBA").rectangle((3, 3, 30, 20), (9, 9, 9, 99))),
+        (rgb, lambda image: ImageDraw.Draw(image).polygon((3, 3, 30, 9, 9, 40), "red", "blue", 3)),
+        (rgb, lambda image: ImageDraw.Draw(image).text((3, 3), "text")),
         (real.copy, lambda image: image.paste(rgb(), (9, 9))),
         (canvas, lambda image: image.paste(real, (9, 9))),
         (partial(opened, JPEG), lambda image: image.draft("L", (20, 20))),
