@@ -163,7 +163,7 @@ std::optional<CachedBytes> MemoryCache::add(const CacheKey& key,
   const std::size_t into_page = cached.offset % getpagesize();
   const SharedMapping pages(into_page + length, file_->descriptor(),
                             index_bytes_ + cached.offset - into_page, MAP_POPULATE);
-  std::ranges::copy(bytes, &pages.bytes()[into_page]);
+  std::copy(bytes.begin(), bytes.end(), &pages.bytes()[into_page]);
   index_.add(key, std::as_bytes(std::span(&cached, 1)));
   return cached;
 }

@@ -227,7 +227,7 @@ class ReadWindow::State {
     const bool has_text = !is_sized || state != RangeTable::State::here;
     if (!is_sized) note_file_bytes(text.size());
     if (has_text) memory = table_->allocate(text.size() + 1);
-    if (has_text && memory) std::ranges::copy(text, memory.get());
+    if (has_text && memory) std::copy(text.begin(), text.end(), memory.get());
     for (const std::uint64_t range_id : piece.range_ids) {
       if (range_id < plan_.first_range_id()) continue;
       ReadPlan::Item& item = plan_.at(range_id);

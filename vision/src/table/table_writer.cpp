@@ -214,7 +214,9 @@ ImageTable::Header TableWriter::header() const {
 void TableWriter::write(std::span<std::byte> table, Sample* clock) const {
   const ImageTable::Header at = header();
   const auto put = [&](const auto& array, Extent extent) {
-    std::ranges::copy(std::as_bytes(std::span(array)), table.data() + extent.at);
+    // GCC's std::ranges::copy goes byte by byte.
+    const auto bytes = std::as_bytes(std::span(array));
+    std::copy(bytes.begin(), bytes.end(), table.data() + extent.at);
   };
   store(table.data(), at);
   put(sources_, at.sources);
