@@ -76,7 +76,7 @@ class Lane {
 
   void submit() {
     gpu::LaunchPlan plan = next_plan();
-    const std::vector<std::byte> work = plan.finish();
+    const std::vector<std::byte>& work = plan.finish();
     std::memcpy(host_work_.get(), work.data(), work.size());
     check(cudaMemcpyAsync(work_.get(), host_work_.get(), work.size(), cudaMemcpyHostToDevice,
                           stream_.get()));

@@ -63,7 +63,7 @@ gpu::StagedTable stage_table(vision::detail::TableWriter& writer, Arena& arena,
 /// Returns the number of rounds.
 std::size_t launch(LaunchPlan& plan, Arena& arena, Processor processor,
                    gpu::SyncPointTable points = {}) {
-  const std::vector<std::byte> work = plan.finish();
+  const std::vector<std::byte>& work = plan.finish();
   const auto rounds = plan.rounds(arena.copy(work.data(), work.size()),
                                   arena.filled(plan.scratch_bytes(), kPoison), points);
   for (const gpu::KernelRound& round : rounds)

@@ -100,8 +100,12 @@ TEST_P(Kernels, ShrinkAndEnlargeByLargeFactorsAsPillowDoes) {
   std::vector<KernelRow> rows;
   for (const Interpolation filter : {Interpolation::bilinear, Interpolation::bicubic}) {
     const auto add = [&](const std::string& file, Rect crop, int width, int height, Rect part) {
-      rows.push_back(
-          {file, {{1, filter, GreyAt::never, false, false, {}, crop, width, height, part}}});
+      rows.push_back({file,
+                      {{.filter = filter,
+                        .crop = crop,
+                        .resized_width = width,
+                        .resized_height = height,
+                        .window = part}}});
     };
     add(wide, {0, 0, 4000, 300}, 28, 28, window);
     add(wide, {1999, 150, 2, 1}, 28, 28, window);

@@ -105,8 +105,23 @@ bool LaunchPlan::start_round_if_full() {
   if (last.placements_.empty() ||
       last.scratch_.used_bytes + last.jpegs_.pending_bytes() < scratch_budget_bytes_)
     return false;
-  rounds_.emplace_back();
+  add_round();
   return true;
+}
+
+void LaunchPlan::restart() {
+  for (; !rounds_.empty(); rounds_.pop_back()) used_rounds_.push_back(std::move(rounds_.back()));
+  add_round();
+}
+
+void LaunchPlan::add_round() {
+  RoundPlan& round = rounds_.emplace_back();
+  if (used_rounds_.empty()) return;
+  const auto take_memory = [&](auto... arrays) {
+    ((round.*arrays = std::move(used_rounds_.back().*arrays)).clear(), ...);
+  };
+  take_memory(&RoundPlan::resamples_, &RoundPlan::operations_, &RoundPlan::placements_);
+  used_rounds_.pop_back();
 }
 
 template <class Visit>
@@ -118,19 +133,13 @@ void LaunchPlan::visit_work(const RoundPlan& round, KernelArgs& args, const Visi
   if (round.erases_) visit(std::span(&NoiseTable::get(), 1), args.noise);
 }
 
-std::vector<std::byte> LaunchPlan::finish() {
-  std::size_t size_bytes = 0;
+const std::vector<std::byte>& LaunchPlan::finish() {
+  work_.clear();
   for (RoundPlan& round : rounds_) {
     round.finish();
-    visit_work(round, round.round_.args,
-               [&](auto array, auto&) { size_bytes += aligned_to_16(array.size_bytes()); });
+    visit_work(round, round.round_.args, [&](auto array, auto&) { append_aligned(array, work_); });
   }
-  std::vector<std::byte> bytes;
-  bytes.reserve(size_bytes);
-  for (RoundPlan& round : rounds_) {
-    visit_work(round, round.round_.args, [&](auto array, auto&) { append_aligned(array, bytes); });
-  }
-  return bytes;
+  return work_;
 }
 
 std::size_t LaunchPlan::scratch_bytes() const {

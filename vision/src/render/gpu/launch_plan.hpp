@@ -20,8 +20,6 @@ void check_placement(const Placement& place);
 
 /// An image that a round's kernels will make.
 struct PlannedPicture : ResampleSource {
-  /// Set in place of the pixels while its vertical half is still to do.
-  std::int32_t resample = -1;
   /// The first launch that may read it.
   std::uint32_t next_launch = 0;
 };
@@ -71,13 +69,15 @@ class LaunchPlan {
   explicit LaunchPlan(std::size_t scratch_budget_bytes = kScratchBudgetBytes)
       : rounds_(1), scratch_budget_bytes_(scratch_budget_bytes) {}
 
+  /// Starts anew in the same memory. A plan can take megabytes, and fresh pages double its time.
+  void restart();
   RoundPlan& round() noexcept { return rounds_.back(); }
   /// If it returns true, no earlier picture may be used again.
   bool start_round_if_full();
 
   /// Once, after the last placement: the work, to be copied to where the kernels can read it,
   /// aligned to 16 bytes.
-  std::vector<std::byte> finish();
+  const std::vector<std::byte>& finish();
   /// After finish().
   std::size_t scratch_bytes() const;
   /// The launches, in order.
@@ -85,11 +85,15 @@ class LaunchPlan {
                                   SyncPointTable sync_points = {}) const;
 
  private:
+  void add_round();
   /// Calls visit(array, pointer in `args`) for each array of a round, in the order of the copy.
   template <class Visit>
   static void visit_work(const RoundPlan& round, KernelArgs& args, const Visit& visit);
 
   std::vector<RoundPlan> rounds_;
+  /// From before restart(), the first one last.
+  std::vector<RoundPlan> used_rounds_;
+  std::vector<std::byte> work_;
   std::size_t scratch_budget_bytes_;
 };
 

@@ -69,7 +69,8 @@ class RoundPlan::ProgramPlanner {
   }
 
   void add(const ResampleOp& op, const Operation* /*on_device*/) {
-    finish_resample();
+    // Upright rows are read once, so an earlier resize's vertical half is done on the way.
+    if (op.orientation != 1) finish_resample();
     const ResizeAxis across = ResizeAxis::across(op);
     const ResizeAxis down = ResizeAxis::down(op);
     ResampleWork& work = round_.resamples_.emplace_back();

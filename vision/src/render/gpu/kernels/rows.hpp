@@ -51,10 +51,15 @@ struct RowsKernel {
     const Tile tile =
         locate(args, work, static_cast<int>(args.tiles.first + block - work.tiles.first));
     team.each([&](int thread) {
+      if constexpr (std::is_same_v<Reader, PictureReader>) {
+        if (const int earlier = work.source.resample; earlier >= 0)
+          return convert<true>(shared, ResizedRows(args, args.resamples[earlier]), work, tile,
+                               thread);
+      }
       if (work.op.orientation == 1) {
-        convert<true>(shared, args, work, tile, thread);
+        convert<true>(shared, reader_of(args, work.source), work, tile, thread);
       } else {
-        convert<false>(shared, args, work, tile, thread);
+        convert<false>(shared, reader_of(args, work.source), work, tile, thread);
       }
     });
     team.each([&](int thread) { resize(shared, args, work, tile, thread); });
@@ -96,11 +101,10 @@ struct RowsKernel {
     return tile;
   }
 
-  template <bool Upright>
-  PINFEED_HD static void convert(Shared& shared, const KernelArgs& args, const ResampleWork& work,
+  template <bool Upright, class Source>
+  PINFEED_HD static void convert(Shared& shared, const Source& reader, const ResampleWork& work,
                                  const Tile& tile, int thread) {
     constexpr int kThreadsPerRow = kThreads / kTileRows;
-    const Reader reader = reader_of(args, work.source);
     const int orientation = work.op.orientation;
     const bool grey = work.op.grey == GreyAt::before_resize;
     const Point size =
@@ -126,14 +130,16 @@ struct RowsKernel {
     }
   }
 
-  PINFEED_HD static Words4 upright_quad(const Reader& reader, Point at, int end) {
+  template <class Source>
+  PINFEED_HD static Words4 upright_quad(const Source& reader, Point at, int end) {
     Words4 pixels = reader.quad(at.x, at.y);
     PINFEED_UNROLL
     for (int i = 1; i < 4; ++i) pixels[i] = at.x + i < end ? pixels[i] : 0;
     return pixels;
   }
 
-  PINFEED_HD static Words4 turned_quad(const Reader& reader, Point at, int begin, int end,
+  template <class Source>
+  PINFEED_HD static Words4 turned_quad(const Source& reader, Point at, int begin, int end,
                                        Point size, int orientation) {
     Words4 pixels{};
     PINFEED_NO_UNROLL

@@ -42,6 +42,8 @@ struct ResampleSource {
   /// Where those begin, if only a part is there. Its x is a multiple of 4.
   Point origin{};
   DevicePicture pixels{};
+  /// The resample that makes it, in place of the pixels, while its vertical half is still to do.
+  std::int32_t resample = -1;
 };
 
 /// One ResampleOp. The rows kernel does its horizontal half, and whoever reads it the vertical one.
