@@ -7,7 +7,7 @@
 namespace pinfeed::detail {
 
 /// A lock whose release is a plain store, where a mutex's is a second atomic operation that would
-/// be a fifth of a warm allocation. A holder that calls the driver is waited for asleep.
+/// be a fifth of a warm allocation. A holder that maps memory is waited for asleep.
 class SpinLock {
  public:
   void lock() noexcept {
@@ -19,8 +19,11 @@ class SpinLock {
 
  private:
   [[gnu::noinline]] void wait() const noexcept {
-    for (unsigned round = 0; held_.load(std::memory_order_relaxed); ++round) {
-      if (round >= 2000) std::this_thread::sleep_for(std::chrono::microseconds(50));
+    // Enough for a holder that records or queries a few events. The shortest sleep takes longer.
+    constexpr std::chrono::microseconds kPatience{50};
+    const auto sleep_from = std::chrono::steady_clock::now() + kPatience;
+    while (held_.load(std::memory_order_relaxed)) {
+      if (std::chrono::steady_clock::now() > sleep_from) std::this_thread::sleep_for(kPatience);
     }
   }
 

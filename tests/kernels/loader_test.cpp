@@ -17,10 +17,12 @@ struct Delivery {
   LoaderStats stats;
 };
 
-Delivery deliver(const vision::ImageFolder& photos, const char* device, Decode decode) {
-  DataLoader loader(photos, {.batch_size = 16,
+Delivery deliver(const vision::ImageFolder& photos, const char* device, Decode decode,
+                 std::size_t batch_size = 16, std::size_t ahead = 3) {
+  DataLoader loader(photos, {.batch_size = batch_size,
                              .shuffle = true,
                              .num_workers = 2,
+                             .prefetch_batches = ahead,
                              .device = device,
                              .decode = decode,
                              .on_error = OnError::skip});
@@ -100,6 +102,14 @@ TEST_F(GpuDecoding, DeliversTheCpusBatchesFromMixedAndDamagedFiles) {
   EXPECT_GT(stats.rejected_samples, 0U);
   EXPECT_GT(stats.offloaded_samples, stats.rejected_samples);
   EXPECT_GT(stats.skipped_samples, 0U);
+}
+
+TEST_F(GpuDecoding, DeliversTheCpusBatchesWhenManySmallOnesShareALaunch) {
+  const TempFolder folder;
+  write_mixed_files(folder);
+  const vision::ImageFolder photos(folder.path(), vision::train_transform(64));
+  EXPECT_TRUE(deliver(photos, "cuda", Decode::gpu, 2, 32).fields ==
+              deliver(photos, "cpu", Decode::cpu, 2).fields);
 }
 
 TEST_F(GpuDecoding, DeliversTheCpusBatchesFromRealPhotosAndRejectsNone) {

@@ -11,13 +11,16 @@ struct ModelRun {
   double step_seconds;
   /// Of all workers together, for one batch.
   double work_seconds;
+  /// The least time that a batch takes to reach the consumer, however many workers there are.
+  double delivery_seconds = 0;
   LoaderStats stats{};
 
   /// Returns the share of the time that was spent waiting.
   double run(detail::WorkerThrottle& throttle, int batches) {
     const LoaderStats before = stats;
     for (int batch = 0; batch < batches; ++batch) {
-      const double time = std::max(step_seconds, work_seconds / throttle.active_workers());
+      const double time =
+          std::max({step_seconds, delivery_seconds, work_seconds / throttle.active_workers()});
       ++stats.batches;
       stats.worker_seconds += work_seconds;
       stats.elapsed_seconds += time;
@@ -36,6 +39,16 @@ TEST(WorkerThrottle, RestsTheWorkersThatAreNotNeededAndWakesThemAtTheFirstWait) 
   EXPECT_EQ(throttle.active_workers(), 5);
   model.step_seconds = 0.01;
   model.run(throttle, 8);
+  EXPECT_EQ(throttle.active_workers(), 16);
+}
+
+TEST(WorkerThrottle, LeavesThreeCoresToAGpusThreadsUnlessTheWorkersAreTheLimit) {
+  detail::WorkerThrottle throttle(16, true);
+  ModelRun model{.step_seconds = 0, .work_seconds = 0.06, .delivery_seconds = 0.01};
+  model.run(throttle, 50);
+  EXPECT_EQ(throttle.active_workers(), 13);
+  model.work_seconds = 0.2;
+  model.run(throttle, 50);
   EXPECT_EQ(throttle.active_workers(), 16);
 }
 

@@ -65,7 +65,8 @@ std::string remedy_for_reading(const BenchResult& result, Audience audience) {
 /// Any depth that the user names stops the loader from going deeper by itself.
 std::size_t advised_depth(const BenchResult& result, Audience audience) {
   const bool may_deepen = result.options.device != "cpu" && audience != Audience::python_dataset;
-  return std::max(2 * result.options.prefetch_batches, may_deepen ? kDeepestDefaultPrefetch : 0);
+  return std::max(2 * result.options.prefetch_batches,
+                  may_deepen ? deepest_default_prefetch(result.options.batch_size) : 0);
 }
 
 Finding finding_on_busy_workers(const BenchResult& result, Audience audience) {

@@ -30,6 +30,13 @@ class ArenaSizer {
     return std::max(smallest_bytes_, usual + usual / 2);
   }
 
+  std::size_t size_for_new_slot() const {
+    if (recent_.empty()) return smallest_bytes_;
+    const std::size_t usual = usual_bytes();
+    // Small requests vary more, and so get more room to spare.
+    return usual + usual / 2 + std::min(usual / 2, kSlackBytes / 2);
+  }
+
   /// The size of the next extent, for a block of `block_bytes` in a request that looks like needing
   /// `expected_bytes` in all. That guess rests on few samples at first, hence the ceiling.
   static std::size_t growth(std::size_t capacity_bytes, std::size_t block_bytes,

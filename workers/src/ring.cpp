@@ -42,6 +42,13 @@ struct Ring::State {
     ++shared.extent_count;
   }
 
+  void add_slot(const SharedSegment& fixed, const SharedSegment& arena) {
+    slots.at(usable_slots).fixed = fixed;
+    control.slots[usable_slots].fixed = fixed.extent;
+    add_extent(usable_slots, arena);
+    ++usable_slots;
+  }
+
   void grow(std::size_t slot, std::size_t size_bytes, std::size_t expected_bytes = 0) {
     const std::size_t arena_bytes =
         std::max(slots[slot].arena_bytes() + size_bytes, expected_bytes);
@@ -69,6 +76,7 @@ struct Ring::State {
   std::mutex mutex;
   ArenaSizer sizer;
   std::vector<SlotSegments> slots;
+  std::atomic<std::size_t> usable_slots{0};
   std::atomic<std::uint64_t> requests_opened{0};
 };
 
@@ -97,11 +105,11 @@ std::string_view SlotMemory::text_at(const SlotRef& ref) const {
 
 Ring::Ring(RingOptions options) : state_(std::make_unique<State>(std::move(options))) {
   State& state = *state_;
-  const std::size_t slots = state.options.slots;
+  const std::size_t slots = state.options.slots + state.options.spare_slots;
   const auto workers = static_cast<std::size_t>(state.options.workers);
 
   std::vector<std::size_t> sizes;
-  for (std::size_t slot = 0; slot < slots; ++slot) {
+  for (std::size_t slot = 0; slot < state.options.slots; ++slot) {
     sizes.insert(sizes.end(), {state.options.fixed_bytes, state.options.arena_bytes});
   }
   const std::vector<SharedSegment> segments = state.space.reserve(sizes, 0);
@@ -120,16 +128,24 @@ Ring::Ring(RingOptions options) : state_(std::make_unique<State>(std::move(optio
   state.control.header->active_workers = state.options.workers;
 
   state.slots.resize(slots);
-  for (std::size_t slot = 0; slot < slots; ++slot) {
-    state.slots[slot].fixed = segments[2 * slot];
-    state.control.slots[slot].fixed = segments[2 * slot].extent;
-    state.add_extent(slot, segments[2 * slot + 1]);
-  }
+  for (std::size_t i = 0; i < segments.size(); i += 2) state.add_slot(segments[i], segments[i + 1]);
 }
 
 Ring::~Ring() = default;
 
-std::size_t Ring::slot_count() const noexcept { return state_->options.slots; }
+std::size_t Ring::slot_count() const noexcept { return state_->slots.size(); }
+
+std::size_t Ring::usable_slots() const noexcept { return state_->usable_slots; }
+
+void Ring::add_slots(std::size_t count) {
+  const std::lock_guard lock(state_->mutex);
+  const std::size_t fixed_bytes = whole_pages(state_->options.fixed_bytes);
+  const std::size_t arena_bytes = whole_pages(state_->sizer.size_for_new_slot());
+  // One segment for all, since pinning one costs a millisecond however small it is.
+  const SharedSegment all = state_->space.reserve_in_memfd(count * (fixed_bytes + arena_bytes));
+  for (std::size_t start = 0; start < all.extent.size_bytes; start += fixed_bytes + arena_bytes)
+    state_->add_slot(all.part(start, fixed_bytes), all.part(start + fixed_bytes, arena_bytes));
+}
 
 std::size_t Ring::reserved_bytes() const noexcept { return state_->space.reserved_bytes(); }
 
@@ -253,7 +269,7 @@ void Ring::set_active_workers(int count) noexcept {
 }
 
 void Ring::grow_arenas() noexcept {
-  for (std::size_t slot = 0; slot < slot_count(); ++slot) {
+  for (std::size_t slot = 0; slot < usable_slots(); ++slot) {
     const std::lock_guard lock(state_->mutex);
     SlotControl& shared = state_->control.slots[slot];
     if (shared.wanted_extents <= shared.extent_count || shared.abandoned) continue;

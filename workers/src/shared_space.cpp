@@ -51,11 +51,6 @@ int open_nameless_shm() {
   return named;
 }
 
-std::size_t whole_pages(std::size_t bytes) {
-  const std::size_t page = ipc::mapped_region::get_page_size();
-  return (std::max<std::size_t>(bytes, 1) + page - 1) / page * page;
-}
-
 /// Returns 0, or errno with nothing allocated.
 int allocate_pages(int file, std::uint64_t offset, std::size_t size_bytes) {
   // Past this limit the kernel would send SIGXFSZ.
@@ -119,6 +114,11 @@ struct SegmentOwner {
 
 }  // namespace
 
+std::size_t whole_pages(std::size_t bytes) {
+  const std::size_t page = ipc::mapped_region::get_page_size();
+  return (std::max<std::size_t>(bytes, 1) + page - 1) / page * page;
+}
+
 Mapping map_file(int descriptor, std::uint64_t offset, std::size_t size_bytes) {
   try {
     auto region = std::make_shared<ipc::mapped_region>(
@@ -163,6 +163,12 @@ std::vector<SharedSegment> SharedSpace::reserve(std::span<const std::size_t> siz
     offset += whole_pages(size);
   }
   return segments;
+}
+
+SharedSegment SharedSpace::reserve_in_memfd(std::size_t size_bytes) {
+  const std::uint32_t file = std::exchange(current_file_, kMemfdFile);
+  const std::shared_ptr<void> go_back(nullptr, [&](void*) { current_file_ = file; });
+  return reserve({&size_bytes, 1}, 0).front();
 }
 
 SharedSegment SharedSpace::adopt(FileRange extent) {

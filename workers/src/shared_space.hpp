@@ -34,6 +34,9 @@ struct Mapping {
   std::shared_ptr<void> owner;
 };
 
+/// In bytes, and at least one page.
+std::size_t whole_pages(std::size_t bytes);
+
 /// A size of 0 maps the whole file. Throws SharedMemoryError.
 Mapping map_file(int descriptor, std::uint64_t offset, std::size_t size_bytes);
 
@@ -47,6 +50,10 @@ struct SharedSegment {
   std::shared_ptr<void> owner;
 
   std::span<std::byte> bytes() const noexcept { return {extent.parent_address, extent.size_bytes}; }
+  /// Whole pages of it. They keep all the others too.
+  SharedSegment part(std::size_t start, std::size_t size_bytes) const {
+    return {{extent.file, extent.offset + start, size_bytes, extent.parent_address + start}, owner};
+  }
 };
 
 /// The pages that a ring's files hold. Its segments share this, since they may outlive it.
@@ -67,6 +74,8 @@ class SharedSpace {
   /// expected to need, for the report. Not thread-safe.
   std::vector<SharedSegment> reserve(std::span<const std::size_t> sizes_bytes,
                                      std::size_t ring_bytes);
+  /// For memory that the ring can do without, and that so must not fill /dev/shm.
+  SharedSegment reserve_in_memfd(std::size_t size_bytes);
   std::size_t reserved_bytes() const noexcept { return held_->bytes; }
 
   /// By FileRange::file, for worker processes to map.

@@ -128,8 +128,9 @@ struct LoaderOptions {
   /// pinned. Zero is no cache.
   std::size_t cache_bytes = 0;
   /// If prefetch_batches is 3 and the GPU waits for an indexed data set's device stages, the loader
-  /// prepares up to 16 batches at once, within this much host and GPU memory. It stays at 3 with
-  /// zero, with Shm::strict and for remote data.
+  /// prepares up to 16 batches at once, within this much host and GPU memory. Of small batches of
+  /// images it prepares up to 128, with 2,048 samples. It stays at 3 with zero, with Shm::strict
+  /// and for remote data.
   std::size_t prefetch_bytes = std::size_t{1536} << 20;
   /// Leave it null. The Python package sets it, so that fields lie in PyTorch's memory.
   std::shared_ptr<detail::FieldAllocator> field_allocator = nullptr;

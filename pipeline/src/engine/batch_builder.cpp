@@ -29,13 +29,7 @@ const std::string& ragged_name(const RaggedField& part) { return part.field.name
 
 BatchBuilder::BatchBuilder(SlotContents contents, std::span<const DeviceStage> stages,
                            HostMemory& host_memory)
-    : stages_(stages), host_memory_(host_memory), contents_(std::move(contents)) {
-  if (contents_.own_stage != nullptr) stages_ = {contents_.own_stage, 1};
-}
-
-std::size_t BatchBuilder::size() const {
-  return contents_.own_stage != nullptr ? contents_.own_stage_rows : contents_.indices.size();
-}
+    : host_memory_(host_memory), stages_(stages), contents_(std::move(contents)) {}
 
 void BatchBuilder::count_decoded(const DecodeCounts& counts) {
   for (const auto& [name, count] : kDecodeCounts) decoded_.*count += counts.*count;
@@ -60,11 +54,7 @@ bool BatchBuilder::has_scattered_rows() const {
       [&](const RaggedField& part) { return is_consumed(part.field.name, stages_); });
 }
 
-Batch BatchBuilder::finish() {
-  // The last batch of a stream's part may be empty, and a kernel cannot be launched for that.
-  for (; stage_number_ < stages_.size() && size() > 0; ++stage_number_) {
-    run_stage(stages_[stage_number_]);
-  }
+Batch BatchBuilder::take_batch() {
   return BatchAccess::make(std::move(fields_), contents_.indices, contents_.skipped_rows);
 }
 
@@ -73,13 +63,15 @@ Tensor BatchBuilder::add_output(std::string name, DType dtype, Shape shape) {
   return outputs_.emplace_back(std::move(name), dtype, std::move(shape), data, std::move(storage));
 }
 
-void BatchBuilder::run_stage(const DeviceStage& stage) {
-  for (const Field& field : stage.outputs) {
+void BatchBuilder::begin_stage() {
+  for (const Field& field : stages_[stage_number_].outputs) {
     if (!has_variable_side(field))
       add_output(field.name, field.dtype, prepend(size(), field.shape));
   }
-  (device().is_cuda() ? stage.run : stage.run_on_cpu)(*this);
+}
 
+void BatchBuilder::end_stage() {
+  const DeviceStage& stage = stages_[stage_number_++];
   std::erase_if(fields_, [&](const Tensor& field) {
     return is_consumed(field.name(), {&stage, 1}) ||
            std::any_of(outputs_.begin(), outputs_.end(),

@@ -19,6 +19,15 @@ class BatchBuilder : public StageBatch {
   BatchBuilder(const BatchBuilder&) = delete;
   BatchBuilder& operator=(const BatchBuilder&) = delete;
 
+  /// None for the last batch of a stream's part if that is empty, since a kernel needs rows.
+  std::span<const DeviceStage> stages_to_run() const {
+    return stages_.first(size() > 0 ? stages_.size() : 0);
+  }
+  /// Around the run of each of those.
+  void begin_stage();
+  void end_stage();
+  /// Hands over the fields that are left.
+  Batch take_batch();
   const DecodeCounts& decoded() const noexcept { return decoded_; }
 
  protected:
@@ -29,18 +38,14 @@ class BatchBuilder : public StageBatch {
   void place_fields();
   bool has_scattered_rows() const;
   std::span<RaggedField> ragged_fields() noexcept { return contents_.ragged; }
-  /// Runs the stages and hands over the fields that are left.
-  Batch finish();
 
   virtual Memory place(const DenseField& part) = 0;
   virtual Memory allocate_field(DType dtype, const Shape& shape) = 0;
   virtual std::byte* device_address(const ArenaBlock& block) const = 0;
 
-  /// These two are of the stage that is running.
-  std::size_t size() const final;
+  std::size_t size() const final { return contents_.stage_rows(); }
   std::size_t stage_number() const noexcept { return stage_number_; }
 
-  std::span<const DeviceStage> stages_;
   HostMemory& host_memory_;
 
  private:
@@ -53,8 +58,7 @@ class BatchBuilder : public StageBatch {
   Rng rng(std::size_t row) const final;
   void count_decoded(const DecodeCounts& counts) final;
 
-  void run_stage(const DeviceStage& stage);
-
+  std::span<const DeviceStage> stages_;
   SlotContents contents_;
   std::vector<Tensor> fields_;
   /// References to them stay valid while more are added.

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "batch/fields.hpp"
+#include "batch/visit_dtype.hpp"
 
 namespace pinfeed::detail {
 namespace {
@@ -15,45 +16,18 @@ DenseField allocate_part(std::string name, DType dtype, Shape shape, HostMemory&
   return {std::move(name), dtype, std::move(shape), {data, size_bytes}, std::move(storage)};
 }
 
-template <class T, class Value>
-void fill_as(std::span<std::byte> bytes, Value value) {
-  std::fill_n(reinterpret_cast<T*>(bytes.data()), bytes.size() / sizeof(T), static_cast<T>(value));
-}
-
 void fill_padding(std::span<std::byte> bytes, DType dtype, double value) {
-  const auto narrow = static_cast<float>(value);
-  switch (dtype) {
-    case DType::boolean:
-      return fill_as<bool>(bytes, value != 0);
-    case DType::uint8:
-      return fill_as<std::uint8_t>(bytes, value);
-    case DType::int8:
-      return fill_as<std::int8_t>(bytes, value);
-    case DType::uint16:
-      return fill_as<std::uint16_t>(bytes, value);
-    case DType::int16:
-      return fill_as<std::int16_t>(bytes, value);
-    case DType::uint32:
-      return fill_as<std::uint32_t>(bytes, value);
-    case DType::int32:
-      return fill_as<std::int32_t>(bytes, value);
-    case DType::uint64:
-      return fill_as<std::uint64_t>(bytes, value);
-    case DType::int64:
-      return fill_as<std::int64_t>(bytes, value);
-    case DType::float16:
-      return fill_as<float16>(bytes, narrow);
-    case DType::bfloat16:
-      return fill_as<bfloat16>(bytes, narrow);
-    case DType::float32:
-      return fill_as<float>(bytes, narrow);
-    case DType::float64:
-      return fill_as<double>(bytes, value);
-    case DType::complex64:
-      return fill_as<std::complex<float>>(bytes, narrow);
-    case DType::complex128:
-      return fill_as<std::complex<double>>(bytes, value);
-  }
+  const auto fill_with = [bytes](auto number) {
+    return [=]<class T>(T) {
+      std::fill_n(reinterpret_cast<T*>(bytes.data()), bytes.size() / sizeof(T),
+                  static_cast<T>(number));
+    };
+  };
+  visit_dtype<float16, bfloat16, float, std::complex<float>>(dtype,
+                                                             fill_with(static_cast<float>(value)));
+  visit_dtype<bool, std::uint8_t, std::int8_t, std::uint16_t, std::int16_t, std::uint32_t,
+              std::int32_t, std::uint64_t, std::int64_t, double, std::complex<double>>(
+      dtype, fill_with(value));
 }
 
 std::vector<DenseField> list_rows(const RaggedField& ragged, HostMemory& memory) {

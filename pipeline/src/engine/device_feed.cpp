@@ -9,6 +9,8 @@
 #include <thread>
 #include <utility>
 
+#include <pinfeed/detail/host_limits.hpp>
+#include <pinfeed/detail/shared_run.hpp>
 #include <pinfeed/detail/thread.hpp>
 #include <pinfeed/log.hpp>
 #include <pinfeed/memory_tag.hpp>
@@ -16,7 +18,7 @@
 
 #include "batch/fields.hpp"
 #include "engine/decode_counter.hpp"
-#include "engine/device_batch_builder.hpp"
+#include "engine/device_launch.hpp"
 #include "engine/feed.hpp"
 #include "engine/prefetch_depth.hpp"
 #include "engine/starvation_meter.hpp"
@@ -28,6 +30,9 @@ namespace {
 constexpr double kIdleShareToDeepen = 0.1;
 /// CUDA has 8 queues to a GPU by default, so more streams would only share those.
 constexpr std::size_t kMostStageStreams = 8;
+/// Batches share a launch up to this size, at which its fixed costs no longer count.
+constexpr std::size_t kFullLaunchRows = 256;
+constexpr std::size_t kFullLaunchBytes = std::size_t{32} << 20;
 /// The host may run ahead of its GPU by any number of batches that take no more than this.
 constexpr std::size_t kFreeBacklogBytes = std::size_t{32} << 20;
 /// A wait for the consumer's event could not be interrupted, so the launcher looks this often.
@@ -37,6 +42,9 @@ constexpr std::chrono::microseconds kBacklogCheck{500};
 struct PendingBatch {
   /// Held until the GPU has no more use for the slot.
   std::shared_ptr<SlotLease> lease;
+  /// From when the slot is filled until it is launched. Only the launcher uses these two.
+  std::optional<SlotContents> contents;
+  bool must_go_alone = false;
   bool launched = false;
   bool complete = false;
   bool cancelled = false;
@@ -45,19 +53,39 @@ struct PendingBatch {
   std::exception_ptr error;
 };
 
-struct SpareBlock {
-  DeviceUse use;
-  std::size_t size_bytes;
+struct LaunchSize {
+  std::size_t rows = 0;
+  std::size_t slot_bytes = 0;
+
+  LaunchSize operator+(LaunchSize other) const {
+    return {rows + other.rows, slot_bytes + other.slot_bytes};
+  }
+  bool fits() const { return rows <= kFullLaunchRows && slot_bytes <= kFullLaunchBytes; }
 };
 
-struct RunningBatch {
-  std::shared_ptr<PendingBatch> pending;
-  std::unique_ptr<DeviceBatchBuilder> builder;
-  std::optional<Batch> held_back;
+/// What one batch takes. The first stands for all.
+struct BatchSizes {
+  bool has_stages = false;
+  /// With the room that its arena has to spare.
+  std::size_t slot_bytes = 0;
+  std::vector<std::size_t> kept;
+  std::vector<std::size_t> scratch;
+
+  std::size_t device_bytes() const {
+    return std::reduce(kept.begin(), kept.end()) + std::reduce(scratch.begin(), scratch.end());
+  }
 };
 
-/// Delivers batches in device memory. A launcher thread queues each filled slot's copies and stages
-/// on the side streams. A finisher thread waits for them, and frees the slot or has rows redone.
+struct RunningLaunch {
+  std::vector<std::shared_ptr<PendingBatch>> batches;
+  std::unique_ptr<DeviceLaunch> work;
+  /// For each of those, or empty.
+  std::vector<Batch> held_back;
+};
+
+/// Delivers batches in device memory. A launcher thread queues the filled slots' copies and stages
+/// on the side streams. A finisher thread waits for them, and frees each slot or has rows redone.
+/// No batch waits for company: those that were filled during one launch share the next.
 class DeviceFeed final : public Feed {
  public:
   DeviceFeed(FeedParts parts, const DeviceFeedOptions& options)
@@ -68,12 +96,12 @@ class DeviceFeed final : public Feed {
                                                parts_.field_allocator)),
         host_memory_(parts_.pinned_for),
         copy_stream_(find_copy_stream()),
-        meter_(ledger_->gpu()),
+        meter_(ledger_->gpu()->driver(), ledger_->timed_events()),
         depth_(options.depth),
         wanted_depth_(options.depth) {
     if (!parts_.stages.empty()) add_stage_streams();
     try {
-      finisher_ = start_thread("pinfeed-finish", &DeviceFeed::finish_batches);
+      finisher_ = start_thread("pinfeed-finish", &DeviceFeed::finish_launches);
       launcher_ = start_thread("pinfeed-launch", &DeviceFeed::launch_batches);
     } catch (...) {
       stop();
@@ -89,9 +117,9 @@ class DeviceFeed final : public Feed {
   void submit(std::shared_ptr<Request> request) override {
     auto pending = std::make_shared<PendingBatch>();
     pending->lease = parts_.slots->submit(std::move(request));
-    const std::lock_guard lock(mutex_);
+    std::unique_lock lock(mutex_);
     pending_.push_back(std::move(pending));
-    ring_.announce_change();
+    unlock_and_tell_launcher(lock);
   }
 
   std::optional<Batch> try_take(Stream consumer) override {
@@ -103,8 +131,8 @@ class DeviceFeed final : public Feed {
     const std::exception_ptr error = pending->error;
     const bool waits = !batch && !error;
     if (!waits) pending_.pop_front();
-    if (std::exchange(consumer_waits_, waits) != waits || !waits) ring_.announce_change();
-    lock.unlock();
+    if (std::exchange(consumer_waits_, waits) != waits || !waits) unlock_and_tell_launcher(lock);
+    if (lock) lock.unlock();
 
     if (error) std::rethrow_exception(error);
     if (!complete) meter_.asked(consumer);
@@ -118,17 +146,25 @@ class DeviceFeed final : public Feed {
     return batch;
   }
 
+  bool try_to_wait(std::chrono::nanoseconds limit) override {
+    if (!parts_.slots->has_workers()) return false;
+    std::unique_lock lock(mutex_);
+    deliverable_.wait_for(lock, limit, [&] {
+      return thread_error_ || pending_.front()->batch || pending_.front()->error;
+    });
+    return true;
+  }
+
   void cancel() override {
     meter_.forget();
     const std::lock_guard lock(mutex_);
     consumer_waits_ = false;
+    launcher_awaits_consumer_ = true;
     // Newest first, so that a slot that comes free is not given to a request about to go.
     for (; !pending_.empty(); pending_.pop_back()) pending_.back()->cancelled = true;
   }
 
-  std::size_t capacity() const noexcept override {
-    return parts_.slots->slots_in_use() + wanted_depth_;
-  }
+  std::size_t capacity() const noexcept override { return ring_.usable_slots() + wanted_depth_; }
 
   std::optional<std::size_t> oldest_slot() const override {
     const std::lock_guard lock(mutex_);
@@ -139,16 +175,31 @@ class DeviceFeed final : public Feed {
   std::optional<double> starved_seconds() override { return meter_.seconds(); }
 
  private:
-  /// The launcher's next batch.
-  struct NextBatch {
-    std::shared_ptr<PendingBatch> pending;
-    std::shared_ptr<SlotLease> lease;
-    /// The other batches that hold memory: those before it, and the backlog.
+  /// What the launcher can do now.
+  struct Candidates {
+    /// Batches in a row that are filled, and may share a launch.
+    std::vector<std::shared_ptr<PendingBatch>> filled;
+    /// The one after them, if it may join them once it is filled.
+    std::shared_ptr<PendingBatch> unfilled;
+    /// The other batches that hold memory: those before them, and the backlog.
     std::size_t others = 0;
     /// Nothing more will be freed by waiting.
     bool is_last_chance = false;
     bool awaits_backlog = false;
   };
+
+  /// A wake-up costs as much as all the rest of a delivery, so the launcher gets no idle one.
+  void unlock_and_tell_launcher(std::unique_lock<std::mutex>& lock) {
+    const bool awaits = std::exchange(launcher_awaits_consumer_, false);
+    lock.unlock();
+    if (awaits) ring_.announce_change();
+  }
+
+  /// To the consumer and the launcher.
+  void announce() {
+    deliverable_.notify_one();
+    ring_.announce_change();
+  }
 
   Stream find_copy_stream() {
     const int priority = options_.stream_priority;
@@ -179,22 +230,25 @@ class DeviceFeed final : public Feed {
         idle_seconds - std::exchange(idle_seconds_, idle_seconds) > kIdleShareToDeepen * seconds;
     // The first batches at any depth wait for their memory.
     if (!idles || batches_at_depth_ == 2 * wanted_depth_) return;
-    const std::lock_guard lock(mutex_);
-    wanted_depth_ = std::min<std::size_t>(2 * wanted_depth_, deepest_);
+    const std::size_t depth = std::min<std::size_t>(2 * wanted_depth_, deepest_);
     batches_at_depth_ = 0;
-    parts_.slots->use_slots(wanted_depth_);
+    try {
+      // A third more, for the workers to fill while the GPU holds the others.
+      parts_.slots->use_slots(depth + (depth + 2) / 3);
+      wanted_depth_ = depth;
+    } catch (const SharedMemoryError&) {
+      deepest_ = 0;
+    }
   }
 
-  /// From the size of the first batch.
-  std::size_t deepest_for(const DeviceBatchBuilder& first, const SlotMemory& slot) const {
-    std::size_t bytes = slot.fixed.size() + slot.arena_used_bytes();
-    for (const auto& sizes : {first.kept_sizes(), first.scratch_sizes()}) {
-      bytes = std::accumulate(sizes.begin(), sizes.end(), bytes);
-    }
-    if (options_.depth_budget_bytes == 0) return 0;
-    const std::size_t spare_bytes = ledger_->gpu()->driver().memory_info().free_bytes / 8;
+  std::size_t deepest_for(const BatchSizes& sizes) const {
+    if (!sizes.has_stages || options_.deepest == 0) return 0;
+    const std::size_t bytes = sizes.slot_bytes * 4 / 3 + sizes.device_bytes();
+    const std::size_t spare_bytes = std::min(
+        {ledger_->gpu()->driver().memory_info().free_bytes / 8, usable_memory().free_bytes / 2,
+         options_.memory_limit_bytes == 0 ? SIZE_MAX : options_.memory_limit_bytes / 4});
     return std::min({options_.depth_budget_bytes / bytes, options_.depth + spare_bytes / bytes,
-                     ring_.slot_count()});
+                     options_.deepest});
   }
 
   std::thread start_thread(const char* name, void (DeviceFeed::*loop)()) {
@@ -206,7 +260,7 @@ class DeviceFeed final : public Feed {
       } catch (...) {
         const std::lock_guard lock(mutex_);
         thread_error_ = std::current_exception();
-        ring_.announce_change();
+        announce();
       }
     });
   }
@@ -226,114 +280,166 @@ class DeviceFeed final : public Feed {
     const MemoryTag tag("pinfeed loader");
     for (;;) {
       const std::uint32_t seen = ring_.changes();
-      std::optional<NextBatch> next = next_batch();
+      ledger_->update_backlog();
+      std::optional<Candidates> next = find_candidates();
+      while (next && next->unfilled && try_collect(*next->unfilled)) next = find_candidates();
       if (!next) return;
-      if (next->pending && try_launch(*next)) continue;
+      if (!next->filled.empty()) {
+        try_launch(*next);
+        next.reset();
+        if (const auto sizes = std::exchange(first_sizes_, std::nullopt)) {
+          deepest_ = deepest_for(*sizes);
+          warm_cache(*sizes);
+        }
+        continue;
+      }
       const bool polls = next->awaits_backlog;
       next.reset();
       ring_.wait_for_change(seen, polls ? std::optional(kBacklogCheck) : std::nullopt);
     }
   }
 
-  std::optional<NextBatch> next_batch() {
+  /// Nothing if the feed stops.
+  std::optional<Candidates> find_candidates() {
     const std::lock_guard lock(mutex_);
+    if (stopping_) return std::nullopt;
     // Under the lock, so that it includes what a consumer released before it began to wait.
     const Backlog backlog = ledger_->backlog();
-    if (stopping_) return std::nullopt;
-    const auto found = std::find_if(pending_.begin(), pending_.end(),
-                                    [](const auto& pending) { return !pending->launched; });
-    if (found == pending_.end()) return NextBatch{};
-
-    const auto ahead = static_cast<std::size_t>(found - pending_.begin());
     depth_.want(wanted_depth_);
     const std::size_t depth = depth_.get();
-    const bool backlog_fits = ahead + backlog.batches <= depth ||
-                              (backlog.bytes <= kFreeBacklogBytes && !depth_.is_lowered());
-    const bool is_wanted = ahead == 0 && consumer_waits_;
-    const bool is_last_chance = is_wanted && backlog.batches == 0 && running_.empty();
-    if (is_last_chance || (ahead < depth && backlog_fits)) {
-      return NextBatch{*found, (*found)->lease, ahead + backlog.batches, is_last_chance};
+    const bool backlog_is_free = backlog.bytes <= kFreeBacklogBytes && !depth_.is_lowered();
+
+    std::size_t ahead = 0;
+    while (ahead < pending_.size() && pending_[ahead]->launched) ++ahead;
+    Candidates next;
+    next.others = ahead + backlog.batches;
+    next.is_last_chance = next.others == 0 && consumer_waits_ && running_.empty();
+    LaunchSize size;
+    for (; ahead < pending_.size(); ++ahead) {
+      const std::shared_ptr<PendingBatch>& pending = pending_[ahead];
+      const bool is_wanted = ahead == 0 && consumer_waits_;
+      const bool fits = ahead < depth && (backlog_is_free || ahead + backlog.batches <= depth);
+      if (pending->launched) break;
+      if (!fits && !(is_wanted && next.is_last_chance)) {
+        next.awaits_backlog = backlog.batches > 0 && (is_wanted || ahead < depth);
+        break;
+      }
+      if (!pending->contents) {
+        next.unfilled = pending;
+        break;
+      }
+      const LaunchSize own = size_in_launch(*pending);
+      if (next.filled.empty() || (size + own).fits()) next.filled.push_back(pending);
+      size = size + own;
+      if (!(size + own).fits()) break;
     }
-    NextBatch none;
-    none.awaits_backlog = backlog.batches > 0 && (is_wanted || ahead < depth);
-    return none;
+    launcher_awaits_consumer_ = !next.unfilled;
+    return next;
+  }
+
+  /// A batch that cannot share a launch fills one. So does the very first, to come without delay.
+  LaunchSize size_in_launch(const PendingBatch& pending) const {
+    const std::size_t rows = pending.contents->stage_rows();
+    if (launch_count_ == 0 || pending.must_go_alone || rows == 0 ||
+        !can_share_a_launch(pending.contents->stages_or(parts_.stages))) {
+      return {kFullLaunchRows, kFullLaunchBytes};
+    }
+    const SlotMemory& slot = pending.lease->memory();
+    return {rows, slot.fixed.size() + slot.arena_used_bytes()};
   }
 
   /// False if the slot is not filled yet.
-  bool try_launch(const NextBatch& next) {
+  bool try_collect(PendingBatch& pending) {
     try {
-      if (!parts_.slots->poll(*next.lease)) return false;
-      launch(next);
-      depth_.note_launch();
-    } catch (const OutOfMemoryError&) {
-      if (next.is_last_chance) {
-        fail(*next.pending);
-      } else {
-        lower_depth(next.others);
-      }
+      if (!parts_.slots->poll(*pending.lease)) return false;
+      pending.contents = pending.lease->request().collect(pending.lease->memory());
+      parts_.recorder->add_runs(pending.contents->times);
     } catch (...) {
-      fail(*next.pending);
+      fail(pending);
     }
     return true;
   }
 
-  void launch(const NextBatch& next) {
+  /// After a failure the batches go one by one, which shows whose it is.
+  void try_launch(const Candidates& next) {
+    const bool is_alone = next.filled.size() == 1;
+    try {
+      return launch(next.filled);
+    } catch (const OutOfMemoryError&) {
+      if (is_alone && next.is_last_chance) return fail(*next.filled.front());
+      lower_depth(next.others + next.filled.size() - 1);
+    } catch (...) {
+      if (is_alone) return fail(*next.filled.front());
+    }
+    for (const auto& pending : next.filled) {
+      pending->contents.reset();
+      pending->must_go_alone = true;
+    }
+  }
+
+  void launch(const std::vector<std::shared_ptr<PendingBatch>>& batches) {
     const NvtxRange range("pinfeed: launch");
     const std::int64_t start_ns = now_ns();
-    SlotContents contents = next.lease->request().collect(next.lease->memory());
+    const auto stages = batches.front()->contents->stages_or(parts_.stages);
     SideStreams streams{copy_stream_, copy_stream_};
-    if (!parts_.stages.empty() || contents.own_stage != nullptr) {
+    if (!stages.empty()) {
       add_stage_streams();
       const std::size_t number = launch_count_ % stage_streams_.size();
       streams = {copy_stream_, stage_streams_[number].get(), static_cast<int>(number),
                  handoff_.get()};
     }
-    parts_.recorder->add_runs(contents.times);
-    auto builder = std::make_unique<DeviceBatchBuilder>(
-        next.lease, std::move(contents), parts_.stages, host_memory_, ledger_, streams);
-    std::optional<Batch> batch = builder->queue();
-    const bool is_first = launch_count_++ == 0;
-    if (is_first) deepest_ = deepest_for(*builder, next.lease->memory());
-    const auto spare = is_first ? spare_blocks(*builder) : std::vector<SpareBlock>();
+    RunningLaunch running{
+        batches,
+        std::make_unique<DeviceLaunch>(stages, host_memory_, ledger_, streams, batches.size()),
+        {}};
+    DeviceLaunch& work = *running.work;
+    for (const auto& pending : batches)
+      work.add(pending->lease->memory(), *std::exchange(pending->contents, std::nullopt));
+    std::vector<DeviceLaunch::Result> results = work.run_stages();
+
+    if (launch_count_++ == 0) {
+      const SlotMemory& slot = batches.front()->lease->memory();
+      first_sizes_ = {!stages.empty(), slot.fixed.size() + slot.arena_used_bytes() * 3 / 2,
+                      work.kept_sizes(), work.scratch_sizes()};
+    }
+    const bool holds_back = work.may_reject();
     {
       const std::lock_guard lock(mutex_);
-      next.pending->launched = true;
-      next.pending->decoded = builder->decoded();
-      if (!builder->may_reject()) next.pending->batch.swap(batch);
-      running_.push_back({next.pending, std::move(builder), std::move(batch)});
+      for (std::size_t i = 0; i < batches.size(); ++i) {
+        depth_.note_launch();
+        batches[i]->launched = true;
+        batches[i]->decoded = results[i].decoded;
+        if (holds_back) {
+          running.held_back.push_back(std::move(results[i].batch));
+        } else {
+          batches[i]->batch = std::move(results[i].batch);
+        }
+      }
+      running_.push_back(std::move(running));
     }
     launched_.notify_one();
-    ring_.announce_change();
+    if (!holds_back) announce();
     parts_.recorder->add_span("launch", Track::launcher, 0, start_ns, now_ns() - start_ns);
-    if (is_first) warm_cache(spare);
   }
 
-  /// The blocks that a full pipeline takes besides those of `first`.
-  std::vector<SpareBlock> spare_blocks(const DeviceBatchBuilder& first) const {
-    std::vector<SpareBlock> blocks;
+  /// Grows the allocators' caches to what a full pipeline takes now, rather than at whichever later
+  /// step first fills it.
+  void warm_cache(const BatchSizes& sizes) const {
     // One more in the backlog, and two in the consumer's hands.
-    for (std::size_t batch = 0; batch < options_.depth + 2; ++batch) {
-      for (const std::size_t size : first.kept_sizes()) blocks.push_back({DeviceUse::field, size});
-      if (batch >= options_.depth) continue;
-      for (const std::size_t size : first.scratch_sizes())
-        blocks.push_back({DeviceUse::scratch, size + size / 4});
-    }
-    return blocks;
-  }
-
-  /// Grows the allocators' caches now, rather than at whichever later step first fills the
-  /// pipeline.
-  void warm_cache(const std::vector<SpareBlock>& spare) const {
-    std::size_t total_bytes = 0;
-    for (const SpareBlock& block : spare) total_bytes += block.size_bytes;
-    if (options_.memory_limit_bytes != 0) return;
-    if (total_bytes > ledger_->gpu()->driver().memory_info().free_bytes / 4) return;
+    const std::size_t batches = options_.depth + 2;
+    if (options_.memory_limit_bytes != 0 ||
+        batches * sizes.device_bytes() > ledger_->gpu()->driver().memory_info().free_bytes / 4)
+      return;
+    std::vector<DeviceBlock> blocks;
+    const auto hold = [&](DeviceUse use, std::size_t size_bytes) {
+      blocks.push_back(
+          ledger_->find_block(use, DType::uint8, prepend(size_bytes, {}), copy_stream_));
+    };
     try {
-      std::vector<DeviceBlock> blocks;
-      blocks.reserve(spare.size());
-      for (const auto& [use, size_bytes] : spare) {
-        blocks.push_back(
-            ledger_->find_block(use, DType::uint8, prepend(size_bytes, {}), copy_stream_));
+      for (std::size_t batch = 0; batch < batches; ++batch) {
+        for (const std::size_t size : sizes.kept) hold(DeviceUse::field, size);
+        if (batch >= options_.depth) continue;
+        for (const std::size_t size : sizes.scratch) hold(DeviceUse::scratch, size + size / 4);
       }
     } catch (const OutOfMemoryError&) {  // NOLINT(bugprone-empty-catch): no batch needs it yet
     }
@@ -353,44 +459,55 @@ class DeviceFeed final : public Feed {
     pending.launched = true;
     pending.error = std::current_exception();
     pending.lease.reset();
-    ring_.announce_change();
+    announce();
   }
 
-  void finish_batches() {
+  void finish_launches() {
     std::unique_lock lock(mutex_);
     for (;;) {
       launched_.wait(lock, [&] { return stopping_ || !running_.empty(); });
       if (running_.empty()) return;
       // It stays in the queue meanwhile, as a sign that its memory is still to come back.
-      RunningBatch running = std::move(running_.front());
+      RunningLaunch running = std::move(running_.front());
       lock.unlock();
-      finish(std::move(running));
+      std::vector<std::shared_ptr<SlotLease>> leases = finish(std::move(running));
       lock.lock();
       running_.pop_front();
-      ring_.announce_change();
+      lock.unlock();
+      announce();
+      // Last, since each slot is handed on to its next request here.
+      leases.clear();
+      lock.lock();
     }
   }
 
-  void finish(RunningBatch running) {
-    PendingBatch& pending = *running.pending;
-    std::shared_ptr<SlotLease> lease;
+  /// Returns the leases that are no longer needed.
+  std::vector<std::shared_ptr<SlotLease>> finish(RunningLaunch running) {
+    std::vector<std::vector<Rejection>> rejected;
     try {
-      const std::vector<Rejection> rejected = running.builder->wait(*parts_.recorder);
-      running.builder.reset();
-      const std::lock_guard lock(mutex_);
-      if (!rejected.empty() && !pending.cancelled) {
-        parts_.slots->redo(*pending.lease,
-                           pending.lease->request().reject(pending.lease->memory(), rejected));
-        pending.launched = false;
-        return;
-      }
-      if (running.held_back) pending.batch.swap(running.held_back);
-      pending.complete = true;
-      lease = std::move(pending.lease);
-      ring_.announce_change();
+      rejected = std::exchange(running.work, nullptr)->wait(*parts_.recorder);
     } catch (...) {
-      fail(pending);
+      for (const auto& pending : running.batches) fail(*pending);
     }
+    std::vector<std::shared_ptr<SlotLease>> leases;
+    for (std::size_t i = 0; i < rejected.size(); ++i) {
+      PendingBatch& pending = *running.batches[i];
+      try {
+        const std::lock_guard lock(mutex_);
+        if (!rejected[i].empty() && !pending.cancelled) {
+          SlotLease& lease = *pending.lease;
+          parts_.slots->redo(lease, lease.request().reject(lease.memory(), rejected[i]));
+          pending.launched = false;
+          continue;
+        }
+        if (!running.held_back.empty()) pending.batch = std::move(running.held_back[i]);
+        pending.complete = true;
+        leases.push_back(std::move(pending.lease));
+      } catch (...) {
+        fail(pending);
+      }
+    }
+    return leases;
   }
 
   FeedParts parts_;
@@ -404,8 +521,9 @@ class DeviceFeed final : public Feed {
   Event handoff_{ledger_->gpu()};
   StarvationMeter meter_;
   DecodeCounter decode_counter_;
-  // Only the launcher uses these two.
+  // Only the launcher uses these three.
   std::size_t launch_count_ = 0;
+  std::optional<BatchSizes> first_sizes_;
   PrefetchDepth depth_;
   std::atomic<std::size_t> wanted_depth_;
   std::atomic<std::size_t> deepest_ = 0;
@@ -416,9 +534,11 @@ class DeviceFeed final : public Feed {
 
   mutable std::mutex mutex_;
   std::condition_variable launched_;
+  std::condition_variable deliverable_;
   std::deque<std::shared_ptr<PendingBatch>> pending_;
-  std::deque<RunningBatch> running_;
+  std::deque<RunningLaunch> running_;
   bool consumer_waits_ = false;
+  bool launcher_awaits_consumer_ = true;
   bool stopping_ = false;
   std::exception_ptr thread_error_;
 

@@ -83,8 +83,7 @@ void DeviceLedger::note_free(std::size_t size_bytes) noexcept {
 void DeviceLedger::note_release(std::size_t size_bytes, Stream stream) noexcept {
   try {
     if (!gpu_->driver().capture_id(stream)) {
-      Event passed(gpu_, false);
-      gpu_->driver().record(passed.get(), stream);
+      auto passed = plain_events_->record(stream);
       const std::lock_guard lock(mutex_);
       releases_.push_back({std::move(passed), size_bytes});
       backlog_bytes_ += size_bytes;
@@ -96,17 +95,26 @@ void DeviceLedger::note_release(std::size_t size_bytes, Stream stream) noexcept 
   note_free(size_bytes);
 }
 
-Backlog DeviceLedger::backlog() {
-  const std::lock_guard lock(mutex_);
-  while (!releases_.empty() && gpu_->driver().is_done(releases_.front().passed.get())) {
+void DeviceLedger::update_backlog() {
+  std::unique_lock lock(mutex_);
+  while (!releases_.empty()) {
+    const EventHandle oldest = releases_.front().passed->get();
+    lock.unlock();
+    if (!gpu_->driver().is_done(oldest)) return;
+    lock.lock();
     backlog_bytes_ -= releases_.front().size_bytes;
     releases_.pop_front();
   }
+}
+
+Backlog DeviceLedger::backlog() {
+  const std::lock_guard lock(mutex_);
   return {releases_.size(), backlog_bytes_};
 }
 
 DeviceStorage::DeviceStorage(std::shared_ptr<DeviceLedger> ledger, DeviceUse use, DType dtype,
-                             const Shape& shape, Stream stream, std::shared_ptr<const Event> ready)
+                             const Shape& shape, Stream stream,
+                             std::shared_ptr<const PooledEvent> ready)
     : ledger_(std::move(ledger)),
       size_bytes_(array_bytes(dtype, shape)),
       allocated_for_(stream),
@@ -118,7 +126,7 @@ DeviceStorage::DeviceStorage(std::shared_ptr<DeviceLedger> ledger, DeviceUse use
 }
 
 DeviceStorage::~DeviceStorage() {
-  if (block && is_written_elsewhere_) {
+  if (block && is_written_elsewhere_ && !ready_->has_passed) {
     try {
       ledger_->gpu()->driver().wait(allocated_for_, ready_->get());
     } catch (const CudaError&) {  // NOLINT(bugprone-empty-catch): a broken GPU writes no more
@@ -140,7 +148,7 @@ void DeviceStorage::written_on(Stream stream) {
 }
 
 void DeviceStorage::record_stream(Stream stream) {
-  ledger_->gpu()->driver().wait(stream, ready_->get());
+  if (!ready_->has_passed) ledger_->gpu()->driver().wait(stream, ready_->get());
   buffer_.record_stream(stream);
   if (!consumer_) consumer_ = stream;
 }

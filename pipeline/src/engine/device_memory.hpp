@@ -45,20 +45,23 @@ class DeviceLedger {
   /// For a batch's memory that `stream` may still be reading.
   void note_release(std::size_t size_bytes, Stream stream) noexcept;
 
+  /// Takes what the consumer has got past out of the backlog. For one thread only.
+  void update_backlog();
   Backlog backlog();
-  EventPool& events() const noexcept { return *events_; }
+  EventPool& timed_events() const noexcept { return *timed_events_; }
   const std::shared_ptr<Gpu>& gpu() const noexcept { return gpu_; }
   Device device() const noexcept { return device_; }
 
  private:
   struct Release {
-    Event passed;
+    std::shared_ptr<PooledEvent> passed;
     std::size_t size_bytes;
   };
 
   Device device_;
   std::shared_ptr<Gpu> gpu_;
-  std::shared_ptr<EventPool> events_ = std::make_shared<EventPool>(gpu_);
+  std::shared_ptr<EventPool> timed_events_ = std::make_shared<EventPool>(gpu_, true);
+  std::shared_ptr<EventPool> plain_events_ = std::make_shared<EventPool>(gpu_, false);
   std::size_t limit_bytes_;
   std::shared_ptr<FieldAllocator> fields_;
   std::mutex mutex_;
@@ -73,7 +76,7 @@ class DeviceStorage final : public BlockStorage {
  public:
   /// `ready` is recorded once the contents are complete.
   DeviceStorage(std::shared_ptr<DeviceLedger> ledger, DeviceUse use, DType dtype,
-                const Shape& shape, Stream stream, std::shared_ptr<const Event> ready);
+                const Shape& shape, Stream stream, std::shared_ptr<const PooledEvent> ready);
   ~DeviceStorage() override;
 
   std::byte* data() const noexcept { return data_; }
@@ -94,7 +97,7 @@ class DeviceStorage final : public BlockStorage {
   std::size_t size_bytes_;
   Stream allocated_for_;
   bool is_written_elsewhere_ = false;
-  std::shared_ptr<const Event> ready_;
+  std::shared_ptr<const PooledEvent> ready_;
   bool tracked_ = false;
   /// The first stream recorded, which delivery does before anyone else can.
   std::optional<Stream> consumer_;

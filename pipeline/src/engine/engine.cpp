@@ -45,17 +45,17 @@ Engine::Engine(const LoaderOptions& options, const RingShape& shape, std::shared
   }
   const GpuLocality locality = device_.is_cuda() ? locate_gpu(device_, workers_) : GpuLocality{};
   ring_ = make_ring(shape, locality.numa_node);
-  slots_ = std::make_shared<SlotQueue>(ring_, shape.slots);
+  slots_ = std::make_shared<SlotQueue>(ring_, workers_ > 0);
   worker_cpus_ = locality.cpus;
   start_workers(std::move(job));
 
   FeedParts parts{slots_, std::move(stages), &recorder_, pinner_ ? pinner_->pinned_for() : nullptr,
                   options.field_allocator};
   feed_ = device_.is_cuda()
-              ? make_device_feed(std::move(parts),
-                                 {device_, options.prefetch_batches, options.stream_priority,
-                                  options.device_memory_limit_bytes,
-                                  shape.spare_slots > 0 ? options.prefetch_bytes : 0})
+              ? make_device_feed(
+                    std::move(parts),
+                    {device_, options.prefetch_batches, options.stream_priority,
+                     options.device_memory_limit_bytes, shape.deepest, options.prefetch_bytes})
               : make_host_feed(std::move(parts));
   if (pins_by_copy) feed_ = make_pinning_feed(std::move(feed_), options.field_allocator);
 }
@@ -77,7 +77,8 @@ void Engine::stop_workers() {
 }
 
 std::shared_ptr<Ring> Engine::make_ring(const RingShape& shape, int numa_node) {
-  RingOptions ring{.slots = shape.slots + shape.spare_slots,
+  RingOptions ring{.slots = shape.slots,
+                   .spare_slots = shape.deepest - std::min(shape.deepest, shape.slots),
                    .fixed_bytes = shape.fixed_bytes,
                    .arena_bytes = shape.uses_arena ? kFirstArenaBytes : kErrorArenaBytes,
                    .grows = shape.uses_arena,
@@ -133,7 +134,7 @@ Batch Engine::wait_for_batch(std::int64_t start_ns) {
       check_patience(waited_seconds);
       pool_->set_stop_grace(stop_grace_);
     }
-    ring_->wait_for_change(seen, kWaitSlice);
+    if (!feed_->try_to_wait(kWaitSlice)) ring_->wait_for_change(seen, kWaitSlice);
   }
 }
 

@@ -28,8 +28,9 @@ struct RingShape {
   /// What workers get for the sample in hand when they are stopped, unless the consumer has just
   /// given up waiting for them.
   std::chrono::milliseconds stop_grace = kShortStopGrace;
-  /// More slots, which a feed to a GPU takes into use if it must, within prefetch_bytes.
-  std::size_t spare_slots = 0;
+  /// While a GPU waits for device stages, it gets up to so many batches at once, within
+  /// prefetch_bytes. The ring adds the slots.
+  std::size_t deepest = 0;
 };
 
 /// Makes batches on request: the ring, the workers that fill it and the feed that empties it. It

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -15,8 +16,7 @@ namespace pinfeed::detail {
 
 class Gpu;
 
-/// Takes requests from the ring to the consumer's device, in order. For the consumer's thread,
-/// which waits on the ring for a change between calls of try_take().
+/// Takes requests from the ring to the consumer's device, in order. For the consumer's thread.
 class Feed {
  public:
   virtual ~Feed() = default;
@@ -24,6 +24,9 @@ class Feed {
   virtual void submit(std::shared_ptr<Request> request) = 0;
   /// The oldest request's batch, if it is ready. If it has failed, drops it and throws its error.
   virtual std::optional<Batch> try_take(Stream consumer) = 0;
+  /// Sleeps until try_take() has something. False, at once, if the consumer is to wait for a change
+  /// of the ring instead.
+  virtual bool try_to_wait(std::chrono::nanoseconds /*limit*/) { return false; }
   /// Withdraws every request.
   virtual void cancel() = 0;
 
@@ -58,7 +61,8 @@ struct DeviceFeedOptions {
   int stream_priority = 0;
   /// Zero is no limit.
   std::size_t memory_limit_bytes = 0;
-  /// The depth may rise while the batches in flight take no more than this.
+  /// The depth may rise to this, while the batches in flight take no more than the budget.
+  std::size_t deepest = 0;
   std::size_t depth_budget_bytes = 0;
 };
 

@@ -5,6 +5,8 @@
 
 #include <pinfeed/detail/loader_memory.hpp>
 
+#include "batch/visit_dtype.hpp"
+
 namespace pinfeed::detail {
 namespace {
 
@@ -24,25 +26,11 @@ void widen_each(const std::byte* in, std::span<std::byte> out) {
 
 void copy_widened(std::span<const std::byte> from, DType stored, std::span<std::byte> to) noexcept {
   if (from.size() == to.size()) {
-    if (from.data() != to.data()) std::ranges::copy(from, to.begin());
+    if (from.data() != to.data()) std::copy(from.begin(), from.end(), to.begin());
     return;
   }
-  switch (stored) {
-    case DType::uint8:
-      return widen_each<std::uint8_t>(from.data(), to);
-    case DType::int8:
-      return widen_each<std::int8_t>(from.data(), to);
-    case DType::uint16:
-      return widen_each<std::uint16_t>(from.data(), to);
-    case DType::int16:
-      return widen_each<std::int16_t>(from.data(), to);
-    case DType::uint32:
-      return widen_each<std::uint32_t>(from.data(), to);
-    case DType::int32:
-      return widen_each<std::int32_t>(from.data(), to);
-    default:
-      return;
-  }
+  visit_dtype<std::uint8_t, std::int8_t, std::uint16_t, std::int16_t, std::uint32_t, std::int32_t>(
+      stored, [&]<class Integer>(Integer) { widen_each<Integer>(from.data(), to); });
 }
 
 void add_pieces(std::span<const std::byte> from, DType stored, std::span<std::byte> to,

@@ -39,13 +39,17 @@ class HostBatchBuilder final : public BatchBuilder {
 
   Batch build() {
     place_fields();
-    Batch batch = finish();
+    for (const DeviceStage& stage : stages_to_run()) {
+      begin_stage();
+      stage.run_on_cpu(*this);
+      end_stage();
+    }
     if (std::any_of(rejections_.begin(), rejections_.end(), [](auto flag) { return flag != 0; })) {
       throw Error(
           "a device stage rejected a row on the CPU, where nothing is offloaded.\n  Throw an "
           "exception from the stage instead.");
     }
-    return batch;
+    return take_batch();
   }
 
  private:
@@ -127,9 +131,10 @@ class HostFeed final : public Feed {
     }
     SlotContents contents = lease->request().collect(lease->memory());
     parts_.recorder->add_runs(contents.times);
-    Batch batch = HostBatchBuilder(lease, std::move(contents), parts_.stages, host_memory_, lender_,
-                                   guard_.get())
-                      .build();
+    const auto stages = contents.stages_or(parts_.stages);
+    Batch batch =
+        HostBatchBuilder(lease, std::move(contents), stages, host_memory_, lender_, guard_.get())
+            .build();
     batch.record_stream(consumer);
     return batch;
   }

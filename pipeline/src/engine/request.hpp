@@ -71,14 +71,17 @@ struct SlotContents {
   /// For a batch that brings a stage, which runs in place of the loader's on rows of its own.
   const DeviceStage* own_stage = nullptr;
   std::size_t own_stage_rows = 0;
+
+  std::span<const DeviceStage> stages_or(std::span<const DeviceStage> loaders) const {
+    return own_stage != nullptr ? std::span(own_stage, 1) : loaders;
+  }
+  std::size_t stage_rows() const { return own_stage != nullptr ? own_stage_rows : indices.size(); }
 };
 
 /// A row that a device stage has sent back. They are sorted by row, and then by stage.
 struct Rejection {
   std::size_t row = 0;
   std::size_t stage = 0;
-
-  friend auto operator<=>(const Rejection&, const Rejection&) = default;
 };
 
 struct RunOffer {

@@ -18,15 +18,19 @@ SlotLease::~SlotLease() {
   if (const auto queue = queue_.lock()) queue->release(*this);
 }
 
-SlotQueue::SlotQueue(std::shared_ptr<Ring> ring, std::size_t slots)
-    : ring_(std::move(ring)), requests_(ring_->slot_count()) {
+SlotQueue::SlotQueue(std::shared_ptr<Ring> ring, bool has_workers)
+    : ring_(std::move(ring)), has_workers_(has_workers), requests_(ring_->slot_count()) {
   released_.reserve(ring_->slot_count());
-  use_slots(slots);
+  for (std::size_t slot = 0; slot < ring_->usable_slots(); ++slot) released_.push_back(slot);
 }
 
 void SlotQueue::use_slots(std::size_t count) {
+  const std::size_t first = ring_->usable_slots();
+  const std::size_t end = std::min(count, ring_->slot_count());
+  if (end <= first) return;
+  ring_->add_slots(end - first);
   const std::lock_guard lock(mutex_);
-  while (slots_in_use_ < std::min(count, ring_->slot_count())) released_.push_back(slots_in_use_++);
+  for (std::size_t slot = first; slot < end; ++slot) released_.push_back(slot);
   grant_slots();
 }
 
@@ -105,8 +109,7 @@ void SlotQueue::grant_slots() noexcept {
     } catch (...) {
       lease.error_ = std::current_exception();
     }
-    // For a consumer that is its own worker, and for one that waits for that error.
-    ring_->announce_change();
+    if (lease.error_ || !has_workers_) ring_->announce_change();
   }
 }
 

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <atomic>
 #include <deque>
 #include <exception>
 #include <memory>
@@ -42,11 +41,12 @@ class SlotLease {
 /// Gives the ring's slots to requests in the order of their submission. Thread-safe.
 class SlotQueue : public std::enable_shared_from_this<SlotQueue> {
  public:
-  /// Uses only the first `slots` of the ring, until use_slots() adds to them.
-  SlotQueue(std::shared_ptr<Ring> ring, std::size_t slots);
+  /// `has_workers` is false for a consumer that fills the slots itself.
+  SlotQueue(std::shared_ptr<Ring> ring, bool has_workers);
 
+  /// Takes spare slots into use, up to `count` in all. For one thread. Throws SharedMemoryError.
   void use_slots(std::size_t count);
-  std::size_t slots_in_use() const noexcept { return slots_in_use_; }
+  bool has_workers() const noexcept { return has_workers_; }
 
   std::shared_ptr<SlotLease> submit(std::shared_ptr<Request> request);
   /// Whether the request's slot holds its finished batch. Throws the batch's error.
@@ -63,7 +63,7 @@ class SlotQueue : public std::enable_shared_from_this<SlotQueue> {
   void grant_slots() noexcept;
 
   std::shared_ptr<Ring> ring_;
-  std::atomic<std::size_t> slots_in_use_ = 0;
+  bool has_workers_;
   mutable std::mutex mutex_;
   std::deque<SlotLease*> waiting_;
   /// Slots that no request holds. Workers may still be in one that was abandoned.

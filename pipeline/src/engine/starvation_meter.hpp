@@ -1,11 +1,11 @@
 #pragma once
 
+#include <algorithm>
 #include <deque>
 #include <memory>
-#include <optional>
 #include <utility>
 
-#include <pinfeed/detail/gpu.hpp>
+#include "engine/event_pool.hpp"
 
 namespace pinfeed::detail {
 
@@ -13,16 +13,17 @@ namespace pinfeed::detail {
 /// asked for and another behind its delivery. It never waits for either.
 class StarvationMeter {
  public:
-  explicit StarvationMeter(std::shared_ptr<Gpu> gpu) : gpu_(std::move(gpu)) {}
+  StarvationMeter(Driver& driver, EventPool& timed_events)
+      : driver_(driver), events_(timed_events) {}
 
   /// For a batch that is not complete yet. Later calls before delivered() do nothing.
   void asked(Stream stream) {
-    if (!asked_) asked_ = mark(stream);
+    if (!asked_) asked_ = events_.record(stream);
   }
 
   void delivered(Stream stream) {
     if (!asked_) return;
-    waits_.emplace_back(std::move(*asked_), mark(stream));
+    waits_.emplace_back(asked_, events_.record(stream));
     forget();
     add_finished();
   }
@@ -35,24 +36,18 @@ class StarvationMeter {
   }
 
  private:
-  Event mark(Stream stream) const {
-    Event event(gpu_, true);
-    gpu_->driver().record(event.get(), stream);
-    return event;
-  }
-
   void add_finished() {
-    Driver& driver = gpu_->driver();
     for (; !waits_.empty(); waits_.pop_front()) {
       const auto& [start, end] = waits_.front();
-      if (!driver.is_done(end.get()) || !driver.is_done(start.get())) return;
-      seconds_ += std::max(0.0, driver.elapsed_seconds(start.get(), end.get()));
+      if (!driver_.is_done(end->get()) || !driver_.is_done(start->get())) return;
+      seconds_ += std::max(0.0, driver_.elapsed_seconds(start->get(), end->get()));
     }
   }
 
-  std::shared_ptr<Gpu> gpu_;
-  std::optional<Event> asked_;
-  std::deque<std::pair<Event, Event>> waits_;
+  Driver& driver_;
+  EventPool& events_;
+  std::shared_ptr<PooledEvent> asked_;
+  std::deque<std::pair<std::shared_ptr<PooledEvent>, std::shared_ptr<PooledEvent>>> waits_;
   double seconds_ = 0;
 };
 

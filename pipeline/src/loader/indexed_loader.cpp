@@ -7,6 +7,7 @@
 #include <pinfeed/detail/loader.hpp>
 #include <pinfeed/detail/loader_memory.hpp>
 #include <pinfeed/detail/option_names.hpp>
+#include <pinfeed/detail/shared_run.hpp>
 #include <pinfeed/detail/text.hpp>
 #include <pinfeed/log.hpp>
 #include <pinfeed/sampler.hpp>
@@ -36,16 +37,13 @@ std::size_t slots_for_rows(const LoaderOptions& options) {
 }
 
 /// For batches that wait for kernels, unless the user has chosen the depth or may lack the room.
-std::size_t spare_slots_for(const LoaderOptions& options, std::size_t fixed_bytes) {
-  /// Each slot's fixed part is reserved and pinned at once, whether it is used or not.
-  constexpr std::size_t kMostReservedBytes = std::size_t{16} << 20;
+std::size_t deepest_prefetch(const LoaderOptions& options, std::span<const DeviceStage> stages) {
   if (options.prefetch_batches != LoaderOptions().prefetch_batches || options.prefetch_bytes == 0 ||
       options.shm == Shm::strict || options.num_workers == 0) {
     return 0;
   }
-  return std::min(
-      kDeepestDefaultPrefetch - std::min(kDeepestDefaultPrefetch, slots_for_rows(options)),
-      kMostReservedBytes / fixed_bytes);
+  return can_share_a_launch(stages) ? deepest_default_prefetch(options.batch_size)
+                                    : kDeepestUnsharedPrefetch;
 }
 
 class IndexedLoader final : public SeekableLoader {
@@ -75,6 +73,7 @@ class IndexedLoader final : public SeekableLoader {
               .seed = options_.seed};
 
     offloads_ = can_offload(stages);
+    throttle_ = WorkerThrottle(options_.num_workers.value_or(0), offloads_);
     if (!stages.empty()) memory_.forget_pinned_files();
     advise_on_order(*sampler_, dataset, shard_.world_size);
     read_ahead_.emplace(dataset, shard_, sampler_->block_layout(),
@@ -88,8 +87,7 @@ class IndexedLoader final : public SeekableLoader {
       warn_of_no_batches();
     RingShape shape{slots_for_rows(options_), job_->layout().fixed_bytes(),
                     job_->layout().has_variable_fields()};
-    if (offloads_ && !read_ahead_->is_remote())
-      shape.spare_slots = spare_slots_for(options_, shape.fixed_bytes);
+    if (offloads_ && !read_ahead_->is_remote()) shape.deepest = deepest_prefetch(options_, stages);
     engine_ = std::make_unique<Engine>(options_, shape, job_, std::move(stages));
     memory_.start();
   }

@@ -105,6 +105,13 @@ void settle_device(LoaderOptions& options) {
 
 }  // namespace
 
+std::size_t deepest_default_prefetch(std::size_t batch_size) {
+  // At full speed a photo is on its way for 6 ms, in which an H200 decodes this many.
+  constexpr std::size_t kRowsInFlight = 2048;
+  constexpr std::size_t kMostBatches = 128;
+  return std::clamp(kRowsInFlight / batch_size, kDeepestUnsharedPrefetch, kMostBatches);
+}
+
 int cores_of_rank(int own, int machine, std::optional<int> torchrun, int ranks) {
   // torchrun's ranks share its cores, whether or not --numa-binding has given each a part.
   if (torchrun) return std::min(own, std::max(own, *torchrun) / ranks);

@@ -12,6 +12,11 @@ constexpr double kWindowSeconds = 0.05;
 constexpr double kStarvingWait = 0.01;
 /// Of the active workers. The rest absorbs uneven samples.
 constexpr double kTargetLoad = 0.6;
+/// The consumer, the launcher and the finisher. All wait for one that has lost its core to a
+/// worker.
+constexpr int kFeedingThreads = 3;
+/// Below this load of the other workers, the loader is slow for another reason than their number.
+constexpr double kHighestLoad = 0.85;
 
 }  // namespace
 
@@ -23,7 +28,9 @@ void WorkerThrottle::observe(const LoaderStats& stats) {
   last_ = stats;
 
   const int enough = static_cast<int>(std::ceil(busy_cores / kTargetLoad)) + 1;
-  active_workers_ = starves ? workers_ : std::min(std::max(enough, active_workers_ - 1), workers_);
+  const int fewer = workers_ - std::min(kFeedingThreads, workers_ / 4);
+  const int most = feeds_gpu_ && busy_cores < kHighestLoad * fewer ? fewer : workers_;
+  active_workers_ = starves ? most : std::min(std::max(enough, active_workers_ - 1), most);
 }
 
 }  // namespace pinfeed::detail

@@ -7,7 +7,9 @@ namespace pinfeed::detail {
 /// Decides from the loader's statistics how many of its workers stay awake.
 class WorkerThrottle {
  public:
-  explicit WorkerThrottle(int workers) : workers_(workers), active_workers_(workers) {}
+  /// With `feeds_gpu`, it leaves cores to the threads that launch device stages, if it can.
+  explicit WorkerThrottle(int workers, bool feeds_gpu = false)
+      : workers_(workers), active_workers_(workers), feeds_gpu_(feeds_gpu) {}
 
   /// Takes the statistics so far, and acts on what has changed since it last did.
   void observe(const LoaderStats& stats);
@@ -16,6 +18,7 @@ class WorkerThrottle {
  private:
   int workers_;
   int active_workers_;
+  bool feeds_gpu_;
   LoaderStats last_;
 };
 

@@ -16,7 +16,8 @@ OpaqueLoader::OpaqueLoader(std::shared_ptr<Job> job, const TableStage& stage,
                         .fixed_bytes = kOpaqueFixedBytes,
                         .uses_arena = true,
                         .has_headroom = false,
-                        .stop_grace = std::chrono::seconds(5)};
+                        .stop_grace = std::chrono::seconds(5),
+                        .deepest = slots};
   engine_ = std::make_unique<Engine>(settle_options(options), shape, std::move(job),
                                      std::vector<DeviceStage>());
 }

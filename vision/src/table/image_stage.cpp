@@ -8,6 +8,7 @@
 #include <pinfeed/detail/gpu.hpp>
 #include <pinfeed/detail/messages.hpp>
 #include <pinfeed/detail/owner_process.hpp>
+#include <pinfeed/detail/shared_run.hpp>
 
 #include "decode/jpeg/sync_point_memory.hpp"
 #include "render/gpu/run.hpp"
@@ -29,47 +30,64 @@ std::string spell_out(const ViewFormat& view) {
                                    : "");
 }
 
-/// One run of a stage: it collects tables, and then launches their kernels.
+using pinfeed::detail::SharedRun;
+using Batches = std::span<StageBatch* const>;
+
+/// Another core has written the table, and planning would wait for its lines one after the other.
+/// GCC would drop a call of this, as one without effect.
+[[gnu::always_inline]] inline void prefetch_table(std::span<const std::byte> table) {
+  constexpr std::size_t kLineBytes = 64;
+  constexpr std::size_t kMostBytes = 1024;
+  for (std::size_t at = 0; at < std::min(table.size(), kMostBytes); at += kLineBytes)
+    __builtin_prefetch(&table[at], 0, 2);
+}
+
+LaunchPlan& thread_plan() {
+  thread_local LaunchPlan plan;
+  return plan;
+}
+
+/// One run of a stage: it collects the tables of some batches, and then launches their kernels.
 class Launch {
  public:
-  Launch(StageBatch& batch, const TableFields& fields) : batch_(batch), fields_(fields) {}
+  explicit Launch(const TableFields& fields) : fields_(fields) { plan_.restart(); }
 
   /// `staged` has all but the blocks and the rejection.
-  void add(std::size_t row, const StagedRow& block, StagedTable staged,
+  void add(StageBatch& batch, std::size_t row, const StagedRow& block, StagedTable staged,
            std::span<std::byte* const> tensors) {
     const ImageTable table = ImageTable::in(block.host);
     staged.host = block.host;
     staged.table = block.device;
     if (table.has_files()) {
-      staged.files = batch_.row(fields_.files, row).device;
-      staged.rejection = batch_.rejections() + row;
+      staged.files = batch.row(fields_.files, row).device;
+      staged.rejection = batch.rejections() + row;
     }
+    DecodeCounts counts;
     for (const Source& source : table.sources) {
       const Route route = source.decoder.route;
-      if (route == Route::rejected) staged.repairs = batch_.row(fields_.repairs, row).device;
+      if (route == Route::rejected) staged.repairs = batch.row(fields_.repairs, row).device;
       if (route != Route::uncounted)
-        ++(counts_.*pinfeed::detail::kDecodeCounts.at(static_cast<std::size_t>(route)).second);
+        ++(counts.*pinfeed::detail::kDecodeCounts.at(static_cast<std::size_t>(route)).second);
     }
+    batch.count_decoded(counts);
     collector_.add(staged, tensors);
   }
 
-  void run(SyncPointTable sync_points) {
-    batch_.count_decoded(counts_);
-    const void* work = batch_.upload(plan_.finish());
-    const auto rounds = plan_.rounds(work, batch_.scratch(plan_.scratch_bytes()), sync_points);
-    pinfeed::detail::Driver& driver = pinfeed::detail::gpu(batch_.device())->driver();
+  /// `batch` is any of them.
+  void run(StageBatch& batch, SyncPointTable sync_points) {
+    const void* work = batch.upload(plan_.finish());
+    const auto rounds = plan_.rounds(work, batch.scratch(plan_.scratch_bytes()), sync_points);
+    pinfeed::detail::Driver& driver = pinfeed::detail::gpu(batch.device())->driver();
     const bool is_simulated = run_on_simulated_gpu != nullptr && driver.is_simulated();
-    if (is_simulated) driver.synchronize(batch_.stream());
+    if (is_simulated) driver.synchronize(batch.stream());
     for (const KernelRound& round : rounds)
-      is_simulated ? run_on_simulated_gpu(round) : run_on_gpu(round, batch_.stream());
+      is_simulated ? run_on_simulated_gpu(round) : run_on_gpu(round, batch.stream());
   }
 
  private:
-  StageBatch& batch_;
   const TableFields& fields_;
-  LaunchPlan plan_;
+  LaunchPlan& plan_ = thread_plan();
   Collector collector_{plan_};
-  DecodeCounts counts_;
 };
 
 void check_row(const StagedRow& block, std::size_t row, std::span<const ViewFormat> views) {
@@ -92,8 +110,8 @@ void check_row(const StagedRow& block, std::size_t row, std::span<const ViewForm
       row, spell_out(views.front()));
 }
 
-void run_rows(StageBatch& batch, std::span<const ViewFormat> views, const TableFields& fields,
-              SyncPointTable sync_points) {
+void add_rows(Launch& launch, StageBatch& batch, std::span<const ViewFormat> views,
+              const TableFields& fields, SyncPointTable sync_points) {
   std::optional<VaryingOutputs> varying;
   std::vector<std::byte*> tensors;
   if (any_varies(views)) {
@@ -104,8 +122,8 @@ void run_rows(StageBatch& batch, std::span<const ViewFormat> views, const TableF
   }
   const std::byte* indices =
       sync_points.slots != nullptr ? batch.host_input("index").data() : nullptr;
-  Launch launch(batch, fields);
   for (std::size_t row = 0; row < batch.size(); ++row) {
+    if (row + 1 < batch.size()) prefetch_table(batch.row(fields.table, row + 1).host);
     const StagedRow block = batch.row(fields.table, row);
     StagedTable staged;
     if (indices != nullptr)
@@ -113,15 +131,27 @@ void run_rows(StageBatch& batch, std::span<const ViewFormat> views, const TableF
     if (varying) {
       const VaryingOutputs::Row& moved = varying->row(row);
       staged.placements = moved.placements;
-      launch.add(row, block, staged, moved.tensors);
+      launch.add(batch, row, block, staged, moved.tensors);
       continue;
     }
     check_row(block, row, views);
-    launch.add(row, block, staged, tensors);
+    launch.add(batch, row, block, staged, tensors);
     const auto sizes = ImageTable::in(block.host).tensor_sizes;
     for (std::size_t view = 0; view < views.size(); ++view) tensors[view] += sizes[view];
   }
-  launch.run(sync_points);
+}
+
+void add_whole_batch(Launch& launch, StageBatch& batch, const TableFields& fields) {
+  const StagedRow block = batch.row(fields.table, 0);
+  std::vector<std::byte*> tensors;
+  for (const std::uint64_t size_bytes : ImageTable::in(block.host).tensor_sizes) {
+    const Tensor tensor = batch.add_output(std::to_string(tensors.size()), DType::uint8,
+                                           {static_cast<std::int64_t>(size_bytes)});
+    tensors.push_back(static_cast<std::byte*>(tensor.raw_data()));
+  }
+  // That holds the batch back until it is whole, so any of the program's streams may read it.
+  batch.rejections();
+  launch.add(batch, 0, block, {.host = {}, .flags_each_source = true}, tensors);
 }
 
 DeviceStage stage_named(std::string name, const TableFields& fields) {
@@ -139,9 +169,13 @@ DeviceStage image_stage(std::span<const ViewFormat> views, std::size_t sync_poin
     stage.outputs.push_back(view.as_field());
   }
   const auto memory = pinfeed::detail::make_process_owned<SyncPointMemory>(sync_points_bytes);
-  stage.run = [views = std::vector(views.begin(), views.end()), fields, memory](StageBatch& batch) {
-    run_rows(batch, views, fields, memory->on_gpu(batch));
-  };
+  stage.run =
+      SharedRun{[views = std::vector(views.begin(), views.end()), fields, memory](Batches batches) {
+        const SyncPointTable sync_points = memory->on_gpu(*batches.front());
+        Launch launch(fields);
+        for (StageBatch* batch : batches) add_rows(launch, *batch, views, fields, sync_points);
+        launch.run(*batches.front(), sync_points);
+      }};
   if (any_varies(views)) {
     stage.run_on_cpu = [views = std::vector(views.begin(), views.end()),
                         fields](StageBatch& batch) {
@@ -159,20 +193,11 @@ DeviceStage image_stage(std::span<const ViewFormat> views, std::size_t sync_poin
 DeviceStage whole_batch_stage() {
   const TableFields fields("batch");
   DeviceStage stage = stage_named("images", fields);
-  stage.run = [fields](StageBatch& batch) {
-    const StagedRow block = batch.row(fields.table, 0);
-    std::vector<std::byte*> tensors;
-    for (const std::uint64_t size_bytes : ImageTable::in(block.host).tensor_sizes) {
-      const Tensor tensor = batch.add_output(std::to_string(tensors.size()), DType::uint8,
-                                             {static_cast<std::int64_t>(size_bytes)});
-      tensors.push_back(static_cast<std::byte*>(tensor.raw_data()));
-    }
-    // That holds the batch back until it is whole, so any of the program's streams may read it.
-    batch.rejections();
-    Launch launch(batch, fields);
-    launch.add(0, block, {.host = {}, .flags_each_source = true}, tensors);
-    launch.run({});
-  };
+  stage.run = SharedRun{[fields](Batches batches) {
+    Launch launch(fields);
+    for (StageBatch* batch : batches) add_whole_batch(launch, *batch, fields);
+    launch.run(*batches.front(), {});
+  }};
   return stage;
 }
 

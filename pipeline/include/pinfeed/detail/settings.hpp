@@ -6,8 +6,10 @@
 
 namespace pinfeed::detail {
 
-/// The most batches that a loader puts in flight while prefetch_batches is at its default.
-inline constexpr std::size_t kDeepestDefaultPrefetch = 16;
+/// The most batches that a loader puts in flight while prefetch_batches is at its default: if each
+/// needs a launch of its own, and if they can share one.
+inline constexpr std::size_t kDeepestUnsharedPrefetch = 16;
+std::size_t deepest_default_prefetch(std::size_t batch_size);
 
 /// The share of one of a node's `ranks`, from the CPUs that it may use, that the machine has, and
 /// that torchrun may use if that is the launcher.

@@ -26,6 +26,8 @@ enum class Backing {
 
 struct RingOptions {
   std::size_t slots = 1;
+  /// More slots, which have no memory before add_slots(). Not with Backing::shm_only.
+  std::size_t spare_slots = 0;
   /// Each slot has a part of fixed size, and an arena that grows and shrinks.
   std::size_t fixed_bytes = 0;
   std::size_t arena_bytes = 0;
@@ -85,7 +87,12 @@ class Ring {
   Ring& operator=(const Ring&) = delete;
   ~Ring();
 
+  /// With the spare ones.
   std::size_t slot_count() const noexcept;
+  /// Those that have memory, which come first.
+  std::size_t usable_slots() const noexcept;
+  /// Makes spare slots usable, with arenas for what recent requests used. Throws SharedMemoryError.
+  void add_slots(std::size_t count);
   std::size_t reserved_bytes() const noexcept;
 
   /// Empties an idle slot, and fits its arena to what recent requests used.
