@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import math
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -280,11 +279,6 @@ def collate_rows(rows: Sequence[Any], **options: Any) -> Any:
     return torch_collate.collate_tensor_fn(rows, **options) if stacked is None else stacked
 
 
-def lazy_fill(element: Tensor, shape: Sizes, strides: Sizes | None = None) -> Any:
-    require(not element.is_pinned() and math.prod(shape) > 0)
-    return tensors.full(element, shape, strides)
-
-
 def sizes_in(args: Sequence[Any]) -> Sizes:
     """From `(2, 3)` or `2, 3`."""
     is_one = len(args) == 1 and isinstance(args[0], tuple | list)
@@ -301,7 +295,7 @@ def _filling(original: Callable[..., Any], value_count: int) -> _Record:
             return NotImplemented
         require(kwargs.keys() <= {"dtype", "device", "fill_value"})
         with without_hooks():
-            return lazy_fill(original((1,), *args[split:], **kwargs), shape)
+            return tensors.full(original((1,), *args[split:], **kwargs), shape)
 
     return record
 

@@ -14,7 +14,7 @@ from torch import Tensor
 from pinfeed import _core
 from pinfeed.offload import layouts, numpy_face, torch_face
 from pinfeed.offload.lazy_arrays import is_large, require, split_index, write
-from pinfeed.offload.torch_face import lazy_fill, sizes_in, tensors
+from pinfeed.offload.torch_face import sizes_in, tensors
 
 _PROPERTIES = """T mT data device dtype grad grad_fn is_cpu is_cuda is_leaf is_meta is_mps is_nested
     is_quantized is_sparse itemsize layout names nbytes ndim requires_grad shape"""
@@ -180,7 +180,7 @@ def _new_filled(function: Any, value_count: int, tensor: Tensor, *args: Any, **k
     if "size" not in kwargs and kwargs.keys() <= {"dtype", "device", "fill_value"}:
         shape = sizes_in(args[:split])
         if is_large(shape):
-            return lazy_fill(function(tensor, (1,), *args[split:], **kwargs), shape)
+            return tensors.full(function(tensor, (1,), *args[split:], **kwargs), shape)
     return function(tensor, *args, **kwargs)
 
 
@@ -194,8 +194,9 @@ def _new(tensor: Tensor, *args: Any) -> Any:
 
 def _filled_like(function: Any, tensor: Tensor, /, *args: Any, **kwargs: Any) -> Any:
     view = tensors.lazy_view(tensor)
+    require(not kwargs.get("pin_memory"))
     like = function(tensors.ghost(tensor, view), *args, **kwargs)
-    return lazy_fill(like.reshape(-1)[:1], view.shape, tensors.strides_as(like, view.shape))
+    return tensors.full(like.reshape(-1)[:1], view.shape, tensors.strides_as(like, view.shape))
 
 
 def _join(function: Any, tensors_: Any, dim: int = 0, *, out: Any = None, **kwargs: Any) -> Any:
