@@ -50,10 +50,10 @@ struct Extent {
 /// Writes a rectangle into a tensor, at any strides.
 struct Placement {
   Content content = Content::pixels;
-  /// 1, 2, 4 or 8.
-  std::uint8_t element_bytes = 1;
-  std::uint8_t first_channel = 0;
-  std::uint8_t channels = 1;
+  /// 1, 2, 4 or 8. These three are words since CUDA 13.0 miscompiles a load of five single bytes.
+  std::int32_t element_bytes = 1;
+  std::int32_t first_channel = 0;
+  std::int32_t channels = 1;
   DType rounding = DType::float32;
   std::int32_t program = -1;
   std::int32_t partner = -1;

@@ -20,8 +20,8 @@ std::vector<std::byte> ViewFormat::levels() const {
 
 Placement ViewFormat::placement(Size size) const {
   const std::int64_t step = channels_last ? channels : 1;
-  return {.element_bytes = static_cast<std::uint8_t>(size_of(dtype)),
-          .channels = static_cast<std::uint8_t>(channels),
+  return {.element_bytes = static_cast<int>(size_of(dtype)),
+          .channels = channels,
           .part = whole_rect(size),
           .channel_stride = channels_last ? 1 : std::int64_t{size.width} * size.height,
           .across = {{step}},

@@ -4,6 +4,7 @@
 
 #include <memory>
 #include <optional>
+#include <utility>
 
 #include <pinfeed/detail/gpu.hpp>
 #include <pinfeed/detail/messages.hpp>
@@ -101,7 +102,8 @@ void check_row(const StagedRow& block, std::size_t row, std::span<const ViewForm
   const auto fits = [&](const Placement& place) {
     const ViewFormat& view = views[place.tensor];
     return size_of_rect(place.part) == Size(view.height, view.width) &&
-           place.channels == view.channels && place.element_bytes == size_of(view.dtype);
+           place.channels == view.channels &&
+           std::cmp_equal(place.element_bytes, size_of(view.dtype));
   };
   if (placements.size() == views.size() && std::ranges::all_of(placements, fits)) return;
   pinfeed::detail::fail(

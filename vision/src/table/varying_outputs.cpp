@@ -42,7 +42,8 @@ void VaryingOutputs::read_sizes(std::size_t row) {
     if (!fits || place.content == Content::constant) continue;
     const ViewFormat& format = formats_[place.tensor];
     const Size size = size_of_rect(place.part);
-    fits = place.channels == format.channels && place.element_bytes == size_of(format.dtype) &&
+    fits = place.channels == format.channels &&
+           std::cmp_equal(place.element_bytes, size_of(format.dtype)) &&
            (place.layer > 0) == format.varies() &&
            (format.varies() || size == Size(format.height, format.width));
     outputs_[place.tensor].rooms.push_back(size);

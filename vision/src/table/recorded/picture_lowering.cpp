@@ -65,7 +65,7 @@ void LazyPicture::render(std::uint8_t* first, ByteStrides strides) const {
   for (std::size_t i = 0; i < levels.size(); ++i) levels[i] = static_cast<std::uint8_t>(i);
   TableWriter table;
   PictureLowering lowering(table, false);
-  table.place({.channels = static_cast<std::uint8_t>(channels_),
+  table.place({.channels = channels_,
                .program = lowering.program_of(*this),
                .part = whole_rect(size()),
                .channel_stride = strides.channel,

@@ -139,7 +139,7 @@ void PiecePlacer::add(std::span<const Piece> pieces, int element_bytes, std::uin
   for (std::size_t at = 0; at < order.size();) {
     const Piece* piece = &pieces[order[at]];
     const int layer = layers[order[at]];
-    const Placement place{.element_bytes = static_cast<std::uint8_t>(element_bytes),
+    const Placement place{.element_bytes = element_bytes,
                           .tensor = tensor,
                           .layer = static_cast<std::uint32_t>(layer - layers[order[0]])};
     if (at + 2 < order.size() && layers[order[at + 2]] == layer) {
@@ -192,8 +192,8 @@ void PiecePlacer::add_pixels(std::span<const Piece* const> channels, Placement p
     place.content = Content::floats;
     place.rounding = static_cast<DType>(piece.values.bytes()[0]);
   }
-  place.first_channel = static_cast<std::uint8_t>(plane.channel);
-  place.channels = static_cast<std::uint8_t>(channels.size());
+  place.first_channel = plane.channel;
+  place.channels = static_cast<int>(channels.size());
   if (channels.size() > 1)
     place.channel_stride = channels[1]->box.origin.address - piece.box.origin.address;
   place.across = layout.across.strides;
