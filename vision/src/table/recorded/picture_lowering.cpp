@@ -6,6 +6,7 @@
 
 namespace pinfeed::vision::detail {
 
+// NOLINTNEXTLINE(misc-no-recursion): a picture's depth is limited
 void PictureLowering::announce(const std::shared_ptr<const PictureNode>& node) {
   if (!node) return;
   Entry& entry = entries_[node.get()];
@@ -20,6 +21,7 @@ std::int32_t PictureLowering::program_of(const LazyPicture& picture) {
   return lower(*picture.node());
 }
 
+// NOLINTNEXTLINE(misc-no-recursion): a picture's depth is limited
 std::int32_t PictureLowering::lower(const PictureNode& last) {
   Entry& entry = entries_.at(&last);
   if (entry.program >= 0) return entry.program;
@@ -61,7 +63,7 @@ std::int32_t PictureLowering::source_of(const PictureNode& leaf) {
 }
 
 void LazyPicture::render(std::uint8_t* first, ByteStrides strides) const {
-  std::array<std::uint8_t, 3 * 256> levels{};
+  std::array<std::uint8_t, std::size_t{3} * 256> levels{};
   for (std::size_t i = 0; i < levels.size(); ++i) levels[i] = static_cast<std::uint8_t>(i);
   TableWriter table;
   PictureLowering lowering(table, false);
