@@ -495,7 +495,7 @@ class DeviceFeed final : public Feed {
       try {
         const std::lock_guard lock(mutex_);
         if (!rejected[i].empty() && !pending.cancelled) {
-          SlotLease& lease = *pending.lease;
+          const SlotLease& lease = *pending.lease;
           parts_.slots->redo(lease, lease.request().reject(lease.memory(), rejected[i]));
           pending.launched = false;
           continue;
