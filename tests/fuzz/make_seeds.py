@@ -166,6 +166,18 @@ def recipe() -> Iterator[bytes]:
     yield from (b"rand-p1-t3a", b"rand-n3-t3aw", b"rand-m1e1-tweights")
 
 
+def png() -> Iterator[bytes]:
+    grain = Image.fromarray(np.random.default_rng(0).integers(0, 256, (9, 9, 3), np.uint8))
+    for mode in "1", "L", "P", "LA", "RGB", "RGBA":
+        for size, level in ((1, 1), 6), ((5, 19), 0), ((40, 33), 1), ((40, 140), 9):
+            # The strategies for the usual blocks, for runs alone, and for the fixed code.
+            for strategy in 0, 3, 4:
+                file = io.BytesIO()
+                image = grain.resize(size).convert(mode)
+                image.save(file, "PNG", compress_level=level, compress_type=strategy)
+                yield file.getvalue()
+
+
 def token() -> Iterator[bytes]:
     for options in 0, 1, 10:
         for magic, dtype in (20240520, "<u2"), (20240801, "<u4"):
@@ -176,7 +188,7 @@ def token() -> Iterator[bytes]:
 SEEDS = {"array": array, "tar": tar, "list": lists, "index": index, "state": state, "jpeg": jpeg}
 SEEDS |= {"url": url, "listing": listing, "credentials": credentials, "cache_entry": cache_entry}
 SEEDS |= {"allocator_settings": allocator_settings, "trace": trace, "image": image, "coco": coco}
-SEEDS |= {"recipe": recipe, "token": token}
+SEEDS |= {"recipe": recipe, "token": token, "png": png}
 
 
 def main(root: Path) -> None:

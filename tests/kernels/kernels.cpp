@@ -71,6 +71,13 @@ std::size_t launch(LaunchPlan& plan, Arena& arena, Processor processor,
   return rounds.size();
 }
 
+vision::Size covered_size(const vision::detail::Decoder& decoder) {
+  if (decoder.route != vision::detail::Route::gpu)
+    throw std::runtime_error("a file is not covered");
+  return decoder.has_png() ? vision::Size(decoder.png.height, decoder.png.width)
+                           : vision::Size(decoder.jpeg.height, decoder.jpeg.width);
+}
+
 /// Writes the row's table, with a tensor for each view.
 gpu::StagedTable stage_row(const KernelRow& row, const std::vector<ViewFormat>& formats,
                            Arena& arena, std::vector<std::byte>& table) {
@@ -78,9 +85,8 @@ gpu::StagedTable stage_row(const KernelRow& row, const std::vector<ViewFormat>& 
   images::TableWriter writer;
   images::Input file;
   if (!row.file.empty()) {
-    const JpegHeader header = header_of(row.file).value();
-    file = writer.add_file(images::FileBytes(row.file), {nullptr, {header.height, header.width}},
-                           {images::Route::gpu, header});
+    const images::Decoder decoder = images::choose_decoder(images::FileBytes(row.file));
+    file = writer.add_file(images::FileBytes(row.file), {nullptr, covered_size(decoder)}, decoder);
   }
   std::vector<images::Scratch<images::Pixel>> memory(formats.size());
   for (std::size_t view = 0; view < formats.size(); ++view) {
@@ -225,10 +231,10 @@ Pixels Kernels::run_table(vision::detail::TableWriter writer, std::size_t scratc
 
 std::optional<Pixels> Kernels::decode_whole(const std::string& file,
                                             std::span<SyncPoints> remembered) {
-  const JpegHeader header = header_of(file).value();
+  const vision::Size size = covered_size(choose_decoder(vision::detail::FileBytes(file)));
   KernelResult result =
-      run({{file, {crop_plan({0, 0, header.width, header.height})}}},
-          {rgb_format(header.width, header.height)}, LaunchPlan::kScratchBudgetBytes, remembered);
+      run({{file, {crop_plan({0, 0, size.width, size.height})}}},
+          {rgb_format(size.width, size.height)}, LaunchPlan::kScratchBudgetBytes, remembered);
   if (result.rejections[0] != 0) return std::nullopt;
   return std::move(result.bytes[0][0]);
 }

@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include "kernels/jpeg_files.hpp"
+#include "kernels/png_files.hpp"
 #include "on_a_device.hpp"
 
 namespace pinfeed::vision::test {
@@ -148,6 +149,34 @@ TEST_P(HandOver, DecodesSeveralPipelinesOfAnIndexedSample) {
   EXPECT_EQ(loader.stats().decoded.gpu, 2 * 11U - 4);
 }
 
+TEST_P(HandOver, GivesTheCpusBatchesAndSkipsFromPngsAmongJpegs) {
+  Rng rng(1);
+  for (int i = 0; i < 60; ++i) {
+    const auto png = pinfeed::test::make_png(pinfeed::test::draw_png_spec(rng, 60));
+    folder_.write(fmt::format("{}.png", i), i % 3 == 0 ? damaged_png(png, rng) : png.file());
+    if (i % 10 == 0) folder_.write(fmt::format("{}.jpg", i), sound_jpeg(i));
+  }
+  const CapturedLog log;
+  const ImageFolder files{FileList::scan_flat(folder_.path()), train_transform(24)};
+  LoaderOptions options{.batch_size = 11, .num_workers = 2, .on_error = OnError::skip};
+  DataLoader on_cpu(files, options);
+  options.device = "cuda";
+  options.decode = Decode::gpu;
+  options.cache_bytes = 4 << 20;
+  DataLoader loader(files, options);
+  for (const int epoch : {0, 1}) {
+    std::vector<std::string> expected;
+    std::vector<std::string> images;
+    for (const Batch& batch : on_cpu.epoch(epoch)) expected.push_back(bytes_of(batch["image"]));
+    for (const Batch& batch : loader.epoch(epoch)) images.push_back(bytes_of(batch["image"]));
+    EXPECT_TRUE(images == expected);
+  }
+  EXPECT_GT(on_cpu.stats().skipped_samples, 0U);
+  EXPECT_EQ(loader.stats().skipped_samples, on_cpu.stats().skipped_samples);
+  EXPECT_GE(loader.stats().decoded.gpu, 2 * 46U);
+  EXPECT_GE(loader.stats().memory_cache_hits, 46U);
+}
+
 TEST_P(HandOver, CountsEachImageUnderItsReasonAndSaysEachReasonOnce) {
   for (int i = 0; i < 70; ++i) {
     folder_.write(fmt::format("sound{}.jpg", i), sound_jpeg(0));
@@ -167,7 +196,7 @@ TEST_P(HandOver, CountsEachImageUnderItsReasonAndSaysEachReasonOnce) {
   using testing::ElementsAre;
   const CapturedLog log;
   const ResizeTo tall_first{.size = 8, .as_pillow_13 = true};
-  EXPECT_THAT(counts_of({tall_first}, Decode::automatic), ElementsAre(70, 2, 70, 1, 1, 0));
+  EXPECT_THAT(counts_of({tall_first}, Decode::automatic), ElementsAre(71, 1, 70, 1, 1, 0));
   EXPECT_THAT(counts_of({tall_first}, Decode::cpu), ElementsAre(0, 0, 0, 0, 0, 144));
   EXPECT_THAT(log.warnings(), ElementsAre(says("on the CPU", "progressive")));
   EXPECT_THAT(counts_of({tall_first, invert_step()}, Decode::gpu), ElementsAre(0, 0, 0, 144, 0, 0));

@@ -35,7 +35,8 @@ class DecodeCounter {
 
   std::array<std::pair<std::size_t DecodeCounts::*, const char*>, 4> unsaid_{
       {{&DecodeCounts::format,
-        "they are not grey or YCbCr baseline JPEGs. If training waits, convert them."},
+        "they are neither grey or YCbCr baseline JPEGs nor PNGs without interlacing. If training "
+        "waits, convert them."},
        {&DecodeCounts::progressive,
         "they are progressive JPEGs. If training waits, jpegtran makes them baseline without "
         "loss."},

@@ -69,7 +69,7 @@ def defer(
     Anywhere else it returns the finished tensor. Its draws are seeded from torch's generator.
 
     For a damaged file it raises a SampleError that is also Pillow's UnidentifiedImageError.
-    `verify=False` skips a search of each JPEG, so that the loader may raise for the batch instead.
+    `verify=False` skips a check of each file, so that the loader may raise for the batch instead.
     `exif_orientation` turns images upright by their EXIF tag. Hugging Face's values are always
     turned.
     """

@@ -69,7 +69,7 @@ def test_a_batch_holds_torchvisions_bytes_and_is_counted(photos, device_type, wa
     assert {tensor.device.type for batch in batches for tensor in batch} == {device_type}
     expected = [(with_pillow(file), i) for i, file in enumerate(files)]
     assert_same(on_host(batches), [default_collate(expected[i : i + 10]) for i in (0, 10, 20)])
-    assert decoded(stats) == {"gpu": 21, "format": 3, "progressive": 1}
+    assert decoded(stats) == {"gpu": 24, "progressive": 1}
     assert stats["samples"] == 25
     assert not warnings()
 
@@ -550,7 +550,7 @@ def test_images_of_different_sizes_may_be_a_list(photos, warnings):
     expected = [with_pillow(path, VARYING) for path in paths]
     assert_same(on_host(sum(batches, [])), expected)
     assert_same([varying(path) for path in paths], expected)
-    assert stats["decoded_gpu"] == 21 and not any("deferred image" in w for w in warnings())
+    assert stats["decoded_gpu"] == 24 and not any("deferred image" in w for w in warnings())
 
 
 @pytest.mark.parametrize("layout", ["nchw", "nhwc"])
@@ -572,3 +572,29 @@ def test_pad_batch_leaves_the_padding_to_the_gpu(photos, layout, use):
     for row, image in zip(batch.cpu(), expected, strict=True):
         borders = 0, 48 - image.shape[2], 0, 48 - image.shape[1]
         assert torch.equal(row.movedim(axis, 0), torch.nn.functional.pad(image, borders))
+
+
+def as_png(file, mode="RGB"):
+    saved = io.BytesIO()
+    Image.open(io.BytesIO(file)).convert(mode).save(saved, "PNG")
+    return saved.getvalue()
+
+
+def test_pngs_of_any_mode_are_decoded_on_the_gpu():
+    files = [as_png(FILES[0], mode) for mode in ("1", "L", "LA", "P", "RGB", "RGBA")]
+    batches, stats = load(Made(6, lambda i: fixed(files[i])), 6, device="cuda")
+    assert_same(on_host(batches), [torch.stack([with_pillow(io.BytesIO(f)) for f in files])])
+    assert decoded(stats) == {"gpu": 6}
+
+
+def test_the_data_sets_own_try_sees_a_png_with_a_changed_byte():
+    file = bytearray(as_png(FILES[0]))
+    file[len(file) // 2] ^= 1
+
+    def sample(i):
+        try:
+            return fixed(bytes(file))
+        except pinfeed.SampleError:
+            return fixed(FILES[i])
+
+    assert decoded(assert_as_on_the_cpu(Made(4, sample))) == {"gpu": 4}

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <numeric>
 #include <utility>
 
 #include "program/portable.hpp"
@@ -24,6 +25,14 @@ struct GridRange {
 
 inline GridRange extend_grid(std::uint32_t& grid, std::uint32_t blocks) {
   return {std::exchange(grid, grid + blocks), blocks};
+}
+
+/// If block b works for the owner of block b * stride % `grid`, the owners take turns.
+inline std::uint32_t turn_stride(std::uint32_t grid) {
+  constexpr double kGoldenSection = 0.618;
+  auto stride = static_cast<std::uint32_t>(grid * kGoldenSection);
+  while (std::gcd(stride, grid) != 1) ++stride;
+  return stride;
 }
 
 struct ScratchLayout {

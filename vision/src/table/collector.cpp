@@ -31,12 +31,16 @@ PlannedPicture& Collector::picture(Input input) {
 PlannedPicture Collector::plan_source(std::int32_t number) {
   const Source& source = table_.sources[number];
   if (source.form == Source::Form::file) {
+    const auto* file = reinterpret_cast<const std::uint8_t*>(staged_.files + source.file.at);
+    std::uint32_t* rejection = staged_.rejection + (staged_.flags_each_source ? number : 0);
+    if (source.decoder.has_png())
+      return plan_.round().add_png({file, source.decoder.png, rejection, source.area});
     const JpegHeader& header = source.decoder.jpeg;
     JpegWork image;
-    image.file = reinterpret_cast<const std::uint8_t*>(staged_.files + source.file.at);
+    image.file = file;
     image.key = Rng(staged_.sample_index).fork(header.scan_end)();
     image.header = header;
-    image.rejection = staged_.rejection + (staged_.flags_each_source ? number : 0);
+    image.rejection = rejection;
     return plan_.round().add_jpeg(image, source.area);
   }
   const std::byte* block = source.form == Source::Form::repaired ? staged_.repairs : data_;

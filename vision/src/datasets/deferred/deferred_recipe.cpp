@@ -35,9 +35,11 @@ const ViewDrawer& draw_moves(const Recipe& recipe, const SeededFile& file, std::
   return drawer;
 }
 
-/// libjpeg reads past any other damage in a baseline scan, as Pillow lets it.
-bool has_stray_marker(std::span<const std::byte> file, const gpu::JpegHeader& jpeg) {
-  const FileBytes scan = FileBytes(file).part(jpeg.scan_begin, jpeg.scan_end - jpeg.scan_begin);
+bool looks_damaged(FileBytes file, const Decoder& decoder) {
+  if (decoder.has_png()) return !has_sound_stream(file, decoder.png);
+  // libjpeg reads past any damage in a baseline scan but a marker, as Pillow lets it.
+  const gpu::JpegHeader& jpeg = decoder.jpeg;
+  const FileBytes scan = file.part(jpeg.scan_begin, jpeg.scan_end - jpeg.scan_begin);
   return find_scan_marker(scan.data(), scan.size()) < scan.size();
 }
 
@@ -69,7 +71,7 @@ void DeferredRecipe::render(const SeededFile& file, std::span<std::byte* const> 
 DeferredImage DeferredRecipe::defer(const SeededFile& file, bool was_decoded, bool verifies) const {
   RecipeRun& run = *on_file_named(file.name, [&] { return &start_run(*recipe_, file); });
   Decoder decoder = was_decoded ? Decoder{Route::setting} : choose_decoder(FileBytes(file.bytes));
-  if (verifies && decoder.route == Route::gpu && has_stray_marker(file.bytes, decoder.jpeg))
+  if (verifies && decoder.route == Route::gpu && looks_damaged(FileBytes(file.bytes), decoder))
     decoder = {Route::rejected};
   TableWriter& table = run.start_table(decoder, file.name);
   for (std::size_t view = 0; view < recipe_->views.size(); ++view) {

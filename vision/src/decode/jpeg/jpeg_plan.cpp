@@ -1,7 +1,6 @@
 #include "decode/jpeg/jpeg_plan.hpp"
 
 #include <algorithm>
-#include <numeric>
 
 #include "decode/jpeg/kernels/blocks.hpp"
 
@@ -36,11 +35,7 @@ void place_chunks(std::span<JpegWork> images) {
 /// the GPU is not filled with blocks that wait in the same line.
 std::uint32_t choose_chunk_stride(const JpegArgs& args) {
   constexpr std::uint32_t kLongScanChunks = 16;
-  constexpr double kGoldenSection = 0.618;
-  if (args.chunk_count <= kLongScanChunks * args.image_count) return 1;
-  auto stride = static_cast<std::uint32_t>(args.chunk_count * kGoldenSection);
-  while (std::gcd(stride, args.chunk_count) != 1) ++stride;
-  return stride;
+  return args.chunk_count <= kLongScanChunks * args.image_count ? 1 : turn_stride(args.chunk_count);
 }
 
 }  // namespace

@@ -1,5 +1,7 @@
 #include "decode/png/png_chunks.hpp"
 
+#include <libdeflate.h>
+
 #include <algorithm>
 #include <array>
 #include <limits>
@@ -78,6 +80,16 @@ std::optional<PngLayout> read_png_layout(FileBytes file) {
       !begins_as_zlib_demands(file, layout))
     return {};
   return layout;
+}
+
+bool has_sound_stream(FileBytes file, const PngLayout& layout) {
+  std::size_t at = layout.stream_at - 8;
+  for (std::uint32_t i = 0; i < layout.chunk_count; ++i) {
+    const FileBytes named = file.part(at + 4, std::size_t{4} + file.be32(at));
+    at += named.size() + 8;
+    if (libdeflate_crc32(0, named.data(), named.size()) != file.be32(at - 4)) return false;
+  }
+  return true;
 }
 
 void join_png_stream(FileBytes file, const PngLayout& layout, std::uint8_t* stream) {

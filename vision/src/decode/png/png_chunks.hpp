@@ -13,6 +13,10 @@ bool is_png(FileBytes file);
 /// even if its deflate blocks and its Adler-32 are sound.
 std::optional<PngLayout> read_png_layout(FileBytes file);
 
+/// Whether each IDAT chunk has its CRC. No decoder asks for that, but it finds ordinary damage in a
+/// small part of the time that inflating takes.
+bool has_sound_stream(FileBytes file, const PngLayout& layout);
+
 /// Writes layout.stream_bytes bytes.
 void join_png_stream(FileBytes file, const PngLayout& layout, std::uint8_t* stream);
 

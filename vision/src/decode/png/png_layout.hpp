@@ -51,10 +51,15 @@ struct PngLayout {
     return static_cast<std::size_t>(row_bytes()) * height;
   }
 
-  /// Sample `i` of a byte, for 8 bits or fewer.
-  constexpr unsigned sample_in(unsigned byte, int i) const {
-    return (byte << (i * sample_bits) & 255) >> (8 - sample_bits);
+  /// Whether the GPU takes it. One that it takes needs under 512 MiB of scratch memory.
+  constexpr bool suits_kernels() const {
+    // Rows and uneven chunks are passed one after the other, so a worker is faster with very many.
+    constexpr int kMostInTurn = 16384;
+    return width <= kMostInTurn && height <= kMostInTurn && width * height <= 48 << 20 &&
+           chunk_count <= (chunk_bytes == 0 ? kMostInTurn : 1 << 20) && stream_bytes <= 64 << 20 &&
+           inflated_bytes() <= 128 << 20;
   }
+
   /// The Pixel that a grey level or an index stands for. Past the palette it is black.
   constexpr std::uint32_t pixel_of(unsigned sample, const std::uint8_t* file) const {
     if (colour != PngColour::palette) {

@@ -60,6 +60,12 @@ PlannedPicture RoundPlan::add_jpeg(const JpegWork& image, Rect area) {
   return {{{image.header.height, image.header.width}, jpegs_.add(image, area, scratch_)}};
 }
 
+PlannedPicture RoundPlan::add_png(const PngWork& image) {
+  const PngWork& work = pngs_.add(image, scratch_);
+  return {{.size = {work.layout.height, work.layout.width},
+           .pixels = {nullptr, work.picture_at, work.area.x + work.area.width, work.rows()}}};
+}
+
 PlannedPicture RoundPlan::add_program(const Program& program, DeviceProgram on_device,
                                       PlannedPicture& input, PlannedPicture& other) {
   // Once, however many programs read them.
@@ -97,6 +103,7 @@ void RoundPlan::finish() {
   args.operation_count = settle(operations_, operation_launches_, round_.launches);
   args.placement_count = settle(placements_, placement_launches_, round_.layers);
   args.jpegs = jpegs_.finish(scratch_);
+  round_.pngs = pngs_.finish(scratch_);
   args.tile_owners_at = scratch_.reserve(sizeof(std::uint32_t) * tiles);
 }
 
@@ -125,7 +132,9 @@ void LaunchPlan::add_round() {
 }
 
 template <class Visit>
-void LaunchPlan::visit_work(const RoundPlan& round, KernelArgs& args, const Visit& visit) {
+void LaunchPlan::visit_work(const RoundPlan& round, KernelRound& launches, const Visit& visit) {
+  KernelArgs& args = launches.args;
+  visit(round.pngs_.work(), launches.pngs.images);
   visit(round.jpegs_.work(), args.jpegs.images);
   visit(std::span(round.resamples_), args.resamples);
   visit(std::span(round.operations_), args.operations);
@@ -137,7 +146,7 @@ const std::vector<std::byte>& LaunchPlan::finish() {
   work_.clear();
   for (RoundPlan& round : rounds_) {
     round.finish();
-    visit_work(round, round.round_.args, [&](auto array, auto&) { append_aligned(array, work_); });
+    visit_work(round, round.round_, [&](auto array, auto&) { append_aligned(array, work_); });
   }
   return work_;
 }
@@ -153,10 +162,11 @@ std::vector<KernelRound> LaunchPlan::rounds(const void* work, void* scratch,
   const auto* next = static_cast<const std::byte*>(work);
   std::vector<KernelRound> all;
   for (const RoundPlan& round : rounds_) {
-    KernelArgs& args = all.emplace_back(round.round_).args;
-    args.scratch = args.jpegs.scratch = static_cast<std::byte*>(scratch);
+    KernelRound& launches = all.emplace_back(round.round_);
+    KernelArgs& args = launches.args;
+    args.scratch = args.jpegs.scratch = launches.pngs.scratch = static_cast<std::byte*>(scratch);
     args.jpegs.sync_points = sync_points;
-    visit_work(round, args, [&]<class T>(std::span<const T> array, const T*& pointer) {
+    visit_work(round, launches, [&]<class T>(std::span<const T> array, const T*& pointer) {
       pointer = reinterpret_cast<const T*>(next);
       next += aligned_to_16(array.size_bytes());
     });

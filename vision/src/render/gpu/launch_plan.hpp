@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "decode/jpeg/jpeg_plan.hpp"
+#include "decode/png/png_plan.hpp"
 #include "render/gpu/kernels/work.hpp"
 
 // A plan lays out work and scratch memory. It reads no file and calls no GPU: its pointers are
@@ -34,6 +35,8 @@ class RoundPlan {
  public:
   /// See JpegPlan::add().
   PlannedPicture add_jpeg(const JpegWork& image, Rect area);
+  /// See PngPlan::add().
+  PlannedPicture add_png(const PngWork& image);
   /// For a program that covers() accepts. Without a second input, `other` is empty.
   PlannedPicture add_program(const Program& program, DeviceProgram on_device, PlannedPicture& input,
                              PlannedPicture& other);
@@ -48,6 +51,7 @@ class RoundPlan {
 
   ScratchLayout scratch_;
   JpegPlan jpegs_;
+  PngPlan pngs_;
   std::vector<ResampleWork> resamples_;
   std::vector<OperationWork> operations_;
   std::vector<PlacementWork> placements_;
@@ -86,9 +90,9 @@ class LaunchPlan {
 
  private:
   void add_round();
-  /// Calls visit(array, pointer in `args`) for each array of a round, in the order of the copy.
+  /// Calls visit(array, pointer in `launches`) for each array of a round, in the order of the copy.
   template <class Visit>
-  static void visit_work(const RoundPlan& round, KernelArgs& args, const Visit& visit);
+  static void visit_work(const RoundPlan& round, KernelRound& launches, const Visit& visit);
 
   std::vector<RoundPlan> rounds_;
   /// From before restart(), the first one last.

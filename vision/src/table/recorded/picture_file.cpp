@@ -1,6 +1,6 @@
 #include "table/recorded/picture_file.hpp"
 
-#include <zlib.h>
+#include <libdeflate.h>
 
 #include <cstring>
 
@@ -20,7 +20,7 @@ bool has_sound_chunks(FileBytes png) {
   for (std::size_t at = 8;;) {
     const FileBytes chunk = png.part(at + 4, std::size_t{4} + png.be32(at));
     at += 4 + chunk.size() + 4;
-    if (crc32_z(0, chunk.data(), chunk.size()) != png.be32(at - 4)) return false;
+    if (libdeflate_crc32(0, chunk.data(), chunk.size()) != png.be32(at - 4)) return false;
     if (chunk.has_text(0, "IEND")) return runs_of_pixels == 1;
     const bool has_pixels = chunk.has_text(0, "IDAT");
     const bool is_critical = (chunk.u8(0) & 0x20) == 0;

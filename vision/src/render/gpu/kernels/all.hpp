@@ -2,6 +2,7 @@
 
 #include "decode/jpeg/kernels/blocks.hpp"
 #include "decode/jpeg/kernels/scan.hpp"
+#include "decode/png/kernels/all.hpp"
 #include "render/gpu/kernels/erase.hpp"
 #include "render/gpu/kernels/operations.hpp"
 #include "render/gpu/kernels/place.hpp"
@@ -11,7 +12,7 @@
 namespace pinfeed::vision::detail::gpu {
 
 // The kernels turn a batch's sources into its tensors, with libjpeg-turbo's pixels and Pillow's
-// or torch's resize. In order:
+// or torch's resize. Those of decode/png/kernels/all.hpp come first, and then these in order:
 //
 //   prepare     builds the Huffman tables, dequantisers and resize weights
 //   scan        finds the bit position and DC value of each 8 x 8 block that a crop needs
@@ -34,6 +35,7 @@ namespace pinfeed::vision::detail::gpu {
 /// Calls launch.template operator()<Kernel>(args) for each kernel in turn.
 template <class Launch>
 void for_each_kernel(const KernelRound& round, const Launch& launch) {
+  png::for_each_kernel(round.pngs, launch);
   KernelArgs args = round.args;
   launch.template operator()<PrepareKernel>(args);
   launch.template operator()<ScanKernel>(args.jpegs);

@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "decode/jpeg/kernels/work.hpp"
+#include "decode/png/kernels/work.hpp"
 #include "program/erasure.hpp"
 #include "program/ops/pillow/resize_axis.hpp"
 #include "program/program.hpp"
@@ -140,6 +141,7 @@ inline constexpr std::size_t kProgramKernels = 5;
 
 /// Placements that share scratch memory, and are made by one series of launches.
 struct KernelRound {
+  PngArgs pngs;
   KernelArgs args;
   /// By launch, whose kernel is its number modulo kProgramKernels.
   std::vector<GridRange> launches;
