@@ -1,5 +1,9 @@
 #include <fmt/core.h>
 
+#include <set>
+
+#include <pinfeed/detail/loader_memory.hpp>
+
 #include "kernels/jpeg_files.hpp"
 #include "kernels/png_files.hpp"
 #include "on_a_device.hpp"
@@ -175,6 +179,33 @@ TEST_P(HandOver, GivesTheCpusBatchesAndSkipsFromPngsAmongJpegs) {
   EXPECT_EQ(loader.stats().skipped_samples, on_cpu.stats().skipped_samples);
   EXPECT_GE(loader.stats().decoded.gpu, 2 * 46U);
   EXPECT_GE(loader.stats().memory_cache_hits, 46U);
+}
+
+TEST_P(HandOver, LetsWorkersDecodeTheirSpareShareOfPngsForTheSameBatches) {
+  for (int i = 0; i < 64; ++i) {
+    folder_.write(fmt::format("{}.png", i), pinfeed::test::make_png({30 + i, 20}).file());
+    if (i < 8) folder_.write(fmt::format("{}.jpg", i), sound_jpeg(i));
+  }
+  struct Spared : ImageFolder {
+    double share;
+    void prepare(const LoaderInfo& loader) {
+      ImageFolder::prepare(loader);
+      if (loader.memory->spare_share()) loader.memory->spare_share()->set(share);
+    }
+  };
+  std::set<std::string> batches;
+  const auto count_on_gpu = [&](double share, Decode decode) {
+    DataLoader loader(Spared{{FileList::scan_flat(folder_.path()), train_transform(16)}, share},
+                      {.batch_size = 72, .num_workers = 2, .device = "cuda", .decode = decode});
+    for (const Batch& batch : loader.epoch(0)) batches.insert(bytes_of(batch["image"]));
+    EXPECT_EQ(loader.stats().decoded.gpu + loader.stats().decoded.setting, 72U);
+    return static_cast<double>(loader.stats().decoded.gpu);
+  };
+  EXPECT_EQ(count_on_gpu(0, Decode::automatic), 72);
+  EXPECT_NEAR(count_on_gpu(0.5, Decode::automatic), 40, 16);
+  EXPECT_EQ(count_on_gpu(1, Decode::automatic), 8);
+  EXPECT_EQ(count_on_gpu(1, Decode::gpu), 72);
+  EXPECT_EQ(batches.size(), 1U);
 }
 
 TEST_P(HandOver, CountsEachImageUnderItsReasonAndSaysEachReasonOnce) {

@@ -325,7 +325,7 @@ class IndexedLoader final : public SeekableLoader {
         shard_.world_size,
         end,
         requested_.rows(shard_),
-        throttle_.active_workers(),
+        steers_ ? throttle_.active_workers() : options_.num_workers.value_or(0),
         offloads_,
         read_ahead_->request(job_->dataset(), requested_, engine_->requests().size())};
     engine_->submit(std::make_shared<IndexedRequest>(job_, requested_.order, range));
@@ -379,9 +379,11 @@ class IndexedLoader final : public SeekableLoader {
   }
 
   void steer() {
-    if (!steers_) return;
+    const bool shares_out = offloads_ && memory_.spare_share();
+    if (!steers_ && !shares_out) return;
     throttle_.observe(engine_->stats());
-    engine_->set_active_workers(throttle_.active_workers());
+    if (steers_) engine_->set_active_workers(throttle_.active_workers());
+    if (shares_out) memory_.spare_share()->set(throttle_.spare_share());
   }
 
   void warn_of_no_batches() const {

@@ -25,7 +25,10 @@ LoaderMemory::LoaderMemory(const LoaderOptions& options, Device device, std::uin
     : cache_bytes_(options.cache_bytes),
       device_(device),
       pins_(device.is_cuda() && options.pin_memory == true),
-      data_name_(data_name) {}
+      data_name_(data_name) {
+  if (device.is_cuda() && options.decode == Decode::automatic)
+    spare_share_ = std::make_shared<SpareShare>();
+}
 
 LoaderMemory::~LoaderMemory() {
   {

@@ -17,6 +17,7 @@ constexpr double kTargetLoad = 0.6;
 constexpr int kFeedingThreads = 3;
 /// Below this load of the other workers, the loader is slow for another reason than their number.
 constexpr double kHighestLoad = 0.85;
+constexpr double kLeastSpareShare = 1.0 / 32;
 
 }  // namespace
 
@@ -31,6 +32,13 @@ void WorkerThrottle::observe(const LoaderStats& stats) {
   const int fewer = workers_ - std::min(kFeedingThreads, workers_ / 4);
   const int most = feeds_gpu_ && busy_cores < kHighestLoad * fewer ? fewer : workers_;
   active_workers_ = starves ? most : std::min(std::max(enough, active_workers_ - 1), most);
+
+  // The share at most doubles, since its cost is known only once it has been tried.
+  const double allowed_cores = kTargetLoad * workers_;
+  const double growth =
+      starves || workers_ == 0 ? 0.5 : allowed_cores / std::max(busy_cores, allowed_cores / 2);
+  spare_share_ = std::min(spare_share_ * growth, 1.0);
+  if (spare_share_ < kLeastSpareShare) spare_share_ = growth > 1 ? kLeastSpareShare : 0;
 }
 
 }  // namespace pinfeed::detail

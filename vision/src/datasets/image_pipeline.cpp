@@ -69,10 +69,10 @@ struct Loading {
     finish(decoder_for(bytes));
   }
 
-  /// Draws for a cached JPEG from its note, and leaves the file for the GPU to fetch. False, with
+  /// Draws for a cached file from its note, and leaves the file for the GPU to fetch. False, with
   /// nothing done, if the GPU cannot make it from there.
   bool from_cache(const detail::ImageCache& cache, const detail::ImageCache::Note& note) const {
-    if (note.decoder.route != detail::Route::gpu) return false;
+    if (note.decoder.route != detail::Route::gpu || has_time_for(note.decoder)) return false;
     if (note.header.orientation != 1 && finds_orientation()) return false;
     Rng rng = out.rng();
     // Only the file's size is used.
@@ -89,7 +89,15 @@ struct Loading {
   detail::Decoder decoder_for(detail::FileBytes file) const {
     using detail::Route;
     if (!offloads()) return {out.was_rejected() ? Route::rejected : Route::setting};
-    return recipe.may_offload ? detail::choose_decoder(file) : detail::Decoder{Route::chain};
+    if (!recipe.may_offload) return {Route::chain};
+    const detail::Decoder decoder = detail::choose_decoder(file);
+    return has_time_for(decoder) ? detail::Decoder{Route::setting} : decoder;
+  }
+
+  /// The GPU spends several times as long on a PNG as on a JPEG, so idle workers take those over.
+  bool has_time_for(const detail::Decoder& decoder) const {
+    return decoder.has_png() && recipe.spare_share &&
+           recipe.spare_share->includes(decoder.png.stream_bytes);
   }
 
   void finish(const detail::Decoder& decoder) const {
@@ -141,9 +149,9 @@ ImagePipeline ImagePipeline::with_annotations(const AnnotationFields& fields) co
 void ImagePipeline::prepare(const LoaderInfo& loader) {
   on_gpu_ = loader.device.is_cuda();
   cache_ = detail::ImageCache::of(loader, options());
-  if (!loader.wants_float32) return;
   auto recipe = std::make_shared<detail::Recipe>(*recipe_);
-  for (std::size_t view = 0; view < recipe->formats.size(); ++view) {
+  recipe->spare_share = loader.memory != nullptr ? loader.memory->spare_share() : nullptr;
+  for (std::size_t view = 0; loader.wants_float32 && view < recipe->formats.size(); ++view) {
     detail::ViewFormat& format = recipe->formats[view];
     if (!loader.wants_float32(format.as_field(), format.channels_last)) continue;
     format.dtype = DType::float32;

@@ -11,6 +11,10 @@
 #include "table/image_stage.hpp"
 #include "table/table_writer.hpp"
 
+namespace pinfeed::detail {
+class SpareShare;
+}
+
 namespace pinfeed::vision::detail {
 
 /// An ImagePipeline's transforms, checked and ready to run. It never changes.
@@ -37,6 +41,8 @@ struct Recipe {
   /// False if a user's function needs the pixels on the host.
   bool may_offload = true;
   bool may_flip = false;
+  /// Of the loader that it was prepared for, if that has one.
+  std::shared_ptr<const pinfeed::detail::SpareShare> spare_share;
 };
 
 /// Takes one image after another through a recipe, in memory that it uses again.

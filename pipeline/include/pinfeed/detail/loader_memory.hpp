@@ -10,6 +10,7 @@
 #include <vector>
 
 #include <pinfeed/detail/memory_cache.hpp>
+#include <pinfeed/detail/spare_share.hpp>
 #include <pinfeed/options.hpp>
 #include <pinfeed/sample.hpp>
 #include <pinfeed/stats.hpp>
@@ -65,6 +66,8 @@ class LoaderMemory {
   std::shared_ptr<const PinnedRegion> pinned_cache();
   /// A shared mapping of a file, from its first page. Null if it is not to be pinned.
   std::shared_ptr<const PinnedRegion> pin_file(std::span<const std::byte> mapping);
+  /// Null unless the loader has a GPU, and may choose where to decode.
+  const std::shared_ptr<SpareShare>& spare_share() const noexcept { return spare_share_; }
 
   // For the loader.
 
@@ -85,6 +88,7 @@ class LoaderMemory {
   Device device_;
   bool pins_;
   std::uint64_t data_name_;
+  std::shared_ptr<SpareShare> spare_share_;
   std::shared_ptr<storage::MemoryCache> cache_;
   std::shared_ptr<PinnedRegion> pinned_cache_;
   std::map<const std::byte*, std::shared_ptr<PinnedRegion>> files_;
