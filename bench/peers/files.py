@@ -8,6 +8,7 @@ import mmap
 import os
 import shutil
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import setting
@@ -16,6 +17,7 @@ from setting import Unavailable
 EPOCH_FILES = 65_536
 COLD_BATCHES = 16
 LARGE_PHOTO_SIZE = (4000, 3000)
+LARGE_PNG_SIZE = (1800, 1350)
 
 
 def photos_in(folder: Path) -> list[Path]:
@@ -31,15 +33,15 @@ def repeat(
         place(photo, f"{folder}/{photo.parent.name}/{number}.jpg")
 
 
-def write_mosaics(photos: list[Path], folder: Path) -> None:
+def write_mosaics(photos: list[Path], folder: Path, size: tuple[int, int], count: int) -> None:
     """Photos side by side, since one that is scaled up has far less detail than a camera's."""
     from PIL import Image
 
-    width, height = LARGE_PHOTO_SIZE
+    width, height = size
     tiles = itertools.cycle(photos)
     (folder / "mosaic").mkdir(parents=True)
-    for number in range(3):
-        mosaic = Image.new("RGB", LARGE_PHOTO_SIZE)
+    for number in range(count):
+        mosaic = Image.new("RGB", size)
         for corner in itertools.product(range(0, width, 400), range(0, height, 300)):
             with Image.open(next(tiles)) as tile:
                 mosaic.paste(tile.convert("RGB"), corner)
@@ -53,6 +55,21 @@ def write_mask(photo: Path, path: str) -> None:
     with Image.open(photo) as image:
         coarse = image.convert("RGB").reduce(min(24, *image.size))
         coarse.resize(image.size, Image.Resampling.BICUBIC).quantize(6).save(path, "PNG")
+
+
+def repeat_as_png(photos: list[Path], folder: Path, count: int) -> None:
+    from PIL import Image
+
+    def save(photo: Path) -> None:
+        with Image.open(photo) as image:
+            image.convert("RGB").save(photo.with_suffix(".lossless"), "PNG")
+
+    def link(photo: Path, path: str) -> None:
+        os.link(photo.with_suffix(".lossless"), Path(path).with_suffix(".png"))
+
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(save, photos))
+    repeat(photos, folder, count, link)
 
 
 def write_every_tenth_progressive(photo: Path, path: str) -> None:
@@ -95,8 +112,12 @@ def make(names: set[str], source: Path, scratch: Path, batch_size: int) -> None:
         # Links would share their pages, so that only the first of them came from the disk.
         repeat(photos, scratch / "cold", COLD_BATCHES * batch_size, shutil.copyfile)
     if "large-photos" in names:
-        write_mosaics(photos, scratch / "mosaics")
+        write_mosaics(photos, scratch / "mosaics", LARGE_PHOTO_SIZE, 3)
         repeat(photos_in(scratch / "mosaics"), scratch / "large-photos", 4096, os.link)
+    if "png" in names:
+        repeat_as_png(photos, scratch / "png/photos", EPOCH_FILES // 4)
+        write_mosaics(photos, scratch / "png/mosaics", LARGE_PNG_SIZE, 8)
+        repeat_as_png(photos_in(scratch / "png/mosaics"), scratch / "png/large-photos", 4096)
     if "small.npy" in names:
         write_rows(scratch / "small.npy", setting.SMALL_ROW_COUNT, setting.SMALL_ROW_BYTES)
     if "large.npy" in names:

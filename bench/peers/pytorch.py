@@ -24,13 +24,17 @@ warnings.filterwarnings("ignore", "This DataLoader will create")
 WAVES_IN_TRAINING = 3
 
 
+def image_folder(folder: Path, size: int = IMAGE_SIZE) -> datasets.ImageFolder:
+    return scanned_once(folder, size)
+
+
 @functools.cache
-def image_folder(folder: Path) -> datasets.ImageFolder:
+def scanned_once(folder: Path, size: int) -> datasets.ImageFolder:
     return datasets.ImageFolder(
         str(folder),
         transforms.Compose(
             [
-                transforms.RandomResizedCrop(IMAGE_SIZE),
+                transforms.RandomResizedCrop(size),
                 transforms.RandomHorizontalFlip(),
                 transforms.ToTensor(),
                 transforms.Normalize(MEAN, STD),
@@ -62,8 +66,9 @@ def time_images(
     warm_up: int,
     timed: int,
     step: timing.Step | None = None,
+    size: int = IMAGE_SIZE,
 ) -> Figures:
-    dataset = image_folder(setting.scratch / data)
+    dataset = image_folder(setting.scratch / data, size)
 
     def batches() -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
         for images, labels in loader_of(dataset, rows, warm_up + timed, workers, setting.has_gpu):
@@ -98,10 +103,10 @@ def uint8_photos(setting: Setting, workers: int) -> Figures:
     return timing.time_uint8_waves(setting, batches, workers) | {"workers": workers}
 
 
-def large_photos(setting: Setting) -> Figures:
-    """In small batches, which cost it nothing here and keep a wave short."""
+def in_small_batches(setting: Setting, data: str, rows: int, size: int = IMAGE_SIZE) -> Figures:
+    """Those cost it nothing with files that are slow to decode, and keep a wave short."""
     workers = len(setting.cpus)
-    return time_images(setting, "large-photos", 8, workers, workers, WAVES * workers)
+    return time_images(setting, data, rows, workers, workers, WAVES * workers, size=size)
 
 
 def cold_photos(setting: Setting) -> Figures:

@@ -62,6 +62,7 @@ TRAINING = "Training, images/s"
 PHOTOS = "Native data sets with `train`, images/s"
 SETTINGS = "Other settings, images/s"
 RECIPES = "Other recipes and files, samples/s"
+PNG = "PNG files with `train`, images/s"
 ARRAYS = "Arrays"
 COSTS = "Start and memory"
 
@@ -195,6 +196,22 @@ ROWS = {
         RECIPES, "large-photos", [recipe("`train` on 12 megapixels", "large-photos")]
     ),
     "cold": Row(RECIPES, "cold", [recipe("`train` from a cold page cache", "cold")]),
+    "png": Row(
+        PNG,
+        "png",
+        [
+            recipe("the photos as PNG", "png", 25),
+            Line("confined to 2 cores", pinfeed("pinfeed-png-2-cores"), pytorch("pytorch-png"), 15),
+            Line("`decode = cpu`", pinfeed("pinfeed-png-cpu"), pytorch("pytorch-png"), 2.5),
+            recipe("2.4 megapixels to 768, batches of 16", "large-png", 25),
+            fed("ResNet-50, 2 workers", "resnet50-png", 0.85),
+        ],
+    ),
+    "dali-png": Row(
+        PNG,
+        "png",
+        [Line("the photos as PNG", pinfeed("pinfeed-png"), Figure("DALI", ("dali-png",)))],
+    ),
     "large-rows": Row(
         ARRAYS,
         "large.npy",

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import libtorch
@@ -59,6 +59,23 @@ def memory_trials() -> dict[str, Trial]:
         "memory-command": Trial(command, 1),
         "memory-pinfeed": Trial(package, 1, needs_fresh_process=True),
         "memory-pytorch": Trial(peer, 1, needs_fresh_process=True),
+    }
+
+
+def png_trials(cores: int) -> dict[str, Trial]:
+    def on_pngs(run: Callable[..., Figures], *given: object, **options: object) -> Trial:
+        return Trial(lambda s: run(replace(s, scratch=s.scratch / "png"), *given, **options))
+
+    large = {"data": "large-photos", "batch_size": 16}
+    return {
+        "pinfeed-png": on_pngs(ours.photos),
+        "pinfeed-png-2-cores": replace(on_pngs(ours.photos), on_two_cores=True),
+        "pinfeed-png-cpu": on_pngs(ours.photos, "--decode", "cpu", "--num-workers", cores),
+        "pytorch-png": on_pngs(pytorch.in_small_batches, "photos", 32),
+        "dali-png": on_pngs(others.dali),
+        "pinfeed-large-png": on_pngs(ours.photos, "--image-size", 768, **large),
+        "pytorch-large-png": on_pngs(pytorch.in_small_batches, "large-photos", 4, 768),
+        "resnet50-png": on_pngs(ours.photos_in_python, 2, "resnet50"),
     }
 
 
@@ -119,7 +136,10 @@ def all_trials(cores: int) -> dict[str, Trial]:
                 setting, "--warm-up", 0.5, data="large-photos", batch_size=32
             )
         ),
-        "pytorch-large-photos": Trial(pytorch.large_photos, 1),
+        "pytorch-large-photos": Trial(
+            partial(pytorch.in_small_batches, data="large-photos", rows=8), 1
+        ),
+        **png_trials(cores),
         "pinfeed-cold": Trial(ours.cold_photos),
         "pytorch-cold": Trial(pytorch.cold_photos),
         "torchvision-cuda": Trial(others.torchvision_decode),
