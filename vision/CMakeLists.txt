@@ -45,4 +45,4 @@ set_source_files_properties(src/render/gpu/run_on_host.cpp src/table/host_kernel
 # Highway includes these files once for each instruction set.
 set_source_files_properties(src/render/cpu/pixel_loops.cpp src/render/cpu/vector_operations.cpp
   src/decode/jpeg/scan_marker.cpp src/decode/png/row_loops.cpp src/datasets/mixing/mix_on_cpu.cpp
-  PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+  src/datasets/annotations/mask_gather.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "datasets/annotations/mask_gather.hpp"
 #include "program/ops/pillow/border_ops.hpp"
 #include "program/ops/torch/resize_taps.hpp"
 #include "program/program_builder.hpp"
@@ -43,26 +44,7 @@ void MaskMover::gather(Plane in, std::span<const Move> moves, std::uint8_t* out)
     trace_back(*move, true, columns_);
     trace_back(*move, false, rows_);
   }
-  stretches_.clear();
-  for (int x = 0; x < size.width; ++x) {
-    if (columns_[x] < 0) continue;
-    if (x == 0 || columns_[x - 1] < 0) stretches_.emplace_back(x, x);
-    ++stretches_.back().second;
-  }
-
-  const int* columns = columns_.data();
-  for (int y = 0; y < size.height; ++y, out += size.width) {
-    if (y > 0 && rows_[y] == rows_[y - 1]) {
-      std::copy_n(out - size.width, size.width, out);
-      continue;
-    }
-    std::fill_n(out, size.width, fill);
-    if (rows_[y] < 0) continue;
-    const std::uint8_t* row = in.bytes + std::ptrdiff_t{rows_[y]} * in.size.width;
-    for (const auto& [begin, end] : stretches_) {
-      std::transform(columns + begin, columns + end, out + begin, [row](int x) { return row[x]; });
-    }
-  }
+  gather_mask({in.bytes, in.size.width, columns_, rows_, fill}, out);
 }
 
 void MaskMover::trace_back(const Move& move, bool across, std::vector<int>& places) {

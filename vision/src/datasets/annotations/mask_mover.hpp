@@ -3,7 +3,6 @@
 #include <array>
 #include <cstdint>
 #include <span>
-#include <utility>
 #include <vector>
 
 #include <pinfeed/detail/deferred_images.hpp>
@@ -41,8 +40,6 @@ class MaskMover {
   std::vector<int> columns_;
   std::vector<int> rows_;
   std::vector<int> sources_;
-  /// Where each stretch of columns that have a source begins and ends.
-  std::vector<std::pair<int, int>> stretches_;
   std::array<Scratch<std::uint8_t>, 2> planes_;
 };
 
