@@ -587,9 +587,15 @@ def test_pngs_of_any_mode_are_decoded_on_the_gpu():
     assert decoded(stats) == {"gpu": 6}
 
 
-def test_the_data_sets_own_try_sees_a_png_with_a_changed_byte():
-    file = bytearray(as_png(FILES[0]))
-    file[len(file) // 2] ^= 1
+@pytest.mark.parametrize("damage", ["a changed byte", "an end between two chunks"])
+def test_the_data_sets_own_try_sees_a_damaged_png(damage):
+    saved = io.BytesIO()
+    Image.effect_noise((400, 300), 64).save(saved, "PNG")
+    file = bytearray(saved.getvalue())
+    if damage == "a changed byte":
+        file[len(file) // 2] ^= 1
+    else:
+        del file[file.rindex(b"IDAT") - 4 :]
 
     def sample(i):
         try:

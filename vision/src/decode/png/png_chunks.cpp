@@ -83,13 +83,15 @@ std::optional<PngLayout> read_png_layout(FileBytes file) {
 }
 
 bool has_sound_stream(FileBytes file, const PngLayout& layout) {
-  std::size_t at = layout.stream_at - 8;
-  for (std::uint32_t i = 0; i < layout.chunk_count; ++i) {
-    const FileBytes named = file.part(at + 4, std::size_t{4} + file.be32(at));
-    at += named.size() + 8;
-    if (libdeflate_crc32(0, named.data(), named.size()) != file.be32(at - 4)) return false;
+  for (std::size_t at = layout.stream_at - 8; file.holds(at, kChunkFrameBytes);) {
+    if (file.has_text(at + 4, "IEND")) return true;
+    const std::size_t length = file.be32(at);
+    if (!file.holds(at, kChunkFrameBytes + length) ||
+        libdeflate_crc32(0, file.data() + at + 4, 4 + length) != file.be32(at + 8 + length))
+      return false;
+    at += kChunkFrameBytes + length;
   }
-  return true;
+  return false;
 }
 
 void join_png_stream(FileBytes file, const PngLayout& layout, std::uint8_t* stream) {

@@ -13,8 +13,8 @@ bool is_png(FileBytes file);
 /// even if its deflate blocks and its Adler-32 are sound.
 std::optional<PngLayout> read_png_layout(FileBytes file);
 
-/// Whether each IDAT chunk has its CRC. No decoder asks for that, but it finds ordinary damage in a
-/// small part of the time that inflating takes.
+/// Whether the chunks from the first IDAT on have their CRCs, and reach IEND. No decoder asks for
+/// that, but it finds ordinary damage in a small part of the time that inflating takes.
 bool has_sound_stream(FileBytes file, const PngLayout& layout);
 
 /// Writes layout.stream_bytes bytes.
