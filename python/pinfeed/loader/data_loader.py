@@ -20,7 +20,7 @@ from pinfeed.integrations import trainers
 from pinfeed.loader.epochs import Epochs, Native
 from pinfeed.loader.native_executor import as_given
 from pinfeed.loader.options import Share
-from pinfeed.loader.samplers import NativeSampler
+from pinfeed.loader.samplers import NativeBatches, NativeSampler
 from pinfeed.loader.turns import count_turns
 from pinfeed.offload.recording import Offload
 from pinfeed.vision.foreign_transform import OR_OFFLOAD, NoNativePath
@@ -121,6 +121,8 @@ class DataLoader(TorchLoader[_Sample], metaclass=_StandsIn):
                     "batch_size) instead, or use pinfeed.Loader for a native data set."
                 )
             sampler = NativeSampler(sampler, len(cast(Sized, dataset)), batch_size or 1, generator)
+        if isinstance(batch_sampler, NativeBatches):
+            batch_sampler.check_fits(dataset)
         # By name, or Lightning cannot replace them if this class was first imported inside a hook.
         super().__init__(
             dataset,  # type: ignore[arg-type]

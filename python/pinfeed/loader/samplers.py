@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sized
 from typing import Any
 
 import torch
@@ -65,6 +65,17 @@ class NativeBatches(data.Sampler[list[int]]):
         if settings["world_size"] > 1:
             self.rank, self.num_replicas = settings["rank"], settings["world_size"]
             self.set_epoch(0)
+
+    def check_fits(self, dataset: Any) -> None:
+        if isinstance(dataset, _core.Dataset):
+            raise ValueError(
+                "for a native data set, give the sampler itself to pinfeed.Loader, as sampler=."
+            )
+        if isinstance(dataset, Sized) and len(dataset) != self._order[1]:
+            raise ValueError(
+                f"the sampler has {self._order[1]} sizes, and the data set {len(dataset)} samples. "
+                "Give one size for each sample."
+            )
 
     def set_epoch(self, epoch: int) -> None:
         self.sampler.set_epoch(epoch)

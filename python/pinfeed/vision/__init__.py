@@ -186,18 +186,32 @@ class ImageShards(_Images):
         self._made_by = ImageShards, sources, {"image": image, "label": label}
 
 
-def image_sizes(images: _core.Dataset | Iterable[str | os.PathLike[str]]) -> list[tuple[int, int]]:
+def image_sizes(
+    images: _core.Dataset | _core.FileList | Iterable[str | os.PathLike[str]],
+) -> list[tuple[int, int]]:
     """The height and width of each image before its transform, from the files' headers.
 
-    It takes an ImageFolder, ImageShards or AnnotatedImages, or paths. A file that cannot be read
-    gets (0, 0), and its error is left to the loader.
+    It takes an ImageFolder, ImageShards or AnnotatedImages, a FileList, or the files' paths. A file
+    that cannot be read gets (0, 0), and its error is left to the loader, unless no file can.
     """
-    if isinstance(images, _core.Images):
-        return images._sizes()
-    if isinstance(images, _core.Dataset):
+    if isinstance(images, _core.FileList):
+        images = ImageFolder(images, [])
+    elif not isinstance(images, _core.Dataset):
+        if isinstance(images, str | bytes | os.PathLike) or hasattr(images, "transform"):
+            raise TypeError(
+                f"image_sizes() cannot take a {type(images).__name__}. Give it a list with each "
+                "sample's path, or a data set of pinfeed.vision."
+            )
+        images = ImageFolder(_core.FileList.from_paths([os.fspath(path) for path in images]), [])
+    if not isinstance(images, _core.Images):
         raise TypeError(
             "image_sizes() cannot look into a subset or another wrapper. Call it on the image data "
             "set inside, and pick from its result."
         )
-    paths = [os.fspath(path) for path in _one_or_many(images)]
-    return ImageFolder(_core.FileList.from_paths(paths), [])._sizes()
+    sizes = images._sizes()
+    if sizes and not any(map(any, sizes)):
+        raise _core.SampleError(
+            f"none of the {len(sizes)} images can be read. Check their paths, or load one to see "
+            "the cause."
+        )
+    return sizes

@@ -36,6 +36,11 @@ def pad_batch(
             f"layout is {layout!r}, and size_divisible {size_divisible}. Use 'nchw' or 'nhwc', and "
             "1 or more."
         )
+    if not all(isinstance(row, torch.Tensor) for row in rows):
+        raise TypeError(
+            "pad_batch takes only tensors. Call it inside your own collate_fn, on the samples' "
+            "images."
+        )
     axis = -2 if layout == "nchw" else -3
     shapes = [list(row.shape) for row in rows]
     others = {(*s[:axis], *s[axis:][2:], row.dtype) for s, row in zip(shapes, rows, strict=True)}

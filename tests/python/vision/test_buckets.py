@@ -185,3 +185,8 @@ def test_wrong_arguments_are_refused(make, words):
 def test_sizes_for_another_data_set_are_refused(numbers):
     with pytest.raises(pinfeed.Error, match="44 sizes, and the data set 45"):
         ranks(numbers, 1, 4, SIZES[1:])
+    batches = vision.AspectBucketSampler(SIZES[1:], BUCKETS).batches(4)
+    with pytest.raises(ValueError, match="44 sizes, and the data set 45"):
+        pinfeed.DataLoader(Made(len(SIZES), int), batch_sampler=batches)
+    with pytest.raises(ValueError, match="sampler itself to pinfeed.Loader"):
+        pinfeed.DataLoader(numbers, batch_sampler=batches)

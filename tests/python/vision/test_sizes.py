@@ -249,6 +249,20 @@ def test_image_sizes_are_pillows_and_zero_for_what_cannot_be_read(tmp_path):
     assert vision.image_sizes(shards) == turned
     with pytest.raises(TypeError, match="wrapper"):
         vision.image_sizes(pinfeed.subset(shards, [0]))
+    assert vision.image_sizes(pinfeed.FileList.from_paths(paths[:1])) == [(200, 300)]
+    with pytest.raises(pinfeed.SampleError, match="none of the 2 images"):
+        vision.image_sizes(paths[5:])
+
+
+def test_image_sizes_refuses_a_folder_and_a_data_set_that_it_would_have_to_decode(photos):
+    for images in (photos, str(photos), datasets.ImageFolder(photos)):
+        with pytest.raises(TypeError, match="each sample's path"):
+            vision.image_sizes(images)
+
+
+def test_pad_batch_is_no_collate_fn_for_whole_samples():
+    with pytest.raises(TypeError, match="your own collate_fn"):
+        vision.pad_batch([(torch.ones(3, 2, 2), 0)])
 
 
 def test_defer_moves_annotations_to_each_images_size_and_pad_batch_pads_masks(small_jpegs):
