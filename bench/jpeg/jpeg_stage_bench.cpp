@@ -122,7 +122,6 @@ class Lane {
       collector.add({{&slot_[place.offset], place.size_bytes},
                      on_gpu_.get() + place.offset,
                      on_gpu_.get() + files_[row].offset,
-                     nullptr,
                      rejections + row,
                      false,
                      row},

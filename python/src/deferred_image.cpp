@@ -15,6 +15,7 @@ using vision::detail::BatchTable;
 using vision::detail::DeferredImage;
 using vision::detail::DeferredPlacer;
 using vision::detail::DeferredRecipe;
+using vision::detail::MovableFile;
 using vision::detail::SeededFile;
 
 template <class T, int kDimensions>
@@ -48,8 +49,14 @@ void render(const DeferredRecipe& recipe, const nb::bytes& file, const nb::bytes
 DeferredImage defer(const DeferredRecipe& recipe, const nb::bytes& file, const nb::bytes& name,
                     std::uint64_t seed, bool was_decoded, bool verifies) {
   const SeededFile seeded{span_of(file), text_of(name), seed};
+  // Its last owner is this, or the image's Python object. Either ends with the GIL held.
+  const auto held =
+      std::make_shared<std::pair<MovableFile, nb::bytes>>(MovableFile{seeded.bytes}, file);
   const ReleasedGil released;
-  return recipe.defer(seeded, was_decoded, verifies);
+  DeferredImage image = recipe.defer(seeded, was_decoded, verifies);
+  image.file = {held, &held->first};
+  image.drop_needless_file();
+  return image;
 }
 
 void move_mask(const DeferredRecipe& recipe, const nb::bytes& file, const nb::bytes& name,
@@ -120,7 +127,7 @@ void bind_deferred_image(nb::module_& module) {
       .def("shapes", &DeferredRecipe::shapes)
       .def("may_flip", &DeferredRecipe::may_flip)
       .def("render", &render)
-      .def("defer", &defer, nb::keep_alive<0, 2>())
+      .def("defer", &defer)
       .def("move_mask", &move_mask)
       .def("move_objects", &move_objects);
 }

@@ -79,6 +79,7 @@ class Slot {
     write([&] { file = files_->read(name, answer()); });
     vision::detail::DeferredImage image = recipe.defer({file->bytes, name, seed}, false, verifies);
     image.file = std::move(file);
+    image.drop_needless_file();
     return image;
   }
 
@@ -137,12 +138,14 @@ void PythonJob::run(detail::Run& run) {
   if (answer.repairs(vision::detail::batch_table_stage())) return;
   const nb::gil_scoped_acquire gil;
   const nb::object slot = nb::cast(Slot(&answer, &files_));
+  std::optional<std::string> failure;
   try {
     worker_.attr("run")(slot);
   } catch (const nb::python_error& error) {
-    if (!run.is_abandoned()) throw WorkerError(error.what());
+    if (!run.is_abandoned()) failure = error.what();
   }
   nb::cast<Slot&>(slot).expire();
+  if (failure) throw WorkerError(*failure);
   if (heap_) heap_->fit(answer.size_bytes());
 }
 

@@ -113,6 +113,23 @@ TEST_P(HandOver, GivesTheCpusBatchesFromAStreamWithDamagedJpegs) {
   }
 }
 
+TEST_P(HandOver, RepairsARowOfAStreamAgainAfterADeathHasCutThatShort) {
+  const ImagePairs pairs{jpegs_with_short_ones(4, {0})};
+  StreamDataset stream = stream_of(pairs, "cuda");
+  DeviceStage& stage = stream.device_stages[0];
+  stage.repair = [repair = stage.repair, table = stage.consumes[1],
+                  mark = folder_.path() / "died"](Sample& sample) {
+    if (!std::filesystem::create_directory(mark)) return repair(sample);
+    std::ranges::fill(sample.bytes(table, 256), std::byte{0x7f});
+    std::_Exit(1);
+  };
+  const CapturedLog log;
+  DataLoader on_cpu(stream_of(pairs, "cpu"), {.batch_size = 4, .num_workers = 0});
+  DataLoader loader(stream, {.batch_size = 4, .num_workers = 1, .device = "cuda"});
+  EXPECT_TRUE(images_of(loader) == images_of(on_cpu));
+  EXPECT_EQ(loader.stats().worker_restarts, 1U);
+}
+
 TEST_P(HandOver, FailsAtTheSameSampleOfAStreamAsTheCpu) {
   ImagePairs pairs{jpegs_with_short_ones(12, {})};
   pairs.files[8] = ruined_jpeg();

@@ -22,16 +22,19 @@ OpaqueAnswer::OpaqueAnswer(Run& run)
       start_ns_(now_ns()),
       fixed_used_bytes_(record_.is_repair ? record_.fixed_used_bytes : sizeof(OpaqueRecord)) {
   // A worker that died may have left its own.
-  if (!record_.is_repair) record_.files = record_.table = record_.repairs = {};
+  if (!record_.is_repair) record_.files = record_.table = {};
   run.set_item(kWholeBatch);
 }
 
 bool OpaqueAnswer::repairs(const TableStage& stage) {
   if (!record_.is_repair) return false;
   try {
-    stage.repair(
-        run_.at(record_.files), run_.at(record_.table), array_in<bool>(run_.at(record_.rejected)),
-        [&](std::size_t size_bytes) { return run_.at(record_.repairs = take(size_bytes, 0)); });
+    // The old one stays until then, since this worker may die.
+    SlotRef table;
+    stage.repair(run_.at(record_.files), run_.at(record_.table),
+                 array_in<bool>(run_.at(record_.rejected)),
+                 [&](std::size_t size_bytes) { return run_.at(table = take(size_bytes, 0)); });
+    record_.table = table;
   } catch (const SampleError& error) {
     record_.damage = store(std::as_bytes(std::span(std::string_view(error.what()))));
   }

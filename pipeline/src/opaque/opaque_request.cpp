@@ -46,7 +46,7 @@ SlotContents OpaqueRequest::collect(const SlotMemory& memory) {
   if (record.table.size_bytes > 0) {
     contents.own_stage = &stage_.stage;
     contents.own_stage_rows = record.rejected.size_bytes;
-    for (const SlotRef& ref : {record.files, record.table, record.repairs}) {
+    for (const SlotRef& ref : {record.files, record.table}) {
       contents.ragged.push_back(
           {{stage_.stage.consumes[contents.ragged.size()], DType::uint8, {variable}},
            {{ref.offset, memory.at(ref)}},

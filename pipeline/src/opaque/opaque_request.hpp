@@ -26,10 +26,9 @@ struct OpaqueRecord {
   SlotRef message;
   /// An array of SlotRef.
   SlotRef blocks;
-  /// These three are in the arena.
+  /// These two are in the arena.
   SlotRef files;
   SlotRef table;
-  SlotRef repairs;
   /// A bool for each of the table's rows.
   SlotRef rejected;
   /// Why a row could not be repaired.

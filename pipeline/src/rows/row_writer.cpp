@@ -69,9 +69,23 @@ Sample RowWriter::begin_row(std::size_t row) {
 void RowWriter::repair_row(std::size_t row, std::span<const DeviceStage> stages) {
   run_.set_item(static_cast<std::int64_t>(row));
   Sample sample = begin_row(row);
-  for (std::size_t column = 0; column < columns_.size(); ++column) touched(row, column) = 1;
+  std::vector<VariableRow> drafts(columns_.size());
+  for (std::size_t column = 0; column < columns_.size(); ++column) {
+    touched(row, column) = 1;
+    if (field(column).is_variable()) drafts[column] = variable_row(row, column);
+  }
+  drafts_ = std::move(drafts);
   stages[records_.rejected_by[row] - 1].repair(sample);
+  drafts = std::exchange(drafts_, {});
+  std::atomic_signal_fence(std::memory_order_release);
+  for (std::size_t column = 0; column < columns_.size(); ++column) {
+    if (field(column).is_variable()) variable_row(row, column) = drafts[column];
+  }
   finish_row(row);
+}
+
+VariableRow& RowWriter::variable_row(std::size_t row, std::size_t column) {
+  return drafts_.empty() ? layout_.variable_rows(fixed_, columns_[column])[row] : drafts_[column];
 }
 
 Sample RowWriter::begin_dropped_row(std::uint64_t position) {
@@ -81,6 +95,8 @@ Sample RowWriter::begin_dropped_row(std::uint64_t position) {
 
 Sample RowWriter::make_sample(std::size_t row, std::uint64_t position) {
   for (std::size_t column = 0; column < columns_.size(); ++column) touched(row, column) = 0;
+  // Those of a repair that has thrown.
+  drafts_.clear();
   Sample sample(*this, row);
   sample.rng_ = sample_rng_.fork(position);
   sample.epoch_ = records_.header.epoch;
@@ -93,7 +109,7 @@ void RowWriter::finish_row(std::size_t row) {
   for (std::size_t column = 0; column < columns_.size(); ++column) {
     if (touched(row, column) != 0) continue;
     if (field(column).is_variable()) {
-      layout_.variable_rows(fixed_, columns_[column])[row] = {};
+      variable_row(row, column) = {};
     } else {
       open(row, column, true);
     }
@@ -166,7 +182,7 @@ std::span<std::byte> RowWriter::open(std::size_t row, std::size_t column, bool z
                     printable(where.field.name)));
   }
   if (!dropped_.empty()) return dropped_[column];
-  const VariableRow& ref = layout_.variable_rows(fixed_, where)[row];
+  const VariableRow& ref = variable_row(row, column);
   if (ref.lent != nullptr) {
     // Workers do not map the cache. After a repair that fails so, the row is loaded again.
     throw FieldError(fmt::format("field \"{}\" lies in the loader's memory cache.",
@@ -197,7 +213,7 @@ std::span<std::byte> RowWriter::resize(std::size_t row, std::size_t column, std:
   }
   const std::size_t blocks_per_row = (++blocks_taken_ + rows_begun_ - 1) / rows_begun_;
   const ArenaBlock block = run_.allocate(size_bytes, blocks_per_row * records_.header.rows);
-  layout_.variable_rows(fixed_, where)[row] = {block.offset, length};
+  variable_row(row, column) = {block.offset, length};
   return block.bytes;
 }
 
@@ -205,7 +221,7 @@ bool RowWriter::refer(std::size_t row, std::size_t column, std::span<const std::
                       DType stored) {
   const SlotLayout::Column& where = columns_[column];
   if (where.field.is_variable()) {
-    layout_.variable_rows(fixed_, where)[row] = {0, bytes.size() / where.unit_bytes, bytes.data()};
+    variable_row(row, column) = {0, bytes.size() / where.unit_bytes, bytes.data()};
   } else {
     // A wrapper that has opened the field may still hold its memory, and expects the row there.
     if (touched(row, column) != 0) return false;

@@ -55,6 +55,7 @@ class RowWriter {
  private:
   Sample make_sample(std::size_t row, std::uint64_t position);
   std::uint8_t& touched(std::size_t row, std::size_t column);
+  VariableRow& variable_row(std::size_t row, std::size_t column);
 
   const SlotLayout& layout_;
   std::span<const SlotLayout::Column> columns_;
@@ -71,6 +72,8 @@ class RowWriter {
   std::size_t rows_begun_ = 0;
   /// By column: the variable-length fields of a dropped row, which stay out of the arena.
   std::vector<std::vector<std::byte>> dropped_;
+  /// By column, during a repair. The slot keeps the old rows until its end, in case of a death.
+  std::vector<VariableRow> drafts_;
   std::int64_t start_ns_;
   std::int64_t phase_start_ns_ = 0;
   Phase phase_ = Phase::other;

@@ -6,6 +6,7 @@ import itertools
 import os
 import pickle
 import random
+import sys
 import tarfile
 from concurrent.futures import ThreadPoolExecutor
 
@@ -22,6 +23,7 @@ from deferring import (
     mendable_jpeg,
     on_host,
     randaugment,
+    with_marker,
     with_pillow,
 )
 from PIL import Image, ImageFile
@@ -281,6 +283,51 @@ def test_a_rejected_jpeg_is_mended_without_running_the_data_set_again(dataset_ty
     for _, images, numbers in on_host(batches):
         assert_same(images, torch.stack([with_pillow(io.BytesIO(files[i])) for i in numbers]))
     assert decoded(stats) == {"gpu": 10, "rejected": 6}
+
+
+def large_jpeg(**options):
+    file = io.BytesIO()
+    Image.open(io.BytesIO(FILES[0])).resize((800, 600)).save(file, "JPEG", **options)
+    return file.getvalue()
+
+
+@pytest.mark.parametrize("is_rejected", [False, True])
+@pytest.mark.parametrize("shrinks_first", [False, True])
+def test_a_large_photo_that_a_worker_decodes_is_shrunk_before_it_is_copied(
+    shrinks_first, is_rejected
+):
+    file = with_marker(large_jpeg(), b"\xff\xd3") if is_rejected else large_jpeg(progressive=True)
+    steps = [transforms.RandomEqualize(1), transforms.Resize(24)][:: -1 if shrinks_first else 1]
+    steps = transforms.Compose([*steps, transforms.RandomInvert(1), transforms.ToTensor()])
+    deferred = defer(steps, verify=False)
+    (images,), stats = load(Made(1, lambda _: deferred(file)), device="cuda", num_workers=1)
+    assert_same(images.cpu()[0], with_pillow(io.BytesIO(file), steps))
+    assert decoded(stats) == {"rejected" if is_rejected else "progressive": 1}
+    assert 0 < stats["copied_bytes"] < 800 * 600
+
+
+def test_a_repair_keeps_the_rest_of_its_batch():
+    files = [mendable_jpeg(0), jpeg(1, progressive=True), FILES[2], mendable_jpeg(3)]
+    steps = [vision.RandomResize(20, 30), vision.Normalize(), vision.RandomErasing(1, value=7)]
+    views = defer([steps, RANDOM], verify=False)
+
+    def collate(rows):
+        varying, same = zip(*rows, strict=True)
+        return vision.pad_batch(varying, 8), torch.stack([*same, torch.rand(3, 24, 24)])
+
+    stats = assert_as_on_the_cpu(Made(4, lambda i: views(files[i])), collate_fn=collate)
+    assert decoded(stats) == {"gpu": 1, "progressive": 1, "rejected": 2}
+
+
+def test_a_handle_lets_go_of_a_file_that_is_larger_than_its_pixels():
+    for file, is_held in [(large_jpeg(), 1), (large_jpeg(progressive=True), 0)]:
+        before = sys.getrefcount(file)
+        with handover.deferring():
+            image, other = fixed(file), fixed(file + b"\0")
+        assert sys.getrefcount(file) == before + is_held
+        assert image._marks().tobytes() != other._marks().tobytes()
+        assert image._release_marks().tobytes() != other._release_marks().tobytes()
+        assert_same(image._make_pixels(), with_pillow(io.BytesIO(file)))
 
 
 def test_a_dead_worker_and_an_abandoned_epoch_change_no_pixel(tmp_path):

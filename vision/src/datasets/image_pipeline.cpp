@@ -163,8 +163,8 @@ void ImagePipeline::prepare(const LoaderInfo& loader) {
 Schema ImagePipeline::schema() const {
   Schema schema;
   if (uses_stage(*recipe_, on_gpu_)) {
-    const auto& [files, table, repairs] = recipe_->table_fields;
-    for (const std::string& name : {files, table, repairs})
+    const auto& [files, table] = recipe_->table_fields;
+    for (const std::string& name : {files, table})
       schema.push_back({name, DType::uint8, {variable}});
   } else {
     for (const detail::ViewFormat& view : recipe_->formats) schema.push_back(view.as_field());

@@ -43,11 +43,10 @@ PlannedPicture Collector::plan_source(std::int32_t number) {
     image.rejection = rejection;
     return plan_.round().add_jpeg(image, source.area);
   }
-  const std::byte* block = source.form == Source::Form::repaired ? staged_.repairs : data_;
   const Rect held = source.held();
   return {{.size = source.size,
            .origin = {held.x, held.y},
-           .pixels = {reinterpret_cast<const Pixel*>(block + source.pixels.at), 0, held.width,
+           .pixels = {reinterpret_cast<const Pixel*>(data_ + source.pixels.at), 0, held.width,
                       held.height}}};
 }
 

@@ -15,7 +15,6 @@ struct StagedTable {
   std::span<const std::byte> host;
   const std::byte* table = nullptr;
   const std::byte* files = nullptr;
-  const std::byte* repairs = nullptr;
   /// A zero, which is set if a file is rejected. It may be null for a table without files.
   std::uint32_t* rejection = nullptr;
   /// With this there is one for each source.

@@ -20,7 +20,7 @@ std::size_t render_by_host_kernels(TableWriter& writer, std::span<std::byte* con
 
   gpu::LaunchPlan plan;
   std::uint32_t rejected = 0;
-  gpu::Collector(plan).add({table, table.data(), files.data(), nullptr, &rejected}, tensors);
+  gpu::Collector(plan).add({table, table.data(), files.data(), &rejected}, tensors);
   const std::vector<std::byte>& work = plan.finish();
   std::vector<std::byte> scratch(plan.scratch_bytes(), kPoison);
   for (const auto& round : plan.rounds(work.data(), scratch.data())) gpu::run_on_host(round);

@@ -66,7 +66,6 @@ class Launch {
     DecodeCounts counts;
     for (const Source& source : table.sources) {
       const Route route = source.decoder.route;
-      if (route == Route::rejected) staged.repairs = batch.row(fields_.repairs, row).device;
       if (route != Route::uncounted)
         ++(counts.*pinfeed::detail::kDecodeCounts.at(static_cast<std::size_t>(route)).second);
     }
@@ -157,7 +156,7 @@ void add_whole_batch(Launch& launch, StageBatch& batch, const TableFields& field
 }
 
 DeviceStage stage_named(std::string name, const TableFields& fields) {
-  return {.name = std::move(name), .consumes = {fields.files, fields.table, fields.repairs}};
+  return {.name = std::move(name), .consumes = {fields.files, fields.table}};
 }
 
 }  // namespace
@@ -187,7 +186,7 @@ DeviceStage image_stage(std::span<const ViewFormat> views, std::size_t sync_poin
   stage.repair = [fields](Sample& sample) {
     sample.begin(Phase::decode);
     repair_table(sample.bytes(fields.files), sample.bytes(fields.table), {},
-                 [&](std::size_t size_bytes) { return sample.bytes(fields.repairs, size_bytes); });
+                 [&](std::size_t size_bytes) { return sample.bytes(fields.table, size_bytes); });
   };
   return stage;
 }

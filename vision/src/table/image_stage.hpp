@@ -9,15 +9,14 @@
 
 namespace pinfeed::vision::detail::gpu {
 
-/// The variable-length fields that hold a table's three blocks.
+/// The variable-length fields that hold a table's two blocks.
 struct TableFields {
   /// `name` tells them from those of the sample's other images.
   explicit TableFields(const std::string& name)
-      : files("_files_" + name), table("_table_" + name), repairs("_repairs_" + name) {}
+      : files("_files_" + name), table("_table_" + name) {}
 
   std::string files;
   std::string table;
-  std::string repairs;
 };
 
 /// For a table in each row, whose tensors are that row of each view. It consumes the TableFields

@@ -15,14 +15,14 @@
 //   programs     operations on a source, or on other programs' results
 //   placements   which part of a result goes where in which tensor, and as what elements
 //
-// A table is plain data, so the GPU reads the very bytes that the worker wrote. It travels in three
-// blocks: the files, the table with the pixels that the worker decoded, and those of its repairs.
+// A table is plain data, so the GPU reads the very bytes that the worker wrote. It travels in two
+// blocks: the files, and the table with the pixels that the worker decoded.
 
 namespace pinfeed::vision::detail {
 
 struct Source {
   /// What the GPU reads.
-  enum class Form : std::uint8_t { unused, file, pixels, repaired };
+  enum class Form : std::uint8_t { unused, file, pixels };
 
   Form form = Form::unused;
   Decoder decoder{};
@@ -32,7 +32,7 @@ struct Source {
   Rect area{};
   /// In the files.
   Extent file{};
-  /// In the table's data, or in the repairs. They are held(), in rows of a multiple of 4.
+  /// In the table's data. They are held(), in rows of a multiple of 4.
   Extent pixels{};
   /// For messages, in the table's data.
   Extent name{};

@@ -2,29 +2,35 @@
 
 #include <fmt/core.h>
 
-#include "table/table_renderer.hpp"
+#include "table/table_writer.hpp"
 
 namespace pinfeed::vision::detail {
 
-void repair_table(std::span<const std::byte> files, std::span<std::byte> table,
+void repair_table(std::span<const std::byte> files, std::span<const std::byte> table,
                   std::span<const bool> rejected, const pinfeed::detail::Room& room) {
-  const ImageTable view = ImageTable::in(table);
-  std::vector<Origin> origins(view.sources.size());
-  std::size_t size_bytes = 0;
-  for (std::size_t i = 0; i < origins.size(); ++i) {
-    auto& source = const_cast<Source&>(view.sources[i]);
-    if (source.form == Source::Form::file && (rejected.empty() || rejected[i]))
-      source.form = Source::Form::repaired;
-    if (source.form != Source::Form::repaired) continue;
-    source.decoder.route = Route::rejected;
-    source.pixels = {size_bytes, source.pixel_bytes()};
-    size_bytes += source.pixels.size_bytes;
-    origins[i].file = FileBytes(array_at<std::byte>(files.data(), source.file));
-    if (rejected.empty()) continue;
-    origins[i].description =
-        fmt::format("the batch's image {}, a file of {} bytes", i, source.file.size_bytes);
+  const ImageTable old = ImageTable::in(table);
+  TableWriter writer;
+  // First, so that the placements' extents stay true. The pixels come last in it.
+  std::span<const std::byte> data = old.data;
+  for (const Source& source : old.sources) {
+    if (source.form == Source::Form::pixels && source.pixels.at < data.size())
+      data = data.first(source.pixels.at);
   }
-  TableRenderer(view, origins).copy_sources(Source::Form::repaired, room(size_bytes).data());
+  writer.add_data(data);
+  writer.add_table(old, files);
+  for (const std::uint64_t size_bytes : old.tensor_sizes) writer.add_tensor(size_bytes);
+  for (const Placement& place : old.placements) writer.place(place);
+
+  for (std::int32_t i = 0; i < std::ssize(old.sources); ++i) {
+    if (old.sources[i].form != Source::Form::file) continue;
+    if (rejected.empty()) {
+      writer.reject(i, "");
+    } else if (rejected[i]) {
+      writer.reject(i, fmt::format("the batch's image {}, a file of {} bytes", i,
+                                   old.sources[i].file.size_bytes));
+    }
+  }
+  writer.write(room(writer.share_out(false, files).table_bytes));
 }
 
 }  // namespace pinfeed::vision::detail

@@ -8,9 +8,9 @@
 
 namespace pinfeed::vision::detail {
 
-/// Decodes the files that the kernels have rejected, and those of earlier repairs, into `room`. An
-/// empty `rejected` means all. It may be called again after it was cut short. Throws SampleError.
-void repair_table(std::span<const std::byte> files, std::span<std::byte> table,
+/// Writes the table anew into `room`, as if the files that the kernels have rejected had been the
+/// worker's from the start. An empty `rejected` means all. Throws SampleError.
+void repair_table(std::span<const std::byte> files, std::span<const std::byte> table,
                   std::span<const bool> rejected, const pinfeed::detail::Room& room);
 
 }  // namespace pinfeed::vision::detail

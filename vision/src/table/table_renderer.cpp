@@ -80,14 +80,15 @@ void TableRenderer::place(std::span<std::byte* const> tensors) {
     erase_on_cpu(place, array_at<Erasure>(data, place.erasures), tensors[place.tensor]);
 }
 
-void TableRenderer::copy_sources(Source::Form form, std::byte* memory) {
+void TableRenderer::copy_sources(std::byte* memory) {
   const auto count = static_cast<std::int32_t>(table_.sources.size());
   for (std::int32_t i = 0; i < count; ++i) {
-    if (table_.sources[i].form == form) want(Input::source(i));
+    if (table_.sources[i].form == Source::Form::pixels) want(Input::source(i));
   }
   for (std::int32_t i = 0; i < count; ++i) {
     const Source& source = table_.sources[i];
-    if (source.form == form) source.copy_pixels(take(Input::source(i)), memory + source.pixels.at);
+    if (source.form == Source::Form::pixels)
+      source.copy_pixels(take(Input::source(i)), memory + source.pixels.at);
   }
 }
 

@@ -30,8 +30,8 @@ class TableRenderer {
   // Call one of these, once. They throw SampleError, with the source's name.
 
   void place(std::span<std::byte* const> tensors);
-  /// Writes the pixels of the sources in this form to their extents in `memory`.
-  void copy_sources(Source::Form form, std::byte* memory);
+  /// Writes the pixels of the sources that travel as such to their extents in `memory`.
+  void copy_sources(std::byte* memory);
 
  private:
   struct Wanted {

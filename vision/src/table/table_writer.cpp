@@ -9,22 +9,23 @@
 namespace pinfeed::vision::detail {
 namespace {
 
-/// A worker that has decoded a source shrinks it too, if it has this many times the pixels of the
-/// result. Copying them would save it little, and would take the ring's memory.
+/// A worker that has decoded a source shrinks it too, if it has this many times the pixels that
+/// come of it. Copying them would save it little, and would take the ring's memory.
 constexpr std::size_t kMostPixelsToCopy = 4;
+/// The same, where it must run other operations first, which the GPU would do far faster.
+constexpr std::size_t kMostPixelsToHold = 16;
 static_assert(std::is_trivially_copyable_v<Operation> && alignof(Operation) <= 16);
 
 }  // namespace
 
 void TableWriter::clear() {
-  [](auto&... vectors) { (vectors.clear(), ...); }(sources_, origins_, read_pixels_, programs_,
-                                                   placements_, tensor_sizes_, data_);
+  [](auto&... vectors) { (vectors.clear(), ...); }(sources_, origins_, programs_, placements_,
+                                                   tensor_sizes_, data_);
 }
 
-Input TableWriter::add_source(const Source& source, const Origin& origin, std::size_t read_pixels) {
+Input TableWriter::add_source(const Source& source, const Origin& origin) {
   sources_.push_back(source);
   origins_.push_back(origin);
-  read_pixels_.push_back(read_pixels);
   return Input::source(static_cast<std::int32_t>(sources_.size() - 1));
 }
 
@@ -42,9 +43,6 @@ std::int32_t TableWriter::add_program(const Program& program, Input input, std::
   if (input.is_source()) {
     Source& source = sources_[input.number];
     source.area = bounds_of(source.area, program.read_area(source.size));
-    const ResampleOp* first = program.first_resample();
-    read_pixels_[input.number] +=
-        pixel_count(first != nullptr ? size_of_rect(first->window) : source.size);
   }
   programs_.push_back({program.size, input, Input::program(other), add_data(program.operations),
                        add_data(program.tables)});
@@ -65,7 +63,7 @@ std::int32_t TableWriter::add_table(const ImageTable& table, std::span<const std
                 .size = source.size,
                 .area = source.area,
                 .name = add_data<char>(table.name_of(source))},
-               origin, pixel_count(source.size));
+               origin);
   }
   for (ProgramEntry entry : table.programs) {
     for (Input* input : {&entry.input, &entry.other})
@@ -77,6 +75,11 @@ std::int32_t TableWriter::add_table(const ImageTable& table, std::span<const std
   return first_program;
 }
 
+void TableWriter::reject(std::int32_t source, std::string description) {
+  sources_[source].decoder = {Route::rejected};
+  origins_[source].description = std::move(description);
+}
+
 std::uint32_t TableWriter::add_tensor(std::size_t size_bytes) {
   tensor_sizes_.push_back(size_bytes);
   return static_cast<std::uint32_t>(tensor_sizes_.size() - 1);
@@ -84,12 +87,16 @@ std::uint32_t TableWriter::add_tensor(std::size_t size_bytes) {
 
 void TableWriter::place(const Placement& placement) { placements_.push_back(placement); }
 
+std::int32_t TableWriter::source_of(std::int32_t program) const {
+  Input root = Input::program(program);
+  while (root && !root.is_source()) root = programs_[root.number].input;
+  return root ? root.number : -1;
+}
+
 /// Brings those of one source together, so that it is decoded once and held only briefly.
 void TableWriter::sort_placements() {
   const auto key = [this](const Placement& place) {
-    Input root = Input::program(place.program);
-    while (root && !root.is_source()) root = programs_[root.number].input;
-    return std::pair(place.layer, root ? root.number : -1);
+    return std::pair(place.layer, source_of(place.program));
   };
   if (!std::ranges::is_sorted(placements_, {}, key)) std::ranges::stable_sort(placements_, {}, key);
 }
@@ -102,6 +109,11 @@ void TableWriter::render(std::span<std::byte* const> tensors, Sample* clock) {
 TableWriter::Sizes TableWriter::share_out(bool leaves_only_placing,
                                           std::span<const std::byte> first_files) {
   sort_placements();
+  placed_pixels_.assign(sources_.size(), 0);
+  for (const Placement& place : placements_) {
+    if (const std::int32_t source = source_of(place.program); source >= 0)
+      placed_pixels_[source] += pixel_count(size_of_rect(place.part));
+  }
   std::vector<bool> shipped(programs_.size());
   for (const Placement& place : placements_) {
     gpu::check_placement(place);
@@ -141,36 +153,51 @@ void TableWriter::ship(Input picture, bool leaves_only_placing, std::vector<bool
   if (!picture || shipped[picture.number]) return;
   shipped[picture.number] = true;
   const Program program = table().program(picture.number);
-  const Input input = programs_[picture.number].input;
-  const bool is_far_larger = input.is_source() && program.first_resample() != nullptr &&
-                             sources_[input.number].decoder.route != Route::gpu &&
-                             pixel_count(size_of_rect(sources_[input.number].area)) >
-                                 kMostPixelsToCopy * read_pixels_[input.number];
   if (leaves_only_placing || !gpu::covers(program)) {
-    run_in_worker(picture.number, program.operations.size());
-  } else if (is_far_larger) {
-    run_in_worker(picture.number, 1);
+    run_in_worker(picture.number, program.operations.size(), program.size);
+  } else {
+    shrink_in_worker(picture.number);
   }
   add_weights(picture.number);
   ship(programs_[picture.number].input, leaves_only_placing, shipped);
   ship(programs_[picture.number].other, leaves_only_placing, shipped);
 }
 
-void TableWriter::run_in_worker(std::int32_t number, std::size_t operations) {
+void TableWriter::shrink_in_worker(std::int32_t number) {
+  // Neither -1 nor what the worker has shrunk already.
+  const auto source = static_cast<std::size_t>(source_of(number));
+  if (source >= placed_pixels_.size() || sources_[source].decoder.route == Route::gpu) return;
+  const Input input = programs_[number].input;
+  Size size = input.is_source() ? sources_[source].size : programs_[input.number].size;
+  const std::size_t decoded = pixel_count(size_of_rect(sources_[source].area));
+  const std::size_t read = input.is_source() ? decoded : pixel_count(size);
+  const Program program = table().program(number);
+
+  const std::size_t most = kMostPixelsToHold * pixel_count(program.size);
+  if (read > most && decoded > kMostPixelsToHold * placed_pixels_[source] &&
+      !programs_[number].other) {
+    std::size_t count = 0;
+    while (count < program.operations.size() && pixel_count(size) > most)
+      size = size_after(program.operations[count++], size);
+    return run_in_worker(number, count, size);
+  }
+  const ResampleOp* first = program.first_resample();
+  if (first == nullptr || !input.is_source()) return;
+  size = size_of_rect(first->window);
+  if (decoded > kMostPixelsToCopy * std::max(pixel_count(size), placed_pixels_[source]))
+    run_in_worker(number, 1, size);
+}
+
+void TableWriter::run_in_worker(std::int32_t number, std::size_t operations, Size size) {
   ProgramEntry first = programs_[number];
+  first.size = size;
   ProgramEntry& rest = programs_[number];
   first.operations.size_bytes = operations * sizeof(Operation);
   rest.operations.at += first.operations.size_bytes;
   rest.operations.size_bytes -= first.operations.size_bytes;
-  if (rest.operations.size_bytes == 0) {
-    rest.other = {};
-  } else {
-    first.size = size_after(array_at<Operation>(data_.data(), first.operations).back(), {});
-    first.other = {};
-  }
-  rest.input =
-      add_source({.size = first.size, .area = whole_rect(first.size)},
-                 {.program = static_cast<std::int32_t>(programs_.size())}, pixel_count(first.size));
+  (rest.operations.size_bytes == 0 ? rest : first).other = {};
+  rest.input = add_source({.size = size, .area = whole_rect(size)},
+                          {.program = static_cast<std::int32_t>(programs_.size())});
   programs_.push_back(first);
 }
 
@@ -225,8 +252,7 @@ void TableWriter::write(std::span<std::byte> table, Sample* clock) const {
   put(tensor_sizes_, at.tensor_sizes);
   put(data_, at.data);
   if (std::ranges::find(sources_, Source::Form::pixels, &Source::form) == sources_.end()) return;
-  TableRenderer(this->table(), origins_, clock)
-      .copy_sources(Source::Form::pixels, table.data() + at.data.at);
+  TableRenderer(this->table(), origins_, clock).copy_sources(table.data() + at.data.at);
 }
 
 void TableWriter::write_files(std::span<std::byte> files) const {

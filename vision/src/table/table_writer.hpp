@@ -23,6 +23,8 @@ class TableWriter {
   std::int32_t add_program(const Program& program, Input input, std::int32_t other = -1);
   /// The sources and programs of a table that has been written. Returns its first program's number.
   std::int32_t add_table(const ImageTable& table, std::span<const std::byte> files);
+  /// Leaves a file of such a table to the worker. `description` names one that has no name.
+  void reject(std::int32_t source, std::string description);
   std::uint32_t add_tensor(std::size_t size_bytes);
   /// For a placement's values or erasures. Any number of them may share the result.
   template <class T>
@@ -51,18 +53,22 @@ class TableWriter {
   void write_files(std::span<std::byte> files) const;
 
  private:
-  Input add_source(const Source& source, const Origin& origin, std::size_t read_pixels = 0);
+  Input add_source(const Source& source, const Origin& origin);
+  /// The one at the start of its chain of inputs, or -1.
+  std::int32_t source_of(std::int32_t program) const;
   void sort_placements();
   void ship(Input picture, bool leaves_only_placing, std::vector<bool>& shipped);
+  /// So that a table holds not many more pixels than it places.
+  void shrink_in_worker(std::int32_t number);
   /// The result of the program's first operations becomes a source, which the rest of it reads.
-  void run_in_worker(std::int32_t number, std::size_t operations);
+  void run_in_worker(std::int32_t number, std::size_t operations, Size size);
   void add_weights(std::int32_t number);
   ImageTable::Header header() const;
 
   std::vector<Source> sources_;
   std::vector<Origin> origins_;
-  /// By source: the size of what its programs' first operations make.
-  std::vector<std::size_t> read_pixels_;
+  /// By source, for share_out().
+  std::vector<std::size_t> placed_pixels_;
   std::vector<ProgramEntry> programs_;
   std::vector<Placement> placements_;
   std::vector<std::uint64_t> tensor_sizes_;

@@ -82,7 +82,7 @@ void VaryingOutputs::allocate(StageBatch& batch, const ViewFormat& format, Outpu
   }
 }
 
-VaryingOutputs::Row VaryingOutputs::moved_row(std::size_t number) const {
+VaryingOutputs::Row VaryingOutputs::row(std::size_t number) const {
   Row row;
   for (const Output& output : outputs_) row.tensors.push_back(output.memory[number]);
   std::vector<Extent> fills(outputs_.size());
@@ -105,9 +105,9 @@ void VaryingOutputs::place_on_cpu() const {
     std::vector<Origin> origins;
     for (const Source& source : table.sources)
       origins.push_back({.pixels = source.picture(table.data.data() + source.pixels.at)});
-    const Row row = moved_row(number);
-    table.placements = row.placements;
-    TableRenderer(table, origins).place(row.tensors);
+    const Row moved = row(number);
+    table.placements = moved.placements;
+    TableRenderer(table, origins).place(moved.tensors);
   };
   // The caller is the training loop, which waits. So many pixels pay for a thread's start, and more
   // threads would only share the memory's bandwidth.

@@ -28,12 +28,12 @@ class VaryingOutputs {
   /// Error.
   VaryingOutputs(StageBatch& batch, std::span<const ViewFormat> outputs, const std::string& table);
 
-  /// What to write in place of the row's own placements, and where. Valid until the next call.
+  /// What to write in place of the row's own placements, and where.
   struct Row {
     std::vector<Placement> placements;
     std::vector<std::byte*> tensors;
   };
-  const Row& row(std::size_t number) { return row_ = moved_row(number); }
+  Row row(std::size_t number) const;
 
   /// For a loader on the CPU, whose workers have left only the placing.
   void place_on_cpu() const;
@@ -46,13 +46,11 @@ class VaryingOutputs {
   };
 
   void read_sizes(std::size_t row);
-  Row moved_row(std::size_t number) const;
   static void allocate(StageBatch& batch, const ViewFormat& format, Output& output);
 
   std::span<const ViewFormat> formats_;
   std::vector<ImageTable> tables_;
   std::vector<Output> outputs_;
-  Row row_;
 };
 
 }  // namespace pinfeed::vision::detail

@@ -27,10 +27,10 @@ using Room = std::function<std::span<std::byte>(std::size_t size_bytes)>;
 
 /// What the library that understands a batch's table does with it.
 struct TableStage {
-  /// It consumes three fields of one row: the files, the table and the repairs.
+  /// It consumes two fields of one row: the files and the table.
   DeviceStage stage;
-  /// In a worker: puts the repairs for the table's rejected rows into `room`. Throws SampleError.
-  void (*repair)(std::span<const std::byte> files, std::span<std::byte> table,
+  /// In a worker: puts a table that has no rejected rows into `room`. Throws SampleError.
+  void (*repair)(std::span<const std::byte> files, std::span<const std::byte> table,
                  std::span<const bool> rejected, const Room& room);
 };
 

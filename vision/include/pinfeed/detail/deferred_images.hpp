@@ -1,9 +1,11 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -39,6 +41,8 @@ struct DeferredImage {
   std::uint64_t digest() const;
   /// Of 64 of the file's bytes and the seed, as the states of version 0.1 hold it.
   std::uint64_t sampled_digest() const;
+  /// If it is decoded, and its pixels take less memory. The digests stay.
+  void drop_needless_file();
 
   std::shared_ptr<const Recipe> recipe;
   /// Unless it is replaced, this is the caller's memory, which must outlive it.
@@ -47,6 +51,8 @@ struct DeferredImage {
   std::uint64_t recipe_digest = 0;
   /// An image table, in which program n is view n. Its placements lack their levels.
   std::vector<std::byte> table{};
+  /// Both, once the file is dropped.
+  std::optional<std::array<std::uint64_t, 2>> digests{};
 };
 
 /// Puts views of deferred images into a batch's table. The images must outlive that.

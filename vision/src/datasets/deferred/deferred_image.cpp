@@ -40,6 +40,7 @@ void DeferredImage::render(std::size_t view, std::byte* out) {
 }
 
 std::uint64_t DeferredImage::digest() const {
+  if (digests) return digests->front();
   return pinfeed::detail::Fingerprint()
       .add(recipe_digest)
       .add(seed)
@@ -48,6 +49,7 @@ std::uint64_t DeferredImage::digest() const {
 }
 
 std::uint64_t DeferredImage::sampled_digest() const {
+  if (digests) return digests->back();
   constexpr std::size_t kMostBytes = 64;
   const std::span<const std::byte> source = file->bytes;
   std::uint64_t mark = seed + source.size();
@@ -55,6 +57,12 @@ std::uint64_t DeferredImage::sampled_digest() const {
     mark = mark * 257 + std::to_integer<std::uint64_t>(source[at]);
   }
   return mark;
+}
+
+void DeferredImage::drop_needless_file() {
+  if (file->bytes.size() <= table.size() || ImageTable::in(table).has_files()) return;
+  digests = {digest(), sampled_digest()};
+  file = std::make_shared<MovableFile>();
 }
 
 void DeferredPlacer::place(const DeferredImage& image, std::size_t view, std::uint32_t tensor,
