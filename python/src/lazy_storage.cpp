@@ -94,6 +94,9 @@ void bind_storage_class(nb::module_& module) {
   });
   module.def("has_pictures_at", &lazy::has_pictures_at);
   module.def("render_at", &lazy::render_at);
+  module.def("held_picture_bytes", &lazy::held_picture_bytes);
+  module.def("is_wasteful", &lazy::is_wasteful);
+  module.def("render_wasteful_storages", &lazy::render_wasteful_storages);
   module.def("guard_lazy_pages", [](nb::object note) {
     if (!note_fault.is(note)) note_fault = note.release();
     lazy::guard_lazy_pages([] { Py_AddPendingCall(tell_of_fault, nullptr); });

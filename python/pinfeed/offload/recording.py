@@ -7,6 +7,7 @@ from time import process_time
 from typing import Any, Literal, NamedTuple
 
 from pinfeed.offload import hooks, probes, recorder
+from pinfeed.offload.kept_values import KeptValues
 from pinfeed.offload.payoff import Payoff
 from pinfeed.vision import handover
 
@@ -27,10 +28,11 @@ class Recording:
 
     def __init__(self, offload: Offload, is_for_gpu: bool) -> None:
         self._is_approximate, self._is_for_gpu = offload == "approximate", is_for_gpu
-        self._payoff = Payoff()
+        self._payoff, self._kept = Payoff(), KeptValues()
 
     def begin_batch(self) -> None:
         hooks.start_worker()
+        self._kept.begin_batch()
         recorder.begin(approximate=self._is_approximate, for_gpu=self._is_for_gpu)
         recorder.switch(self._payoff.records)
         self._verdicts = len(probes.verdicts)
@@ -41,6 +43,7 @@ class Recording:
         return _LateReport(rows)
 
     def end_batch(self, rows: int) -> None:
+        self._kept.end_batch()
         tally = recorder.take_tally()
         # Probes take longer than a batch, and recording changes approximate pixels.
         if rows and len(probes.verdicts) == self._verdicts and not self._is_approximate:

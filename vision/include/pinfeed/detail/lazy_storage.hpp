@@ -63,6 +63,12 @@ bool has_pictures_at(std::uintptr_t address);
 /// SampleError.
 int render_at(std::uintptr_t address);
 
+/// Of the files and pixels that all of the process's lazy pictures are made from.
+std::size_t held_picture_bytes();
+/// Whether it holds more than twice the memory that it would take once rendered.
+bool is_wasteful(const LazyPicture& picture);
+void render_wasteful_storages();
+
 /// Puts the handler of SIGSEGV that renders storages before any other. It calls `after_render`,
 /// perhaps on a thread of native code.
 void guard_lazy_pages(void (*after_render)());

@@ -14,6 +14,7 @@
 #include <pinfeed/error.hpp>
 
 #include "table/recorded/guarded_pages.hpp"
+#include "table/recorded/picture_node.hpp"
 #include "table/recorded/piece.hpp"
 #include "table/recorded/piece_placer.hpp"
 
@@ -31,6 +32,23 @@ std::size_t most_pieces(std::int64_t elements) {
 
 bool has_picture(const Piece& piece) { return piece.plane.has_value(); }
 bool has_elements(const Piece& piece) { return piece.kind == Piece::Kind::elements; }
+
+/// Adds up the files and pixels that some pictures are made from.
+class Scale {
+ public:
+  void add(const PictureNode* node) {
+    if (node == nullptr || !seen_.insert(node).second) return;
+    held_bytes_ += node->file ? node->file->held_bytes() : node->held_pixels.own();
+    add(node->input.get());
+    add(node->other.get());
+  }
+
+  bool outweighs(std::size_t rendered_bytes) const { return held_bytes_ > 2 * rendered_bytes; }
+
+ private:
+  std::unordered_set<const PictureNode*> seen_;
+  std::size_t held_bytes_ = 0;
+};
 
 /// The view's elements, whose x is their address at the other strides. Nothing unless it has some,
 /// and broadcasts to `shape`.
@@ -223,6 +241,18 @@ struct Storages {
     });
   }
 
+  void render_wasteful() const {
+    for (const auto& [address, storage] : by_address) {
+      Scale scale;
+      for (const Piece& piece : storage->pieces_)
+        if (piece.plane) scale.add(piece.plane->picture.node().get());
+      try {
+        if (scale.outweighs(storage->size_bytes())) render(*storage);
+      } catch (const SampleError&) {  // NOLINT(bugprone-empty-catch): whoever reads it gets this.
+      }
+    }
+  }
+
   static int finish(LazyStorage& storage, const std::function<void(std::byte*)>& fill) {
     fill_pages(storage.pages_, storage.size_bytes(), fill);
     storage.is_rendered_ = true;
@@ -314,6 +344,18 @@ int render_at(std::uintptr_t address) {
     LazyStorage* storage = storages.lazy_at(address);
     return storage == nullptr ? 0 : Storages::render(*storage);
   });
+}
+
+std::size_t held_picture_bytes() { return HeldBytes::total(); }
+
+bool is_wasteful(const LazyPicture& picture) {
+  Scale scale;
+  scale.add(picture.node().get());
+  return scale.outweighs(pixel_count(picture.size()) * sizeof(Pixel));
+}
+
+void render_wasteful_storages() {
+  with_storages([](const Storages& storages) { storages.render_wasteful(); });
 }
 
 void guard_lazy_pages(void (*after_render)()) {

@@ -36,8 +36,10 @@ Pixel colour_for(int channels, LazyPicture::Colour colour) {
 }
 
 std::shared_ptr<PictureNode> leaf_with_room(Size size) {
-  return std::make_shared<PictureNode>(PictureNode{
+  auto leaf = std::make_shared<PictureNode>(PictureNode{
       .size = size, .pixels = std::make_unique_for_overwrite<Pixel[]>(pixel_count(size))});
+  leaf->held_pixels.add(pixel_count(size) * sizeof(Pixel));
+  return leaf;
 }
 
 std::shared_ptr<const PictureNode> rendered(const LazyPicture& picture) {

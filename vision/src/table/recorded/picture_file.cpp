@@ -82,6 +82,7 @@ PictureFile::PictureFile(FileBytes file, std::string name, const Decoder& decode
   memory_ = std::make_unique_for_overwrite<std::uint8_t[]>(file.size());
   std::memcpy(memory_.get(), file.data(), file.size());
   bytes_ = {memory_.get(), file.size()};
+  held_.add(file.size());
 }
 
 int PictureFile::exif_orientation() const {
@@ -96,6 +97,7 @@ Input PictureFile::add_to(TableWriter& table, bool is_for_gpu) {
     pixels_ = on_file_named(name_, [&] {
       return header_.codec->decode(bytes_, header_, whole_rect(size()), pixel_memory_);
     });
+    held_.add(pixel_count(size()) * sizeof(Pixel));
   }
   return table.add_pixels(pixels_, Route::uncounted);
 }

@@ -7,6 +7,7 @@
 
 #include "decode/decoder.hpp"
 #include "program/program.hpp"
+#include "table/recorded/held_bytes.hpp"
 
 namespace pinfeed::vision::detail {
 
@@ -24,6 +25,7 @@ class PictureFile {
   Size size() const noexcept { return header_.size; }
   int channels() const noexcept { return channels_; }
   int exif_orientation() const;
+  std::size_t held_bytes() const noexcept { return held_.own(); }
 
   /// A file that the CPU needs a second time is decoded whole, and keeps its pixels.
   Input add_to(TableWriter& table, bool is_for_gpu);
@@ -35,6 +37,7 @@ class PictureFile {
   ImageHeader header_;
   Decoder decoder_;
   int channels_;
+  HeldBytes held_;
 
   std::atomic<bool> was_decoded_ = false;
   std::mutex decoding_;

@@ -60,6 +60,7 @@ struct PictureNode {
   std::unique_ptr<PictureFile> file{};
   /// Row by row.
   std::unique_ptr<Pixel[]> pixels{};
+  HeldBytes held_pixels{};
 };
 
 /// Runs the call, for its errors and for the size. The caller may add to the node.
