@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import math
 import pickle
+from collections import deque
 from collections.abc import Iterator, Mapping
+from types import MemberDescriptorType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,16 +29,23 @@ def differences(plain: list[Any], ours: list[Any]) -> list[Difference]:
 def _parts(value: Any) -> Mapping[str, Any] | None:
     if isinstance(value, Mapping):
         return {f"[{key!r}]": part for key, part in value.items()}
-    if isinstance(value, list | tuple):
+    if isinstance(value, list | tuple | deque):
         return {f"[{number}]": part for number, part in enumerate(value)}
     if hasattr(value, "__array_interface__") and not isinstance(value, np.generic):
         return {"": np.asarray(value)}
-    return {f".{name}": part for name, part in getattr(value, "__dict__", {}).items()} or None
+    parts = dict(getattr(value, "__dict__", {}))
+    for kind in type(value).__mro__:
+        for name, member in vars(kind).items() if "__slots__" in vars(kind) else ():
+            if type(member) is MemberDescriptorType and hasattr(value, name):
+                parts[name] = getattr(value, name)
+    return {f".{name}": part for name, part in parts.items()} or None
 
 
 def _compare(plain: Any, ours: Any, place: str, seen: set[int]) -> Iterator[Difference]:
     if type(plain) is not type(ours):
         yield Difference(place, f"it is a {type(ours).__name__}, not a {type(plain).__name__}")
+    elif isinstance(plain, torch.Tensor) and plain.is_nested:
+        yield from _compare(plain.unbind(), ours.unbind(), place, seen)
     elif isinstance(plain, torch.Tensor | np.ndarray):
         yield from _compare_arrays(plain, ours, place)
     elif plain is ours or id(plain) in seen:
@@ -70,4 +79,5 @@ def _flat(array: Any) -> torch.Tensor:
     if isinstance(array, np.ndarray):
         return torch.from_numpy(array.astype(array.dtype.newbyteorder("=")).reshape(-1))
     dense = array.detach().as_subclass(torch.Tensor).to_dense()
-    return dense.cpu().contiguous().reshape(-1)  # type: ignore[no-any-return]
+    # A tensor of one element is contiguous at any stride, and then has no view as bytes.
+    return dense.cpu().reshape(-1).clone(memory_format=torch.contiguous_format)  # type: ignore[no-any-return]

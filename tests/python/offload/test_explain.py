@@ -2,6 +2,7 @@
 
 import os
 import random
+from collections import deque
 
 import numpy as np
 import pytest
@@ -82,6 +83,24 @@ def test_differences_are_found_in_any_container_and_none_in_equal_values():
     assert differences([batch(1)], [batch(1)]) == []
     places = [each.place for each in differences([batch(1)], [batch(2)])]
     assert places == ["[0].value", "[1]['a'][0]", "[1]['a'][2]"]
+
+
+@pytest.mark.filterwarnings("ignore:.*nested tensors")
+def test_differences_are_found_in_slots_queues_nested_tensors_and_single_elements():
+    class Slotted:
+        __slots__ = ("unset", "value")
+
+        def __init__(self, value):
+            self.value = value
+
+    def batch(n):
+        rows = [torch.zeros(2), torch.full((3,), float(n))]
+        nested = [torch.nested.nested_tensor(rows, layout=x) for x in (torch.strided, torch.jagged)]
+        return [Slotted(rows[1]), deque(rows), *nested, rows[1][::3]]
+
+    assert differences([batch(1)], [batch(1)]) == []
+    places = [each.place for each in differences([batch(1)], [batch(2)])]
+    assert places == ["[0].value", "[1][1]", "[2][1]", "[3][1]", "[4]"]
 
 
 def test_bench_advises_offload_only_where_a_trial_shows_a_gain(opened, monkeypatch):
