@@ -38,7 +38,8 @@ def simulated_gpu(monkeypatch):
         def convert(self, field):
             if field.device == "cpu":
                 return super().convert(field)
-            flat = torch.frombuffer(gpu.read(field), dtype=getattr(torch, field.dtype))
+            data, dtype = gpu.read(field), getattr(torch, field.dtype)
+            flat = torch.frombuffer(data, dtype=dtype) if data else torch.empty(0, dtype=dtype)
             return flat.view(field.shape)
 
     monkeypatch.setattr(executors, "TorchDelivery", Delivery)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import pickle
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
 from typing import Any
 
 import torch
@@ -17,24 +18,33 @@ from pinfeed.offload import recorder, torch_face
 # By field: whether it holds images. Its first batch decides that for the loader's life.
 Fields = dict[str, bool]
 
+_Path = tuple[object, ...]
+# A tensor's own, and the one whose decision it follows: in a list of samples, the first sample's.
+_Paths = tuple[_Path, _Path]
+
 _DEEPEST_FIELD = 8
 _SMALLEST_SIDE = 8
 
 
-def _tensors_in(value: Any, rows: int, path: tuple[object, ...]) -> Iterator[tuple[int, str]]:
-    """The id and the path of each."""
+def _are_samples(items: Sequence[Any], rows: int) -> bool:
+    kinds = ((type(x), getattr(x, "dtype", None), getattr(x, "ndim", None)) for x in items)
+    return len(items) >= rows > 2 and all(a == b for a, b in pairwise(kinds))
+
+
+def _tensors_in(value: Any, rows: int, path: _Path, first: _Path) -> Iterator[tuple[int, _Paths]]:
+    """The id and the paths of each."""
     if isinstance(value, torch.Tensor):
-        yield id(value), repr(path)
+        yield id(value), (path, first)
     elif len(path) < _DEEPEST_FIELD and not isinstance(value, str | bytes | int | float | type):
+        are_samples = isinstance(value, list | tuple) and _are_samples(value, rows)
         if isinstance(value, list | tuple):
-            # The samples of a list are one field.
-            parts: Any = ((0 if len(value) >= rows > 2 else i, x) for i, x in enumerate(value))
+            parts: Any = enumerate(value)
         else:
             parts = (
                 value if isinstance(value, Mapping) else getattr(value, "__dict__", {})
             ).items()
         for name, part in parts:
-            yield from _tensors_in(part, rows, (*path, name))
+            yield from _tensors_in(part, rows, (*path, name), (*first, 0 if are_samples else name))
 
 
 def _holds_images(tensor: torch.Tensor) -> bool:
@@ -54,28 +64,28 @@ class FieldPacker(Packer):
     def __init__(self, slot: _core.Slot, fields: Fields) -> None:
         super().__init__(slot, False)
         self._fields = fields
-        self._paths: dict[int, str] = {}
+        self._paths: dict[int, _Paths] = {}
 
     def collate(self, samples: list[Any]) -> Any:
         """Not into the ring, all of which is copied to the GPU."""
         return default_collate(samples)
 
     def pack(self, value: Any) -> bytes:
-        self._paths = dict(_tensors_in(value.answer.batch, value.answer.rows, ()))
+        self._paths = dict(_tensors_in(value.answer.batch, value.answer.rows, (), ()))
         return super().pack(value)
 
     def _reduce_tensor(self, tensor: torch.Tensor) -> Any:
-        path = self._paths.get(id(tensor), "")
+        paths = self._paths.get(id(tensor), ((), ()))
         if not is_dense(tensor) or not is_thin_subclass(type(tensor)):
             return pickle.loads, (pickle.dumps(tensor),)
         # A lazy tensor's class is equal to the plain one.
         if type(tensor) != torch.Tensor or tensor.requires_grad:  # noqa: E721
             wrapped = super()._reduce_tensor(tensor)
-            self._paths[id(wrapped[1][0])] = path
+            self._paths[id(wrapped[1][0])] = paths
             return wrapped
-        field = f"{path} {tensor.dtype} {tensor.ndim}"
+        field, first = (f"{path} {tensor.dtype} {tensor.ndim}" for path in paths)
         if field not in self._fields:
-            self._fields[field] = _holds_images(tensor)
+            self._fields[field] = self._fields.setdefault(first, _holds_images(tensor))
         if self._fields[field]:
             return FieldUnpacker.field, (field, True, _Reduced(super()._reduce_tensor(tensor)))
         with recorder.paused():

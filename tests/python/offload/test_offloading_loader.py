@@ -248,12 +248,9 @@ def test_a_workers_memory_stays_level(count):
     assert loader.stats()["recorded_images"] == count
 
 
-@pytest.mark.parametrize("device", ["simulated", pytest.param("cuda", marks=pytest.mark.gpu)])
-@pytest.mark.parametrize("first_break", [0, 4])
-def test_only_images_are_moved_if_that_is_asked_for(device, first_break, request, monkeypatch):
-    if device == "simulated":
-        request.getfixturevalue("simulated_gpu")
-    # Only what has come through the device has this attribute.
+@pytest.fixture
+def was_moved(monkeypatch):
+    """Tells whether a tensor has come through the device."""
     from_device = packing.Unpacker.tensor
 
     @wraps(from_device)
@@ -262,6 +259,30 @@ def test_only_images_are_moved_if_that_is_asked_for(device, first_break, request
         return tensor
 
     monkeypatch.setattr(packing.Unpacker, "tensor", marked)
+    return lambda tensor: "was_moved" in vars(tensor.untyped_storage())
+
+
+@pytest.mark.parametrize("sizes", [(4, 3, 2, 1), (3, 2, 5)])
+def test_a_field_keeps_its_device_whatever_the_size_of_the_batch(sizes, simulated_gpu, was_moved):
+    def devices(read, collate=None):
+        order = [[number] * size for number, size in enumerate(sizes)]
+        options = {"batch_sampler": order, "collate_fn": collate, "num_workers": 1}
+        loader = pinfeed.DataLoader(Made(9, read), device="cuda", offload=True, **options)
+        loader._pinfeed.moves_only_images = True
+        return [list(map(was_moved, batch)) for batch in loader]
+
+    with_depth = devices(lambda i: (sample(i)[0], torch.rand(1, 40, 40), i))
+    assert with_depth == [[True, False, False]] * len(sizes)
+    # As when the worker has stopped recording after the first batch.
+    listed = devices(lambda i: torch.rand(3, 40, 40) if i else sample(i)[0], list)
+    assert listed == [[True] * size for size in sizes]
+
+
+@pytest.mark.parametrize("device", ["simulated", pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize("first_break", [0, 4])
+def test_only_images_are_moved_if_that_is_asked_for(device, first_break, request, was_moved):
+    if device == "simulated":
+        request.getfixturevalue("simulated_gpu")
 
     def collate(samples):
         images, labels = torch.utils.data.default_collate(samples)
@@ -283,8 +304,8 @@ def test_only_images_are_moved_if_that_is_asked_for(device, first_break, request
     for batch, theirs in zip(loader, expected, strict=True):
         images, others = [batch["images"], *batch["each"]], batch["others"]
         on_host = [others.labels, others.padding, others.noise, *others.boxes]
-        assert all("was_moved" in vars(each.untyped_storage()) for each in images)
-        assert not any("was_moved" in vars(each.untyped_storage()) for each in on_host)
+        assert all(map(was_moved, images))
+        assert not any(map(was_moved, on_host))
         assert others.labels.is_pinned() == (device == "cuda")
         assert_same(others, theirs["others"])
         assert all(
