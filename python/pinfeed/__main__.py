@@ -57,7 +57,8 @@ def main() -> None:
         return
     if not getattr(sys.flags, "safe_path", False):
         sys.path[0] = os.path.dirname(os.path.realpath(program))
-    runpy.run_path(program, run_name="__main__")
+    # Programs find their other folders from __file__, which Python makes absolute.
+    runpy.run_path(os.path.join(os.getcwd(), program), run_name="__main__")
 
 
 if __name__ == "__main__":

@@ -113,6 +113,12 @@ class EpochIterator(Iterator[Any]):
         """PyTorch's __iter__ calls this on the iterator that it keeps for persistent workers."""
         loader._iterator = loader._get_iterator()
 
+    def _shutdown_workers(self) -> None:
+        """Programs call this on PyTorch's iterator, which has no public way to end its workers."""
+        self.close()
+        if self._epochs.spare is self._epochs.executor is vars(self).pop("_executor", self):
+            self._epochs.close()
+
     def _ask_ahead(self) -> bool:
         """Whether any task is in flight."""
         tasks, executor = self._tasks, self._executor

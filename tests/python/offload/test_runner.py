@@ -72,6 +72,12 @@ def test_a_program_gets_its_arguments_its_folder_and_its_exit_status(tmp_path):
     assert (done.returncode, done.stdout) == (3, expected)
 
 
+def test_a_program_finds_the_folder_above_its_own(tmp_path):
+    (tools := tmp_path.resolve() / "tools").mkdir()
+    (tools / "train.py").write_text("import pathlib; print(pathlib.Path(__file__).parent.parent)")
+    assert command("train.py", cwd=tools).stdout == f"{tools.parent}\n"
+
+
 @pytest.mark.parametrize(
     ("arguments", "text"), [([], "name the program"), (["bench"], "without python -m")]
 )
@@ -105,6 +111,24 @@ def test_subclasses_and_persistent_workers_offload_and_what_it_cannot_take_is_sa
     assert epochs_recorded == 2
     assert log.count("stays PyTorch's") == 1
     assert "the DataLoader of Photos stays PyTorch's: it has no workers" in log
+
+
+def test_a_program_can_end_its_persistent_workers_as_it_ends_pytorchs(run):
+    code = """
+    import os
+
+    def pids(loader):
+        return {pid for batch in loader for pid in batch}
+
+    loader = DataLoader(range(4), num_workers=2, persistent_workers=True,
+                        collate_fn=lambda _: [os.getpid()])
+    first = pids(loader)
+    for _ in range(2):
+        loader._iterator._shutdown_workers()
+    alive = [pid for pid in first if os.path.exists(f"/proc/{pid}")]
+    print(json.dumps([len(first), alive, len(pids(loader) - first)]))
+    """
+    assert run(code)[0] == [2, [], 2]
 
 
 def test_a_spawned_rank_offloads_too(run):
