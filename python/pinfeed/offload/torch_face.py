@@ -303,7 +303,10 @@ def _filling(original: Callable[..., Any], value_count: int) -> _Record:
 def _converting(from_numpy: Callable[[Any], Tensor], copies: bool) -> _Record:
     def record(data: Any, dtype: Any = None, device: Any = None, **kwargs: Any) -> Any:
         if type(data) is numpy_face.LazyArray:
-            require(data.flags.writeable or not copies)
+            # from_numpy would warn of a read-only array, and refuse any with a negative stride.
+            if copies and not data.flags.writeable:
+                require(min(data.strides) > 0)
+                data = data.copy("K")
             data = from_numpy(data)
         elif copies or not is_lazy(data):
             return NotImplemented
@@ -312,6 +315,19 @@ def _converting(from_numpy: Callable[[Any], Tensor], copies: bool) -> _Record:
             return labelled(data)
         with without_hooks():
             return labelled(CALLS[Tensor.to](data, device=device, dtype=dtype, copy=copies))
+
+    return record
+
+
+def _copying(original: Callable[..., Tensor], from_numpy: Callable[[Any], Tensor]) -> _Record:
+    of_array = _converting(from_numpy, copies=True)
+
+    def record(data: Any, **kwargs: Any) -> Any:
+        if type(data) is not LazyTensor:
+            return of_array(data, **kwargs)
+        # The ghost draws torch's warning against this way to copy a tensor.
+        with without_hooks():
+            return tensors.converted(data, lambda ghost: original(ghost, **kwargs))
 
     return record
 
@@ -338,7 +354,7 @@ def install() -> None:
     records = {
         "from_numpy": lambda array: labelled(from_numpy(array)),
         "as_tensor": _converting(from_numpy, copies=False),
-        "tensor": _converting(from_numpy, copies=True),
+        "tensor": _copying(torch.tensor, from_numpy),
         "full": _filling(torch.full, 1),
         **{name: _filling(getattr(torch, name), 0) for name in ("zeros", "ones", "empty")},
     }

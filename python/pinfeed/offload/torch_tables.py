@@ -219,6 +219,17 @@ def _flip(tensor: Tensor, *args: Any, dims: Any = None) -> Any:
     return result
 
 
+def _rot90(tensor: Tensor, k: int = 1, dims: Any = (0, 1)) -> Any:
+    first, second = (layouts.checked_axis(dim, tensor.ndim) for dim in dims)
+    turns = operator.index(k) % 4
+    require(first != second)
+    if turns == 0:
+        return tensors.copy(tensor)
+    if turns == 2:
+        return _flip(tensor, first, second)
+    return _flip(tensor, second if turns == 1 else first).transpose_(first, second)
+
+
 def _roll(tensor: Tensor, shifts: Any, dims: Any) -> Any:
     pairs = list(zip(sizes_in([shifts]), sizes_in([dims]), strict=True))
     require(pairs)
@@ -303,6 +314,7 @@ def install() -> None:
         "repeat_interleave": _repeat_interleave,
         "requires_grad_": _without_grad,
         "roll": _roll,
+        "rot90": _rot90,
         "type": _type,
     }
     for names, call in plain.items():

@@ -76,6 +76,9 @@ R = torch.zeros(2, 3, 99, 99); R[0, :, :80, :96].copy_(levels()); R[1, :, :80, :
 R = floats().new(2, 3, 99, 99).fill_(7); R[1, :, 9:89, :96] = floats(PNG)
 z = np.full((150, 150, 3), (1, 2, 3), "u1"); z[9:89, 50:146] = array(); R = Image.fromarray(z).size
 a = array(); t = torch.from_numpy(a); t[:9] = 0; a[20:30] += 5; R = t, torch.tensor(a)
+a = np.asarray(image()); R = [(x := torch.tensor(b), x.stride()) for b in (a, a.T[:, ::2])]
+t = levels(); R = torch.tensor(t), torch.tensor(t, dtype=torch.half), t.zero_()
+R = [(x := t.rot90(k, (-1, 1)), x.stride()) for k in range(-1, 4) for t in (floats(), levels())]
 a = array(); b = a.copy(); a[:] = 0; R = torch.as_tensor(b)
 m = np.array([1.0, 2, 3]); r = array() - m; m[:] = 0; R = torch.from_numpy(r)
 a = array().astype("f4"); a /= 255; a -= (0.1, 0.2, 0.3); np.clip(a, 0, 1, out=a); R = a
@@ -98,6 +101,9 @@ t = floats().view(-1); t[1:] = t[:-1]
 t = floats()[:1].expand(3, -1, -1); t += 1
 a = np.asarray(image()); a[0] = 0
 R = array() + 300
+R = torch.tensor(np.asarray(image())[::-1])
+R = floats().rot90(1, (1, -2))
+R = torch.tensor(floats(), requires_grad=True).requires_grad
 R = F.normalize(floats(), [0] * 3, [0] * 3)
 a = array(); v = unhooked(a); a[:9] = 0; a += 1; R = v.sum(), v
 R = torch.Tensor(array().astype("f4")), np.arange(256)[::-1][array()], array().view("u2")
