@@ -36,6 +36,7 @@ bool has_elements(const Piece& piece) { return piece.kind == Piece::Kind::elemen
 /// Adds up the files and pixels that some pictures are made from.
 class Scale {
  public:
+  // NOLINTNEXTLINE(misc-no-recursion): a picture's depth is limited
   void add(const PictureNode* node) {
     if (node == nullptr || !seen_.insert(node).second) return;
     held_bytes_ += node->file ? node->file->held_bytes() : node->held_pixels.own();
