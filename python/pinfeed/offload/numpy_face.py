@@ -153,7 +153,8 @@ class LazyArray(
         return _call_on_real(run, f"numpy.{function.__name__}", args, kwargs)
 
     def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
-        return array[()] if return_scalar else array
+        # squeeze() passes its view through this.
+        return array[()] if return_scalar else labelled(array)
 
     @property
     def base(self) -> Any:

@@ -246,6 +246,11 @@ def _repeat(tensor: Tensor, *args: Any) -> Any:
     return tensors.repeated(tensor[(None,) * (len(counts) - tensor.ndim)], counts, False)
 
 
+def _tile(tensor: Tensor, *args: Any) -> Any:
+    counts = sizes_in(args)
+    return _repeat(tensor, (1,) * (tensor.ndim - len(counts)) + counts)
+
+
 def _repeat_interleave(tensor: Tensor, repeats: int, dim: int) -> Any:
     counts = [1] * tensor.ndim
     require(type(repeats) is int)
@@ -308,6 +313,7 @@ def install() -> None:
         "flip": _flip,
         "fliplr": lambda tensor: _flip(tensor, 1),
         "flipud": lambda tensor: _flip(tensor, 0),
+        "hstack": lambda parts: _join(torch.cat, parts, int(parts[0].ndim > 1)),
         "index_select": _index_select,
         "new": _new,
         "repeat": _repeat,
@@ -315,7 +321,9 @@ def install() -> None:
         "requires_grad_": _without_grad,
         "roll": _roll,
         "rot90": _rot90,
+        "tile": _tile,
         "type": _type,
+        "vstack": lambda parts: _join(torch.cat, [torch.atleast_2d(part) for part in parts]),
     }
     for names, call in plain.items():
         calls.update({function: call for _, function in functions_named(names)})

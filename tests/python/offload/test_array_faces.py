@@ -79,6 +79,9 @@ a = array(); t = torch.from_numpy(a); t[:9] = 0; a[20:30] += 5; R = t, torch.ten
 a = np.asarray(image()); R = [(x := torch.tensor(b), x.stride()) for b in (a, a.T[:, ::2])]
 t = levels(); R = torch.tensor(t), torch.tensor(t, dtype=torch.half), t.zero_()
 R = [(x := t.rot90(k, (-1, 1)), x.stride()) for k in range(-1, 4) for t in (floats(), levels())]
+R = array()[..., :1].squeeze(2).astype("i8"), np.squeeze(array()[None]) + 1
+t = floats(); R = torch.vstack([t, t]), torch.hstack([t, t[:, 9:]]), t.tile(2), t[0].tile(2, 1, 3)
+t = floats()[0, 0]; R = torch.vstack([t, t]), torch.hstack([t, t])
 a = array(); b = a.copy(); a[:] = 0; R = torch.as_tensor(b)
 m = np.array([1.0, 2, 3]); r = array() - m; m[:] = 0; R = torch.from_numpy(r)
 a = array().astype("f4"); a /= 255; a -= (0.1, 0.2, 0.3); np.clip(a, 0, 1, out=a); R = a
