@@ -96,7 +96,7 @@ def standing_for(real: type) -> type:
             cls.__qualname__ = real.__qualname__
 
         def __eq__(cls, other: object) -> bool:
-            return other is cls or other is real
+            return other is real or type(other) is StandIn
 
         def __ne__(cls, other: object) -> bool:
             return not cls == other

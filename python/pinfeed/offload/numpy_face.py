@@ -36,7 +36,7 @@ class _Arrays(LazyArrays):
     def view(self, array: Any) -> View:
         dtype, kind = array.dtype, type(array)
         size = dtype.itemsize
-        require(kind is LazyArray or kind is np.ndarray)
+        require(kind is LazyArray or kind is np.ndarray or kind is _RenderedArray)
         require(dtype.kind in "biuf" and size <= 8 and dtype.isnative)
         strides = array.strides
         if size > 1:
@@ -105,8 +105,10 @@ def make_real(value: Any, call: str, originals: dict[int, Any] | None = None) ->
         return value
     if value.size:
         lazy_arrays.render(address_of(value), call)
-    if kind is not LazyArray:
+    if kind is not LazyArray and kind is not _RenderedArray:
         return value
+    if value.size:
+        value.__class__ = _RenderedArray
     plain = _view_as(value, np.ndarray)
     if originals is not None:
         originals[id(plain)] = value
@@ -198,6 +200,14 @@ for _name, _member in vars(np.ndarray).items():
         setattr(LazyArray, _name, _hooked_method(_name))
 for _name in ("__array_interface__", "__array_struct__", "ctypes", "data", "flat"):
     setattr(LazyArray, _name, _hooked_property(_name))
+
+
+class _RenderedArray(LazyArray):
+    """An array cannot become a plain one, but a loop over its elements can be as fast."""
+
+    __slots__ = ()
+    __getitem__ = np.ndarray.__getitem__
+    __setitem__ = np.ndarray.__setitem__
 
 
 def _planes(view: View) -> View:
