@@ -49,7 +49,7 @@ class LazyStorage {
 
   std::int64_t count_;
   int element_bytes_;
-  std::byte* pages_;
+  std::byte* pages_ = nullptr;
   bool is_rendered_ = false;
   /// Later ones overwrite earlier ones. Together they cover every element.
   std::vector<Piece> pieces_;

@@ -35,6 +35,7 @@ struct Cells {
   std::span<const BoxAxis> inner;
 };
 
+// NOLINTBEGIN(misc-no-recursion): each level takes an axis away
 /// Where one pitch is a multiple of the other, all the wide cells that lie within the narrow row
 /// meet it alike, and become one axis. The few at its ends are taken one by one.
 class Intersection {
@@ -94,6 +95,7 @@ class Intersection {
   std::vector<BoxAxis> axes_;
   int steps_left_ = 512;
 };
+// NOLINTEND(misc-no-recursion)
 
 }  // namespace
 

@@ -56,6 +56,7 @@ std::int64_t count_spots(const std::vector<AddressBox>& boxes);
 
 /// Calls visit(spot) for each, with the last axis running fastest.
 template <class Visit>
+// NOLINTNEXTLINE(misc-no-recursion): once for each axis
 void for_each_spot(const Spot& origin, const BoxAxis* axis, const BoxAxis* end,
                    const Visit& visit) {
   if (axis == end) return visit(origin);

@@ -186,7 +186,7 @@ std::size_t ElementMap::size_bytes(std::size_t operand) const {
 void ElementMap::copy_values(std::size_t operand, std::byte* to) const {
   with_element(state_->operands.at(operand).element_bytes, [&]<class Element>(Element) {
     for (const State::Table& table : state_->tables) {
-      const char* from = table.operands.values[operand].bytes().data();
+      const char* from = table.operands.values[operand].data();
       const auto copy = [&](const auto& index) {
         for (std::size_t i = 0; i < table.size; ++i)
           std::memcpy(to + i * sizeof(Element), from + index(i) * sizeof(Element), sizeof(Element));

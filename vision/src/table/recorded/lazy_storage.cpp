@@ -308,7 +308,7 @@ auto with_storages(const Use& use) {
 }  // namespace
 
 LazyStorage::LazyStorage(std::int64_t count, int element_bytes)
-    : count_(count), element_bytes_(element_bytes), pages_(nullptr), pieces_(1) {
+    : count_(count), element_bytes_(element_bytes), pieces_(1) {
   if (count < 1 || count > kMostStorageElements || element_bytes < 1 || element_bytes > 8 ||
       !std::has_single_bit(static_cast<unsigned>(element_bytes)))
     throw Error(fmt::format("{} elements of {} bytes cannot be lazy.", count, element_bytes));

@@ -82,7 +82,7 @@ void compact_elements(Piece& piece, int element_bytes) {
   const std::string_view bytes = piece.values.bytes();
   if (compact.axes == piece.box.axes && std::ssize(bytes) == compact.count() * element_bytes)
     return;
-  piece.values = Values(copy_elements(bytes.data(), piece.box, element_bytes));
+  piece.values = Values(copy_elements(piece.values.data(), piece.box, element_bytes));
   piece.set_box(std::move(compact));
 }
 

@@ -21,6 +21,7 @@ class Values {
   explicit Values(std::string bytes);
 
   std::string_view bytes() const { return data_ ? data_->bytes : std::string_view(); }
+  const char* data() const { return data_->bytes.data(); }
   std::size_t hash() const { return data_ ? data_->hash : 0; }
   bool operator==(const Values& other) const { return data_ == other.data_ || is_equal(other); }
 

@@ -131,7 +131,7 @@ class PlanePainter {
       is_uniform = is_uniform && piece(c).values == piece().values;
     }
     if (is_uniform) table.resize(piece().values.bytes().size());
-    const std::optional<LazyPicture> picture = planes(&Piece::plane, 0, 0);
+    std::optional<LazyPicture> picture = planes(&Piece::plane, 0, 0);
     if (!picture || (is_uniform && piece().values == Values::levels())) return picture;
     if (piece().kind == Piece::Kind::pixels) return picture->look_up(as_levels(table));
     const auto partner = planes(&Piece::partner, piece().shift_x, piece().shift_y);
@@ -142,7 +142,7 @@ class PlanePainter {
   LazyPicture copied_elements() const {
     std::string levels;
     for (int c = 0; c < count(); ++c)
-      levels += copy_elements(piece(c).values.bytes().data(), piece(c).box, 1);
+      levels += copy_elements(piece(c).values.data(), piece(c).box, 1);
     return LazyPicture::from_pixels(as_levels(levels).data(), size_of_rect(rect_), count(),
                                     {rect_.width, 1, std::int64_t{rect_.width} * rect_.height});
   }

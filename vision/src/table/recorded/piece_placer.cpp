@@ -155,6 +155,7 @@ void PiecePlacer::add(std::span<const Piece> pieces, int element_bytes, std::uin
   }
 }
 
+// NOLINTNEXTLINE(misc-no-recursion): each level halves the piece
 void PiecePlacer::add_values(Piece piece, Placement place) {
   if (piece.box.axes.size() > kValueAxes || piece.box.count() > kMostValuesAtOnce) {
     AddressBox lower = piece.box;
