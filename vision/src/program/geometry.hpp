@@ -33,6 +33,10 @@ constexpr bool is_empty_rect(const Rect& rect) noexcept {
   return rect.width <= 0 || rect.height <= 0;
 }
 
+constexpr Rect shifted_rect(const Rect& rect, int right, int down) noexcept {
+  return {rect.x + right, rect.y + down, rect.width, rect.height};
+}
+
 constexpr Rect overlap_of(const Rect& a, const Rect& b) noexcept {
   const int x = std::max(a.x, b.x);
   const int y = std::max(a.y, b.y);

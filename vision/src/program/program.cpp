@@ -11,6 +11,13 @@ Rect upright_area(const ResampleOp& op) {
   return {op.crop.x + x.first, op.crop.y + y.first, x.count, y.count};
 }
 
+bool only_crops(const ResampleOp& op) {
+  const Size size = size_of_rect(op.crop);
+  return !op.flip_x && !op.flip_y && op.part_across.is_whole() && op.part_down.is_whole() &&
+         Size(op.resized_height, op.resized_width) == size && op.window.x == 0 &&
+         op.window.y == 0 && size_of_rect(op.window) == size;
+}
+
 Rect Program::read_area(Size input) const {
   const ResampleOp* op = first_resample();
   if (op == nullptr) return whole_rect(input);

@@ -3,6 +3,10 @@
 #include <span>
 #include <variant>
 
+#include "program/ops/opencv/blur_op.hpp"
+#include "program/ops/opencv/colour_ops.hpp"
+#include "program/ops/opencv/resize_ops.hpp"
+#include "program/ops/opencv/warp_ops.hpp"
 #include "program/ops/pillow/channel_ops.hpp"
 #include "program/ops/pillow/colour_ops.hpp"
 #include "program/ops/pillow/level_ops.hpp"
@@ -15,13 +19,15 @@ namespace pinfeed::vision::detail {
 
 /// Plain data, with all its draws made. Every alternative but the first is of one of the three
 /// kinds below, which is all that the CPU and the kernels need to know of it.
-using Operation =
-    std::variant<ResampleOp, BrightnessOp, ContrastOp, PosterizeOp, SolarizeOp, SolarizeAddOp,
-                 AutocontrastOp, EqualizeOp, SaturationOp, HueOp, PadOp, PasteOp, FillOp,
-                 SharpnessOp, BoxBlurOp, ConvolveOp, ListedWarpOp, NearestWarpOp, FilteredWarpOp,
-                 PerspectiveOp, KernelOp, ReduceOp, ToHsvOp, FromHsvOp, SwizzleOp, LookUpOp,
-                 PairLookUpOp, PutChannelOp, BlendOp, TorchGreyOp, TorchHueOp, TorchBlendOp,
-                 FloatMapOp, FloatSumOp, FloatFilterOp, FloatHueOp>;
+using Operation = std::variant<
+    ResampleOp, BrightnessOp, ContrastOp, PosterizeOp, SolarizeOp, SolarizeAddOp, AutocontrastOp,
+    EqualizeOp, SaturationOp, HueOp, PadOp, PasteOp, FillOp, SharpnessOp, BoxBlurOp, ConvolveOp,
+    ListedWarpOp, NearestWarpOp, FilteredWarpOp, PerspectiveOp, KernelOp, ReduceOp, ToHsvOp,
+    FromHsvOp, SwizzleOp, LookUpOp, PairLookUpOp, PutChannelOp, BlendOp, TorchGreyOp, TorchHueOp,
+    TorchBlendOp, FloatMapOp, FloatSumOp, FloatFilterOp, FloatHueOp, opencv::LinearResizeOp,
+    opencv::CubicResizeOp, opencv::BlockMeanOp, opencv::AreaResizeOp, opencv::FixedAffineOp,
+    opencv::FixedPerspectiveOp, opencv::FloatWarpOp, opencv::GreyOp, opencv::ToHsvOp,
+    opencv::FromHsvOp, opencv::AddWeightedOp, opencv::BlurOp>;
 
 template <class Op>
 concept LevelOp = requires(const Op& op, const Statistics& image) {
@@ -92,5 +98,7 @@ struct Program {
 
 /// What a ResampleOp reads, in the upright image and perhaps past its edges.
 Rect upright_area(const ResampleOp& op);
+/// Whether it neither resizes nor flips its crop.
+bool only_crops(const ResampleOp& op);
 
 }  // namespace pinfeed::vision::detail

@@ -35,13 +35,6 @@ Picture gather_area(const Picture& source, Orientation turn, Rect area, Scratch<
   return out;
 }
 
-bool only_crops(const ResampleOp& op) {
-  const Size size = size_of_rect(op.crop);
-  return !op.flip_x && !op.flip_y && op.part_across.is_whole() && op.part_down.is_whole() &&
-         Size(op.resized_height, op.resized_width) == size && op.window.x == 0 &&
-         op.window.y == 0 && size_of_rect(op.window) == size;
-}
-
 }  // namespace
 
 std::shared_ptr<Scratch<Pixel>> Renderer::free_memory() {

@@ -1,5 +1,8 @@
 #include "render/cpu/vector_operations.hpp"
 
+#include <algorithm>
+#include <vector>
+
 #include "program/vector_targets.hpp"
 
 #undef HWY_TARGET_INCLUDE
@@ -363,6 +366,8 @@ void warp_rows(const FilteredWarpOp op, const PixelGrid in, const Picture out) {
   }
 }
 
+#include "render/cpu/opencv_vectors.hpp"
+
 }  // namespace
 
 bool run_with_vectors_here(const Operation& operation, const PixelGrid& in, const Picture& out) {
@@ -385,7 +390,7 @@ bool run_with_vectors_here(const Operation& operation, const PixelGrid& in, cons
   } else if (const auto* warp = std::get_if<FilteredWarpOp>(&operation)) {
     (warp->cubic ? warp_rows<4> : warp_rows<2>)(*warp, in, out);
   } else {
-    return false;
+    return run_opencv(operation, in, out);
   }
   return true;
 }

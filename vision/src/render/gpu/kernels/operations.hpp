@@ -2,6 +2,9 @@
 
 #include "render/gpu/kernels/readers.hpp"
 
+// nvcc would leave a large lambda a function, whose captures then go through the stack.
+#define PINFEED_INLINED __attribute__((always_inline))
+
 namespace pinfeed::vision::detail::gpu {
 
 /// These take so many registers that they get a kernel of their own.
@@ -48,8 +51,8 @@ struct OperationKernel {
     if (work.level_ops != 0 || work.tallies != Needs::nothing) {
       team.each([&](int thread) { prepare_tables(shared, work, thread); });
     }
-    team.each([&](int thread) {
-      with_source(args, work, [&](const auto& source) {
+    team.each([&](int thread) PINFEED_INLINED {
+      with_source(args, work, [&](const auto& source) PINFEED_INLINED {
         make_tile(shared, args, work, source, first, thread);
       });
     });
@@ -123,6 +126,23 @@ struct OperationKernel {
     }
   };
 
+  /// A thread has one quad, so it may as well choose the operation there. That leaves the kernel
+  /// one copy of the code around it.
+  struct HeavyColumns {
+    PixelGrid image;
+    const Operation& gather;
+    int last_row;
+
+    PINFEED_HD Words4 quad(int x, int y) const {
+      Words4 pixels{};
+      visit_operation(gather, [&]<class Op>(const Op& op) {
+        if constexpr (GatherOp<Op> && HeavyOp<Op>)
+          pixels = Columns<Op>{image, op, last_row}.quad(x, y);
+      });
+      return pixels;
+    }
+  };
+
   template <class Use>
   PINFEED_HD static void with_source(const KernelArgs& args, const OperationWork& work,
                                      const Use& use) {
@@ -132,13 +152,15 @@ struct OperationKernel {
       const PixelGrid image{work.in.pixels(args), work.in.pitch(),  work.in.width,
                             work.in.height,       work.tables,      work.other.pixels(args),
                             work.other.pitch(),   work.other.width, work.other.height};
-      if constexpr (!kIsHeavy) {
+      if constexpr (kIsHeavy) {
+        use(HeavyColumns{image, *work.gather, work.out.height - 1});
+      } else {
         if (work.gather == nullptr) return use(Columns<NoGather>{image, {}, work.out.height - 1});
+        visit_operation(*work.gather, [&]<class Op>(const Op& op) PINFEED_INLINED {
+          if constexpr (GatherOp<Op> && !HeavyOp<Op>)
+            use(Columns<Op>{image, op, work.out.height - 1});
+        });
       }
-      visit_operation(*work.gather, [&]<class Op>(const Op& op) {
-        if constexpr (GatherOp<Op> && HeavyOp<Op> == kIsHeavy)
-          use(Columns<Op>{image, op, work.out.height - 1});
-      });
     }
   }
 
