@@ -204,6 +204,39 @@ class DeferredImage:
     def sampled_digest(self) -> int: ...
     def render(self, view: int, address: int, /) -> None: ...
 
+def cv_resize(
+    picture: LazyPicture, size: tuple[int, int], interpolation: int, fx: float, fy: float, /
+) -> LazyPicture: ...
+def cv_warp(
+    picture: LazyPicture,
+    size: tuple[int, int],
+    matrix: Sequence[float],
+    flags: int,
+    border: int,
+    fill: int,
+    lanes: int,
+    /,
+) -> LazyPicture: ...
+def cv_add_border(
+    picture: LazyPicture, top: int, bottom: int, left: int, right: int, border: int, fill: int, /
+) -> LazyPicture: ...
+def cv_to_grey(picture: LazyPicture, is_bgr: bool, /) -> LazyPicture: ...
+def cv_to_hsv(picture: LazyPicture, is_bgr: bool, /) -> LazyPicture: ...
+def cv_from_hsv(picture: LazyPicture, is_bgr: bool, lanes: int, /) -> LazyPicture: ...
+def cv_add_weighted(
+    first: LazyPicture,
+    alpha: float,
+    second: LazyPicture,
+    beta: float,
+    gamma: float,
+    tail_bytes: int,
+    /,
+) -> LazyPicture: ...
+def cv_box_blur(picture: LazyPicture, taps: tuple[int, int], border: int, /) -> LazyPicture: ...
+def cv_gaussian_blur(
+    picture: LazyPicture, taps: tuple[int, int], sigma_x: float, sigma_y: float, border: int, /
+) -> LazyPicture: ...
+
 class LazyPicture:
     @staticmethod
     def from_file(file: bytes, name: bytes, /) -> LazyPicture | None: ...

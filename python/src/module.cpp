@@ -78,6 +78,7 @@ NB_MODULE(_core, module) {
   py::bind_lazy_picture(module);
   py::bind_torch_calls(module);
   py::bind_lazy_storage(module);
+  py::bind_opencv_calls(module);
   py::bind_annotations(module);
   py::bind_mixing(module);
   py::bind_loader(module);

@@ -21,6 +21,8 @@ FACES = [
     ("torch", "torch_calls"),
     ("torchvision", "torchvision_face"),
     ("torchvision", "torchvision_calls"),
+    ("cv2", "opencv_face"),
+    ("albucore", "albucore_face"),
 ]
 
 # Their own functions, such as np.ones, must go on calling the originals.

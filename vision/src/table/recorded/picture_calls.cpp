@@ -6,6 +6,7 @@
 
 #include "program/program_builder.hpp"
 #include "table/recorded/picture_node.hpp"
+#include "table/recorded/picture_part.hpp"
 
 namespace pinfeed::vision::detail {
 namespace {
@@ -195,6 +196,7 @@ LazyPicture LazyPicture::crop(int x, int y, int width, int height, Colour fill,
   const Size inside = size_of_rect(overlap_of(rect, whole_rect(size())));
   const bool pads = inside != size_of_rect(rect);
   if (!pads && inside == size()) return *this;
+  if (!pads && (node_->map ? node_->input : node_)->windowed) return part_of(*this, rect);
   fill = colour_for(channels_, fill);
   const auto call = [=](ProgramBuilder& builder) { builder.crop(rect, fill, mode); };
   if (!pads || mode != PaddingMode::constant) return moved(*this, call);

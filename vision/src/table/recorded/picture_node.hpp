@@ -37,6 +37,16 @@ struct ChannelMap {
   std::vector<std::int32_t> levels{};
 };
 
+/// A call that can make any part of its result from a part of its input.
+class Windowed {
+ public:
+  virtual ~Windowed() = default;
+  /// What `part` of the result reads of the input.
+  virtual Rect reach(Rect part) const = 0;
+  /// `reached` is reach(part) of the input.
+  virtual LazyPicture window_of(const LazyPicture& reached, Rect part) const = 0;
+};
+
 /// A leaf has a file or pixels. Any other node has a call, and all but a canvas an input.
 struct PictureNode {
   /// What a later call may fold into one operation with itself.
@@ -56,6 +66,7 @@ struct PictureNode {
   /// What the call does, if it is one of these.
   std::optional<ChannelMap> map{};
   std::optional<Pixel> colour{};
+  std::unique_ptr<const Windowed> windowed{};
 
   std::unique_ptr<PictureFile> file{};
   /// Row by row.

@@ -1,0 +1,420 @@
+"""OpenCV's calls on lazy arrays.
+
+Each recorder takes the arguments of its namesake, under the same names, and returns the lazy
+result. It raises for anything else, and OpenCV then makes the result or its own error.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import cv2
+import numpy as np
+
+from pinfeed import _core
+from pinfeed._core import LazyPicture
+from pinfeed.offload import hooks, numpy_face, opencv_files, opencv_probes, recorder
+from pinfeed.offload.opencv_probes import Array, variant_of
+from pinfeed.offload.recorder import Unknown
+
+_real = {name: getattr(cv2, name) for name in ("copyMakeBorder", "LUT")}
+
+# Those that every release keeps as they are.
+_DTYPES = {np.dtype(code) for code in "BbHhifd"}
+_LEVELS = np.arange(256, dtype=np.uint8).repeat(3).reshape(1, 256, 3)
+_BORDERS = {
+    cv2.BORDER_REPLICATE: "edge",
+    cv2.BORDER_REFLECT: "symmetric",
+    cv2.BORDER_REFLECT_101: "reflect",
+}
+
+
+def _require(holds: object) -> None:
+    if not holds:
+        raise Unknown
+
+
+def _whole(value: Any) -> int:
+    _require(type(value) is int or isinstance(value, np.integer))
+    return int(value)
+
+
+def _number(value: Any) -> float:
+    _require(type(value) in (int, float, np.float64, np.float32, np.int64, np.int32))
+    return float(value)
+
+
+def _pair(value: Any) -> tuple[int, int]:
+    _require(isinstance(value, tuple | list | np.ndarray))
+    first, second = value
+    return _whole(first), _whole(second)
+
+
+def _colour(value: Any, channels: int) -> int:
+    """OpenCV has its own rules for a short, fractional or single value, so it paints a pixel."""
+    pixel = _real["copyMakeBorder"](
+        _LEVELS[:, :1, :channels].copy(), 1, 0, 0, 0, cv2.BORDER_CONSTANT, None, value
+    )
+    return int.from_bytes(pixel.tobytes()[:channels], "little")
+
+
+def _image(src: Any) -> Array:
+    """A lazy image, without an axis of one channel, which OpenCV's results do not have."""
+    _require(numpy_face.is_lazy(src) and src.dtype in _DTYPES and src.size)
+    _require(src.ndim == 2 or src.shape[2:] in ((1,), (3,)))
+    return src[..., 0] if src.shape[2:] == (1,) else src  # type: ignore[no-any-return]
+
+
+def _picture(src: Any) -> LazyPicture:
+    if (picture := numpy_face.picture_of(src)) is None:
+        raise Unknown
+    return picture
+
+
+def _levels(src: Any) -> tuple[LazyPicture, bytes | None]:
+    if (levels := numpy_face.levels_of(_image(src))) is None:
+        raise Unknown
+    return levels
+
+
+def _has_opencv_layout(image: Array) -> bool:
+    """Whether OpenCV can write into it."""
+    pixel_bytes = image.itemsize * (3 if image.ndim == 3 else 1)
+    inner = (pixel_bytes, image.itemsize)[: image.ndim - 1]
+    return (
+        image.flags.writeable
+        and image.strides[1:] == inner
+        and image.strides[0] >= pixel_bytes * image.shape[1]
+    )
+
+
+def _plain(array: Array) -> Array:
+    return np.ndarray.view(array, np.ndarray)
+
+
+def _deliver(result: Array | LazyPicture, dst: Any, *sources: Array) -> Any:
+    """What a call with this `dst` returns."""
+    if isinstance(result, LazyPicture):
+        result = numpy_face.array_of(result)
+    if dst is None:
+        return result
+    target = _image(dst)
+    _require(
+        target.shape == result.shape and target.dtype == result.dtype and _has_opencv_layout(target)
+    )
+    for source in sources:
+        # Where the two overlap only in part, OpenCV reads some of what it has written.
+        _require(source is dst or not np.may_share_memory(_plain(source), _plain(dst)))
+    _require(numpy_face.assign(target, result))
+    return dst
+
+
+def _resize(
+    src: Any,
+    dsize: Any,
+    dst: Any = None,
+    fx: Any = 0,
+    fy: Any = 0,
+    interpolation: Any = cv2.INTER_LINEAR,
+) -> Any:
+    how, fx, fy = _whole(interpolation), _number(fx), _number(fy)
+    only_moves = how in (cv2.INTER_NEAREST, cv2.INTER_NEAREST_EXACT)
+    picture, table = _levels(src) if only_moves else (_picture(src), None)
+    size = (0, 0) if dsize is None else _pair(dsize)
+    if size == (0, 0):
+        size = round(picture.width * fx), round(picture.height * fy)
+    else:
+        fx = fy = 0
+    variant_of("resize", picture.channels, how)
+    resized = opencv_probes.resize(picture, size, how, fx, fy)
+    return _deliver(numpy_face.array_of(resized, table, src.dtype), dst, src)
+
+
+def _warp(
+    rows: int,
+    src: Any,
+    M: Any,
+    dsize: Any,
+    dst: Any = None,
+    flags: Any = cv2.INTER_LINEAR,
+    borderMode: Any = cv2.BORDER_CONSTANT,
+    borderValue: Any = 0,
+) -> Any:
+    picture, flags, border = _picture(src), _whole(flags), _whole(borderMode)
+    _require(type(M) is np.ndarray and M.shape == (rows, 3) and M.dtype in (np.float64, np.float32))
+    how = flags & ~cv2.WARP_INVERSE_MAP
+    lanes = variant_of("warp", picture.channels, rows, how, border)
+    fill = _colour(borderValue, picture.channels)
+    return _deliver(
+        _core.cv_warp(picture, _pair(dsize), M.ravel().tolist(), flags, border, fill, lanes),
+        dst,
+        src,
+    )
+
+
+def _add_border(
+    src: Any,
+    top: Any,
+    bottom: Any,
+    left: Any,
+    right: Any,
+    borderType: Any,
+    dst: Any = None,
+    value: Any = 0,
+) -> Any:
+    top, bottom, left, right, border = map(_whole, (top, bottom, left, right, borderType))
+    image = _image(src)
+    if border == cv2.BORDER_CONSTANT and image.dtype != np.uint8:
+        shape = (1, 1, *image.shape[2:])
+        colour = _real["copyMakeBorder"](
+            np.ones(shape, image.dtype), 1, 0, 0, 0, border, None, value
+        )[0].ravel()
+        _require(colour.tobytes() == colour[:1].tobytes() * colour.size)
+        padded = np.pad(
+            image, [(top, bottom), (left, right), (0, 0)][: image.ndim], constant_values=colour[0]
+        )
+        return _deliver(numpy_face.copy(padded), dst, src)
+    picture, table = _levels(image)
+    picture = _core.cv_add_border(
+        picture, top, bottom, left, right, border, _colour(value, picture.channels)
+    )
+    return _deliver(numpy_face.array_of(picture, table, image.dtype), dst, src)
+
+
+def _blur(
+    src: Any,
+    ksize: Any,
+    dst: Any = None,
+    anchor: Any = (-1, -1),
+    borderType: Any = cv2.BORDER_DEFAULT,
+) -> Any:
+    picture, taps = _picture(src), _pair(ksize)
+    _require(_pair(anchor) == (-1, -1))
+    blurred = _core.cv_box_blur(picture, taps, _whole(borderType))
+    variant_of("box_blur", picture.channels, *taps)
+    return _deliver(blurred, dst, src)
+
+
+def _gaussian_blur(
+    src: Any,
+    ksize: Any,
+    sigmaX: Any,
+    dst: Any = None,
+    sigmaY: Any = 0,
+    borderType: Any = cv2.BORDER_DEFAULT,
+) -> Any:
+    picture = _picture(src)
+    variant_of("gaussian_blur", picture.channels)
+    return _deliver(
+        _core.cv_gaussian_blur(
+            picture, _pair(ksize), _number(sigmaX), _number(sigmaY), _whole(borderType)
+        ),
+        dst,
+        src,
+    )
+
+
+def _add_weighted(src1: Any, alpha: Any, src2: Any, beta: Any, gamma: Any, dst: Any = None) -> Any:
+    first, second = _picture(src1), _picture(src2)
+    variant_of("add_weighted", first.channels)
+    tail_bytes = 0
+    if _number(gamma):
+        # OpenCV's scalar loop adds it in another order. It takes the ends of the rows, unless all
+        # arrays are contiguous, and from OpenCV 5 on only rows that are shorter than a vector.
+        is_one_row = all(a is None or a.flags.c_contiguous for a in (src1, src2, dst))
+        row_bytes = src1.size if is_one_row else src1.size // len(src1)
+        tail_bytes = row_bytes % 16 if cv2.getVersionMajor() < 5 else 0
+        _require(row_bytes >= 32 and (is_one_row or not tail_bytes) and src1.shape == src2.shape)
+    summed = _core.cv_add_weighted(
+        first, _number(alpha), second, _number(beta), _number(gamma), tail_bytes
+    )
+    return _deliver(summed, dst, src1, src2)
+
+
+# By code: the kind of conversion, and whether its colour side is BGR.
+_CONVERSIONS = {
+    cv2.COLOR_BGR2GRAY: ("to_grey", True),
+    cv2.COLOR_RGB2GRAY: ("to_grey", False),
+    cv2.COLOR_BGR2HSV: ("to_hsv", True),
+    cv2.COLOR_RGB2HSV: ("to_hsv", False),
+    cv2.COLOR_HSV2BGR: ("from_hsv", True),
+    cv2.COLOR_HSV2RGB: ("from_hsv", False),
+}
+
+
+def _convert(src: Any, code: Any, dst: Any = None, dstCn: Any = 0) -> Any:
+    image, code = _image(src), _whole(code)
+    _require(_whole(dstCn) == 0 and image.dtype.char in "BHf")
+    if code == cv2.COLOR_BGR2RGB and image.ndim == 3:
+        return _deliver(numpy_face.copy(image[..., ::-1]), dst, src)
+    if code == cv2.COLOR_GRAY2BGR and image.ndim == 2:
+        return _merge([image] * 3, dst)
+    _require(code in _CONVERSIONS)
+    kind, is_bgr = _CONVERSIONS[code]
+    picture, lanes = _picture(image), variant_of(kind, 3)
+    return _deliver(
+        getattr(_core, f"cv_{kind}")(picture, is_bgr, *[lanes] * (kind == "from_hsv")), dst, src
+    )
+
+
+def _flip(src: Any, flipCode: Any, dst: Any = None) -> Any:
+    code = _whole(flipCode)
+    return _deliver(
+        numpy_face.copy(_image(src)[:: -1 if code <= 0 else 1, :: -1 if code else 1]), dst, src
+    )
+
+
+def _transpose(src: Any, dst: Any = None) -> Any:
+    return _deliver(numpy_face.copy(_image(src).swapaxes(0, 1)), dst, src)
+
+
+def _rotate(src: Any, rotateCode: Any, dst: Any = None) -> Any:
+    turned = _image(src).swapaxes(0, 1)
+    views = {0: turned[:, ::-1], 1: _image(src)[::-1, ::-1], 2: turned[::-1]}
+    return _deliver(numpy_face.copy(views[_whole(rotateCode)]), dst, src)
+
+
+def _split(m: Any) -> Any:
+    image = _image(m)
+    planes = [image[..., c] for c in range(3)] if image.ndim == 3 else [image]
+    return tuple(map(numpy_face.copy, planes))
+
+
+def _join(join: Callable[[list[Array]], Array], parts: Sequence[Any], dst: Any) -> Any:
+    _require(isinstance(parts, list | tuple))
+    images = [_image(part) for part in parts]
+    _require(len({image.dtype for image in images}) == 1)
+    joined = join(images)
+    return _deliver(joined if joined.flags.c_contiguous else numpy_face.copy(joined), dst, *parts)
+
+
+def _merge(mv: Any, dst: Any = None) -> Any:
+    _require(len(mv) == 3 and _image(mv[0]).ndim == 2)
+    return _join(lambda planes: np.stack(planes, -1), mv, dst)
+
+
+def _concatenate(axis: int, src: Any, dst: Any = None) -> Any:
+    return _join(lambda images: np.concatenate(images, axis), src, dst)
+
+
+def _rectangle(
+    img: Any, pt1: Any, pt2: Any, color: Any, thickness: Any = 1, lineType: Any = cv2.LINE_8
+) -> Any:
+    picture, (xs, ys) = _picture(img), zip(_pair(pt1), _pair(pt2), strict=True)
+    _require(_whole(thickness) < 0 and _whole(lineType) in (cv2.LINE_4, cv2.LINE_8))
+    _require(color is not None and max(map(abs, xs + ys)) < 1 << 15)
+    left, top = min(xs), min(ys)
+    colour = _colour(color, picture.channels)
+    return _deliver(picture.fill(left, top, max(xs) + 1 - left, max(ys) + 1 - top, colour), img)
+
+
+def _through_table(src: Any, call: Callable[[Array], Array]) -> Any:
+    """For a call that takes each level of each channel to one value. It runs on those levels."""
+    picture, table = _levels(src)
+    channels = picture.channels
+    levels = (
+        _LEVELS[..., :channels]
+        if table is None
+        else np.frombuffer(table, src.dtype).reshape(channels, 1, 256).transpose(1, 2, 0)
+    )
+    values = call(levels.copy())
+    _require(values.size == 256 * channels)
+    return numpy_face.array_of(picture, values.reshape(256, channels).T.tobytes(), values.dtype)
+
+
+def _look_up(src: Any, lut: Any, dst: Any = None) -> Any:
+    return _deliver(_through_table(src, lambda levels: _real["LUT"](levels, lut)), dst, src)
+
+
+def _in_both_loops(call: Callable[[Array], Array], levels: Array) -> Array:
+    """Refuses a call that OpenCV's vector loop and its scalar loop round differently."""
+    values = call(levels)
+    apart = levels.repeat(2, 1).reshape(256, 2, -1)[:, :1]
+    _require(call(apart).tobytes() == values.tobytes())
+    return values
+
+
+@functools.cache
+def _pair_table(original: Callable[..., Array]) -> bytes:
+    return original(*np.indices((256, 256), np.uint8)).tobytes()
+
+
+def _arithmetic(
+    original: Callable[..., Array], src1: Any, src2: Any, dst: Any = None, *, dtype: Any = None
+) -> Any:
+    more = {} if dtype is None else {"dtype": dtype}
+    if numpy_face.is_lazy(src2):
+        first, second = _picture(src1), _picture(src2)
+        _require(first.channels == second.channels and src1.size > 4 and not more)
+        # A quotient's rounding may depend on the loop that makes it.
+        _require(original.__name__ != "divide")
+        return _deliver(first.look_up_pair(second, _pair_table(original)), dst, src1, src2)
+    # OpenCV takes up to four values for a scalar, unless the image is as small.
+    _require(np.size(src2) <= 4 < len(src1) * src1.shape[1])
+    call = functools.partial(_in_both_loops, lambda levels: original(levels, src2, **more))
+    return _deliver(_through_table(src1, call), dst, src1)
+
+
+def _scale_abs(
+    original: Callable[..., Array], src: Any, dst: Any = None, alpha: Any = 1, beta: Any = 0
+) -> Any:
+    call = functools.partial(_in_both_loops, lambda levels: original(levels, None, alpha, beta))
+    return _deliver(_through_table(src, call), dst, src)
+
+
+def _hooked(name: str, record: Callable[..., Any]) -> Callable[..., Any]:
+    original = getattr(cv2, name)
+
+    @functools.wraps(original)
+    def hook(*args: Any, **kwargs: Any) -> Any:
+        first = args[0] if args else next(filter(numpy_face.is_lazy, kwargs.values()), None)
+        if type(first) is np.ndarray and not numpy_face.is_lazy(first):
+            return original(*args, **kwargs)
+        call = f"cv2.{name}"
+        try:
+            return record(*args, **kwargs)
+        except opencv_probes.Inexact:
+            call += ', which offload="approximate" would record'
+        except Exception as error:
+            recorder.note_failure(error)
+        numpy_face.make_real((args, kwargs), call)
+        return original(*args, **kwargs)
+
+    return hook
+
+
+def _refuse(*args: Any, **kwargs: Any) -> Any:
+    raise Unknown
+
+
+def install() -> None:
+    recorders: dict[str, Callable[..., Any]] = {
+        "resize": _resize,
+        "warpAffine": functools.partial(_warp, 2),
+        "warpPerspective": functools.partial(_warp, 3),
+        "copyMakeBorder": _add_border,
+        "blur": _blur,
+        "GaussianBlur": _gaussian_blur,
+        "addWeighted": _add_weighted,
+        "cvtColor": _convert,
+        "flip": _flip,
+        "transpose": _transpose,
+        "rotate": _rotate,
+        "split": _split,
+        "merge": _merge,
+        "vconcat": functools.partial(_concatenate, 0),
+        "hconcat": functools.partial(_concatenate, 1),
+        "rectangle": _rectangle,
+        "LUT": _look_up,
+        "convertScaleAbs": functools.partial(_scale_abs, cv2.convertScaleAbs),
+    }
+    for name in "add", "subtract", "multiply", "divide", "absdiff":
+        recorders[name] = functools.partial(_arithmetic, getattr(cv2, name))
+    # Common in augmentations. They are hooked only so that their breaks have a name.
+    for name in "medianBlur", "filter2D", "sepFilter2D", "remap", "equalizeHist", "imencode":
+        recorders[name] = _refuse
+    for name, record in recorders.items():
+        hooks.replace(cv2, name, _hooked(name, record))
+    opencv_files.install()
