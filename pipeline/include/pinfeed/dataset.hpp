@@ -37,6 +37,8 @@ struct LoaderInfo {
   std::function<bool(const Field& image, bool channels_last)> wants_float32{};
   /// For pinfeed's own data sets, during prepare(). A wrapper passes it on.
   detail::LoaderMemory* memory = nullptr;
+  /// Set by a wrapper that leaves samples out. A sample may then not show the data of others.
+  bool is_subset = false;
 };
 
 /// Tells init_worker() which worker it runs in.

@@ -169,6 +169,22 @@ class ResizeToBucket(Step):
 
 
 @dataclass(frozen=True)
+class Mosaic(Step):
+    """Puts the image and three random others around a random point of a square, as YOLO does.
+
+    It is the first step of an AnnotatedImages. Each image is resized as by `cv2.resize`, to a long
+    side of `size` times a factor in the range `scale`. Boxes, keypoints and masks follow.
+    """
+
+    size: int = 640
+    scale: Sequence[float] = (0.5, 1.5)
+    fill: _Fill = 114
+
+    def _native(self) -> _core.Step:
+        return self._make(size=read.plain(self.size))
+
+
+@dataclass(frozen=True)
 class CenterCrop(Step):
     """Crops the middle of the image, and pads a smaller image with black."""
 

@@ -23,6 +23,10 @@ class Selection : public sources::DatasetWrapper {
         inner_index_(std::move(inner_index)) {}
 
   std::size_t size() const { return size_; }
+  void prepare(LoaderInfo loader) {
+    loader.is_subset = true;
+    DatasetWrapper::prepare(loader);
+  }
   void get(std::size_t index, Sample& out) const { DatasetWrapper::get(inner(index), out); }
   void get_batch(std::span<const std::size_t> indices, std::span<Sample> out) const {
     std::vector<std::size_t> mapped(indices.size());

@@ -34,11 +34,13 @@ def test_every_cpp_step_has_a_class():
 
 def test_the_table_has_every_class():
     text = repr([views_of(row, OURS) for row in ROWS])
-    assert [name for name in CLASSES if f"{name}(" not in text] == []
+    # That needs annotations, and has tests of its own.
+    assert [name for name in CLASSES if f"{name}(" not in text] == ["Mosaic"]
 
 
 @pytest.mark.parametrize(
-    "name", sorted(set(CLASSES) - {"PillowGaussianBlur", "ResizeToBucket", "TimmRandAugment"})
+    "name",
+    sorted(set(CLASSES) - {"Mosaic", "PillowGaussianBlur", "ResizeToBucket", "TimmRandAugment"}),
 )
 def test_arguments_and_defaults_are_the_references(name):
     reference = getattr(v2, name, timm.data.random_erasing.RandomErasing)

@@ -177,6 +177,8 @@ Schema AnnotatedImages::schema() const {
 }
 
 void AnnotatedImages::get(std::size_t index, Sample& out) const {
+  if (coco_) out.field<std::int64_t>("image_id")[0] = coco_->images.at(index).id;
+  if (pipeline_.has_mosaic()) return pipeline_.load_mosaic(*this, index, out);
   Annotations annotations = objects(index);
   const std::string mask_name = mask_path(index);
   Image mask;
@@ -187,7 +189,6 @@ void AnnotatedImages::get(std::size_t index, Sample& out) const {
     annotations.mask_name = mask_name;
   }
   pipeline_.load_file(files_.path(index), out, annotations);
-  if (coco_) out.field<std::int64_t>("image_id")[0] = coco_->images[index].id;
 }
 
 void AnnotatedImages::will_need(std::size_t index) const {

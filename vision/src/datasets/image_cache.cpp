@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include <pinfeed/detail/fingerprint.hpp>
+#include <pinfeed/detail/input_file.hpp>
 #include <pinfeed/detail/url.hpp>
 
 #include "decode/jpeg/baseline.hpp"
@@ -10,6 +11,11 @@
 namespace pinfeed::vision::detail {
 
 using storage::MemoryCache;
+
+void give_file(const std::string& path, const TakeFile& take) {
+  const auto file = storage::InputFile::of_sample(path);
+  take(file.size_bytes(), [&file](std::span<std::byte> room) { file.read_at(0, room); });
+}
 
 void give_bytes(std::span<const std::byte> file, const TakeFile& take) {
   take(file.size(),

@@ -15,6 +15,7 @@ using ReadFile = std::function<void(std::span<std::byte>)>;
 using TakeFile = std::function<void(std::size_t size_bytes, const ReadFile& read)>;
 
 void give_bytes(std::span<const std::byte> file, const TakeFile& take);
+void give_file(const std::string& path, const TakeFile& take);
 
 /// An encoded image that is a file, or a part of one.
 struct StoredImage {

@@ -1,11 +1,11 @@
 #include <algorithm>
 #include <utility>
 
-#include <pinfeed/detail/input_file.hpp>
 #include <pinfeed/vision/image_pipeline.hpp>
 
 #include "datasets/annotations/annotation_writer.hpp"
 #include "datasets/image_cache.hpp"
+#include "datasets/mosaic_run.hpp"
 #include "datasets/recipe.hpp"
 #include "decode/named_errors.hpp"
 #include "render/gpu/launch_plan.hpp"
@@ -86,6 +86,14 @@ struct Loading {
     return true;
   }
 
+  void from_mosaic(detail::MosaicRun& mosaic) const {
+    run.draw_after_mosaic(recipe, Rng(out.rng()()));
+    run.table().clear();
+    run.place_after_mosaic(
+        mosaic.add_to(run.table(), [this](detail::FileBytes file) { return decoder_for(file); }));
+    write_fields(true);
+  }
+
   detail::Decoder decoder_for(detail::FileBytes file) const {
     using detail::Route;
     if (!offloads()) return {out.was_rejected() ? Route::rejected : Route::setting};
@@ -101,7 +109,13 @@ struct Loading {
   }
 
   void finish(const detail::Decoder& decoder) const {
-    detail::TableWriter& table = run.place_views(decoder);
+    run.place_views(decoder);
+    write_fields(false);
+  }
+
+  /// Of the run's table, whose views are placed.
+  void write_fields(bool copies_files) const {
+    detail::TableWriter& table = run.table();
     record_geometry(recipe, run, out);
     if (writer != nullptr) {
       out.begin(Phase::transform);
@@ -112,8 +126,9 @@ struct Loading {
           "with_annotations().");
     }
     if (uses_stage(recipe, on_gpu)) {
-      const std::size_t size_bytes = table.share_out(!offloads()).table_bytes;
-      table.write(out.bytes(recipe.table_fields.table, size_bytes), &out);
+      const auto [table_bytes, file_bytes] = table.share_out(!offloads());
+      if (copies_files) table.write_files(out.bytes(recipe.table_fields.files, file_bytes));
+      table.write(out.bytes(recipe.table_fields.table, table_bytes), &out);
     } else {
       std::vector<std::byte*> tensors;
       tensors.reserve(recipe.formats.size());
@@ -147,6 +162,11 @@ ImagePipeline ImagePipeline::with_annotations(const AnnotationFields& fields) co
 }
 
 void ImagePipeline::prepare(const LoaderInfo& loader) {
+  if (loader.is_subset && has_mosaic()) {
+    throw Error(
+        "a Mosaic would draw images from outside this subset or split.\n  Give each part a COCO "
+        "file or a list of its own.");
+  }
   on_gpu_ = loader.device.is_cuda();
   cache_ = detail::ImageCache::of(loader, options());
   auto recipe = std::make_shared<detail::Recipe>(*recipe_);
@@ -200,10 +220,7 @@ void ImagePipeline::load(std::span<const std::byte> file, Sample& out,
 
 void ImagePipeline::load_file(const std::string& path, Sample& out,
                               const Annotations& annotations) const {
-  const auto open = [&path](const detail::TakeFile& take) {
-    const auto file = storage::InputFile::of_sample(path);
-    take(file.size_bytes(), [&file](std::span<std::byte> room) { file.read_at(0, room); });
-  };
+  const auto open = [&path](const detail::TakeFile& take) { detail::give_file(path, take); };
   try {
     load(detail::StoredImage{{cache_ ? path : ""}, 0, open}, out, annotations);
   } catch (const SampleError& error) {
@@ -237,6 +254,17 @@ void ImagePipeline::load(const detail::StoredImage& image, Sample& out,
   out.begin(Phase::read);
   cache_ ? cache_->fetch(image, std::cref(take)) : image.open(std::cref(take));
 }
+
+void ImagePipeline::load_mosaic(const AnnotatedImages& images, std::size_t index,
+                                Sample& out) const {
+  thread_local detail::MosaicRun mosaic;
+  mosaic.draw({*recipe_->mosaic(), images, cache_.get(), annotation_writer_->mask_fill()}, index,
+              out);
+  Loading{*recipe_, annotation_writer_.get(), on_gpu_, mosaic.annotations(), out}.from_mosaic(
+      mosaic);
+}
+
+bool ImagePipeline::has_mosaic() const noexcept { return recipe_->mosaic() != nullptr; }
 
 bool ImagePipeline::may_flip() const noexcept { return recipe_->may_flip; }
 

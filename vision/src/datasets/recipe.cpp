@@ -13,6 +13,13 @@
 #include "table/varying_outputs.hpp"
 
 namespace pinfeed::vision::detail {
+namespace {
+
+const Mosaic* mosaic_in(const std::vector<Step>& steps) {
+  return steps.empty() ? nullptr : std::get_if<Mosaic>(steps.data());
+}
+
+}  // namespace
 
 Recipe::Recipe(std::vector<Transform> transforms, const DecodeOptions& decode_options)
     : options(decode_options), table_fields(transforms.empty() ? "" : transforms.front().field) {
@@ -25,6 +32,8 @@ Recipe::Recipe(std::vector<Transform> transforms, const DecodeOptions& decode_op
                               pinfeed::detail::printable(transform.field)));
     }
     const StepChecker checked(transform);
+    if (transforms.size() > 1 && mosaic_in(transform.steps) != nullptr)
+      throw Error("a pipeline with a Mosaic can have only one view.\n  Leave the others out.");
     formats.push_back(checked.format);
     may_offload = may_offload && !checked.calls_a_function;
     may_flip = may_flip || checked.may_flip;
@@ -37,6 +46,17 @@ Recipe::Recipe(std::vector<Transform> transforms, const DecodeOptions& decode_op
                      transform.record_geometry ? transform.field + "_flip" : "",
                      checked.format.varies() ? transform.field + "_sizes" : ""});
   }
+}
+
+const Mosaic* Recipe::mosaic() const { return mosaic_in(views.front().steps); }
+
+void RecipeRun::draw_after_mosaic(const Recipe& recipe, Rng rng) {
+  recipe_ = &recipe;
+  header_ = {.size = recipe.mosaic()->size};
+  drawers_.resize(1);
+  DrawOptions options = recipe.views[0].options;
+  options.is_of_mosaic = true;
+  drawers_[0].draw(recipe.views[0].steps, header_.size, header_.orientation, rng.fork(0), options);
 }
 
 void RecipeRun::draw(const Recipe& recipe, FileBytes file, const ImageHeader& header, Rng rng) {
@@ -65,15 +85,18 @@ TableWriter& RecipeRun::start_table(const Decoder& decoder, std::string_view nam
 
 TableWriter& RecipeRun::place_views(const Decoder& decoder, std::string_view name) {
   start_table(decoder, name);
-  for (std::size_t view = 0; view < recipe_->views.size(); ++view) {
-    const Size size = drawers_[view].program().size;
-    Placement place = place_view(table_, recipe_->formats[view], size,
-                                 table_.add_data<std::byte>(recipe_->views[view].levels),
-                                 drawers_[view].erasures());
-    place.program = static_cast<std::int32_t>(view);
-    place_output(table_, recipe_->formats[view], place);
-  }
+  for (std::size_t view = 0; view < recipe_->views.size(); ++view)
+    place(view, static_cast<std::int32_t>(view));
   return table_;
+}
+
+void RecipeRun::place(std::size_t view, std::int32_t program) {
+  const Size size = drawers_[view].program().size;
+  Placement placement = place_view(table_, recipe_->formats[view], size,
+                                   table_.add_data<std::byte>(recipe_->views[view].levels),
+                                   drawers_[view].erasures());
+  placement.program = program;
+  place_output(table_, recipe_->formats[view], placement);
 }
 
 Placement place_view(TableWriter& table, const ViewFormat& format, Size size, Extent levels,

@@ -33,6 +33,9 @@ struct Recipe {
 
   Recipe(std::vector<Transform> transforms, const DecodeOptions& decode_options);
 
+  /// Null unless that is its first step.
+  const Mosaic* mosaic() const;
+
   std::vector<View> views;
   /// One for each view.
   std::vector<ViewFormat> formats;
@@ -54,11 +57,17 @@ class RecipeRun {
   }
   /// With a header that is known.
   void draw(const Recipe& recipe, FileBytes file, const ImageHeader& header, Rng rng);
+  /// For a recipe that has a mosaic.
+  void draw_after_mosaic(const Recipe& recipe, Rng rng);
 
   /// Starts a table in which program n is view n. A user's functions run now, on the CPU.
   TableWriter& start_table(const Decoder& decoder, std::string_view name = {});
   /// The same, with a tensor for each view.
   TableWriter& place_views(const Decoder& decoder, std::string_view name = {});
+  /// Adds the view's program and tensor to a table that holds the mosaic.
+  void place_after_mosaic(Input mosaic) {
+    place(0, table_.add_program(drawers_[0].program(), mosaic));
+  }
 
   TableWriter& table() noexcept { return table_; }
 
@@ -69,6 +78,7 @@ class RecipeRun {
   }
 
  private:
+  void place(std::size_t view, std::int32_t program);
   void run_functions(Route route);
   static HeldPicture call_function(ViewDrawer& drawer, const Picture& image);
 

@@ -7,6 +7,7 @@
 #include <pinfeed/detail/option_names.hpp>
 #include <pinfeed/error.hpp>
 
+#include "program/ops/opencv/resize.hpp"
 #include "program/ops/pillow/resize_axis.hpp"
 #include "program/orientation.hpp"
 
@@ -168,6 +169,7 @@ void ProgramBuilder::crop_with_black(Rect rect) {
 
 void ProgramBuilder::resize(Size size, Interpolation filter, Arithmetic arithmetic, AxisPart across,
                             AxisPart down) {
+  if (arithmetic == Arithmetic::opencv) return resize_as_opencv(size);
   if (filter == Interpolation::nearest_exact && !is_torch(arithmetic))
     filter = Interpolation::nearest;
   while (size_ != size || !across.is_whole() || !down.is_whole()) {
@@ -198,6 +200,17 @@ void ProgramBuilder::resize(Size size, Interpolation filter, Arithmetic arithmet
     op.resized_height = size_.height;
     op.window = whole_rect(size_);
   }
+}
+
+void ProgramBuilder::resize_as_opencv(Size size) {
+  if (size == size_) return;
+  // No later crop is folded into it, so the whole result is held.
+  const Size from = std::exchange(size_, size);
+  check_intermediate();
+  size_ = from;
+  const opencv::Resize call(from, size, opencv::Resize::Filter::linear);
+  crop(call.reach(whole_rect(size)));
+  call.add_to(*this, whole_rect(size));
 }
 
 ResampleOp& ProgramBuilder::open_resample() {

@@ -54,6 +54,7 @@ class ProgramBuilder {
   ResampleOp& open_resample();
   void close_resample();
   void crop_with_black(Rect rect);
+  void resize_as_opencv(Size size);
   int list_sources(double start, double step, int count);
   void check_resized_rows(const ResampleOp& op) const;
   void turn_window_into_crop(ResampleOp& op) const;

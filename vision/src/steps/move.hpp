@@ -20,6 +20,19 @@ struct Move {
   /// Of a resize with Interpolation::nearest_exact.
   bool is_exact = false;
 
+  static Move of_resize(Size from, Size to, bool is_exact = false) {
+    return {.kind = Kind::resize,
+            .from = from,
+            .to = to,
+            .map = {1.0 * from.width / to.width, 0, 0, 0, 1.0 * from.height / to.height, 0},
+            .is_exact = is_exact};
+  }
+  static Move of_crop(Size from, Rect rect, PaddingMode mode = PaddingMode::constant,
+                      bool has_fill = true) {
+    return {Kind::crop, from,    size_of_rect(rect), {1, 0, 1.0 * rect.x, 0, 1, 1.0 * rect.y},
+            mode,       has_fill};
+  }
+
   bool keeps_axes() const noexcept { return map[1] == 0 && map[3] == 0; }
 };
 

@@ -79,7 +79,7 @@ class ArgumentReader {
     choose(into, {"bilinear", "bicubic", "nearest", "box", "hamming", "lanczos", "nearest-exact"});
   }
   void read(Arithmetic& into) const {
-    choose(into, {"pillow_12", "pillow_13", "torch", "torch_without_antialias"});
+    choose(into, {"pillow_12", "pillow_13", "torch", "torch_without_antialias", "opencv"});
   }
   void read(PaddingMode& into) const { choose(into, {"constant", "edge", "reflect", "symmetric"}); }
   void read(AutoAugmentPolicy& into) const { choose(into, {"imagenet", "cifar10", "svhn"}); }

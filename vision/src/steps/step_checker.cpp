@@ -27,6 +27,10 @@ bool only_erases(const Step& step) {
 }
 
 void check_arithmetic(const auto& step, const StepChecker& check) {
+  if (step.arithmetic == Arithmetic::opencv &&
+      (step.as_pillow_13 || step.interpolation != Interpolation::bilinear))
+    check.refuse_step(
+        "OpenCV's arithmetic goes only with the bilinear filter, and without as_pillow_13");
   if (!is_torch(step.arithmetic)) return;
   if (step.as_pillow_13) check.refuse_step("as_pillow_13 contradicts torch's arithmetic");
   const Interpolation filter = step.interpolation;

@@ -36,6 +36,8 @@ class StepChecker {
 
   bool is_normalised = false;
   bool is_nested() const noexcept { return depth_ > 0; }
+  bool is_first() const noexcept { return number_ == 1 && !is_nested(); }
+  bool records_geometry() const noexcept { return transform_.record_geometry; }
   bool is_on_floats() const noexcept { return number_ + float_steps > transform_.steps.size(); }
 
   /// Of steps of which at most one run is taken for each image. `may_skip` if that may be none.

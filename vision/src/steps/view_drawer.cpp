@@ -59,6 +59,12 @@ void ViewDrawer::warp(const Affine& map, Size to, Interpolation filter, Colour f
   builder_.warp(map, to, filter, to_pixel(fill));
 }
 
+void ViewDrawer::start_from_mosaic() {
+  if (!options_.is_of_mosaic)
+    throw Error("only AnnotatedImages can make a Mosaic.\n  Use that, or leave the step out.");
+  builder_.start_from_result(size());
+}
+
 void ViewDrawer::stop_at(const Apply& step) {
   builder_.check_intermediate();
   function_ = &step;
@@ -89,25 +95,13 @@ void ViewDrawer::crop(Rect rect, std::optional<Colour> fill, PaddingMode mode) {
   geometry_.width = kept.width * scale_x;
   geometry_.height = kept.height * scale_y;
 
-  if (rect.x != 0 || rect.y != 0 || size_of_rect(rect) != size()) {
-    record({Move::Kind::crop,
-            size(),
-            size_of_rect(rect),
-            {1, 0, 1.0 * rect.x, 0, 1, 1.0 * rect.y},
-            mode,
-            fill.has_value()});
-  }
+  if (rect.x != 0 || rect.y != 0 || size_of_rect(rect) != size())
+    record(Move::of_crop(size(), rect, mode, fill.has_value()));
   builder_.crop(rect, to_pixel(fill.value_or(0)), mode);
 }
 
 void ViewDrawer::resize(Size to, Interpolation filter, Arithmetic arithmetic) {
-  if (const Size from = size(); from != to) {
-    record({.kind = Move::Kind::resize,
-            .from = from,
-            .to = to,
-            .map = {1.0 * from.width / to.width, 0, 0, 0, 1.0 * from.height / to.height, 0},
-            .is_exact = filter == Interpolation::nearest_exact});
-  }
+  if (size() != to) record(Move::of_resize(size(), to, filter == Interpolation::nearest_exact));
   builder_.resize(to, filter, arithmetic);
 }
 

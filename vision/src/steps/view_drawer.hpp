@@ -37,6 +37,8 @@ struct DrawOptions {
   bool records_moves = false;
   /// Whether max_pixels also holds for the result, since the image decides its size.
   bool limits_result = false;
+  /// Whether the image is what the first step, a Mosaic, asks for.
+  bool is_of_mosaic = false;
 };
 
 /// Makes one view's draws for one image, and builds the program that they mean. It uses its memory
@@ -84,6 +86,7 @@ class ViewDrawer {
   int add_table(std::span<const std::int32_t> values) { return builder_.add_table(values); }
   void erase(const Erasure& erasure);
   void normalize();
+  void start_from_mosaic();
   void stop_at(const Apply& step);
   /// Puts these before the steps that are still to come.
   void continue_with(std::span<const Step> steps);

@@ -14,6 +14,8 @@
 
 namespace pinfeed::vision {
 
+class AnnotatedImages;
+
 namespace detail {
 struct Recipe;
 class AnnotationWriter;
@@ -59,6 +61,8 @@ class ImagePipeline {
   friend class ImageShards;
 
   bool may_flip() const noexcept;
+  bool has_mosaic() const noexcept;
+  void load_mosaic(const AnnotatedImages& images, std::size_t index, Sample& out) const;
   /// Through the loader's memory cache, if it has one.
   void load(const detail::StoredImage& image, Sample& out,
             const Annotations& annotations = {}) const;

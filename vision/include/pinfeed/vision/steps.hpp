@@ -38,7 +38,9 @@ enum class Arithmetic : std::uint8_t {
   /// torch's interpolate on a uint8 tensor, with the bilinear, bicubic and two nearest filters.
   torch,
   /// The same with antialias=False, which reads only the nearest two or four pixels of an axis.
-  torch_without_antialias
+  torch_without_antialias,
+  /// cv2.resize with INTER_LINEAR, which reads the nearest two pixels of an axis. Only bilinear.
+  opencv
 };
 
 /// One level for a grey, or three. Each is 0 to 255.
@@ -373,6 +375,19 @@ struct ResizeToBucket {
   Arithmetic arithmetic = Arithmetic::pillow_12;
 };
 
+/// Puts four images around a random point of a square, as YOLO does: the sample's own at the top
+/// left, and three that are drawn from the whole data set. Each is resized with Arithmetic::opencv,
+/// and cut off at the square's edges. Boxes, keypoints and masks follow.
+///
+/// It must be the first step of the only view of an AnnotatedImages, which may not be part of a
+/// subset or a split. A damaged file fails every sample that draws it.
+struct Mosaic {
+  int size = 640;
+  /// The least and the most of the images' long side, over `size`.
+  std::array<double, 2> scale{0.5, 1.5};
+  Colour fill = 114;
+};
+
 struct RandomApply;
 struct RandomChoice;
 
@@ -384,7 +399,7 @@ using Step =
                  RandomInvert, RandomAutocontrast, RandomEqualize, RandomAdjustSharpness,
                  GaussianBlur, PillowGaussianBlur, RandAugment, TrivialAugmentWide, AutoAugment,
                  TimmRandAugment, RandomErasing, TimmRandomErasing, RandomApply, RandomChoice,
-                 RandomShortestSize, ScaleJitter, ResizeToBucket>;
+                 RandomShortestSize, ScaleJitter, ResizeToBucket, Mosaic>;
 
 /// Applies all of the steps with the given probability, and otherwise none.
 struct RandomApply {

@@ -165,8 +165,7 @@ void AnnotationWriter::write(const Annotations& given, RecipeRun& run, Sample& o
     std::uint8_t* const moved =
         view.mask.varies() ? memory.take(pixel_count(size))
                            : reinterpret_cast<std::uint8_t*>(out.bytes(view.mask.field).data());
-    mover.move(*given.mask, run.view(i).moves(),
-               {static_cast<std::uint8_t>(fields_.mask_fill), view.as_torch}, moved);
+    mover.move(*given.mask, run.view(i).moves(), {mask_fill(), view.as_torch}, moved);
     if (!view.mask.varies()) continue;
     Placement place = view.mask.placement(size);
     place.content = Content::elements;

@@ -29,6 +29,7 @@ class AnnotationWriter {
   AnnotationWriter(const Recipe& recipe, const AnnotationFields& fields);
 
   bool finds_orientation() const noexcept { return fields_.find_orientation; }
+  std::uint8_t mask_fill() const noexcept { return static_cast<std::uint8_t>(fields_.mask_fill); }
   void add_fields(Schema& schema) const;
   /// Appends the masks whose size varies, which the image stage makes.
   void add_outputs(std::vector<ViewFormat>& outputs) const;

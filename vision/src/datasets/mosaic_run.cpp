@@ -1,0 +1,131 @@
+#include "datasets/mosaic_run.hpp"
+
+#include <algorithm>
+
+#include "datasets/annotations/annotation_writer.hpp"
+#include "datasets/annotations/object_moves.hpp"
+#include "decode/named_errors.hpp"
+#include "program/ops/opencv/resize.hpp"
+
+namespace pinfeed::vision::detail {
+namespace {
+
+Size with_long_side(Size image, double long_side) {
+  const double factor = long_side / std::max(image.width, image.height);
+  const auto scaled = [factor](int side) {
+    return std::max(opencv::nearest_int(side * factor), 1);
+  };
+  return {scaled(image.height), scaled(image.width)};
+}
+
+/// Resizes an image, and then cuts `rect` out of it.
+std::array<Move, 2> resize_and_crop(Size from, Size to, Rect rect) {
+  return {Move::of_resize(from, to), Move::of_crop(to, rect)};
+}
+
+}  // namespace
+
+void MosaicRun::draw(const Setup& setup, std::size_t index, Sample& out) {
+  const AnnotatedImages& images = setup.images;
+  const int side = setup.step.size;
+  const bool has_masks = !images.mask_path(index).empty();
+  size_ = side;
+  fill_ = to_pixel(setup.step.fill);
+  objects_.clear();
+  keypoints_.clear();
+  mask_.width = mask_.height = side;
+  mask_.channels = 1;
+  mask_.pixels.assign(has_masks ? pixel_count(size_) : 0, setup.mask_fill);
+
+  Rng rng(out.rng()());
+  const double long_side = side * rng.uniform(setup.step.scale[0], setup.step.scale[1]);
+  const int centre_x = 1 + static_cast<int>(rng.below(side - 1));
+  const int centre_y = 1 + static_cast<int>(rng.below(side - 1));
+  for (std::size_t corner = 0; corner < tiles_.size(); ++corner) {
+    Tile& tile = tiles_[corner];
+    if (corner > 0) index = rng.below(images.size());
+    tile.path = images.files().path(index);
+    Annotations given = images.objects(index);
+    const std::string mask_name = images.mask_path(index);
+    Image mask;
+    if (has_masks) {
+      out.begin(Phase::decode);
+      mask = read_mask(mask_name, images.pipeline().options());
+      given.mask = &mask;
+      given.mask_name = mask_name;
+    }
+    out.begin(Phase::read);
+    on_file_named(tile.path, [&] { read(setup, given, tile); });
+
+    out.begin(Phase::transform);
+    const Size resized = with_long_side(tile.upright, long_side);
+    tile.whole = {centre_x - (corner % 2 == 0 ? resized.width : 0),
+                  centre_y - (corner < 2 ? resized.height : 0), resized.width, resized.height};
+    tile.shown = overlap_of(tile.whole, whole_rect(size_));
+    add_objects(given, tile);
+    if (has_masks) add_mask(mask, tile);
+  }
+  annotations_ = {.mask = has_masks ? &mask_ : nullptr, .objects = objects_};
+}
+
+void MosaicRun::read(const Setup& setup, const Annotations& given, Tile& tile) {
+  const DecodeOptions& options = setup.images.pipeline().options();
+  const auto take = [&](std::size_t size_bytes, const ReadFile& read_into) {
+    check_file_bytes(size_bytes, options);
+    const std::span room(tile.memory.take(size_bytes), size_bytes);
+    read_into(room);
+    tile.file = FileBytes(room);
+  };
+  const auto open = [&tile](const TakeFile& taker) { give_file(tile.path, taker); };
+  setup.cache != nullptr ? setup.cache->fetch({{tile.path}, 0, open}, take) : open(take);
+  tile.header = read_image_header(tile.file, options);
+  if (setup.images.finds_orientation()) tile.header = header_as_annotated(tile.header, given);
+  tile.upright = Orientation::from_exif(tile.header.orientation).turned(tile.header.size);
+  check_annotations_fit(given, tile.upright);
+}
+
+void MosaicRun::add_objects(const Annotations& given, const Tile& tile) {
+  const auto moves = resize_and_crop(tile.upright, size_of_rect(tile.whole),
+                                     shifted_rect(whole_rect(size_), -tile.whole.x, -tile.whole.y));
+  for (Object object : given.objects) {
+    std::vector<Keypoint> points(object.keypoints.size());
+    if (!move_object(object, moves, size_, points)) continue;
+    if (!points.empty()) object.keypoints = keypoints_.emplace_back(std::move(points));
+    objects_.push_back(object);
+  }
+}
+
+void MosaicRun::add_mask(const Image& mask, const Tile& tile) {
+  const Rect shown = tile.shown;
+  std::uint8_t* row = tile_mask_.take(pixel_count(size_of_rect(shown)));
+  mask_mover_.move(mask, resize_and_crop(tile.upright, size_of_rect(tile.whole), tile.window()), {},
+                   row);
+  for (std::ptrdiff_t y = shown.y; y < shown.y + shown.height; ++y, row += shown.width)
+    std::copy_n(row, shown.width, mask_.pixels.begin() + y * size_.width + shown.x);
+}
+
+Input MosaicRun::add_to(TableWriter& table, const std::function<Decoder(FileBytes)>& decoder_for) {
+  std::int32_t mosaic = -1;
+  for (const Tile& tile : tiles_) {
+    const opencv::Resize resize(tile.upright, size_of_rect(tile.whole),
+                                opencv::Resize::Filter::linear);
+    builder_.start_from_source(tile.header.size, tile.header.orientation);
+    builder_.crop(resize.reach(tile.window()));
+    resize.add_to(builder_, tile.window());
+    if (mosaic < 0)
+      builder_.crop(shifted_rect(whole_rect(size_), -tile.shown.x, -tile.shown.y), fill_);
+    const std::int32_t piece = table.add_program(
+        builder_.finish(),
+        table.add_file(tile.file, tile.header, decoder_for(tile.file), tile.path));
+    if (mosaic < 0) {
+      mosaic = piece;
+      continue;
+    }
+    builder_.start_from_result(size_);
+    builder_.add(PasteOp{tile.shown.x, tile.shown.y});
+    mosaic = table.add_program(builder_.finish(), Input::program(mosaic), piece);
+  }
+  return Input::program(mosaic);
+}
+
+}  // namespace pinfeed::vision::detail
