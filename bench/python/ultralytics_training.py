@@ -1,0 +1,61 @@
+"""Trains YOLO's smallest model with Ultralytics' trainer, and prints the losses and the rate.
+
+Run it plainly, under `python -m pinfeed`, and under `python -m pinfeed --no-offload`. The last two
+give the same losses. It needs matplotlib and polars, and neither downloads nor reports anything.
+"""
+
+import argparse
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+import torch
+from ultralytics_mosaics import annotate, keep_ultralytics_offline
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("photos", type=Path, help="a folder with folders of JPEGs")
+    for name, default in {
+        "count": 2048,
+        "epochs": 3,
+        "size": 640,
+        "batch": 64,
+        "workers": 4,
+    }.items():
+        parser.add_argument(f"--{name}", type=int, default=default)
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        root = Path(folder)
+        annotate((sorted(options.photos.glob("*/*")) * options.count)[: options.count], root)
+        (root / "val.txt").write_text("./images/0.jpg\n./images/1.jpg\n")
+        (root / "data.yaml").write_text(
+            f"path: {root}\ntrain: images\nval: val.txt\nnames: [thing]\n"
+        )
+        keep_ultralytics_offline(root)
+        from ultralytics.models.yolo.detect import DetectionTrainer
+
+        settings = {"epochs": options.epochs, "imgsz": options.size, "batch": options.batch}
+        files = {"model": "yolo11n.yaml", "data": str(root / "data.yaml"), "project": folder}
+        # Its check of mixed precision would download a model.
+        off = dict.fromkeys(["pretrained", "plots", "val", "verbose", "amp"], False)
+        trainer: Any = DetectionTrainer(overrides={**settings, **files, **off, "close_mosaic": 0})
+        # Without a GPU, it has just set that to 0.
+        trainer.args.workers = options.workers
+        starts: list[float] = []
+
+        def report(_: object) -> None:
+            if torch.cuda.is_available():
+                torch.cuda.synchronize()
+            rate = options.count / (time.perf_counter() - starts[-1])
+            losses = " ".join(map(repr, trainer.label_loss_items(trainer.tloss).values()))
+            print(f"\nepoch {len(starts)}: losses {losses}, {rate:,.0f} samples/s", flush=True)
+
+        trainer.add_callback("on_train_epoch_start", lambda _: starts.append(time.perf_counter()))
+        trainer.add_callback("on_train_epoch_end", report)
+        trainer.train()
+
+
+if __name__ == "__main__":
+    main()
