@@ -51,6 +51,8 @@ struct DeferredImage {
   std::uint64_t recipe_digest = 0;
   /// An image table, in which program n is view n. Its placements lack their levels.
   std::vector<std::byte> table{};
+  /// What render() has replaced. A batch's table may point into it.
+  std::vector<std::byte> first_table{};
   /// Both, once the file is dropped.
   std::optional<std::array<std::uint64_t, 2>> digests{};
 };

@@ -32,7 +32,7 @@ void DeferredImage::render(std::size_t view, std::byte* out) {
       writer.place(placement_for(writer, own, i, 0));
     std::vector<std::byte> finished(writer.share_out(true).table_bytes);
     writer.write(finished);
-    table = std::move(finished);
+    first_table = std::exchange(table, std::move(finished));
   }
   BatchTable batch;
   DeferredPlacer(batch).place(*this, view, 0, 0);
