@@ -97,7 +97,7 @@ TEST_P(Recipes, AreAsOnTheCpuForAnyStepsInAnyOrder) {
   for (std::uint64_t seed = 0; seed < 6; ++seed) {
     SCOPED_TRACE(seed);
     const DecodeCounts decoded = expect_as_on_cpu(files, chains_of_any_steps(80, seed));
-    EXPECT_EQ(decoded.gpu, GetParam().decode == Decode::gpu ? 6U : 0U);
+    EXPECT_EQ(decoded.gpu, GetParam().decode == Decode::gpu ? 7U : 0U);
   }
 }
 
