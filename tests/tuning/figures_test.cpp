@@ -56,7 +56,7 @@ TEST(Verdict, OfTuneAdvisesNoSettingThatItHasJustTried) {
   EXPECT_THAT(advice(starved_run(2)), Not(HasSubstr("raise num_workers")));
   BenchResult idle = starved_run(8);
   idle.stats.worker_seconds = 10;
-  EXPECT_THAT(advice(idle), says("prefetch_batches to 16"));
+  EXPECT_THAT(advice(idle), says("prefetch_batches to 20"));
 }
 
 TEST(Verdict, OffersTheGpuOnlyWhereTheCoresAreBusyDecoding) {
@@ -95,7 +95,7 @@ TEST(Verdict, NamesNoDepthBelowWhatTheDefaultReaches) {
   BenchResult run = starved_run(8);
   run.stats.worker_seconds = 16;
   run.options.prefetch_batches = 4;
-  EXPECT_THAT(verdict_on(run), says("prefetch_batches to 16"));
+  EXPECT_THAT(verdict_on(run), says("prefetch_batches to 20"));
   run.options.device = "cpu";
   EXPECT_THAT(verdict_on(run), says("prefetch_batches to 8"));
   run.options.device = "cuda";
@@ -118,7 +118,7 @@ TEST(Verdict, TellsPageableCopiesFromAFullBus) {
 TEST(Verdict, BlamesTheDeviceStageOrTheHandOverWhenWorkersAreIdle) {
   BenchResult run = starved_run(8);
   run.stats.worker_seconds = 16;
-  EXPECT_THAT(verdict_on(run), says("busy 20%", "prefetch_batches to 16"));
+  EXPECT_THAT(verdict_on(run), says("busy 20%", "prefetch_batches to 20"));
   run.stats.device_stage_seconds = 19;
   EXPECT_THAT(verdict_on(run), says("the GPU's decoding"));
 }
