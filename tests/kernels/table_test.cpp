@@ -11,8 +11,6 @@ namespace pinfeed::test {
 namespace {
 
 namespace images = vision::detail;
-using images::Content;
-using images::Placement;
 using Words = std::vector<std::uint16_t>;
 
 constexpr int kWidth = 24;
@@ -66,7 +64,7 @@ TEST_P(Tables, CutAPartIntoRowsOfPatchesInLayersOverAFill) {
   Words levels;
   Words fill;
   Words elements;
-  writer_.place({.content = Content::elements,
+  writer_.place({.content = images::Content::elements,
                  .element_bytes = 2,
                  .part = {0, 0, 2, 3},
                  .layer = 2,
@@ -84,7 +82,7 @@ TEST_P(Tables, CutAPartIntoRowsOfPatchesInLayersOverAFill) {
                  .across = {{1, 24, 48}, {3, 2}},
                  .down = {{3, 96, 0}, {4, 2}},
                  .values = add_noise(512, levels)});
-  writer_.place({.content = Content::constant,
+  writer_.place({.content = images::Content::constant,
                  .element_bytes = 2,
                  .part = {0, 0, 200, 1},
                  .across = {{1}},
@@ -107,7 +105,7 @@ TEST_P(Tables, LookUpAPhotoTogetherWithACanvasOnWhichAnotherIsPasted) {
   builder_.add(images::PasteOp{5, -2});
   builder_.add(images::SolarizeOp{0});
   Words pairs;
-  writer_.place({.content = Content::pixel_pairs,
+  writer_.place({.content = images::Content::pixel_pairs,
                  .element_bytes = 2,
                  .channels = 3,
                  .program = 0,

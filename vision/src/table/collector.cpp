@@ -20,6 +20,7 @@ void Collector::add(const StagedTable& staged, std::span<std::byte* const> tenso
   }
 }
 
+// NOLINTBEGIN(misc-no-recursion): as deep as a chain of programs, which its writer bounds
 PlannedPicture& Collector::picture(Input input) {
   if (!input) return nothing_;
   Entry& entry = entries_[(input.is_source() ? 0 : table_.sources.size()) + input.number];
@@ -58,5 +59,6 @@ PlannedPicture Collector::plan_program(std::int32_t number) {
                                     array_at<std::int32_t>(data_, entry.tables).data()},
                                    input, picture(entry.other));
 }
+// NOLINTEND(misc-no-recursion)
 
 }  // namespace pinfeed::vision::detail::gpu

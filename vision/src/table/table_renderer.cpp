@@ -23,6 +23,7 @@ TableRenderer::Wanted& TableRenderer::wanted(Input picture) {
   return wanted_[(picture.is_source() ? 0 : table_.sources.size()) + picture.number];
 }
 
+// NOLINTBEGIN(misc-no-recursion): as deep as a chain of programs, which its writer bounds
 void TableRenderer::want(Input picture) {
   if (!picture || wanted(picture).uses++ > 0) return;
   if (picture.is_source()) return want(Input::program(origins_[picture.number].program));
@@ -65,6 +66,7 @@ HeldPicture TableRenderer::make_program(std::int32_t number) {
   begin(Phase::transform);
   return thread_renderer().render(std::move(input), table_.program(number), other);
 }
+// NOLINTEND(misc-no-recursion)
 
 void TableRenderer::place(std::span<std::byte* const> tensors) {
   const std::byte* data = table_.data.data();

@@ -144,6 +144,7 @@ TableWriter::Sizes TableWriter::share_out(bool leaves_only_placing,
   return sizes;
 }
 
+// NOLINTNEXTLINE(misc-no-recursion): as deep as a chain of programs, which its writer bounds
 void TableWriter::ship(Input picture, bool leaves_only_placing, std::vector<bool>& shipped) {
   if (picture.is_source()) {
     Source& source = sources_[picture.number];

@@ -190,6 +190,7 @@ LazyPicture LazyPicture::as_channels(int channels) const {
   return {node_, channels};
 }
 
+// NOLINTNEXTLINE(misc-no-recursion): a part is made of crops and pastes of earlier pictures
 LazyPicture LazyPicture::crop(int x, int y, int width, int height, Colour fill,
                               PaddingMode mode) const {
   const Rect rect = checked_rect(x, y, width, height);
@@ -266,6 +267,7 @@ LazyPicture LazyPicture::merge(const LazyPicture& red, const LazyPicture& green,
   return merged.joined(3);
 }
 
+// NOLINTNEXTLINE(misc-no-recursion): a part is made of crops and pastes of earlier pictures
 LazyPicture LazyPicture::paste(const LazyPicture& piece, int x, int y) const {
   const Rect rect = checked_rect(x, y, piece.size().width, piece.size().height);
   const Rect inside = overlap_of(rect, whole_rect(size()));

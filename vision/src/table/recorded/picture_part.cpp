@@ -3,6 +3,7 @@
 #include "program/program_builder.hpp"
 #include "table/recorded/picture_node.hpp"
 
+// NOLINTBEGIN(misc-no-recursion): nodes_left_ bounds it
 namespace pinfeed::vision::detail {
 namespace {
 
@@ -10,7 +11,7 @@ namespace {
 class CropMover {
  public:
   LazyPicture part(const std::shared_ptr<const PictureNode>& node, Rect rect) {
-    const LazyPicture whole(node, 3);
+    LazyPicture whole(node, 3);
     if (size_of_rect(rect) == node->size) return whole;
     if (!node->input) return whole.crop(rect.x, rect.y, rect.width, rect.height);
     if (--nodes_left_ >= 0) {
@@ -78,3 +79,4 @@ LazyPicture part_of(const LazyPicture& picture, Rect rect) {
 }
 
 }  // namespace pinfeed::vision::detail
+// NOLINTEND(misc-no-recursion)
