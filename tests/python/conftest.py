@@ -1,17 +1,14 @@
 import itertools
-import os
-from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 from PIL import Image
-from support import ROOT, hook, write_jpegs
+from support import DATA, hook, write_jpegs
 
 from pinfeed.loader import epochs, executors, inline_delivery
 from pinfeed.loader.delivery import TorchDelivery
 
-DATA = Path(os.environ.get("PINFEED_TEST_DATA", ROOT.parent / "shared/data"))
 IMAGENET_SAMPLE = DATA / "imagenet-sample"
 
 

@@ -18,6 +18,7 @@ from torch.utils.data import Dataset, IterableDataset, get_worker_info
 import pinfeed
 
 ROOT = Path(__file__).resolve().parents[2]
+DATA = Path(os.environ.get("PINFEED_TEST_DATA", ROOT.parent / "shared/data"))
 OFFLINE = {"HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
 
 

@@ -195,7 +195,7 @@ def _pad(array: Any, pad_width: Any, mode: str = "constant", **kwargs: Any) -> A
 
 def install() -> None:
     class Finder(np.ndarray[Any, Any]):
-        def __array_ufunc__(self, ufunc: Any, *_: Any, **__: Any) -> Any:  # type: ignore[override]
+        def __array_ufunc__(self, ufunc: Any, *_: Any, **__: Any) -> Any:  # type: ignore[override,unused-ignore]
             return ufunc
 
     # It has no public name.

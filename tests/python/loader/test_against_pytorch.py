@@ -200,7 +200,7 @@ def test_the_signature_begins_with_pytorchs():
             (p.name, p.kind, p.default) for p in inspect.signature(loader_type).parameters.values()
         ]
 
-    assert defaults(pinfeed.DataLoader)[:-4] == defaults(data.DataLoader)
+    assert defaults(pinfeed.DataLoader)[:-5] == defaults(data.DataLoader)
 
 
 @pytest.mark.parametrize(

@@ -192,7 +192,8 @@ def test_the_stub_names_all_that_the_extension_has():
     def public(names):
         return {name for name in names if not name.startswith("_")}
 
-    for name in public(vars(pinfeed._core)):
+    test_hooks = {"SimulatedGpu", "render_by_host_kernels"}
+    for name in public(vars(pinfeed._core)) - test_hooks:
         if isinstance(stub[name], type):
             assert public(vars(stub[name])) == public(vars(getattr(pinfeed._core, name)))
 

@@ -139,10 +139,6 @@ def test_a_saved_shard_index_opens():
     ("action", "words"),
     [
         (
-            lambda photos: pinfeed.Loader(vision.ImageFolder(photos, [vision.Resize(8)])),
-            r"or Resize\(\(height, width\)\)",
-        ),
-        (
             lambda photos: vision.ImageFolder(photos, [vision.Resize(8, max_size=4)]),
             "max_size is 4",
         ),

@@ -8,9 +8,9 @@ import zlib
 import numpy as np
 import pytest
 import torch
-from conftest import DATA
 from PIL import Image, ImageOps
 from step_table import IS_PILLOW_13
+from support import DATA
 from torchvision import transforms
 
 from pinfeed.vision import defer

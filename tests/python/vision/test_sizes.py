@@ -67,7 +67,7 @@ def sizes_of(images):
 
 
 def test_the_detection_recipe_equals_torchvision(load, photo_jpegs):
-    paths = photo_jpegs[::10][: load.photo_count]
+    paths = photo_jpegs[:: 1 + len(photo_jpegs) // 26][: load.photo_count]
     steps = [vision.RandomHorizontalFlip(), vision.Resize(800, max_size=1333), vision.Normalize()]
     reference = T.Compose([T.RandomHorizontalFlip(), T.Resize(800, max_size=1333), FINISH])
     expected = with_our_draws(reference, opened(paths))
@@ -80,7 +80,10 @@ def test_the_detection_recipe_equals_torchvision(load, photo_jpegs):
 
 @pytest.mark.parametrize("interpolation", [Image.BILINEAR, Image.LANCZOS])
 def test_photos_in_buckets_of_1024_equal_pillow(load, photo_jpegs, interpolation):
-    paths, buckets = photo_jpegs[::10][: load.photo_count], vision.aspect_buckets(1024)
+    paths, buckets = (
+        photo_jpegs[:: 1 + len(photo_jpegs) // 26][: load.photo_count],
+        vision.aspect_buckets(1024),
+    )
     photos = folder_of(paths, [vision.ResizeToBucket(buckets, interpolation), vision.Normalize()])
     sampler = vision.AspectBucketSampler(vision.image_sizes(photos), buckets)
     images, batches = opened(paths), load(photos, 4, sampler=sampler)
