@@ -443,11 +443,13 @@ def plane_hue(
 _View = tuple[int, int, Sequence[int], Sequence[int]]
 
 class LazyStorage:
-    address: int
+    @property
+    def address(self) -> int: ...
     def __init__(self, count: int, itemsize: int, /) -> None: ...
 
 class ElementMap:
-    size: int
+    @property
+    def size(self) -> int: ...
     @staticmethod
     def of(
         operands: Sequence[_View], shape: Sequence[int], strides: Sequence[int], /
