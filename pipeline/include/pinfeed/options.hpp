@@ -94,7 +94,7 @@ struct LoaderOptions {
   Stream stream = nullptr;
   /// Processes survive a crash in the data set. Threads need neither a fork nor /dev/shm.
   WorkerMode worker_mode = WorkerMode::process;
-  /// Where JPEGs are decoded.
+  /// Where JPEGs and PNGs are decoded.
   Decode decode = Decode::automatic;
   /// The order of the samples, to use instead of `shuffle`.
   std::shared_ptr<Sampler> sampler = nullptr;

@@ -11,7 +11,7 @@ namespace pinfeed {
 struct DecodeCounts {
   /// Decoded on the GPU.
   std::size_t gpu = 0;
-  /// Not a JPEG, or a kind of JPEG that the kernels do not cover.
+  /// Neither a JPEG nor a PNG, or a kind of those that the kernels do not cover.
   std::size_t format = 0;
   /// Progressive JPEGs.
   std::size_t progressive = 0;
@@ -20,7 +20,7 @@ struct DecodeCounts {
   std::size_t chain = 0;
   /// The GPU found damage, and sent the file back to a worker.
   std::size_t rejected = 0;
-  /// Decode::cpu, or a stream that has not set `offload`.
+  /// Decode::cpu, a stream that has not set `offload`, or a PNG that a worker had time for.
   std::size_t setting = 0;
 };
 

@@ -58,7 +58,7 @@ struct StreamDataset {
   /// resume it then goes on from where it is, and nothing is read only to be dropped. Its worker
   /// processes also share their offsets in the files that they inherit.
   bool repeatable = true;
-  /// Lets Sample::should_offload() be true, so that an ImagePipeline decodes JPEGs on the GPU.
+  /// Lets Sample::should_offload() be true, so that an ImagePipeline decodes files on the GPU.
   /// Damage that only decoding finds is then an error of the batch, past any `catch` in the reader.
   bool offload = false;
 };
