@@ -1,15 +1,9 @@
-#include <fmt/core.h>
-#include <oneapi/tbb/parallel_for.h>
-
-#include <algorithm>
-#include <mutex>
-
 #include <pinfeed/detail/input_file.hpp>
-#include <pinfeed/detail/parallel_scope.hpp>
 #include <pinfeed/vision/aspect_buckets.hpp>
 #include <pinfeed/vision/check.hpp>
 
 #include "datasets/annotations/annotation_writer.hpp"
+#include "datasets/check_samples.hpp"
 #include "decode/codec.hpp"
 
 namespace pinfeed::vision {
@@ -91,33 +85,14 @@ class ImageChecker {
 template <class Images>
 std::vector<Unreadable> check_images(const Images& images, const CheckOptions& options,
                                      Size* sizes = nullptr) {
-  if (options.threads < 0) {
-    throw Error(fmt::format("threads is {}, and must be 0 or more.", options.threads));
-  }
-  const std::size_t total = images.size();
-  std::mutex mutex;
-  std::vector<Unreadable> unreadable;
-  std::size_t done = 0;
-  const auto check_range = [&](const tbb::blocked_range<std::size_t>& range) {
-    ImageChecker checker(images.pipeline().options(), sizes == nullptr);
-    for (std::size_t index = range.begin(); index < range.end(); ++index) {
-      if (tbb::is_current_task_group_canceling()) return;
-      try {
-        const Size size = checker.check(images, index);
-        if (sizes != nullptr) sizes[index] = size;
-      } catch (const SampleError& error) {
-        const std::lock_guard lock(mutex);
-        unreadable.push_back({index, images.describe(index), error.what()});
-      }
-      const std::lock_guard lock(mutex);
-      if (options.on_progress) options.on_progress(++done, total);
-    }
-  };
-  constexpr int kMostThreads = 256;
-  pinfeed::detail::run_in_parallel_scope(std::min(options.threads, kMostThreads), [&] {
-    tbb::parallel_for(tbb::blocked_range<std::size_t>(0, total), check_range);
+  std::vector<Unreadable> unreadable = detail::check_samples(images.size(), options, [&] {
+    return [&, checker = ImageChecker(images.pipeline().options(), sizes == nullptr)](
+               std::size_t index) mutable {
+      const Size size = checker.check(images, index);
+      if (sizes != nullptr) sizes[index] = size;
+    };
   });
-  std::ranges::sort(unreadable, {}, &Unreadable::index);
+  for (Unreadable& sample : unreadable) sample.name = images.describe(sample.index);
   return unreadable;
 }
 

@@ -4,6 +4,7 @@
 #include <pinfeed/vision/image_pipeline.hpp>
 
 #include "datasets/annotations/annotation_writer.hpp"
+#include "datasets/geometry_fields.hpp"
 #include "datasets/image_cache.hpp"
 #include "datasets/mosaic_run.hpp"
 #include "datasets/recipe.hpp"
@@ -13,24 +14,6 @@
 
 namespace pinfeed::vision {
 namespace {
-
-void record_geometry(const detail::Recipe& recipe, const detail::RecipeRun& run, Sample& out) {
-  for (std::size_t i = 0; i < recipe.views.size(); ++i) {
-    const detail::Recipe::View& view = recipe.views[i];
-    if (!view.sizes_field.empty()) {
-      const auto [height, width] = run.view(i).size();
-      std::ranges::copy(std::array{height, width},
-                        out.field<std::int64_t>(view.sizes_field).begin());
-    }
-    if (view.crop_field.empty()) continue;
-    const detail::ViewGeometry& kept = run.view(i).geometry();
-    std::ranges::transform(std::array{kept.left, kept.top, kept.width, kept.height},
-                           out.field<float>(view.crop_field).begin(),
-                           [](double value) { return static_cast<float>(value); });
-    std::ranges::copy(std::array{kept.flip_x, kept.flip_y},
-                      out.field<bool>(view.flip_field).begin());
-  }
-}
 
 /// Whether the file is to be read into the slot, where the kernels can reach it.
 bool offers_file(const detail::Recipe& recipe, bool on_gpu, const Sample& out) {
@@ -189,12 +172,7 @@ Schema ImagePipeline::schema() const {
   } else {
     for (const detail::ViewFormat& view : recipe_->formats) schema.push_back(view.as_field());
   }
-  for (const detail::Recipe::View& view : recipe_->views) {
-    if (!view.sizes_field.empty()) schema.push_back({view.sizes_field, DType::int64, {2}});
-    if (view.crop_field.empty()) continue;
-    schema.push_back({view.crop_field, DType::float32, {4}});
-    schema.push_back({view.flip_field, DType::boolean, {2}});
-  }
+  add_geometry_fields(*recipe_, schema);
   if (annotation_writer_) annotation_writer_->add_fields(schema);
   return schema;
 }
