@@ -17,6 +17,7 @@ LIBRARIES = {
     "pipeline": "pinfeed_loader",
     "sources": "pinfeed_sources",
     "vision": "pinfeed_images",
+    "video": "pinfeed_video",
     "tuning": "pinfeed_tuning",
 }
 # The same holds among the folders of vision/src.

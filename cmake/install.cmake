@@ -10,7 +10,7 @@ function(pinfeed_export name target)
 endfunction()
 
 set(installed_components "")
-foreach(name base allocator workers storage loader sources tuning pipeline images)
+foreach(name base allocator workers storage loader sources tuning pipeline images video)
   if(TARGET pinfeed_${name})
     pinfeed_export(${name} pinfeed_${name})
     get_target_property(folder pinfeed_${name} SOURCE_DIR)
