@@ -105,6 +105,27 @@ void DataFlags::declare(Flags& flags) {
   };
   flags.custom("--max-unpacked-bytes", "SIZE", take_unpacked_limit,
                "Refuse a gzipped array or shard that unpacks to more");
+  declare_clips(flags);
+}
+
+void DataFlags::declare_clips(Flags& flags) {
+  flags.heading("Videos");
+  const auto for_videos = [this](Flag& flag) {
+    flag.take = [this, name = flag.name, take = flag.take](const std::string& text) {
+      clip_flag = name;
+      take(text);
+    };
+  };
+  for_videos(
+      flags.number("--frames", clips.frames, "Read DATA as videos, this many frames a clip", 1));
+  for_videos(
+      flags.number("--frame-stride", clips.stride, "From one frame of a clip to the next", 1));
+  for_videos(flags.number("--frame-rate", clips.rate,
+                          "A clip's frames in a second, in place of that", 0.001));
+  for_videos(flags.number("--clips-per-video", clips.clips_per_video,
+                          "With --transform eval they are spread evenly", 1));
+  for_videos(flags.text("--video-member", "EXTENSION", video_member,
+                        "The shards' video member, such as left.mp4"));
 }
 
 void DataFlags::declare_transform(Flags& flags) {

@@ -7,6 +7,7 @@
 
 #include <pinfeed/detail/named_recipes.hpp>
 #include <pinfeed/sources.hpp>
+#include <pinfeed/video.hpp>
 #include <pinfeed/vision.hpp>
 
 #include "data_format.hpp"
@@ -27,7 +28,7 @@ struct Arrays {
 
 /// What DATA turned out to be.
 using Data = std::variant<vision::ImageFolder, vision::ImageShards, vision::AnnotatedImages,
-                          RawShards, Arrays>;
+                          video::VideoFolder, RawShards, Arrays>;
 
 AnyDataset dataset_of(const Data& data);
 
@@ -43,6 +44,10 @@ struct DataFlags {
   /// Empty is the default of ShardMembers.
   std::string image_member;
   std::string label_member;
+  std::string video_member;
+  video::ClipOptions clips;
+  /// The last flag that was given of those for videos alone.
+  std::string clip_flag;
   /// Its `array` serves all arrays.
   TokenOptions tokens{.window = 0};
   vision::DecodeOptions decode;
@@ -66,6 +71,9 @@ struct DataFlags {
   /// `options`, with the sampler that the recipe needs.
   LoaderOptions with_order(LoaderOptions options, const Data& data) const;
   std::vector<vision::Transform> views() const;
+
+ private:
+  void declare_clips(Flags& flags);
 };
 
 }  // namespace pinfeed::cli

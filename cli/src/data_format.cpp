@@ -12,6 +12,7 @@
 #include <pinfeed/detail/text.hpp>
 #include <pinfeed/detail/url.hpp>
 #include <pinfeed/file_list.hpp>
+#include <pinfeed/video.hpp>
 
 namespace pinfeed::cli {
 namespace {
@@ -52,7 +53,8 @@ std::string first_bytes_of(const std::string& path) {
 }
 
 bool is_named_as_file(const std::string& path) {
-  return is_image_name(path) || has_ending(path, {".npy", ".bin", ".csv", ".tsv", ".txt"});
+  return is_image_name(path) || is_video_name(path) ||
+         has_ending(path, {".npy", ".bin", ".csv", ".tsv", ".txt"});
 }
 
 /// By its name alone, since a look would cost a request.
@@ -80,6 +82,11 @@ Format format_of_missing(const std::string& path, const std::error_code& error) 
 }
 
 }  // namespace
+
+bool is_video_name(const std::string& name) {
+  static const ScanOptions kVideos = video::video_files();
+  return has_ending(storage::public_path(name), kVideos.extensions);
+}
 
 bool is_folder(const std::string& path) {
   std::error_code ignored;
@@ -158,7 +165,7 @@ Format format_of_file(const std::string& file) {
     return Format::shards;
   }
   // Before IDX, whose first bytes a TGA file may share.
-  if (has_ending(path, {".tga", ".psd"})) return Format::images;
+  if (has_ending(path, {".tga", ".psd"}) || is_video_name(path)) return Format::images;
   if (has_ending(path, {".bin", ".tokens"})) return Format::tokens;
   const bool is_idx =
       start.size() > 3 && start[0] == 0 && start[1] == 0 && start[2] >= 8 && start[2] <= 14;

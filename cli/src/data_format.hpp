@@ -12,7 +12,7 @@ enum class Format {
   automatic,
   classes,
   flat,
-  /// Single image files.
+  /// Single image or video files.
   images,
   list,
   saved_list,
@@ -24,6 +24,8 @@ enum class Format {
   tokens,
   mnist,
 };
+
+bool is_video_name(const std::string& name);
 
 /// Also for a prefix on S3.
 bool is_folder(const std::string& path);

@@ -69,7 +69,8 @@ class DataOpener {
     }
     Data data = open_as(format);
     if (format == Format::flat) {
-      tell(fmt::format("{} has images but no class folders, so there are no labels.", first_));
+      tell(fmt::format("{} has {} but no class folders, so there are no labels.", first_,
+                       std::holds_alternative<video::VideoFolder>(data) ? "videos" : "images"));
     }
     return data;
   }
@@ -108,6 +109,8 @@ class DataOpener {
     const bool is_files = is_list || format == Format::classes || format == Format::flat ||
                           format == Format::images || format == Format::saved_list;
     refuse(!is_files && !given.annotations.masks.empty(), "--masks", "image files");
+    refuse(!is_files && !is_shards && !given.clip_flag.empty(), given.clip_flag, "videos");
+    refuse(!is_shards && !given.video_member.empty(), "--video-member", "shards of videos");
     refuse(format != Format::mnist && !given.mnist_split.empty(), "--split", "an MNIST folder");
     for (const auto& [is_given, flag] :
          {std::pair(given.tokens.window > 0, "--window"),
@@ -149,7 +152,20 @@ class DataOpener {
 
   vision::ImagePipeline pipeline() const { return {flags_->views(), flags_->decode}; }
 
+  video::ClipOptions clips() const {
+    if (!flags_->annotations.masks.empty() || !flags_->annotations.coco.empty())
+      throw UsageError("--masks and --coco are for images, and not for videos");
+    if (flags_->recipe == vision::detail::NamedRecipe::buckets)
+      throw UsageError("--transform buckets is for images, and not for videos");
+    video::ClipOptions options = flags_->clips;
+    if (flags_->recipe == vision::detail::NamedRecipe::eval)
+      options.sampling = video::Sampling::even;
+    return options;
+  }
+
   Data images(FileList files) const {
+    if (!flags_->clip_flag.empty() || is_video_name(files.path(0)))
+      return video::VideoFolder(std::move(files), clips(), flags_->views());
     if (flags_->annotations.masks.empty()) return vision::ImageFolder(std::move(files), pipeline());
     return vision::AnnotatedImages(std::move(files), flags_->annotations, pipeline());
   }
@@ -158,6 +174,7 @@ class DataOpener {
     if (flags_->paths.size() > 1 || !is_folder(first_) || flags_->format != Format::automatic)
       throw UsageError("with --coco, DATA is the one folder that its file names start from");
     refuse_flags_of_other_data(Format::images);
+    if (!flags_->clip_flag.empty()) clips();
     return vision::AnnotatedImages(first_, flags_->annotations, pipeline());
   }
 
@@ -169,6 +186,14 @@ class DataOpener {
     const auto is_image = [&](const std::string& extension) {
       return (';' + members.image + ';').find(';' + extension + ';') != std::string::npos;
     };
+    const auto is_video = [](const std::string& extension) {
+      return is_video_name('.' + extension);
+    };
+    if (!flags_->clip_flag.empty() ||
+        (flags_->image_member.empty() && std::ranges::none_of(index.extensions(), is_image) &&
+         std::ranges::any_of(index.extensions(), is_video)))
+      return video::VideoFolder(index, clips(), flags_->views(),
+                                {flags_->video_member, members.label});
     if (!flags_->image_member.empty()) {
       members.image = flags_->image_member;
     } else if (members.label.empty() && std::ranges::none_of(index.extensions(), is_image)) {
@@ -247,9 +272,38 @@ class DataOpener {
   std::string first_;
 };
 
+bool has_files(const std::string& folder, const ScanOptions& options) {
+  try {
+    FileList::scan_flat(folder, options);
+    return true;
+  } catch (const RemoteError&) {
+    throw;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
 }  // namespace
 
-Data DataFlags::open() const { return DataOpener(*this).open(); }
+Data DataFlags::open() const {
+  const std::string& first = paths.front();
+  const auto may_be_videos = [&] {
+    return scan.extensions == ScanOptions().extensions && paths.size() == 1 && is_folder(first) &&
+           !FolderContents(first).has_shards;
+  };
+  DataFlags videos = *this;
+  videos.scan.extensions = video::video_files().extensions;
+  if (!clip_flag.empty() && may_be_videos()) return DataOpener(videos).open();
+  try {
+    return DataOpener(*this).open();
+  } catch (const RemoteError&) {
+    throw;
+  } catch (const Error&) {
+    // A folder that has videos, and no image at all, needs no flag.
+    if (!may_be_videos() || has_files(first, scan) || !has_files(first, videos.scan)) throw;
+  }
+  return DataOpener(videos).open();
+}
 
 std::vector<vision::Transform> DataFlags::views() const {
   using enum vision::detail::NamedRecipe;
@@ -284,6 +338,7 @@ AnyDataset dataset_of(const Data& data) {
   if (const auto* folder = std::get_if<vision::ImageFolder>(&data)) return *folder;
   if (const auto* shards = std::get_if<vision::ImageShards>(&data)) return *shards;
   if (const auto* annotated = std::get_if<vision::AnnotatedImages>(&data)) return *annotated;
+  if (const auto* videos = std::get_if<video::VideoFolder>(&data)) return *videos;
   if (const auto* raw = std::get_if<RawShards>(&data)) return tar_members(raw->index);
   return std::get<Arrays>(data).dataset;
 }

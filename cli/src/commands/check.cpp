@@ -45,6 +45,7 @@ std::string as_one_line(std::string text) {
 
 const TarIndex* shards_of(const Data& data) {
   if (const auto* images = std::get_if<vision::ImageShards>(&data)) return &images->shards();
+  if (const auto* videos = std::get_if<video::VideoFolder>(&data)) return videos->shards();
   const auto* raw = std::get_if<RawShards>(&data);
   return raw != nullptr ? &raw->index : nullptr;
 }
@@ -77,6 +78,8 @@ class CheckCommand final : public Command {
   }
 
   ExitCode run() override {
+    // Each video is checked whole, and counts once.
+    data_.clips.clips_per_video = 1;
     const Data data = data_.open();
     const std::size_t samples = dataset_of(data).size();
     const std::vector<vision::Unreadable> unreadable = find_unreadable(data);
@@ -110,6 +113,7 @@ class CheckCommand final : public Command {
       return check(*shards, options);
     if (const auto* annotated = std::get_if<vision::AnnotatedImages>(&data))
       return check(*annotated, options);
+    if (const auto* videos = std::get_if<video::VideoFolder>(&data)) return videos->check(options);
     if (const auto* raw = std::get_if<RawShards>(&data)) return check_members(raw->index, progress);
     // Opening an array has checked its header and its length, and any bytes are valid numbers.
     return {};

@@ -30,6 +30,9 @@ class IndexCommand final : public Command {
       classes = folder->classes();
     } else if (const auto* shards = std::get_if<vision::ImageShards>(&data)) {
       shards->shards().save(file_);
+    } else if (const auto* videos = std::get_if<video::VideoFolder>(&data)) {
+      videos->files() != nullptr ? videos->files()->save(file_) : videos->shards()->save(file_);
+      if (videos->files() != nullptr) classes = videos->files()->classes();
     } else if (const auto* raw = std::get_if<RawShards>(&data)) {
       raw->index.save(file_);
     } else if (std::holds_alternative<vision::AnnotatedImages>(data)) {

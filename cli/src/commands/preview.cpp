@@ -48,16 +48,20 @@ std::vector<std::uint8_t> levels_of(const Tensor& tensor) {
   return levels;
 }
 
-/// One for each row of a field whose channels are last.
-std::vector<vision::Image> pictures_in(const Tensor& tensor) {
+/// One for each row of a field whose channels are last. Of clips, it takes that frame of each.
+std::vector<vision::Image> pictures_in(const Tensor& tensor, std::span<const std::uint8_t> levels,
+                                       std::optional<int> frame = {}) {
   const auto extent = [&](std::size_t axis) {
+    axis += axis > 0 && frame ? 1 : 0;
     return axis < tensor.shape().size() ? static_cast<int>(tensor.shape()[axis]) : 1;
   };
-  const std::vector<std::uint8_t> levels = levels_of(tensor);
-  const std::ptrdiff_t bytes = std::ssize(levels) / extent(0);
+  const std::ptrdiff_t bytes = std::ptrdiff_t{extent(1)} * extent(2) * extent(3);
   std::vector<vision::Image> pictures;
-  for (auto first = levels.begin(); first != levels.end(); first += bytes)
+  for (int row = 0; row < extent(0); ++row) {
+    const auto first =
+        levels.begin() + row * (std::ssize(levels) / extent(0)) + frame.value_or(0) * bytes;
     pictures.push_back({extent(2), extent(1), extent(3), {first, first + bytes}});
+  }
   return pictures;
 }
 
@@ -86,8 +90,8 @@ void draw_annotations(std::vector<vision::Image>& pictures, const Batch& batch,
   }
 }
 
-/// Row by row, on white. A sample's views lie side by side. With one view, the grid is as square
-/// as it can be.
+/// Row by row, on white. A sample's views or frames lie side by side. With one view, the grid is as
+/// square as it can be.
 vision::Image picture_grid(const std::vector<std::vector<vision::Image>>& views) {
   constexpr std::size_t kGap = 2;
   const std::size_t count = views.front().size();
@@ -155,7 +159,14 @@ class PreviewCommand final : public Command {
 
     std::vector<std::vector<vision::Image>> views;
     for (const std::string& field : fields) {
-      views.push_back(pictures_in((*batch)[field]));
+      const Tensor& tensor = (*batch)[field];
+      const std::vector<std::uint8_t> levels = levels_of(tensor);
+      if (std::holds_alternative<video::VideoFolder>(data)) {
+        for (int frame = 0; frame < data_.clips.frames; ++frame)
+          views.push_back(pictures_in(tensor, levels, frame));
+        continue;
+      }
+      views.push_back(pictures_in(tensor, levels));
       draw_annotations(views.back(), *batch, views.size() == 1 ? "" : field + "_",
                        data_.annotations);
     }
@@ -178,6 +189,7 @@ class PreviewCommand final : public Command {
       return {picture_field(schema).name};
     std::vector<std::string> fields;
     for (const vision::Transform& view : data_.views()) fields.push_back(view.field);
+    if (std::holds_alternative<video::VideoFolder>(data)) fields.front() = "video";
     return fields;
   }
 
