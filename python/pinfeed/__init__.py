@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from pinfeed import _log as _log
-from pinfeed import _versions, vision
+from pinfeed import _versions, video, vision
 from pinfeed._core import (
     CudaError,
     Dataset,
@@ -71,6 +71,7 @@ __all__ = [
     "subset",
     "tar_members",
     "tune",
+    "video",
     "vision",
     "weighted_sampler",
 ]

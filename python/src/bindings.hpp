@@ -34,6 +34,7 @@ void bind_log(nb::module_& module);
 void bind_tensor(nb::module_& module);
 void bind_datasets(nb::module_& module);
 void bind_vision(nb::module_& module);
+void bind_video(nb::module_& module);
 void bind_deferred_image(nb::module_& module);
 void bind_lazy_picture(nb::module_& module);
 void bind_torch_calls(nb::module_& module);

@@ -74,6 +74,7 @@ NB_MODULE(_core, module) {
   py::bind_tensor(module);
   py::bind_datasets(module);
   py::bind_vision(module);
+  py::bind_video(module);
   py::bind_deferred_image(module);
   py::bind_lazy_picture(module);
   py::bind_torch_calls(module);

@@ -59,6 +59,17 @@ def operand(value: Any, shape: Sizes) -> Any:
     return value
 
 
+def unflattened(tensor: Tensor, *others: Any) -> Tensor | None:
+    """For `clip.view(channels, -1).t()`: the clip with its channels last, if `others` fit it."""
+    base = tensor._base
+    if base is None or tensor.ndim != 2 or any(getattr(x, "ndim", 0) > 1 for x in others):
+        return None
+    is_whole = base.is_contiguous() and tensor.t().is_contiguous() and base.ndim > 2
+    if not is_whole or tensor.numel() != base.numel() or tensor.shape[1] != base.shape[0]:
+        return None
+    return base.movedim(0, -1)
+
+
 def _target(view: View) -> View:
     """The same as operand(), for the result."""
     if not _has_channels_last(view.shape):

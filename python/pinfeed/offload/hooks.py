@@ -23,6 +23,8 @@ FACES = [
     ("torchvision", "torchvision_calls"),
     ("cv2", "opencv_face"),
     ("albucore", "albucore_face"),
+    ("torchcodec", "torchcodec_face"),
+    ("decord", "decord_face"),
 ]
 
 # Their own functions, such as np.ones, must go on calling the originals.

@@ -249,6 +249,9 @@ def _or_on_planes(name: str, function: Any, on_planes: Callable[..., list[Plane]
         except recorder.Unknown:
             require(recorder.is_approximate)
         float_planes.require_pictures(*args)
+        if is_in_place(name) and (whole := float_planes.unflattened(*args)) is not None:
+            record(whole, *args[1:], **kwargs)
+            return args[0]
         shape = tuple(next(filter(torch_face.is_lazy, args)).shape)
         planes = on_planes(
             *(operand(value, shape) for value in args),

@@ -95,22 +95,29 @@ class _Images(_core.Images):
     # The class whose __init__ has run, its first argument, and its own options.
     _made_by: tuple[type[Any], object, dict[str, Any]]
 
+    def _views(
+        self, transform: Transform | Sequence[Step] | Sequence[Transform]
+    ) -> list[_core.Transform]:
+        views: Sequence[Any] = transform if isinstance(transform, Sequence) else [transform]
+        if not any(isinstance(view, Transform) for view in views):
+            views = [Transform(views)]
+        for view in views:
+            require(view, Transform)
+        with choosing(None) as choice:
+            natives = [view._native() for view in views]
+        self._pillow, self.__transform = choice.followed, copy.deepcopy(transform)
+        self.__options: dict[str, Any] = {}
+        return natives
+
     def _pipeline(
         self,
         transform: Transform | Sequence[Step] | Sequence[Transform],
         exif_orientation: bool | None,
         sync_points_bytes: int,
     ) -> _core.ImagePipeline:
-        views: Sequence[Any] = transform if isinstance(transform, Sequence) else [transform]
-        if not any(isinstance(view, Transform) for view in views):
-            views = [Transform(views)]
-        for view in views:
-            require(view, Transform)
+        natives = self._views(transform)
         if operator.index(sync_points_bytes) < 0:
             raise ValueError(f"sync_points_bytes is {sync_points_bytes}. Use 0 or more.")
-        with choosing(None) as choice:
-            natives = [view._native() for view in views]
-        self._pillow, self.__transform = choice.followed, copy.deepcopy(transform)
         self.__options = {
             "exif_orientation": exif_orientation,
             "sync_points_bytes": sync_points_bytes,

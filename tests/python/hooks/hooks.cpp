@@ -6,6 +6,7 @@
 #include <pinfeed/detail/host_kernels.hpp>
 #include <pinfeed/detail/mix_draws.hpp>
 #include <pinfeed/detail/simulated_gpu.hpp>
+#include <pinfeed/detail/simulated_video.hpp>
 #include <pinfeed/tensor.hpp>
 
 #include "bytes.hpp"
@@ -46,6 +47,7 @@ nb::tuple draws_of_mixing(double mixup_alpha, double cutmix_alpha, double probab
 
 void bind_test_hooks(nb::module_& module) {
   vision::detail::simulate_image_kernels();
+  video::detail::simulate_video_hardware();
   module.def("render_by_host_kernels",
              [](vision::detail::BatchTable& table, const std::vector<std::uintptr_t>& addresses) {
                return vision::detail::render_by_host_kernels(table.writer(), memory_at(addresses));
