@@ -21,11 +21,14 @@ class Photos:
     names: list[str]
     labels: list[int]
     size_bytes: int
+    are_videos: bool
 
 
-def write_photos(root: Path, given: Path | None) -> Photos:
+def write_photos(root: Path, given: Path | None, as_videos: bool = False) -> Photos:
     """Writes LABEL/NUMBER.ENDING and LABEL.tar, from the first images below `given`, if any."""
     files = _made_up() if given is None else _found_in(given)
+    if as_videos:
+        files = ((".mp4", _panning_over(content)) for _, content in files)
     names, labels, size_bytes = [], [], 0
     for label in range(CLASSES):
         (root / str(label)).mkdir(parents=True)
@@ -40,7 +43,7 @@ def write_photos(root: Path, given: Path | None) -> Photos:
                 names.append(key + ending)
                 labels.append(label)
                 size_bytes += len(content)
-    return Photos(root, names, labels, size_bytes)
+    return Photos(root, names, labels, size_bytes, as_videos)
 
 
 def _made_up() -> Iterator[tuple[str, bytes]]:
@@ -56,6 +59,19 @@ def _made_up() -> Iterator[tuple[str, bytes]]:
             image = image.convert("L") if kind == 7 else image
             image.save(file, "JPEG", quality=90, subsampling=kind % 3, progressive=kind == 10)
         yield ".png" if kind == 5 else ".jpg", file.getvalue()
+
+
+def _panning_over(photo: bytes) -> bytes:
+    import av
+
+    image, file = Image.open(io.BytesIO(photo)).convert("RGB").resize((112, 64)), io.BytesIO()
+    with av.open(file, "w", "mp4") as video:
+        stream = video.add_stream("libx264", 30, {"g": "8"})
+        stream.codec_context.width, stream.codec_context.height = 80, 64
+        for left in range(24):
+            video.mux(stream.encode(av.VideoFrame.from_image(image.crop((left, 0, left + 80, 64)))))
+        video.mux(stream.encode())
+    return file.getvalue()
 
 
 def _found_in(folder: Path) -> Iterator[tuple[str, bytes]]:

@@ -105,6 +105,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("photos", nargs="?", type=Path, help="a folder of images, in place of made-up ones")
+    add("--video", action="store_true", help="make a video of each, with PyAV, and load clips")
     add("--rounds", type=_count, help="200, or 1 with --replay")
     add("--seed", type=int, default=0)
     add("--device", choices=("cpu", "cuda"), default="cpu")

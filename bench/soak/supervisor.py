@@ -64,7 +64,7 @@ class _Supervisor:
         self.result = Result()
         self._patience = arguments.patience
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="pinfeed-soak-")))
-        self._photos = write_photos(folder / "photos", arguments.photos)
+        self._photos = write_photos(folder / "photos", arguments.photos, arguments.video)
         self._disk = Disk(folder / "disk", 3 * self._photos.size_bytes + 2**19)
         stack.callback(self._disk.close)
         self.result.disk_refusal = self._disk.refusal

@@ -71,8 +71,32 @@ class _Deferred(Dataset[dict[str, Any]]):
         return dict(zip(self._fields, views, strict=True), index=index)
 
 
+class _Frames(Dataset[dict[str, Any]]):
+    def __init__(self, videos: Photos) -> None:
+        self._paths = [videos.root / name for name in videos.names]
+
+    def __len__(self) -> int:
+        return len(self._paths)
+
+    def __getitem__(self, index: int) -> dict[str, Any]:
+        frames = pinfeed.video.read_frames(self._paths[index], torch.randint(24, (2,)))
+        return {"video": frames, "index": index}
+
+
+def _open_videos(videos: Photos, url: str, source: str, views: list[vision.Transform]) -> Any:
+    if source == "defer":
+        return _Frames(videos)
+    places: dict[str, Any] = {
+        "shards over HTTP": f"{url}/{{0..{CLASSES - 1}}}.tar",
+        "files over HTTP": pinfeed.FileList.from_paths(videos.names, videos.labels, root=url),
+    }
+    return pinfeed.video.VideoFolder(places.get(source, videos.root), views, frames=3, stride=4)
+
+
 def open_dataset(photos: Photos, url: str, source: str, recipe: str, dtype: str) -> Any:
     views = views_of(recipe, dtype)
+    if photos.are_videos:
+        return _open_videos(photos, url, source, views)
     if source == "defer":
         return _Deferred(photos, views)
     images: pinfeed.Dataset

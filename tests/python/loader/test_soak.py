@@ -61,6 +61,10 @@ def test_the_loader_passes_while_each_kind_of_fault_lands(device):
     assert sum(count for name, count in counts.items() if name.startswith("server: ")) > 0
 
 
+def test_the_loader_passes_on_videos():
+    assert "passed" in soak("--video", "--rounds", 4)
+
+
 def test_the_loader_passes_on_a_simulated_gpu_with_given_photos(photos):
     hook("SimulatedGpu")
     prelude = """
