@@ -3,7 +3,7 @@
 #   micromamba create -f environment.yml && micromamba activate pinfeed && ./dev test
 #
 # ./dev wheel builds in this environment too. conda-forge has no stb_image, so a build here refuses
-# TGA and PSD files.
+# TGA and PSD files. For video, add ffmpeg.
 name: pinfeed
 channels: [conda-forge]
 dependencies:
@@ -23,6 +23,7 @@ dependencies:
 
   - cli11=2.4  # Later ones lay out --help differently.
   - dlpack
+  - ffnvcodec-headers
   - fmt
   - giflib
   - libboost-devel

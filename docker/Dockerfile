@@ -18,14 +18,17 @@ FROM scratch AS wheel
 COPY --from=build /pinfeed/dist/ /
 
 FROM ${BASE}
+# PyAV brings FFmpeg, for video. --build-arg VIDEO= leaves it out.
+ARG VIDEO=av
 RUN --mount=type=bind,from=wheel,target=/wheel \
-    python3 -m pip install --no-cache-dir /wheel/pinfeed-*.whl \
+    python3 -m pip install --no-cache-dir /wheel/pinfeed-*.whl $VIDEO \
  && useradd --uid 10001 --create-home pinfeed \
  && install -d -o 10001 /cache
 # Downloads and the indexes of shards. Mount a volume here to keep them between containers.
 ENV PINFEED_CACHE=/cache
-# "utility" has the container toolkit bring NVML, through which pinfeed doctor sees the GPUs.
-ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility
+# "utility" has the container toolkit bring NVML, through which pinfeed doctor sees the GPUs,
+# and "video" has it bring NVDEC.
+ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility,video
 USER 10001
 WORKDIR /home/pinfeed
 ENTRYPOINT ["pinfeed"]

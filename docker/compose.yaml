@@ -24,7 +24,7 @@ services:
           devices:
             - driver: nvidia
               count: 1
-              capabilities: [gpu, compute, utility]
+              capabilities: [gpu, compute, utility, video]
 
   cpu: *common
 

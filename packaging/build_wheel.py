@@ -27,6 +27,7 @@ DEFINITIONS = {
     "PINFEED_REMOTE": "ON",
     # conda-forge has none, and the wheel must not depend on what this machine has.
     "PINFEED_STB": "OFF",
+    "PINFEED_FFMPEG_HEADERS": ";".join(map(str, ROOT.glob("build/wheel-tools/ffmpeg*/include"))),
     "CMAKE_UNITY_BUILD_BATCH_SIZE": "20",
     "CMAKE_CXX_COMPILER_LAUNCHER": "ccache",
     "CMAKE_CUDA_COMPILER_LAUNCHER": "ccache",

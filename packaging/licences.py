@@ -16,6 +16,7 @@ COMPILED_IN = {
     "cuda-cudart-static_linux-64",
     "cuda-nvtx-dev",
     "dlpack",
+    "ffnvcodec-headers",
     "libboost-headers",
     "libhwy",
     "libstdcxx",
@@ -24,6 +25,7 @@ COMPILED_IN = {
 # Notices that a package has only in a comment of this header.
 NOTICES_IN_HEADERS = {
     "cuda-cccl_linux-64": "targets/x86_64-linux/include/cub/block/block_scan.cuh",
+    "ffnvcodec-headers": "include/ffnvcodec/dynlink_loader.h",
     "pugixml": "include/pugixml.hpp",
 }
 HEADING = """\

@@ -16,13 +16,20 @@ CPP_SECTIONS = {
     "sources": "Sources",
     "storage": "Sources",
     "vision": "Images",
+    "video": "Video",
     "tuning": "Tuning",
     "allocator": "Allocator",
     "interop": "libtorch and DLPack",
     "base": "Errors and logging",
     "cli": "The command as a function",
 }
-PYTHON_MODULES = ["pinfeed", "pinfeed.vision", "pinfeed.annotated", "pinfeed.accelerate"]
+PYTHON_MODULES = [
+    "pinfeed",
+    "pinfeed.vision",
+    "pinfeed.video",
+    "pinfeed.annotated",
+    "pinfeed.accelerate",
+]
 PYTHON_HEADINGS = ["Loaders", "Classes", "Functions", "Steps", "Errors"]
 
 # The page that shows each source file's names, relative to the site.

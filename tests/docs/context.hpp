@@ -11,6 +11,7 @@
 
 #include <pinfeed/allocator.hpp>
 #include <pinfeed/pinfeed.hpp>
+#include <pinfeed/video.hpp>
 #include <pinfeed/vision.hpp>
 
 namespace pf = pinfeed;

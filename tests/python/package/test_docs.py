@@ -8,6 +8,7 @@ import pytest
 import torch
 from PIL import Image
 from support import OFFLINE, ROOT, code_blocks, run_python
+from video_files import h264
 
 LESSON = "getting-started-python.md"
 GUIDES = [
@@ -38,6 +39,8 @@ def folder(photos, tmp_path):
         "categories": [{"id": 1, "name": "all"}],
     }
     (tmp_path / "instances.json").write_text(json.dumps(coco))
+    (tmp_path / "videos/a").mkdir(parents=True)
+    h264(tmp_path / "videos/a/0.mp4")
     return tmp_path
 
 
