@@ -21,6 +21,8 @@ from torchvision import transforms as v1
 from torchvision import tv_tensors
 from torchvision.transforms import v2
 
+from pinfeed import _core
+
 FILES = [encoded(photo(seed, (61, 47))) for seed in range(3)]
 GREY = encoded(photo(3, (61, 47), "L"))
 EXACT_MODES = [
@@ -298,3 +300,18 @@ def test_a_library_that_computes_otherwise_makes_the_call_a_break(monkeypatch):
     calls = [lambda: v1.functional.adjust_saturation(floats(image()), 0.5)]
     ((ours, _),), stats = run_calls(calls, offload="approximate")
     assert stats["offload_breaks"] and torch.equal(ours, floats(image()).sqrt())
+
+
+@pytest.mark.parametrize("as_floats", [False, True])
+def test_the_mean_of_a_large_decoded_image_is_left_to_the_device(as_floats):
+    from pinfeed.offload import torch_face, video_frames
+
+    def bytes_rendered(_):
+        decoded = torch.randint(256, (480, 640, 3), dtype=torch.uint8)
+        frame = video_frames.lifted(decoded.permute(2, 0, 1))
+        frame = frame / 255 if as_floats else frame
+        before = _core.held_picture_bytes()
+        result = v2.functional.adjust_contrast(frame, 0.5)
+        return torch_face.is_lazy(result), _core.held_picture_bytes() - before
+
+    assert load(Made(1, bytes_rendered), offload="approximate")[0] == [(True, 0)]

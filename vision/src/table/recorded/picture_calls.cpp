@@ -57,8 +57,10 @@ std::shared_ptr<const PictureNode> shallow_node(const LazyPicture& picture) {
 }
 
 /// A batch must not hold the decoded photos of all its small images. The worker would shrink them
-/// itself in the end, rather than copy them to the GPU.
+/// itself in the end, rather than copy them to the GPU. One pixel is a mean, which goes back into
+/// its photo.
 LazyPicture without_large_leaves(const LazyPicture& picture) {
+  if (pixel_count(picture.size()) == 1) return picture;
   constexpr std::size_t kAlwaysKeptPixels = 1 << 18;
   const std::size_t most = std::max(kAlwaysKeptPixels, 4 * pixel_count(picture.size()));
   return picture.node()->kept_pixels <= most ? picture

@@ -145,10 +145,12 @@ LazyPicture plane_resize(const LazyPicture& plane, bool vertical, int length, fl
 
 LazyPicture plane_average(const LazyPicture& plane, Size size) {
   // Downwards first, where neighbouring threads read neighbouring pixels.
-  const LazyPicture rows = followed_by(
-      plane, FloatFilterOp{with_side(plane.size(), true, size.height), true, PlaneFilter::area});
-  return followed_by(rows,
-                     FloatFilterOp{with_side(size, false, size.width), false, PlaneFilter::area});
+  const FloatFilterOp down{with_side(plane.size(), true, size.height), true, PlaneFilter::area};
+  const FloatFilterOp across{with_side(size, false, size.width), false, PlaneFilter::area};
+  return plane.then([=](ProgramBuilder& builder) {
+    builder.add(down);
+    builder.add(across);
+  });
 }
 
 LazyPicture plane_convolve(const LazyPicture& plane, const std::vector<float>& across,
