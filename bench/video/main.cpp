@@ -42,7 +42,7 @@ bool check(pf::Device device, const std::string& path) {
   const bool is_equal = first_batch(on_cpu) == first_batch(on_device);
   const pf::LoaderStats stats = on_device.stats();
   fmt::print("{:9} NVDEC {:3}, workers {:3}, rejected {}  {}\n", is_equal ? "equal" : "DIFFERENT",
-             stats.decoded.gpu, stats.decoded.setting, stats.rejected_samples, path);
+             stats.decoded.gpu, stats.decoded.video, stats.rejected_samples, path);
   return is_equal && stats.rejected_samples == 0;
 }
 

@@ -90,7 +90,7 @@ void LoaderFlags::declare(Flags& flags) {
   declare_device(flags, options.device);
   flags.choice("--decode", options.decode,
                {{"auto", Decode::automatic}, {"cpu", Decode::cpu}, {"gpu", Decode::gpu}},
-               "Where JPEGs and PNGs are decoded");
+               "Where JPEGs, PNGs and videos are decoded");
   flags.choice("--shm", options.shm, {{"auto", Shm::automatic}, {"strict", Shm::strict}},
                "strict fails if /dev/shm is too small");
   flags.choice("--on-error", options.on_error, {{"raise", OnError::raise}, {"skip", OnError::skip}},

@@ -66,7 +66,9 @@ TEST(Verdict, OffersTheGpuOnlyWhereTheCoresAreBusyDecoding) {
   run.stats.decode_seconds = 50;
   EXPECT_THAT(verdict_on(run), says("set decode to auto"));
   run.options.decode = Decode::automatic;
-  EXPECT_THAT(verdict_on(run), says("baseline JPEGs"));
+  EXPECT_THAT(verdict_on(run), says("baseline JPEGs or PNGs"));
+  run.stats.decoded.video = 16;
+  EXPECT_THAT(verdict_on(run), says("videos in a codec"));
   run.options.device = "cpu";
   EXPECT_THAT(verdict_on(run), says("device=cuda"));
 }

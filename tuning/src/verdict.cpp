@@ -95,7 +95,10 @@ Finding finding_on_busy_workers(const BenchResult& result, Audience audience) {
   if (result.options.decode == Decode::cpu) {
     return {cause, "set decode to auto, so that the GPU helps", kTuned};
   }
-  return {cause, "use more cores, or store baseline JPEGs, which the GPU decodes"};
+  return {cause, stats.decoded.video > 0
+                     ? "use more cores, or store videos in a codec that this GPU decodes"
+                     : "use more cores, or store baseline JPEGs or PNGs without interlacing, which "
+                       "the GPU decodes"};
 }
 
 Finding finding_on_network(const BenchResult& result) {

@@ -43,7 +43,8 @@ class StageBatch {
   /// A row of a variable-length field that this stage consumes.
   virtual StagedRow row(std::string_view name, std::size_t row) const = 0;
 
-  /// Device memory for the queued work, not initialised, aligned to 256 bytes.
+  /// Device memory for the queued work, not initialised, aligned to 256 bytes. If earlier batches
+  /// hold much of it, the work may wait for them and take theirs over.
   virtual void* scratch(std::size_t bytes) = 0;
   /// Queues a copy of `bytes` into scratch memory. They may be dropped on return.
   virtual void* upload(std::span<const std::byte> bytes) = 0;
@@ -66,7 +67,7 @@ class StageBatch {
 /// Work on a whole batch after it has reached the loader's device, on a side stream.
 /// The functions are called on one thread of the loader, for several batches in flight.
 ///
-/// A stage can take heavy work over from the workers, as the JPEG decoder does. The data set leaves
+/// A stage can take heavy work over from the workers, as the image decoders do. The data set leaves
 /// that work undone when Sample::should_offload() is true. The stage marks the rows that it cannot
 /// finish in StageBatch::rejections(), and workers then load them in full. Both ways must give the
 /// same bytes.

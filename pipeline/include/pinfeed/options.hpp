@@ -43,7 +43,7 @@ class OrAutomatic {
 enum class WorkerMode { process, thread };
 
 /// Where images are decoded, which never changes a pixel. Automatic is the GPU if the batches go to
-/// one.
+/// one, except for the PNGs and clips that workers have time for.
 enum class Decode { automatic, cpu, gpu };
 
 /// What happens to the samples that do not divide equally among the ranks.
@@ -94,7 +94,7 @@ struct LoaderOptions {
   Stream stream = nullptr;
   /// Processes survive a crash in the data set. Threads need neither a fork nor /dev/shm.
   WorkerMode worker_mode = WorkerMode::process;
-  /// Where JPEGs and PNGs are decoded.
+  /// Where JPEGs, PNGs and videos are decoded.
   Decode decode = Decode::automatic;
   /// The order of the samples, to use instead of `shuffle`.
   std::shared_ptr<Sampler> sampler = nullptr;

@@ -7,7 +7,7 @@
 
 namespace pinfeed {
 
-/// How many images a loader's GPU decoded, and how many the CPU decoded for each reason.
+/// How many images and frames a loader's GPU decoded, and how many the CPU did for each reason.
 struct DecodeCounts {
   /// Decoded on the GPU.
   std::size_t gpu = 0;
@@ -22,18 +22,21 @@ struct DecodeCounts {
   std::size_t rejected = 0;
   /// Decode::cpu, a stream that has not set `offload`, or a PNG that a worker had time for.
   std::size_t setting = 0;
+  /// Frames of videos, for any reason but damage.
+  std::size_t video = 0;
 };
 
 namespace detail {
 
 /// For reports: each count under its member's name.
-inline constexpr std::array<std::pair<std::string_view, std::size_t DecodeCounts::*>, 6>
+inline constexpr std::array<std::pair<std::string_view, std::size_t DecodeCounts::*>, 7>
     kDecodeCounts{{{"gpu", &DecodeCounts::gpu},
                    {"format", &DecodeCounts::format},
                    {"progressive", &DecodeCounts::progressive},
                    {"chain", &DecodeCounts::chain},
                    {"rejected", &DecodeCounts::rejected},
-                   {"setting", &DecodeCounts::setting}}};
+                   {"setting", &DecodeCounts::setting},
+                   {"video", &DecodeCounts::video}}};
 
 }  // namespace detail
 

@@ -69,6 +69,12 @@ def test_the_gpu_decodes_every_frame_of_the_codecs_that_it_has(trap, load, name)
         assert load.stats["decoded_gpu"] == count
 
 
+def test_frames_that_workers_decode_have_a_count_of_their_own(trap, load):
+    load(clips_of([trap("b_frames.mp4")], frames=4), 1, decode="cpu")
+    counts = {name: n for name, n in load.stats.items() if name.startswith("decoded_") and n}
+    assert counts == ({"decoded_video": 4} if load.on_gpu else {})
+
+
 RECIPES = {
     "crop": [vision.RandomResizedCrop(24), vision.RandomHorizontalFlip(), vision.Normalize()],
     "past_the_edges": [vision.RandomCrop(40, padding=60)],

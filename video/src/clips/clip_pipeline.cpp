@@ -86,8 +86,7 @@ class ClipPipeline::Loading {
       : pipeline_(pipeline), video_(video), choice_(choice), rng_(rng), out_(out) {}
 
   void write() {
-    // Route::format would have the loader advise JPEGs.
-    header_.route = out_.was_rejected() ? Route::rejected : Route::setting;
+    header_.route = out_.was_rejected() ? Route::rejected : Route::video;
     if (!offloads() || !write_shared_table() || !(write_packets() || write_planes()))
       write_own_tables();
 

@@ -145,14 +145,14 @@ AnnotatedImages::AnnotatedImages(const std::filesystem::path& root,
       files_(coco_ ? files_of_coco(*coco_, root) : FileList::scan_flat(root)),
       masks_(pair_masks(files_, annotations)),
       finds_orientation_(!annotations.ignore_exif && !transform.options().exif_orientation),
-      pipeline_(transform.with_annotations(fields_of_files(annotations, coco_.get()))) {}
+      pipeline_(transform.with_annotation_files(fields_of_files(annotations, coco_.get()))) {}
 
 AnnotatedImages::AnnotatedImages(FileList files, const AnnotationFiles& annotations,
                                  const ImagePipeline& transform)
     : files_(std::move(files)),
       masks_(pair_masks(files_, annotations)),
       finds_orientation_(!annotations.ignore_exif && !transform.options().exif_orientation),
-      pipeline_(transform.with_annotations(fields_of_files(annotations, nullptr))) {}
+      pipeline_(transform.with_annotation_files(fields_of_files(annotations, nullptr))) {}
 
 std::map<std::int64_t, std::string> AnnotatedImages::categories() const {
   return coco_ ? coco_->categories : std::map<std::int64_t, std::string>();
@@ -179,16 +179,9 @@ Schema AnnotatedImages::schema() const {
 void AnnotatedImages::get(std::size_t index, Sample& out) const {
   if (coco_) out.field<std::int64_t>("image_id")[0] = coco_->images.at(index).id;
   if (pipeline_.has_mosaic()) return pipeline_.load_mosaic(*this, index, out);
-  Annotations annotations = objects(index);
-  const std::string mask_name = mask_path(index);
-  Image mask;
-  if (masks_) {
-    out.begin(Phase::decode);
-    mask = read_mask(mask_name, pipeline_.options());
-    annotations.mask = &mask;
-    annotations.mask_name = mask_name;
-  }
-  pipeline_.load_file(files_.path(index), out, annotations);
+  if (masks_)
+    return pipeline_.load_with_mask(files_.path(index), mask_path(index), out, objects(index));
+  pipeline_.load_file(files_.path(index), out, objects(index));
 }
 
 void AnnotatedImages::will_need(std::size_t index) const {

@@ -144,6 +144,10 @@ ImagePipeline ImagePipeline::with_annotations(const AnnotationFields& fields) co
   return copy;
 }
 
+ImagePipeline ImagePipeline::with_annotation_files(const AnnotationFields& fields) const {
+  return with_annotations(fields);
+}
+
 void ImagePipeline::prepare(const LoaderInfo& loader) {
   if (loader.is_subset && has_mosaic()) {
     throw Error(
@@ -231,6 +235,15 @@ void ImagePipeline::load(const detail::StoredImage& image, Sample& out,
   };
   out.begin(Phase::read);
   cache_ ? cache_->fetch(image, std::cref(take)) : image.open(std::cref(take));
+}
+
+void ImagePipeline::load_with_mask(const std::string& path, const std::string& mask_path,
+                                   Sample& out, Annotations annotations) const {
+  out.begin(Phase::decode);
+  const Image mask = read_mask(mask_path, options());
+  annotations.mask = &mask;
+  annotations.mask_name = mask_path;
+  load_file(path, out, annotations);
 }
 
 void ImagePipeline::load_mosaic(const AnnotatedImages& images, std::size_t index,

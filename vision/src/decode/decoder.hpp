@@ -9,7 +9,16 @@
 namespace pinfeed::vision::detail {
 
 /// The GPU, or the reason for the CPU. In the order of kDecodeCounts.
-enum class Route : std::uint32_t { gpu, format, progressive, chain, rejected, setting, uncounted };
+enum class Route : std::uint32_t {
+  gpu,
+  format,
+  progressive,
+  chain,
+  rejected,
+  setting,
+  video,
+  uncounted
+};
 
 /// Who decodes a file.
 struct Decoder {

@@ -12,6 +12,10 @@
 
 namespace pinfeed::vision {
 
+namespace detail {
+struct MaskFile;
+}
+
 /// The fields that follow an image through its transform. They have these names for the first
 /// view, and FIELD_mask and so on for the others.
 ///
@@ -66,6 +70,8 @@ struct Annotations {
   std::span<const Object> objects{};
   /// The size of the image that the objects were marked on. Another is a SampleError. Zero is any.
   Size size{};
+  /// Leave it null. AnnotatedImages sets it in place of `mask`, for a file that the GPU decodes.
+  const detail::MaskFile* mask_file = nullptr;
 };
 
 /// The class numbers in a PNG: a palette's indices, grey levels of 1, 8 or 16 bits, or three equal

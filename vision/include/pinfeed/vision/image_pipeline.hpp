@@ -62,6 +62,10 @@ class ImagePipeline {
 
   bool may_flip() const noexcept;
   bool has_mosaic() const noexcept;
+  /// As with_annotations(), for masks that load_with_mask() reads.
+  ImagePipeline with_annotation_files(const AnnotationFields& fields) const;
+  void load_with_mask(const std::string& path, const std::string& mask_path, Sample& out,
+                      Annotations annotations) const;
   void load_mosaic(const AnnotatedImages& images, std::size_t index, Sample& out) const;
   /// Through the loader's memory cache, if it has one.
   void load(const detail::StoredImage& image, Sample& out,
