@@ -39,6 +39,7 @@ void bind_deferred_image(nb::module_& module);
 void bind_lazy_picture(nb::module_& module);
 void bind_torch_calls(nb::module_& module);
 void bind_lazy_storage(nb::module_& module);
+void bind_lazy_arrays(nb::module_& module);
 void bind_opencv_calls(nb::module_& module);
 void bind_files(nb::module_& module);
 void bind_hashing(nb::module_& module);

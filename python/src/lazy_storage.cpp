@@ -24,22 +24,6 @@ Strided strided_of(nb::handle view) {
           nb::cast<Extents>(view[3])};
 }
 
-/// What NumPy documents as the content of __array_struct__.
-struct ArrayStruct {
-  int two;
-  int dimensions;
-  char kind;
-  int element_bytes;
-  int flags;
-  const std::intptr_t* shape;
-  const std::intptr_t* strides;
-  void* data;
-};
-
-std::uintptr_t array_address(const nb::capsule& array) {
-  return reinterpret_cast<std::uintptr_t>(static_cast<const ArrayStruct*>(array.data())->data);
-}
-
 int export_storage(PyObject* self, Py_buffer* buffer, int flags) {
   const LazyStorage& storage = *nb::inst_ptr<LazyStorage>(self);
   return PyBuffer_FillInfo(buffer, self, storage.data(),
@@ -84,7 +68,6 @@ void bind_storage_class(nb::module_& module) {
       .def_prop_ro("address", [](const LazyStorage& storage) {
         return reinterpret_cast<std::uintptr_t>(storage.data());
       });
-  module.def("array_address", &array_address);
   module.def("with_export_hook", &with_export_hook);
   module.def("is_lazy_at", [](std::uintptr_t address) {
     return lazy::state_at(address) == lazy::MemoryState::lazy;

@@ -79,6 +79,7 @@ NB_MODULE(_core, module) {
   py::bind_lazy_picture(module);
   py::bind_torch_calls(module);
   py::bind_lazy_storage(module);
+  py::bind_lazy_arrays(module);
   py::bind_opencv_calls(module);
   py::bind_annotations(module);
   py::bind_mixing(module);

@@ -31,6 +31,24 @@ void bind_opencv_calls(nb::module_& module) {
       .def("cv_to_grey", &opencv::to_grey)
       .def("cv_to_hsv", &opencv::to_hsv)
       .def("cv_from_hsv", &opencv::from_hsv)
+      .def("cv_to_lab", &opencv::to_lab)
+      .def("cv_from_lab", &opencv::from_lab)
+      .def("cv_equalize", &opencv::equalize)
+      .def("cv_clahe",
+           [](const LazyPicture& picture, double clip_limit, Pair grid) {
+             return opencv::clahe(picture, clip_limit, {grid.second, grid.first});
+           })
+      .def("cv_median_blur", &opencv::median_blur)
+      .def(
+          "cv_filter",
+          [](const LazyPicture& picture, Pair taps, const std::vector<float>& weights, int border) {
+            return opencv::filter(picture, {taps.second, taps.first}, weights, border);
+          })
+      .def("cv_separable_filter",
+           [](const LazyPicture& picture, const std::vector<float>& across,
+              const std::vector<float>& down, bool is_symmetric, int border) {
+             return opencv::separable_filter(picture, across, down, is_symmetric, border);
+           })
       .def("cv_add_weighted", &opencv::add_weighted)
       .def("cv_box_blur",
            [](const LazyPicture& picture, Pair taps, int border) {

@@ -28,21 +28,17 @@ PASSING: set[object] = set()
 _UINT8 = np.dtype(np.uint8)
 _struct_of = np.ndarray.__array_struct__.__get__
 _view_as = np.ndarray.view
+_get_item = np.ndarray.__getitem__
 
 
 class _Arrays(LazyArrays):
     array_type = np.ndarray
 
     def view(self, array: Any) -> View:
-        dtype, kind = array.dtype, type(array)
-        size = dtype.itemsize
-        require(kind is LazyArray or kind is np.ndarray or kind is _RenderedArray)
-        require(dtype.kind in "biuf" and size <= 8 and dtype.isnative)
-        strides = array.strides
-        if size > 1:
-            require(not any(stride % size for stride in strides))
-            strides = tuple([stride // size for stride in strides])
-        return View(address_of(array), size, array.shape, strides)
+        view = _core.array_view(_struct_of(array)) if is_array(array) else None
+        if view is None:
+            raise recorder.Unknown
+        return tuple.__new__(View, view)
 
     def over(self, memory: Any, dtype: Any, shape: Sizes, strides: Sizes) -> Any:
         require(dtype.kind in "biuf" and dtype.isnative)
@@ -83,8 +79,14 @@ def address_of(array: Any) -> int:
     return _core.array_address(_struct_of(array))
 
 
+def is_array(value: object) -> bool:
+    """Not of a subclass with a meaning of its own, such as a masked array."""
+    kind = type(value)
+    return kind is LazyArray or kind is np.ndarray or kind is _RenderedArray
+
+
 def is_lazy(value: object) -> bool:
-    return isinstance(value, np.ndarray) and _core.is_lazy_at(address_of(value))
+    return isinstance(value, np.ndarray) and _core.is_lazy_array(_struct_of(value))
 
 
 def labelled(value: Any) -> Any:
@@ -167,9 +169,21 @@ class LazyArray(
         view = _view_as(self, *args, **kwargs)
         return view if type(view) is LazyArray else make_real(view, "ndarray.view")
 
+    def __getitem__(self, index: Any) -> Any:
+        return _get_item(self, index) if _core.gives_view(index) else _get_any(self, index)
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        is_copy = _core.gives_view(index) and is_array(value)
+        if not is_copy or recorder.attempt(_copy_into, _get_item(self, index), value) is not True:
+            _set_any(self, index, value)
+
     def _before_export(self) -> None:
         """A system call does not fault, so whoever asks for the address gets real memory."""
         make_real(self, "the buffer protocol")
+
+
+def _copy_into(to: Any, source: Any) -> bool:
+    return _core.assign_array(_struct_of(to), _struct_of(source))
 
 
 def _hooked_method(name: str) -> Callable[..., Any]:
@@ -192,7 +206,8 @@ def _hooked_property(name: str) -> property:
 
 # These give views, or change the array object itself, or only call ufuncs.
 _NATIVE_METHODS = {"clip", "resize", "setflags", "squeeze", "swapaxes", "transpose", "view"}
-_SPECIAL_METHODS = "getitem setitem copy deepcopy reduce reduce_ex repr str dlpack"
+_SPECIAL_METHODS = "copy deepcopy reduce reduce_ex repr str dlpack"
+_get_any, _set_any = map(_hooked_method, ("__getitem__", "__setitem__"))
 
 for _name, _member in vars(np.ndarray).items():
     _is_public = not _name.startswith("_") and _name not in _NATIVE_METHODS
@@ -228,8 +243,12 @@ def levels_of(array: Any) -> Levels | None:
 
 
 def picture_of(array: Any) -> _core.LazyPicture | None:
-    levels = levels_of(array) if is_lazy(array) and array.dtype == _UINT8 else None
-    return None if levels is None else levels[0]
+    return _core.array_picture(_struct_of(array)) if is_array(array) else None
+
+
+def write_picture(to: Any, picture: _core.LazyPicture) -> None:
+    """Into a lazy uint8 image of its size."""
+    require(_core.assign_picture(_struct_of(to), picture))
 
 
 def array_of(
@@ -239,9 +258,14 @@ def array_of(
     keeps_axis: bool = False,
 ) -> Any:
     """In C order. A grey picture has an axis of channels only if `keeps_axis`."""
-    shape = picture.height, picture.width, picture.channels
-    array, view = arrays.new(np.dtype(dtype), shape if keeps_axis or shape[2] > 1 else shape[:2])
-    lazy_arrays.write_levels(_planes(view), (picture, table))
+    (width, height), channels = picture.size, picture.channels
+    shape = (height, width, channels) if keeps_axis or channels > 1 else (height, width)
+    if table is None and dtype is _UINT8:
+        array = LazyArray(shape, _UINT8, _core.LazyStorage(height * width * channels, 1))
+        write_picture(array, picture)
+    else:
+        array, view = arrays.new(np.dtype(dtype), shape)
+        lazy_arrays.write_levels(_planes(view), (picture, table))
     return array
 
 

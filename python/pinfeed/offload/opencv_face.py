@@ -7,6 +7,7 @@ result. It raises for anything else, and OpenCV then makes the result or its own
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -24,11 +25,7 @@ _real = {name: getattr(cv2, name) for name in ("copyMakeBorder", "LUT")}
 # Those that every release keeps as they are.
 _DTYPES = {np.dtype(code) for code in "BbHhifd"}
 _LEVELS = np.arange(256, dtype=np.uint8).repeat(3).reshape(1, 256, 3)
-_BORDERS = {
-    cv2.BORDER_REPLICATE: "edge",
-    cv2.BORDER_REFLECT: "symmetric",
-    cv2.BORDER_REFLECT_101: "reflect",
-}
+_UINT8 = np.dtype(np.uint8)
 
 
 def _require(holds: object) -> None:
@@ -53,11 +50,20 @@ def _pair(value: Any) -> tuple[int, int]:
 
 
 def _colour(value: Any, channels: int) -> int:
+    parts = value if type(value) is tuple else (value,)
+    is_plain = {int, float}.issuperset(map(type, parts))
+    return (_remembered_colour if is_plain else _painted_colour)(value, channels)
+
+
+def _painted_colour(value: Any, channels: int) -> int:
     """OpenCV has its own rules for a short, fractional or single value, so it paints a pixel."""
     pixel = _real["copyMakeBorder"](
         _LEVELS[:, :1, :channels].copy(), 1, 0, 0, 0, cv2.BORDER_CONSTANT, None, value
     )
     return int.from_bytes(pixel.tobytes()[:channels], "little")
+
+
+_remembered_colour = functools.lru_cache(maxsize=64)(_painted_colour)
 
 
 def _image(src: Any) -> Array:
@@ -96,18 +102,18 @@ def _plain(array: Array) -> Array:
 
 def _deliver(result: Array | LazyPicture, dst: Any, *sources: Array) -> Any:
     """What a call with this `dst` returns."""
-    if isinstance(result, LazyPicture):
-        result = numpy_face.array_of(result)
     if dst is None:
-        return result
+        return numpy_face.array_of(result) if isinstance(result, LazyPicture) else result
     target = _image(dst)
-    _require(
-        target.shape == result.shape and target.dtype == result.dtype and _has_opencv_layout(target)
-    )
+    _require(_has_opencv_layout(target))
     for source in sources:
         # Where the two overlap only in part, OpenCV reads some of what it has written.
         _require(source is dst or not np.may_share_memory(_plain(source), _plain(dst)))
-    _require(numpy_face.assign(target, result))
+    if isinstance(result, LazyPicture):
+        numpy_face.write_picture(target, result)
+    else:
+        _require((target.shape, target.dtype) == (result.shape, result.dtype))
+        _require(numpy_face.assign(target, result))
     return dst
 
 
@@ -216,6 +222,74 @@ def _gaussian_blur(
     )
 
 
+def _median_blur(src: Any, ksize: Any, dst: Any = None) -> Any:
+    return _deliver(_core.cv_median_blur(_picture(src), _whole(ksize)), dst, src)
+
+
+def _weights(kernel: Any) -> Array:
+    _require(type(kernel) is np.ndarray and kernel.dtype in (np.float32, np.float64))
+    return kernel  # type: ignore[no-any-return]
+
+
+def _require_plain_filter(ddepth: Any, anchor: Any, delta: Any) -> None:
+    _require(_whole(ddepth) in (-1, cv2.CV_8U) and _pair(anchor) == (-1, -1) and not _number(delta))
+
+
+def _filter(
+    src: Any,
+    ddepth: Any,
+    kernel: Any,
+    dst: Any = None,
+    anchor: Any = (-1, -1),
+    delta: Any = 0,
+    borderType: Any = cv2.BORDER_DEFAULT,
+) -> Any:
+    picture, (height, width) = _picture(src), _weights(kernel).shape
+    _require_plain_filter(ddepth, anchor, delta)
+    filtered = _core.cv_filter(
+        picture, (width, height), kernel.ravel().tolist(), _whole(borderType)
+    )
+    variant_of("filter", picture.channels, width, height)
+    return _deliver(filtered, dst, src)
+
+
+def _separable_filter(
+    src: Any,
+    ddepth: Any,
+    kernelX: Any,
+    kernelY: Any,
+    dst: Any = None,
+    anchor: Any = (-1, -1),
+    delta: Any = 0,
+    borderType: Any = cv2.BORDER_DEFAULT,
+) -> Any:
+    picture = _picture(src)
+    _require_plain_filter(ddepth, anchor, delta)
+    _require(all(k.ndim <= 2 and k.size in k.shape for k in map(_weights, (kernelX, kernelY))))
+    _require(kernelX.dtype == kernelY.dtype)
+    across, down = kernelX.ravel().tolist(), kernelY.ravel().tolist()
+    # OpenCV has other loops for whole 256ths, and for rows that it can subtract in pairs.
+    _require(any(abs(math.remainder(256 * w, 1)) > 2e-6 for w in across + down))
+    _require(down != [-weight for weight in reversed(down)])
+    is_symmetric = len(down) % 2 == 1 and down == down[::-1]
+    filtered = _core.cv_separable_filter(picture, across, down, is_symmetric, _whole(borderType))
+    variant_of("separable_filter", picture.channels)
+    return _deliver(filtered, dst, src)
+
+
+def _equalize(src: Any, dst: Any = None) -> Any:
+    equalized = _core.cv_equalize(_picture(src))
+    variant_of("equalize", 1)
+    return _deliver(equalized, dst, src)
+
+
+def _apply_clahe(clahe: Any, src: Any, dst: Any = None) -> Any:
+    _require(not getattr(clahe, "getBitShift", int)())
+    equalized = _core.cv_clahe(_picture(src), clahe.getClipLimit(), clahe.getTilesGridSize())
+    variant_of("clahe", 1)
+    return _deliver(equalized, dst, src)
+
+
 def _add_weighted(src1: Any, alpha: Any, src2: Any, beta: Any, gamma: Any, dst: Any = None) -> Any:
     first, second = _picture(src1), _picture(src2)
     variant_of("add_weighted", first.channels)
@@ -241,22 +315,26 @@ _CONVERSIONS = {
     cv2.COLOR_RGB2HSV: ("to_hsv", False),
     cv2.COLOR_HSV2BGR: ("from_hsv", True),
     cv2.COLOR_HSV2RGB: ("from_hsv", False),
+    cv2.COLOR_BGR2LAB: ("to_lab", True),
+    cv2.COLOR_RGB2LAB: ("to_lab", False),
+    cv2.COLOR_LAB2BGR: ("from_lab", True),
+    cv2.COLOR_LAB2RGB: ("from_lab", False),
 }
 
 
 def _convert(src: Any, code: Any, dst: Any = None, dstCn: Any = 0) -> Any:
-    image, code = _image(src), _whole(code)
-    _require(_whole(dstCn) == 0 and image.dtype.char in "BHf")
+    _require(_whole(dstCn) == 0)
+    if (code := _whole(code)) in _CONVERSIONS:
+        kind, is_bgr = _CONVERSIONS[code]
+        picture, lanes = _picture(src), variant_of(kind, 3)
+        converted = getattr(_core, f"cv_{kind}")(picture, is_bgr, *[lanes] * (kind == "from_hsv"))
+        return _deliver(converted, dst, src)
+    image = _image(src)
+    _require(image.dtype.char in "BHf")
     if code == cv2.COLOR_BGR2RGB and image.ndim == 3:
         return _deliver(numpy_face.copy(image[..., ::-1]), dst, src)
-    if code == cv2.COLOR_GRAY2BGR and image.ndim == 2:
-        return _merge([image] * 3, dst)
-    _require(code in _CONVERSIONS)
-    kind, is_bgr = _CONVERSIONS[code]
-    picture, lanes = _picture(image), variant_of(kind, 3)
-    return _deliver(
-        getattr(_core, f"cv_{kind}")(picture, is_bgr, *[lanes] * (kind == "from_hsv")), dst, src
-    )
+    _require(code == cv2.COLOR_GRAY2BGR and image.ndim == 2)
+    return _merge([image] * 3, dst)
 
 
 def _flip(src: Any, flipCode: Any, dst: Any = None) -> Any:
@@ -325,6 +403,9 @@ def _through_table(src: Any, call: Callable[[Array], Array]) -> Any:
 
 
 def _look_up(src: Any, lut: Any, dst: Any = None) -> Any:
+    is_bytes = type(lut) is np.ndarray and lut.dtype is _UINT8
+    if is_bytes and lut.shape in ((256,), (1, 256, *src.shape[2:])) and src.dtype is _UINT8:
+        return _deliver(_picture(src).look_up(lut.T.tobytes()), dst, src)
     return _deliver(_through_table(src, lambda levels: _real["LUT"](levels, lut)), dst, src)
 
 
@@ -364,25 +445,26 @@ def _scale_abs(
     return _deliver(_through_table(src, call), dst, src)
 
 
-def _hooked(name: str, record: Callable[..., Any]) -> Callable[..., Any]:
-    original = getattr(cv2, name)
+def _hook(owner: Any, name: str, record: Callable[..., Any]) -> None:
+    original = getattr(owner, name)
+    source, call = (0, f"cv2.{name}") if owner is cv2 else (1, f"cv2.{owner.__name__}.{name}")
 
     @functools.wraps(original)
     def hook(*args: Any, **kwargs: Any) -> Any:
-        first = args[0] if args else next(filter(numpy_face.is_lazy, kwargs.values()), None)
+        first = args[source] if len(args) > source else None
         if type(first) is np.ndarray and not numpy_face.is_lazy(first):
             return original(*args, **kwargs)
-        call = f"cv2.{name}"
+        remedy = ""
         try:
             return record(*args, **kwargs)
         except opencv_probes.Inexact:
-            call += ', which offload="approximate" would record'
+            remedy = ', which offload="approximate" would record'
         except Exception as error:
             recorder.note_failure(error)
-        numpy_face.make_real((args, kwargs), call)
+        numpy_face.make_real((args, kwargs), call + remedy)
         return original(*args, **kwargs)
 
-    return hook
+    hooks.replace(owner, name, hook)
 
 
 def _refuse(*args: Any, **kwargs: Any) -> Any:
@@ -397,6 +479,10 @@ def install() -> None:
         "copyMakeBorder": _add_border,
         "blur": _blur,
         "GaussianBlur": _gaussian_blur,
+        "medianBlur": _median_blur,
+        "filter2D": _filter,
+        "sepFilter2D": _separable_filter,
+        "equalizeHist": _equalize,
         "addWeighted": _add_weighted,
         "cvtColor": _convert,
         "flip": _flip,
@@ -413,8 +499,9 @@ def install() -> None:
     for name in "add", "subtract", "multiply", "divide", "absdiff":
         recorders[name] = functools.partial(_arithmetic, getattr(cv2, name))
     # Common in augmentations. They are hooked only so that their breaks have a name.
-    for name in "medianBlur", "filter2D", "sepFilter2D", "remap", "equalizeHist", "imencode":
+    for name in "remap", "imencode":
         recorders[name] = _refuse
     for name, record in recorders.items():
-        hooks.replace(cv2, name, _hooked(name, record))
+        _hook(cv2, name, record)
+    _hook(cv2.CLAHE, "apply", _apply_clahe)
     opencv_files.install()

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
 import platform
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -71,6 +73,44 @@ def _colours(picture: LazyPicture, pixels: Array, lanes: int) -> Iterator[Any]:
     yield _core.cv_from_hsv(picture, True, lanes), cv2.cvtColor(pixels, cv2.COLOR_HSV2BGR)
 
 
+def _labs(picture: LazyPicture, pixels: Array, _: int) -> Iterator[Any]:
+    yield _core.cv_to_lab(picture, True), cv2.cvtColor(pixels, cv2.COLOR_BGR2LAB)
+
+
+def _colours_of_labs(picture: LazyPicture, pixels: Array, _: int) -> Iterator[Any]:
+    yield _core.cv_from_lab(picture, True), cv2.cvtColor(pixels, cv2.COLOR_LAB2BGR)
+
+
+def _evened(picture: LazyPicture, pixels: Array, _: int) -> Iterator[Any]:
+    yield _core.cv_equalize(picture.crop(0, 0, 30, 20)), cv2.equalizeHist(pixels[:20, :30])
+
+
+def _evened_in_tiles(picture: LazyPicture, pixels: Array, _: int) -> Iterator[Any]:
+    yield _core.cv_clahe(picture, 1.2, (8, 5)), cv2.createCLAHE(1.2, (8, 5)).apply(pixels)
+
+
+def _narrow(picture: LazyPicture, pixels: Array) -> tuple[LazyPicture, Array]:
+    """Its rows have long tails. Weights in tenths give many halves, which show any rounding."""
+    return picture.crop(0, 0, 63, _HEIGHT), pixels[:, :63]
+
+
+def _filters(picture: LazyPicture, pixels: Array, _: int, width: int, height: int) -> Iterator[Any]:
+    picture, pixels = _narrow(picture, pixels)
+    kernel = np.resize([0.3, -0.1, 0.7, -0.9, 0.1], (height, width))
+    ours = _core.cv_filter(picture, (width, height), kernel.ravel().tolist(), cv2.BORDER_DEFAULT)
+    yield ours, cv2.filter2D(pixels, -1, kernel)
+
+
+def _separable_filters(picture: LazyPicture, pixels: Array, _: int) -> Iterator[Any]:
+    picture, pixels = _narrow(picture, pixels)
+    kernels = [1.0], [0.1, 0.8, 0.1], [0.1, 0.3, 0.2, 0.3, 0.1], [0.1] * 9, [0.3, 0.1, 0.4, 0.2]
+    for across, down in list(itertools.product(kernels, kernels))[1:]:
+        ours = _core.cv_separable_filter(
+            picture, across, down, down == down[::-1], cv2.BORDER_DEFAULT
+        )
+        yield ours, cv2.sepFilter2D(pixels, -1, np.array(across), np.array(down))
+
+
 def _sums(picture: LazyPicture, pixels: Array, _: int) -> Iterator[Any]:
     ours = _core.cv_add_weighted(picture, 0.3, picture.flip(False, True), 0.7, 0, 0)
     yield ours, cv2.addWeighted(pixels, 0.3, pixels[::-1].copy(), 0.7, 0)
@@ -96,6 +136,12 @@ _TRIALS: dict[str, tuple[Trial, tuple[int, ...]]] = {
     "to_grey": (_greys, (0,)),
     "to_hsv": (_hues, (0,)),
     "from_hsv": (_colours, (32, 64)),
+    "to_lab": (_labs, (0,)),
+    "from_lab": (_colours_of_labs, (0,)),
+    "equalize": (_evened, (0,)),
+    "clahe": (_evened_in_tiles, (0,)),
+    "filter": (_filters, (0,)),
+    "separable_filter": (_separable_filters, (0,)),
     "add_weighted": (_sums, (0,)),
     "box_blur": (_boxes, (0,)),
     "gaussian_blur": (_bells, (0,)),
@@ -103,7 +149,7 @@ _TRIALS: dict[str, tuple[Trial, tuple[int, ...]]] = {
 
 
 @probe
-def _is_within(levels: int, kind: str, variant: int, channels: int, _: str, *details: int) -> bool:
+def _is_within(levels: int, kind: str, variant: int, channels: int, _: int, *details: int) -> bool:
     pixels = noise(_HEIGHT, _WIDTH, channels)
     picture = LazyPicture.from_bytes(pixels.tobytes(), _WIDTH, _HEIGHT, channels)
     for ours, theirs in _TRIALS[kind][0](picture, pixels, variant, *details):
@@ -116,11 +162,18 @@ def _is_within(levels: int, kind: str, variant: int, channels: int, _: str, *det
 def variant_of(kind: str, channels: int, *details: int) -> int:
     """The variant of our operation that gives OpenCV's bytes. Raises Unknown if there is none."""
     # A program may change these at any time, and each thread has its own.
-    switches = f"{cv2.useOptimized()} {cv2.ipp.useIPP()} {cv2.ipp.useIPP_NotExact()}"
+    switches = cv2.useOptimized() + 2 * cv2.ipp.useIPP() + 4 * cv2.ipp.useIPP_NotExact()
+    return _find_variant(recorder.is_approximate, kind, channels, switches, *details)
+
+
+@functools.cache
+def _find_variant(
+    is_approximate: bool, kind: str, channels: int, switches: int, *details: int
+) -> int:
     for levels in (0, 1) if _IS_X86 else (1,):
         for variant in _TRIALS[kind][1]:
             if _is_within(levels, kind, variant, channels, switches, *details):
-                if levels and not recorder.is_approximate:
+                if levels and not is_approximate:
                     raise Inexact
                 return variant
     raise recorder.Unknown

@@ -77,7 +77,8 @@ def warp(image, rng, rows=2):
 def convert(image, rng):
     if image.ndim == 2:
         return cv2.cvtColor(image, cv2.COLOR_GRAY2BGR)
-    name = pick(rng, "BGR2RGB", "BGR2GRAY", "RGB2GRAY", "BGR2HSV", "RGB2HSV", "HSV2BGR", "HSV2RGB")
+    order, other = pick(rng, "BGR", "RGB"), pick(rng, "HSV", "LAB")
+    name = pick(rng, "BGR2RGB", f"{order}2GRAY", *[f"{order}2{other}", f"{other}2{order}"] * 2)
     return cv2.cvtColor(image, getattr(cv2, f"COLOR_{name}"))
 
 
@@ -90,6 +91,37 @@ def gaussian_blur(image, rng):
     sigma_x, sigma_y = (pick(rng, 0, rng.uniform(0.1, 4)) for _ in "xy")
     taps = (0, 0) if sigma_x and rng.random() < 0.3 else tuple(rng.integers(0, 9, 2) * 2 + 1)
     return cv2.GaussianBlur(image, taps, sigma_x, sigmaY=sigma_y, borderType=pick(rng, *BORDERS))
+
+
+def median_blur(image, rng):
+    return cv2.medianBlur(image[:99, :150], pick(rng, 1, 3, 5, 7, 15))
+
+
+def weights(rng, shape):
+    """Tenths give many sums near a half."""
+    return pick(rng, rng.integers(-2, 5, shape) / 10, rng.random(shape) * 2 / np.prod(shape))
+
+
+def filter_2d(image, rng):
+    kernel = weights(rng, pick(rng, (3, 3), (1, 1), (5, 1), (2, 7), (11, 11)))
+    border = pick(rng, cv2.BORDER_CONSTANT, *BORDERS)
+    return cv2.filter2D(
+        image[:99], -1, kernel.astype(pick(rng, np.float32, np.float64)), borderType=border
+    )
+
+
+def separable_filter(image, rng):
+    across, down = (weights(rng, pick(rng, 1, 2, 3, 5, 8, 21)) for _ in "xy")
+    down[0] = 0.15
+    across, down = (pick(rng, each, (each + each[::-1]) / 2) for each in (across, down))
+    border = pick(rng, cv2.BORDER_CONSTANT, *BORDERS)
+    return cv2.sepFilter2D(image[:60], -1, across, down, borderType=border)
+
+
+def equalize(image, rng):
+    grey = image if image.ndim == 2 else image[..., 0]
+    clahe = cv2.createCLAHE(pick(rng, 0, 40, rng.uniform(1, 4)), rng.integers(1, 9, 2))
+    return pick(rng, cv2.equalizeHist, clahe.apply, clahe.apply)(grey[:96, :200])
 
 
 def add_weighted(image, rng):
@@ -165,6 +197,10 @@ CALLS = {
             convert,
             box_blur,
             gaussian_blur,
+            median_blur,
+            filter_2d,
+            separable_filter,
+            equalize,
             add_weighted,
             add_border,
             look_up,

@@ -5,6 +5,9 @@
 
 #include "program/ops/opencv/blur_op.hpp"
 #include "program/ops/opencv/colour_ops.hpp"
+#include "program/ops/opencv/filter_ops.hpp"
+#include "program/ops/opencv/histogram_ops.hpp"
+#include "program/ops/opencv/lab_ops.hpp"
 #include "program/ops/opencv/resize_ops.hpp"
 #include "program/ops/opencv/warp_ops.hpp"
 #include "program/ops/pillow/channel_ops.hpp"
@@ -27,7 +30,9 @@ using Operation = std::variant<
     TorchBlendOp, FloatMapOp, FloatSumOp, FloatFilterOp, FloatHueOp, opencv::LinearResizeOp,
     opencv::CubicResizeOp, opencv::BlockMeanOp, opencv::AreaResizeOp, opencv::FixedAffineOp,
     opencv::FixedPerspectiveOp, opencv::FloatWarpOp, opencv::GreyOp, opencv::ToHsvOp,
-    opencv::FromHsvOp, opencv::AddWeightedOp, opencv::BlurOp>;
+    opencv::FromHsvOp, opencv::AddWeightedOp, opencv::BlurOp, opencv::MedianOp, opencv::FilterOp,
+    opencv::SeparableFilterOp, opencv::ToLabOp, opencv::FromLabOp, opencv::EqualizeOp,
+    opencv::TileCountOp, opencv::TileTableOp, opencv::TileMixOp>;
 
 template <class Op>
 concept LevelOp = requires(const Op& op, const Statistics& image) {

@@ -23,6 +23,8 @@ LazyPicture to_grey(const LazyPicture& picture, bool is_bgr);
 LazyPicture to_hsv(const LazyPicture& picture, bool is_bgr);
 /// `lanes` is the width of OpenCV's vector loop.
 LazyPicture from_hsv(const LazyPicture& picture, bool is_bgr, int lanes);
+LazyPicture to_lab(const LazyPicture& picture, bool is_bgr);
+LazyPicture from_lab(const LazyPicture& picture, bool is_bgr);
 /// The last `tail_bytes` are rounded as OpenCV's scalar loop does.
 LazyPicture add_weighted(const LazyPicture& first, float alpha, const LazyPicture& second,
                          float beta, float gamma, int tail_bytes);
@@ -30,5 +32,16 @@ LazyPicture add_weighted(const LazyPicture& first, float alpha, const LazyPictur
 LazyPicture box_blur(const LazyPicture& picture, Size taps, int border);
 LazyPicture gaussian_blur(const LazyPicture& picture, Size taps, double sigma_x, double sigma_y,
                           int border);
+LazyPicture median_blur(const LazyPicture& picture, int taps);
+/// The weights go row by row.
+LazyPicture filter(const LazyPicture& picture, Size taps, std::span<const float> weights,
+                   int border);
+/// `is_symmetric` tells whether `down` was so before it became floats.
+LazyPicture separable_filter(const LazyPicture& picture, std::span<const float> across,
+                             std::span<const float> down, bool is_symmetric, int border);
+
+LazyPicture equalize(const LazyPicture& picture);
+/// `grid` counts the tiles.
+LazyPicture clahe(const LazyPicture& picture, double clip_limit, Size grid);
 
 }  // namespace pinfeed::vision::detail::opencv

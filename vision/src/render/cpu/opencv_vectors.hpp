@@ -206,6 +206,111 @@ void run_opencv_op(const opencv::BlurOp op, const PixelGrid in, const Picture ou
   }
 }
 
+/// All four bytes of a pixel are counted at once.
+void run_opencv_op(const opencv::MedianOp op, const PixelGrid in, const Picture out) {
+  const hn::ScalableTag<std::uint8_t> bytes;
+  const auto half = hn::Set(bytes, static_cast<std::uint8_t>(op.taps * op.taps / 2 + 1));
+  run_vectors(op, in, out, out.size.width, [&](int x, int y, Ints& pixels) HWY_ATTR {
+    auto found = hn::Zero(bytes);
+    for (std::uint8_t bit = 128; bit > 0; bit /= 2) {
+      const auto tried = hn::Or(found, hn::Set(bytes, bit));
+      auto reaching = hn::Zero(bytes);
+      for (int j = 0; j < op.taps; ++j) {
+        for (int i = 0; i < op.taps; ++i) {
+          const auto tap = hn::BitCast(bytes, load_pixels(address_in(in, x + i, y + j)));
+          reaching = hn::Sub(reaching, hn::VecFromMask(bytes, hn::Eq(hn::Max(tap, tried), tap)));
+        }
+      }
+      found = hn::IfThenElse(hn::Eq(hn::Max(reaching, half), reaching), tried, found);
+    }
+    pixels = hn::BitCast(kInts, found);
+    return true;
+  });
+}
+
+struct RealColours {
+  Floats red;
+  Floats green;
+  Floats blue;
+
+  HWY_INLINE static RealColours zero() { return {floats(0), floats(0), floats(0)}; }
+  HWY_INLINE static RealColours of(const Pixel* from) {
+    const Colours levels = Colours::of(load_pixels(from));
+    return {to_floats(levels.red), to_floats(levels.green), to_floats(levels.blue)};
+  }
+  HWY_INLINE static RealColours of(const float* stored) {
+    return {hn::LoadU(kFloats, stored), hn::LoadU(kFloats, stored + kLanes),
+            hn::LoadU(kFloats, stored + kLanes + kLanes)};
+  }
+  HWY_INLINE void store(float* to) const {
+    hn::StoreU(red, kFloats, to);
+    hn::StoreU(green, kFloats, to + kLanes);
+    hn::StoreU(blue, kFloats, to + kLanes + kLanes);
+  }
+  HWY_INLINE RealColours plus(const RealColours& other) const {
+    return {hn::Add(red, other.red), hn::Add(green, other.green), hn::Add(blue, other.blue)};
+  }
+  HWY_INLINE void add_weighed(const RealColours& other, std::int32_t weight_bits) {
+    const Floats weight = hn::BitCast(kFloats, ints(weight_bits));
+    red = hn::MulAdd(other.red, weight, red);
+    green = hn::MulAdd(other.green, weight, green);
+    blue = hn::MulAdd(other.blue, weight, blue);
+  }
+  HWY_INLINE Ints pixels() const {
+    const auto level = [](Floats value) HWY_ATTR {
+      return hn::NearestInt(hn::Min(hn::Max(value, floats(0)), floats(255)));
+    };
+    return Colours{level(red), level(green), level(blue)}.pixels();
+  }
+};
+
+void run_opencv_op(const opencv::FilterOp op, const PixelGrid in, const Picture out) {
+  run_vectors(op, in, out, op.tail.first_pixel(), [&](int x, int y, Ints& pixels) HWY_ATTR {
+    RealColours sums = RealColours::zero();
+    const std::int32_t* weight = in.tables + op.weights;
+    for (int j = 0; j < op.taps.height; ++j) {
+      for (int i = 0; i < op.taps.width; ++i, ++weight) {
+        if (*weight != 0) sums.add_weighed(RealColours::of(address_in(in, x + i, y + j)), *weight);
+      }
+    }
+    pixels = sums.pixels();
+    return true;
+  });
+}
+
+/// In strips of one vector's width, whose rows are each weighed once.
+[[gnu::flatten]] void run_opencv_op(const opencv::SeparableFilterOp op, const PixelGrid in,
+                                    const Picture out) {
+  const std::int32_t* across = in.tables + op.weights;
+  const int first = op.is_symmetric ? op.taps.height / 2 : 0;
+  const int strips_end = op.tail_across.first_pixel() / kLanes * kLanes;
+  std::vector<std::array<float, std::size_t{3} * kLanes>> strip(in.height);
+  for (int x = 0; x < strips_end; x += kLanes) {
+    for (int y = 0; y < in.height; ++y) {
+      RealColours sums = RealColours::zero();
+      for (int i = 0; i < op.taps.width; ++i)
+        sums.add_weighed(RealColours::of(address_in(in, x + i, y)), across[i]);
+      sums.store(strip[y].data());
+    }
+    for (int y = 0; y < out.size.height; ++y) {
+      RealColours sums = RealColours::zero();
+      for (int j = first; j < op.taps.height; ++j) {
+        RealColours row = RealColours::of(strip[y + j].data());
+        if (op.is_symmetric && j > first)
+          row = row.plus(RealColours::of(strip[y + 2 * first - j].data()));
+        sums.add_weighed(row, across[op.taps.width + j]);
+      }
+      hn::StoreU(hn::BitCast(kWords, sums.pixels()), kWords, out.at(x, y));
+    }
+  }
+  std::vector<opencv::FloatSums> column(in.height);
+  for (int x = strips_end; x < out.size.width; ++x) {
+    for (int y = 0; y < in.height; ++y) column[y] = op.across(in, x, y);
+    for (int y = 0; y < out.size.height; ++y)
+      *out.at(x, y) = op.down(in, x, [&](int j) { return column[y + j]; });
+  }
+}
+
 template <class Op, class... Ops>
 constexpr bool kIsOneOf = (std::is_same_v<Op, Ops> || ...);
 
@@ -218,7 +323,8 @@ bool run_opencv(const Operation& operation, const PixelGrid& in, const Picture& 
           run_opencv_op(op, in, out);
         } else if constexpr (kIsOneOf<Op, opencv::CubicResizeOp, opencv::AreaResizeOp,
                                       opencv::BlockMeanOp, opencv::FixedPerspectiveOp,
-                                      opencv::ToHsvOp, opencv::AddWeightedOp>) {
+                                      opencv::ToHsvOp, opencv::AddWeightedOp, opencv::ToLabOp,
+                                      opencv::FromLabOp, opencv::TileTableOp, opencv::TileMixOp>) {
           run_each_pixel(op, in, out);
         } else {
           return false;

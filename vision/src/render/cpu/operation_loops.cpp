@@ -1,5 +1,6 @@
 #include "render/cpu/operation_loops.hpp"
 
+#include <algorithm>
 #include <numeric>
 
 #include "render/cpu/float_loops.hpp"
@@ -59,6 +60,18 @@ void run_on_grid(const Op op, const PixelGrid in, const Picture& out) {
 template <GatherOp Op>
 void run_on_grid(const Op op, const PixelGrid in, const Picture& out) {
   fill_picture(out, [op, in](int x, int y) { return op.at(in, x, y); });
+}
+
+/// One pass over each tile, where the kernels make one for each level.
+void run_on_grid(const opencv::TileCountOp op, const PixelGrid in, const Picture& out) {
+  for (int number = 0; number < out.size.height; ++number) {
+    Pixel* counts = out.at(0, number);
+    std::fill_n(counts, out.size.width, 0);
+    const Pixel* row = op.corner(in, number);
+    for (int y = 0; y < op.tile.height; ++y, row += in.stride) {
+      for (int x = 0; x < op.tile.width; ++x) ++counts[byte_of(row[x], 0)];
+    }
+  }
 }
 
 }  // namespace

@@ -1,5 +1,7 @@
 #include <pinfeed/detail/opencv_calls.hpp>
 
+#include <bit>
+
 #include "program/ops/opencv/blur.hpp"
 #include "program/ops/opencv/resize.hpp"
 #include "program/ops/opencv/warp.hpp"
@@ -39,6 +41,38 @@ LazyPicture blurred(const LazyPicture& picture, const std::optional<Blur>& blur)
   });
 }
 
+template <class Op>
+LazyPicture through_curves(const LazyPicture& picture, bool is_bgr) {
+  require(picture.channels() == 3, "the picture must have three channels");
+  return picture.then([is_bgr](ProgramBuilder& builder) {
+    builder.add(Op{is_bgr ? 2 : 0, builder.add_table(Op::make_curves())});
+  });
+}
+
+/// With all that a filter of these taps reads around it.
+LazyPicture with_margin(const LazyPicture& picture, Size taps, int border) {
+  const int left = taps.width / 2;
+  const int top = taps.height / 2;
+  return add_border(picture, {left, top, taps.width - 1 - left, taps.height - 1 - top}, border, 0);
+}
+
+/// Of each row, after a loop that takes this many bytes at once.
+Tail tail_after(int vector_bytes, const LazyPicture& picture) {
+  const int row_bytes = picture.size().width * picture.channels();
+  return {row_bytes - row_bytes % vector_bytes, picture.channels()};
+}
+
+std::vector<std::int32_t> weight_bits(std::span<const float> weights, float most) {
+  std::vector<std::int32_t> bits;
+  float sum = 0;
+  for (const float weight : weights) {
+    sum += std::fabs(weight);
+    bits.push_back(std::bit_cast<std::int32_t>(weight));
+  }
+  require(sum <= most, "the weights are too large");
+  return bits;
+}
+
 /// A window of a resize's result, whose input is the part that it reads.
 class ResizedWindow final : public Windowed {
  public:
@@ -51,9 +85,9 @@ class ResizedWindow final : public Windowed {
 
   LazyPicture window_of(const LazyPicture& reached, Rect part) const override {
     const Rect window = in_result(part);
-    auto node = make_node(reached, [resize = resize_, window](ProgramBuilder& builder) {
-      resize.add_to(builder, window);
-    });
+    auto node = make_node(
+        reached, size_of_rect(window),
+        [resize = resize_, window](ProgramBuilder& builder) { resize.add_to(builder, window); });
     node->windowed = std::make_unique<ResizedWindow>(resize_, window);
     return {std::move(node), reached.channels()};
   }
@@ -120,6 +154,14 @@ LazyPicture from_hsv(const LazyPicture& picture, bool is_bgr, int lanes) {
   return coloured(picture, FromHsvOp{is_bgr ? 2 : 0, picture.size().width / lanes * lanes});
 }
 
+LazyPicture to_lab(const LazyPicture& picture, bool is_bgr) {
+  return through_curves<ToLabOp>(picture, is_bgr);
+}
+
+LazyPicture from_lab(const LazyPicture& picture, bool is_bgr) {
+  return through_curves<FromLabOp>(picture, is_bgr);
+}
+
 LazyPicture add_weighted(const LazyPicture& first, float alpha, const LazyPicture& second,
                          float beta, float gamma, int tail_bytes) {
   require(first.size() == second.size() && first.channels() == second.channels(),
@@ -139,6 +181,85 @@ LazyPicture box_blur(const LazyPicture& picture, Size taps, int border) {
 LazyPicture gaussian_blur(const LazyPicture& picture, Size taps, double sigma_x, double sigma_y,
                           int border) {
   return blurred(picture, Blur::gaussian(taps, sigma_x, sigma_y, border_numbered(border)));
+}
+
+LazyPicture median_blur(const LazyPicture& picture, int taps) {
+  constexpr int kEdge = 1;
+  require(taps % 2 == 1 && taps <= MedianOp::kMostTaps, "the size is not covered");
+  const MedianOp op{picture.size(), taps};
+  return with_margin(picture, Size(taps), kEdge).then([op](ProgramBuilder& builder) {
+    builder.add(op);
+  });
+}
+
+LazyPicture filter(const LazyPicture& picture, Size taps, std::span<const float> weights,
+                   int border) {
+  // OpenCV takes a Fourier transform for more.
+  constexpr std::size_t kMostWeights = 129;
+  require(!weights.empty() && weights.size() <= kMostWeights && pixel_count(taps) == weights.size(),
+          "the size is not covered");
+  const FilterOp op{picture.size(), taps, 0, tail_after(4, picture)};
+  return with_margin(picture, taps, border)
+      .then([op, bits = weight_bits(weights, kMaxFactor)](ProgramBuilder& builder) {
+        FilterOp placed = op;
+        placed.weights = builder.add_table(bits);
+        builder.add(placed);
+      });
+}
+
+LazyPicture separable_filter(const LazyPicture& picture, std::span<const float> across,
+                             std::span<const float> down, bool is_symmetric, int border) {
+  const Size taps(static_cast<int>(down.size()), static_cast<int>(across.size()));
+  require(std::min(across.size(), down.size()) > 0 &&
+              std::max(across.size(), down.size()) <= Blur::kMostTaps &&
+              (!is_symmetric || taps.height % 2 == 1),
+          "the size is not covered");
+  // Their product times 255 fits an int.
+  constexpr float kMostSum = 2500;
+  std::vector<std::int32_t> bits = weight_bits(across, kMostSum);
+  std::ranges::copy(weight_bits(down, kMostSum), std::back_inserter(bits));
+  const SeparableFilterOp op{picture.size(),         taps,        0, tail_after(32, picture),
+                             tail_after(4, picture), is_symmetric};
+  return with_margin(picture, taps, border).then([op, bits](ProgramBuilder& builder) {
+    SeparableFilterOp placed = op;
+    placed.weights = builder.add_table(bits);
+    builder.add(placed);
+  });
+}
+
+LazyPicture equalize(const LazyPicture& picture) {
+  require(picture.channels() == 1, "the picture must be grey");
+  return picture.then([](ProgramBuilder& builder) { builder.add(EqualizeOp{}); });
+}
+
+LazyPicture clahe(const LazyPicture& picture, double clip_limit, Size grid) {
+  constexpr int kReflect = 4;
+  constexpr int kMostTilesASide = 64;
+  require(picture.channels() == 1, "the picture must be grey");
+  require(std::min(grid.width, grid.height) > 0 &&
+              std::max(grid.width, grid.height) <= kMostTilesASide && clip_limit <= kMaxFactor,
+          "the grid or the limit is not covered");
+  const int right = grid.width - picture.size().width % grid.width;
+  const int bottom = grid.height - picture.size().height % grid.height;
+  // Where only one side divides evenly, that gets a whole pixel more for each tile.
+  const LazyPicture tiled = Size(bottom, right) == grid
+                                ? picture
+                                : add_border(picture, {0, 0, right, bottom}, kReflect, 0);
+  const Size tile(tiled.size().height / grid.height, tiled.size().width / grid.width);
+  require(pixel_count(tile) <= TileCountOp::kMostTilePixels, "the tiles are too large");
+  const int pixels = tile.width * tile.height;
+  const int limit =
+      clip_limit > 0 ? std::max(static_cast<int>(clip_limit * pixels / 256), 1) : pixels;
+  // Not by then(), which would have the worker make so small a picture of a large decoded one.
+  const LazyPicture tables(
+      make_node(tiled,
+                [=](ProgramBuilder& builder) {
+                  builder.add(TileCountOp{{grid.width * grid.height, 256}, tile});
+                  builder.add(TileTableOp{pixels, limit});
+                }),
+      1);
+  const TileMixOp op{grid, 1 / static_cast<float>(tile.width), 1 / static_cast<float>(tile.height)};
+  return picture.then([op](ProgramBuilder& builder) { builder.add(op); }, tables);
 }
 
 }  // namespace pinfeed::vision::detail::opencv

@@ -111,8 +111,13 @@ std::shared_ptr<PictureNode> make_node(const LazyPicture& input, LazyPicture::Ca
   thread_local ProgramBuilder trial;
   trial.start_from_result(input.size());
   call(trial);
-  check_size(trial.size());
-  auto node = std::make_shared<PictureNode>(PictureNode{.size = trial.size()});
+  return make_node(input, trial.size(), std::move(call), other);
+}
+
+std::shared_ptr<PictureNode> make_node(const LazyPicture& input, Size size, LazyPicture::Call call,
+                                       const LazyPicture* other) {
+  check_size(size);
+  auto node = std::make_shared<PictureNode>(PictureNode{.size = size});
   node->input = shallow_node(input);
   if (other != nullptr) node->other = shallow_node(*other);
   node->depth = 1 + std::max(node->input->depth, node->other ? node->other->depth : 0);

@@ -77,6 +77,9 @@ struct PictureNode {
 /// Runs the call, for its errors and for the size. The caller may add to the node.
 std::shared_ptr<PictureNode> make_node(const LazyPicture& input, LazyPicture::Call call,
                                        const LazyPicture* other = nullptr);
+/// For a call that lists long tables, and whose size is known.
+std::shared_ptr<PictureNode> make_node(const LazyPicture& input, Size size, LazyPicture::Call call,
+                                       const LazyPicture* other = nullptr);
 
 /// Throws std::invalid_argument.
 void require(bool holds, const char* what);

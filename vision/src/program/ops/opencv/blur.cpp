@@ -6,12 +6,9 @@
 namespace pinfeed::vision::detail::opencv {
 namespace {
 
-/// A kernel's work for each pixel grows with the square of this.
-constexpr int kMostTaps = 101;
-
 bool can_blur(Size taps, PaddingMode border) {
-  return std::min(taps.width, taps.height) >= 1 && std::max(taps.width, taps.height) <= kMostTaps &&
-         border != PaddingMode::constant;
+  return std::min(taps.width, taps.height) >= 1 &&
+         std::max(taps.width, taps.height) <= Blur::kMostTaps && border != PaddingMode::constant;
 }
 
 /// The 256ths of the taps before the centre.

@@ -26,6 +26,7 @@ struct Tail {
   PINFEED_HD bool holds(int pixel, int channel) const {
     return (channels == 1 ? pixel : 3 * pixel + channel) >= first_byte;
   }
+  int first_pixel() const { return first_byte / channels; }
 };
 
 }  // namespace pinfeed::vision::detail::opencv
