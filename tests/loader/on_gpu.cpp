@@ -26,7 +26,7 @@ class SimulatedKernels final : public Kernels {
   }
 
  private:
-  detail::SimulatedGpus gpus_;
+  detail::SimulatedGpus gpus_{{.capacity_bytes = std::size_t{8} << 30}};
 };
 
 }  // namespace

@@ -2,22 +2,19 @@
 #include <pthread.h>
 
 #include <algorithm>
-#include <atomic>
 #include <condition_variable>
 #include <deque>
-#include <numeric>
 #include <thread>
 #include <utility>
 
-#include <pinfeed/detail/host_limits.hpp>
 #include <pinfeed/detail/shared_run.hpp>
 #include <pinfeed/detail/thread.hpp>
 #include <pinfeed/log.hpp>
 #include <pinfeed/memory_tag.hpp>
 #include <pinfeed/out_of_memory_error.hpp>
 
-#include "batch/fields.hpp"
 #include "engine/decode_counter.hpp"
+#include "engine/depth_policy.hpp"
 #include "engine/device_launch.hpp"
 #include "engine/feed.hpp"
 #include "engine/prefetch_depth.hpp"
@@ -26,8 +23,6 @@
 namespace pinfeed::detail {
 namespace {
 
-/// Of the time. If the consumer's stream idles for more, the depth rises.
-constexpr double kIdleShareToDeepen = 0.1;
 /// CUDA has 8 queues to a GPU by default, so more streams would only share those.
 constexpr std::size_t kMostStageStreams = 8;
 /// Batches share a launch up to this size, at which its fixed costs no longer count.
@@ -63,19 +58,6 @@ struct LaunchSize {
   bool fits() const { return rows <= kFullLaunchRows && slot_bytes <= kFullLaunchBytes; }
 };
 
-/// What one batch takes. The first stands for all.
-struct BatchSizes {
-  bool has_stages = false;
-  /// With the room that its arena has to spare.
-  std::size_t slot_bytes = 0;
-  std::vector<std::size_t> kept;
-  std::vector<std::size_t> scratch;
-
-  std::size_t device_bytes() const {
-    return std::reduce(kept.begin(), kept.end()) + std::reduce(scratch.begin(), scratch.end());
-  }
-};
-
 struct RunningLaunch {
   std::vector<std::shared_ptr<PendingBatch>> batches;
   std::unique_ptr<DeviceLaunch> work;
@@ -97,8 +79,7 @@ class DeviceFeed final : public Feed {
         host_memory_(parts_.pinned_for),
         copy_stream_(find_copy_stream()),
         meter_(ledger_->gpu()->driver(), ledger_->timed_events()),
-        depth_(options.depth),
-        wanted_depth_(options.depth) {
+        depth_(options.depth) {
     if (!parts_.stages.empty()) add_stage_streams();
     try {
       finisher_ = start_thread("pinfeed-finish", &DeviceFeed::finish_launches);
@@ -141,7 +122,7 @@ class DeviceFeed final : public Feed {
       meter_.delivered(consumer);
       decode_counter_.add(pending->decoded, *parts_.recorder);
       ledger_->gpu()->allocator().mark_step();
-      deepen_if_idle();
+      policy_.deepen_if_idle(meter_, *parts_.slots);
     }
     return batch;
   }
@@ -164,7 +145,7 @@ class DeviceFeed final : public Feed {
     for (; !pending_.empty(); pending_.pop_back()) pending_.back()->cancelled = true;
   }
 
-  std::size_t capacity() const noexcept override { return ring_.usable_slots() + wanted_depth_; }
+  std::size_t capacity() const noexcept override { return ring_.usable_slots() + policy_.wanted(); }
 
   std::optional<std::size_t> oldest_slot() const override {
     const std::lock_guard lock(mutex_);
@@ -210,45 +191,13 @@ class DeviceFeed final : public Feed {
 
   void add_stage_streams() {
     try {
-      while (stage_streams_.size() < std::min<std::size_t>(wanted_depth_, kMostStageStreams)) {
+      while (stage_streams_.size() < std::min(policy_.wanted(), kMostStageStreams)) {
         stage_streams_.push_back(make_side_stream(ledger_->gpu(), options_.stream_priority));
       }
     } catch (const CudaError&) {
       // A full GPU has no room for another stream, and fewer will do.
       if (stage_streams_.empty()) throw;
     }
-  }
-
-  /// Small batches spend most of their way waiting for the latency of kernels, which more of them
-  /// in flight hide.
-  void deepen_if_idle() {
-    if (wanted_depth_ >= deepest_ || ++batches_at_depth_ % (2 * wanted_depth_) != 0) return;
-    const std::int64_t now = now_ns();
-    const double seconds = to_seconds(now - std::exchange(looked_ns_, now));
-    const double idle_seconds = meter_.seconds();
-    const bool idles =
-        idle_seconds - std::exchange(idle_seconds_, idle_seconds) > kIdleShareToDeepen * seconds;
-    // The first batches at any depth wait for their memory.
-    if (!idles || batches_at_depth_ == 2 * wanted_depth_) return;
-    const std::size_t depth = std::min<std::size_t>(2 * wanted_depth_, deepest_);
-    batches_at_depth_ = 0;
-    try {
-      // A third more, for the workers to fill while the GPU holds the others.
-      parts_.slots->use_slots(depth + (depth + 2) / 3);
-      wanted_depth_ = depth;
-    } catch (const SharedMemoryError&) {
-      deepest_ = 0;
-    }
-  }
-
-  std::size_t deepest_for(const BatchSizes& sizes) const {
-    if (!sizes.has_stages || options_.deepest == 0) return 0;
-    const std::size_t bytes = sizes.slot_bytes * 4 / 3 + sizes.device_bytes();
-    const std::size_t spare_bytes = std::min(
-        {ledger_->gpu()->driver().memory_info().free_bytes / 8, usable_memory().free_bytes / 2,
-         options_.memory_limit_bytes == 0 ? SIZE_MAX : options_.memory_limit_bytes / 4});
-    return std::min({options_.depth_budget_bytes / bytes, options_.depth + spare_bytes / bytes,
-                     options_.deepest});
   }
 
   std::thread start_thread(const char* name, void (DeviceFeed::*loop)()) {
@@ -287,10 +236,8 @@ class DeviceFeed final : public Feed {
       if (!next->filled.empty()) {
         try_launch(*next);
         next.reset();
-        if (const auto sizes = std::exchange(first_sizes_, std::nullopt)) {
-          deepest_ = deepest_for(*sizes);
-          warm_cache(*sizes);
-        }
+        if (const auto sizes = std::exchange(first_sizes_, std::nullopt))
+          policy_.learn_sizes(*sizes, copy_stream_);
         continue;
       }
       const bool polls = next->awaits_backlog;
@@ -305,7 +252,7 @@ class DeviceFeed final : public Feed {
     if (stopping_) return std::nullopt;
     // Under the lock, so that it includes what a consumer released before it began to wait.
     const Backlog backlog = ledger_->backlog();
-    depth_.want(wanted_depth_);
+    depth_.want(policy_.wanted());
     const std::size_t depth = depth_.get();
     const bool backlog_is_free = backlog.bytes <= kFreeBacklogBytes && !depth_.is_lowered();
 
@@ -388,10 +335,10 @@ class DeviceFeed final : public Feed {
       streams = {copy_stream_, stage_streams_[number].get(), static_cast<int>(number),
                  handoff_.get()};
     }
-    RunningLaunch running{
-        batches,
-        std::make_unique<DeviceLaunch>(stages, host_memory_, ledger_, streams, batches.size()),
-        {}};
+    RunningLaunch running{batches,
+                          std::make_unique<DeviceLaunch>(stages, host_memory_, ledger_, scratch_,
+                                                         streams, batches.size()),
+                          {}};
     DeviceLaunch& work = *running.work;
     for (const auto& pending : batches)
       work.add(pending->lease->memory(), *std::exchange(pending->contents, std::nullopt));
@@ -400,7 +347,7 @@ class DeviceFeed final : public Feed {
     if (launch_count_++ == 0) {
       const SlotMemory& slot = batches.front()->lease->memory();
       first_sizes_ = {!stages.empty(), slot.fixed.size() + slot.arena_used_bytes() * 3 / 2,
-                      work.kept_sizes(), work.scratch_sizes()};
+                      work.block_sizes()};
     }
     const bool holds_back = work.may_reject();
     {
@@ -422,35 +369,12 @@ class DeviceFeed final : public Feed {
     parts_.recorder->add_span("launch", Track::launcher, 0, start_ns, now_ns() - start_ns);
   }
 
-  /// Grows the allocators' caches to what a full pipeline takes now, rather than at whichever later
-  /// step first fills it.
-  void warm_cache(const BatchSizes& sizes) const {
-    // One more in the backlog, and two in the consumer's hands.
-    const std::size_t batches = options_.depth + 2;
-    if (options_.memory_limit_bytes != 0 ||
-        batches * sizes.device_bytes() > ledger_->gpu()->driver().memory_info().free_bytes / 4)
-      return;
-    std::vector<DeviceBlock> blocks;
-    const auto hold = [&](DeviceUse use, std::size_t size_bytes) {
-      blocks.push_back(
-          ledger_->find_block(use, DType::uint8, prepend(size_bytes, {}), copy_stream_));
-    };
-    try {
-      for (std::size_t batch = 0; batch < batches; ++batch) {
-        for (const std::size_t size : sizes.kept) hold(DeviceUse::field, size);
-        if (batch >= options_.depth) continue;
-        for (const std::size_t size : sizes.scratch) hold(DeviceUse::scratch, size + size / 4);
-      }
-    } catch (const OutOfMemoryError&) {  // NOLINT(bugprone-empty-catch): no batch needs it yet
-    }
-  }
-
   void lower_depth(std::size_t others) {
     if (!depth_.lower(others)) return;
     log(LogLevel::warning,
         fmt::format("memory on {} is short, so the loader keeps {} batches ready there instead of "
                     "{}. Training may wait for data: lower batch_size, or free some memory.",
-                    options_.device.name(), depth_.get(), wanted_depth_.load()));
+                    options_.device.name(), depth_.get(), policy_.wanted()));
   }
 
   /// With the exception that is being handled.
@@ -525,12 +449,8 @@ class DeviceFeed final : public Feed {
   std::size_t launch_count_ = 0;
   std::optional<BatchSizes> first_sizes_;
   PrefetchDepth depth_;
-  std::atomic<std::size_t> wanted_depth_;
-  std::atomic<std::size_t> deepest_ = 0;
-  // Only the consumer uses these three.
-  std::size_t batches_at_depth_ = 0;
-  std::int64_t looked_ns_ = 0;
-  double idle_seconds_ = 0;
+  DepthPolicy policy_{options_, *ledger_};
+  StageScratch scratch_{ledger_};
 
   mutable std::mutex mutex_;
   std::condition_variable launched_;

@@ -41,7 +41,7 @@ class DeviceLaunch::Builder final : public BatchBuilder {
         lent.push_back(&field.rows[row]);
       }
     }
-    arena_ = launch_.allocate_scratch(size_bytes);
+    arena_ = launch_.allocate_input(size_bytes);
     for (const ArenaBlock& part : slot.arena) launch_.copy_in(arena_ + part.offset, part.bytes);
     for (const ArenaBlock* row : lent) {
       add_pieces(row->bytes, DType::uint8, {device_address(*row), row->bytes.size()},
@@ -75,7 +75,9 @@ class DeviceLaunch::Builder final : public BatchBuilder {
   }
 
   void* scratch(std::size_t bytes) override {
-    std::byte* const memory = launch_.allocate_scratch(bytes);
+    std::byte* const memory =
+        launch_.scratch_.allocate(bytes, launch_.streams_.copy, launch_.done_);
+    launch_.sizes_.scratch.push_back(bytes);
     launch_.hold_stage_behind_copies();
     return memory;
   }
@@ -95,11 +97,12 @@ class DeviceLaunch::Builder final : public BatchBuilder {
 };
 
 DeviceLaunch::DeviceLaunch(std::span<const DeviceStage> stages, HostMemory& host_memory,
-                           std::shared_ptr<DeviceLedger> ledger, SideStreams streams,
-                           std::size_t batches)
+                           std::shared_ptr<DeviceLedger> ledger, StageScratch& scratch,
+                           SideStreams streams, std::size_t batches)
     : stages_(stages),
       host_memory_(host_memory),
       ledger_(std::move(ledger)),
+      scratch_(scratch),
       driver_(ledger_->gpu()->driver()),
       streams_(streams),
       started_(ledger_->timed_events().record(streams.copy)),
@@ -107,12 +110,14 @@ DeviceLaunch::DeviceLaunch(std::span<const DeviceStage> stages, HostMemory& host
       bundles_(batches >= kBatchesToBundle) {}
 
 DeviceLaunch::~DeviceLaunch() {
-  if (done_->has_passed) return;
   try {
-    driver_.synchronize(streams_.copy);
-    driver_.synchronize(streams_.stage);
+    if (!done_->has_passed) {
+      driver_.synchronize(streams_.copy);
+      driver_.synchronize(streams_.stage);
+    }
   } catch (const CudaError&) {  // NOLINT(bugprone-empty-catch): a broken GPU runs nothing more
   }
+  scratch_.release(done_);
 }
 
 void DeviceLaunch::add(const SlotMemory& slot, SlotContents contents) {
@@ -192,7 +197,7 @@ void DeviceLaunch::hand_over_storage(std::span<const Result> results) {
       // A batch that is held back cannot be released before the stages end.
       if (!may_reject() && streams_.stage != streams_.copy) storage.written_on(streams_.stage);
       if (largest == nullptr || storage.size_bytes() > largest->size_bytes()) largest = &storage;
-      kept_sizes_.push_back(storage.size_bytes());
+      sizes_.kept.push_back(storage.size_bytes());
       kept.push_back(&storage);
     }
     if (largest != nullptr) largest->track_release();
@@ -247,10 +252,9 @@ std::vector<std::vector<Rejection>> DeviceLaunch::wait(Recorder& recorder) {
   return rejected;
 }
 
-std::vector<std::size_t> DeviceLaunch::scratch_sizes() const {
-  std::vector<std::size_t> sizes;
-  sizes.reserve(storages_.size());
-  for (const auto& storage : storages_) sizes.push_back(storage->size_bytes());
+LaunchBlocks DeviceLaunch::block_sizes() const {
+  LaunchBlocks sizes = sizes_;
+  for (const auto& storage : storages_) sizes.inputs.push_back(storage->size_bytes());
   return sizes;
 }
 
@@ -260,7 +264,7 @@ Memory DeviceLaunch::allocate(DeviceUse use, DType dtype, const Shape& shape) {
   return {storage->data(), std::move(storage)};
 }
 
-std::byte* DeviceLaunch::allocate_scratch(std::size_t size_bytes) {
+std::byte* DeviceLaunch::allocate_input(std::size_t size_bytes) {
   return allocate(DeviceUse::scratch, DType::uint8, prepend(size_bytes, {})).data;
 }
 
@@ -280,7 +284,7 @@ void* DeviceLaunch::upload(std::span<const std::byte> bytes) {
   std::byte* staged = host_blocks_.emplace_back(host_memory_.allocate(bytes.size())).data;
   std::copy(bytes.begin(), bytes.end(), staged);
   // On the copy stream, where it does not queue up behind the next batch's fields.
-  std::byte* to = allocate_scratch(bytes.size());
+  std::byte* to = allocate_input(bytes.size());
   copy_in(to, {staged, bytes.size()});
   hold_stage_behind_copies();
   return to;
@@ -289,7 +293,7 @@ void* DeviceLaunch::upload(std::span<const std::byte> bytes) {
 std::uint32_t* DeviceLaunch::rejections(std::size_t stage) {
   if (flags_.empty() || flags_.back().stage != stage) {
     const std::size_t size_bytes = first_rows_.back() * sizeof(std::uint32_t);
-    flags_.push_back({stage, reinterpret_cast<std::uint32_t*>(allocate_scratch(size_bytes)),
+    flags_.push_back({stage, reinterpret_cast<std::uint32_t*>(allocate_input(size_bytes)),
                       ledger_->gpu()->pinned_pool().allocate(size_bytes)});
     driver_.fill_zero(flags_.back().on_device, size_bytes, streams_.copy);
     hold_stage_behind_copies();

@@ -7,6 +7,7 @@
 #include "engine/gather.hpp"
 #include "engine/host_memory.hpp"
 #include "engine/recorder.hpp"
+#include "engine/stage_scratch.hpp"
 
 namespace pinfeed::detail {
 
@@ -31,7 +32,8 @@ class DeviceLaunch {
   };
 
   DeviceLaunch(std::span<const DeviceStage> stages, HostMemory& host_memory,
-               std::shared_ptr<DeviceLedger> ledger, SideStreams streams, std::size_t batches);
+               std::shared_ptr<DeviceLedger> ledger, StageScratch& scratch, SideStreams streams,
+               std::size_t batches);
   /// Waits for what was queued, if wait() has not.
   ~DeviceLaunch();
 
@@ -44,9 +46,8 @@ class DeviceLaunch {
   /// Waits for the work, records its times, and returns the rejected rows.
   std::vector<std::vector<Rejection>> wait(Recorder& recorder);
 
-  /// The sizes of the batches' own blocks, and of those that only the stages need.
-  const std::vector<std::size_t>& kept_sizes() const noexcept { return kept_sizes_; }
-  std::vector<std::size_t> scratch_sizes() const;
+  /// After run_stages().
+  LaunchBlocks block_sizes() const;
 
  private:
   class Builder;
@@ -61,7 +62,7 @@ class DeviceLaunch {
 
   /// The block is promised to the copy stream only, behind what is queued there now.
   Memory allocate(DeviceUse use, DType dtype, const Shape& shape);
-  std::byte* allocate_scratch(std::size_t size_bytes);
+  std::byte* allocate_input(std::size_t size_bytes);
   void copy_in(std::byte* to, std::span<const std::byte> from);
   void* upload(std::span<const std::byte> bytes);
   void gather(std::span<const GatherPiece> pieces, bool on_stage_stream);
@@ -77,6 +78,7 @@ class DeviceLaunch {
   std::span<const DeviceStage> stages_;
   HostMemory& host_memory_;
   std::shared_ptr<DeviceLedger> ledger_;
+  StageScratch& scratch_;
   Driver& driver_;
   SideStreams streams_;
   std::shared_ptr<PooledEvent> started_;
@@ -89,7 +91,8 @@ class DeviceLaunch {
   /// Of each batch among the rows of all, and then their end.
   std::vector<std::size_t> first_rows_{0};
   std::vector<std::shared_ptr<DeviceStorage>> storages_;
-  std::vector<std::size_t> kept_sizes_;
+  /// Without the inputs.
+  LaunchBlocks sizes_;
   /// What the copies read, besides the slots.
   std::vector<Memory> host_blocks_;
   std::vector<StageFlags> flags_;

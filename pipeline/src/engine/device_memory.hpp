@@ -4,6 +4,7 @@
 #include <deque>
 #include <memory>
 #include <mutex>
+#include <vector>
 
 #include <pinfeed/detail/gpu.hpp>
 #include <pinfeed/device_buffer.hpp>
@@ -23,6 +24,16 @@ enum class DeviceUse { field, scratch };
 struct DeviceBlock {
   DeviceBuffer own;
   std::unique_ptr<FieldBlock> foreign;
+};
+
+/// The sizes of a launch's blocks, in bytes.
+struct LaunchBlocks {
+  /// The batches' own.
+  std::vector<std::size_t> kept;
+  /// What was copied for the stages alone.
+  std::vector<std::size_t> inputs;
+  /// From StageScratch.
+  std::vector<std::size_t> scratch;
 };
 
 /// Released batches that the consumer's stream has not got past, and which so cannot be reused.

@@ -67,8 +67,8 @@ class RoundPlan {
 class LaunchPlan {
  public:
   /// Large photos are decoded in rounds that reuse this much. One round of it keeps the largest GPU
-  /// busy.
-  static constexpr std::size_t kScratchBudgetBytes = std::size_t{512} << 20;
+  /// busy, and two, with the files that end them, fit the loader's bound of 1 GiB.
+  static constexpr std::size_t kScratchBudgetBytes = std::size_t{480} << 20;
 
   explicit LaunchPlan(std::size_t scratch_budget_bytes = kScratchBudgetBytes)
       : rounds_(1), scratch_budget_bytes_(scratch_budget_bytes) {}
