@@ -7,8 +7,8 @@ from collections import Counter
 import numpy as np
 import pytest
 import torch
+from resuming import through_a_file
 from support import seed_all
-from test_resume import through_a_file
 from torch.utils.data import ChainDataset, IterableDataset, get_worker_info
 
 import pinfeed

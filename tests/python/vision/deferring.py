@@ -82,3 +82,12 @@ def assert_as_on_the_cpu(dataset, batch_size=4, **options):
     assert batches
     assert_same(on_host(batches), load(dataset, batch_size, **options)[0])
     return stats
+
+
+def decoded(stats):
+    counts = {name: count for name, count in stats.items() if name.startswith("decoded_")}
+    return {name.removeprefix("decoded_"): count for name, count in counts.items() if count}
+
+
+FILES = [jpeg(seed) for seed in range(16)]
+fixed, augment = vision.defer(FIXED), vision.defer(RANDOM)

@@ -2,66 +2,39 @@
 
 import copy
 import io
-import itertools
 import os
 import pickle
-import random
-import sys
-import tarfile
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 import torch
 from deferring import (
-    FIXED,
+    FILES,
     RANDOM,
     assert_as_on_the_cpu,
+    augment,
     broken_jpeg,
+    decoded,
+    fixed,
     jpeg,
     load,
     mendable_jpeg,
     on_host,
     randaugment,
-    with_marker,
     with_pillow,
 )
-from PIL import Image, ImageFile
+from PIL import Image
 from support import Made, Split, assert_same, is_first_time, run_python
-from torch.utils.data import IterableDataset, default_collate, get_worker_info
+from torch.utils.data import default_collate
 from torchvision import transforms, tv_tensors
 
 import pinfeed
 from pinfeed import vision
 from pinfeed.loader import inline_delivery
-from pinfeed.vision import defer, handover
+from pinfeed.vision import defer
 
-FILES = [jpeg(seed) for seed in range(16)]
-fixed, augment = defer(FIXED), defer(RANDOM)
-
-
-@pytest.fixture(autouse=True, params=["simulated", pytest.param("real", marks=pytest.mark.gpu)])
-def device_type(request, monkeypatch):
-    """Where a loader with the device "cuda" then delivers."""
-    monkeypatch.setattr(handover, "_said", set())
-    if request.param == "real":
-        return "cuda"
-    request.getfixturevalue("simulated_gpu")
-    return "cpu"
-
-
-@pytest.fixture
-def warnings(caplog):
-    def so_far():
-        texts = [record.getMessage() for record in caplog.records if record.levelname == "WARNING"]
-        return [text for text in texts if "/dev/shm" not in text]
-
-    return so_far
-
-
-def decoded(stats):
-    counts = {name: count for name, count in stats.items() if name.startswith("decoded_")}
-    return {name.removeprefix("decoded_"): count for name, count in counts.items() if count}
+pytestmark = pytest.mark.usefixtures("device_type")
 
 
 def test_a_batch_holds_torchvisions_bytes_and_is_counted(photos, device_type, warnings):
@@ -271,65 +244,6 @@ def test_decoded_pixels_give_the_same_bytes_and_one_warning(warnings):
     assert "decoded pixels" in warning
 
 
-@pytest.mark.parametrize("dataset_type", [Made, Split])
-def test_a_rejected_jpeg_is_mended_without_running_the_data_set_again(dataset_type, tmp_path):
-    files = [mendable_jpeg(i) if i % 3 == 0 else FILES[i] for i in range(8)]
-
-    def sample(i):
-        (tmp_path / str(i)).touch(exist_ok=False)
-        return augment(files[7 - i]), fixed(files[i]), i
-
-    batches, stats = load(dataset_type(8, sample), device="cuda")
-    for _, images, numbers in on_host(batches):
-        assert_same(images, torch.stack([with_pillow(io.BytesIO(files[i])) for i in numbers]))
-    assert decoded(stats) == {"gpu": 10, "rejected": 6}
-
-
-def large_jpeg(**options):
-    file = io.BytesIO()
-    Image.open(io.BytesIO(FILES[0])).resize((800, 600)).save(file, "JPEG", **options)
-    return file.getvalue()
-
-
-@pytest.mark.parametrize("is_rejected", [False, True])
-@pytest.mark.parametrize("shrinks_first", [False, True])
-def test_a_large_photo_that_a_worker_decodes_is_shrunk_before_it_is_copied(
-    shrinks_first, is_rejected
-):
-    file = with_marker(large_jpeg(), b"\xff\xd3") if is_rejected else large_jpeg(progressive=True)
-    steps = [transforms.RandomEqualize(1), transforms.Resize(24)][:: -1 if shrinks_first else 1]
-    steps = transforms.Compose([*steps, transforms.RandomInvert(1), transforms.ToTensor()])
-    deferred = defer(steps, verify=False)
-    (images,), stats = load(Made(1, lambda _: deferred(file)), device="cuda", num_workers=1)
-    assert_same(images.cpu()[0], with_pillow(io.BytesIO(file), steps))
-    assert decoded(stats) == {"rejected" if is_rejected else "progressive": 1}
-    assert 0 < stats["copied_bytes"] < 800 * 600
-
-
-def test_a_repair_keeps_the_rest_of_its_batch():
-    files = [mendable_jpeg(0), jpeg(1, progressive=True), FILES[2], mendable_jpeg(3)]
-    steps = [vision.RandomResize(20, 30), vision.Normalize(), vision.RandomErasing(1, value=7)]
-    views = defer([steps, RANDOM], verify=False)
-
-    def collate(rows):
-        varying, same = zip(*rows, strict=True)
-        return vision.pad_batch(varying, 8), torch.stack([*same, torch.rand(3, 24, 24)])
-
-    stats = assert_as_on_the_cpu(Made(4, lambda i: views(files[i])), collate_fn=collate)
-    assert decoded(stats) == {"gpu": 1, "progressive": 1, "rejected": 2}
-
-
-def test_a_handle_lets_go_of_a_file_that_is_larger_than_its_pixels():
-    for file, is_held in [(large_jpeg(), 1), (large_jpeg(progressive=True), 0)]:
-        before = sys.getrefcount(file)
-        with handover.deferring():
-            image, other = fixed(file), fixed(file + b"\0")
-        assert sys.getrefcount(file) == before + is_held
-        assert image._marks().tobytes() != other._marks().tobytes()
-        assert image._release_marks().tobytes() != other._release_marks().tobytes()
-        assert_same(image._make_pixels(), with_pillow(io.BytesIO(file)))
-
-
 def test_a_dead_worker_and_an_abandoned_epoch_change_no_pixel(tmp_path):
     files = [mendable_jpeg(i) if i % 2 else FILES[i] for i in range(16)]
 
@@ -345,87 +259,6 @@ def test_a_dead_worker_and_an_abandoned_epoch_change_no_pixel(tmp_path):
     assert_same(torch.cat(list(loader)).cpu(), expected)
     assert loader.stats()["worker_restarts"] == 1
     loader.close()
-
-
-@pytest.mark.parametrize("dataset_type", [Made, Split])
-@pytest.mark.parametrize(
-    ("by_path", "name"),
-    [(True, r"/5\.jpg: "), (False, r"image 1, a file of \d+ bytes: (.|\n)* in batch 1,")],
-)
-def test_without_verify_damage_that_decoding_finds_is_named_and_the_epoch_goes_on(
-    dataset_type, by_path, name, tmp_path
-):
-    fixed = defer(FIXED, verify=False)
-    files = [broken_jpeg(i) if i == 5 else FILES[i] for i in range(12)]
-    for i, file in enumerate(files):
-        (tmp_path / f"{i}.jpg").write_bytes(file)
-    dataset = dataset_type(12, lambda i: (fixed(tmp_path / f"{i}.jpg" if by_path else files[i]), i))
-    loader = pinfeed.DataLoader(dataset, 4, num_workers=1, device="cuda")
-    batches = iter(loader)
-    next(batches)
-    with pytest.raises(pinfeed.SampleError, match=name):
-        next(batches)
-    assert [numbers.tolist() for _, numbers in batches] == [[8, 9, 10, 11]]
-    loader.close()
-
-
-def test_a_data_set_can_skip_a_damaged_file_and_the_rest_stay_deferred(warnings):
-    files = [broken_jpeg(0), FILES[1], mendable_jpeg(2), jpeg(3, restart_marker_rows=1)] * 2
-    files[5] = FILES[5][:-900]
-
-    def sample(transform, i):
-        try:
-            return transform(io.BytesIO(files[i]))
-        except OSError:
-            return torch.zeros(3, 32, 24)
-
-    batches, stats = load(Made(8, lambda i: sample(fixed, i)), 8, device="cuda")
-    assert_same(on_host(batches), [torch.stack([sample(with_pillow, i) for i in range(8)])])
-    assert decoded(stats) == {"gpu": 3, "rejected": 2}
-    assert not warnings()
-
-
-def test_damage_in_a_scan_is_left_to_pillow_if_it_was_told_to_accept_that(monkeypatch):
-    monkeypatch.setattr(ImageFile, "LOAD_TRUNCATED_IMAGES", True)
-    files = [broken_jpeg(0), FILES[1], FILES[2][:-900], FILES[3]]
-    batches, stats = load(Made(4, lambda i: fixed(files[i])), device="cuda")
-    assert_same(on_host(batches), [torch.stack([with_pillow(io.BytesIO(f)) for f in files])])
-    assert decoded(stats)["gpu"] == 2
-
-
-def test_no_damage_to_a_scan_is_left_for_the_loader_to_raise():
-    rng = random.Random(0)
-    files = [bytearray(jpeg(i, restart_marker_rows=i % 2)) for i in range(128)]
-    for file in files:
-        at = rng.randrange(len(file) // 2, len(file) - 4)
-        file[at : at + 2] = rng.choice([b"\xff", rng.randbytes(1)]) + rng.randbytes(1)
-
-    def sample(i):
-        try:
-            return fixed(files[i]), True
-        except OSError:
-            return torch.zeros(3, 32, 24), False
-
-    counts = decoded(assert_as_on_the_cpu(Made(128, sample), 32))
-    assert counts["gpu"] > 0 and counts["rejected"] > 0 and sum(counts.values()) < 128
-
-
-def test_a_stray_marker_is_found_at_every_place_in_a_scan():
-    file = FILES[0]
-    start = file.index(b"\xff\xda") + 14
-    places = [*range(start, start + 300), *range(len(file) - 300, len(file) - 3)]
-
-    def raises(transform, at):
-        try:
-            transform(io.BytesIO(file[:at] + b"\xff\xd8" + file[at + 2 :]))
-        except OSError:
-            return True
-        return False
-
-    with handover.deferring():
-        ours = [raises(fixed, at) for at in places]
-    assert ours == [raises(with_pillow, at) for at in places]
-    assert sum(ours) > 590
 
 
 @pytest.mark.parametrize("dataset_type", [Made, Split])
@@ -473,113 +306,6 @@ def test_a_delivery_without_workers_ends_cleanly_however_it_is_dropped(ending, d
     assert run_python(code, photos / "a/3.jpg") == "3\n"
 
 
-def test_a_handles_marks_change_with_any_byte_draw_step_view_or_row():
-    def marks(file=FILES[0], seed=0, steps=RANDOM, view=0, row=0.0):
-        torch.manual_seed(seed)
-        with handover.deferring():
-            image = defer([steps, steps])(file)[view]
-        return torch.stack([image, torch.full(image.shape, row)])._marks().tobytes()
-
-    flipped = [FILES[0][:at] + b"\x01" + FILES[0][at + 1 :] for at in range(2000, 2040)]
-    others = [marks(file) for file in flipped if file != FILES[0]]
-    others += [
-        marks(seed=1),
-        marks(steps=[*RANDOM[:1], *RANDOM[2:]]),
-        marks(view=1),
-        marks(row=1.0),
-    ]
-    assert marks() == marks()
-    assert len({marks(), *others}) == len(others) + 1
-
-
-class ShuffledAfterwards(IterableDataset):
-    """Its buffer holds handles from one batch to the next."""
-
-    def __iter__(self):
-        buffer = []
-        for i in range(get_worker_info().id, 16, 2):
-            buffer.append((augment(FILES[i]), i))
-            if len(buffer) > 4:
-                yield buffer.pop(random.randrange(len(buffer)))
-        yield from buffer
-
-
-def hugging_face_rows(_):
-    import datasets
-
-    rows = datasets.Dataset.from_dict({"image": FILES, "label": range(16)})
-    return rows.cast_column("image", datasets.Image(decode=False))
-
-
-def hugging_face_table(folder):
-    def transform(rows):
-        return {"image": [augment(image) for image in rows["image"]], "label": rows["label"]}
-
-    return hugging_face_rows(folder).with_transform(transform)
-
-
-def hugging_face_stream(folder):
-    rows = hugging_face_rows(folder).to_iterable_dataset(4).shuffle(seed=1, buffer_size=4)
-    return rows.map(lambda row: {"image": augment(row["image"])})
-
-
-def webdataset_shards(folder):
-    import webdataset
-
-    for shard in range(2):
-        with tarfile.open(folder / f"{shard}.tar", "w") as tar:
-            for i in range(shard, 16, 2):
-                member = tarfile.TarInfo(f"{i}.jpg")
-                member.size = len(FILES[i])
-                tar.addfile(member, io.BytesIO(FILES[i]))
-    shards = webdataset.WebDataset(f"{folder}/{{0..1}}.tar", shardshuffle=False)
-    return shards.shuffle(4).to_tuple("jpg", "__key__").map_tuple(augment, int)
-
-
-@pytest.mark.parametrize(
-    "make",
-    [lambda _: ShuffledAfterwards(), hugging_face_table, hugging_face_stream, webdataset_shards],
-)
-def test_a_resumed_run_has_the_pixels_of_an_unbroken_one(make, tmp_path, warnings):
-    assert decoded(assert_as_on_the_cpu(make(tmp_path), 2)) == {"gpu": 16}
-    unbroken, _ = load(make(tmp_path), 2, device="cuda")
-
-    torch.manual_seed(5)
-    first, second = (
-        pinfeed.DataLoader(make(tmp_path), 2, num_workers=2, device="cuda") for _ in range(2)
-    )
-    batches = iter(first)
-    before = list(itertools.islice(batches, 5))
-    torch.manual_seed(6)
-    second.load_state_dict(first.state_dict())
-    assert_same(before + list(second), unbroken)
-    assert not [text for text in warnings() if "exact" in text or "deferred" in text]
-    first.close()
-    second.close()
-
-
-@pytest.mark.parametrize("kind", ["JPEG", "BMP"])
-def test_a_resume_raises_if_the_stream_gives_other_images(kind):
-    """BMP files of one width and height are all equally long."""
-
-    def converted(file):
-        Image.open(io.BytesIO(file)).save(result := io.BytesIO(), kind)
-        return result.getvalue()
-
-    def loader(files):
-        dataset = Split(8, lambda i: fixed(converted(files[i])))
-        return pinfeed.DataLoader(dataset, 2, num_workers=1, device="cuda")
-
-    first, second = loader(FILES), loader(FILES[::-1])
-    batches = iter(first)
-    next(batches)
-    second.load_state_dict(first.state_dict())
-    with pytest.raises(pinfeed.Error, match="does not repeat"):
-        list(second)
-    first.close()
-    second.close()
-
-
 def test_real_photos_in_large_batches_have_the_cpus_bytes(imagenet_sample, device_type):
     paths = sorted(imagenet_sample.glob("*/*"))
     size, batch_size = (1024, 256) if device_type == "cuda" else (24, 8)
@@ -619,35 +345,3 @@ def test_pad_batch_leaves_the_padding_to_the_gpu(photos, layout, use):
     for row, image in zip(batch.cpu(), expected, strict=True):
         borders = 0, 48 - image.shape[2], 0, 48 - image.shape[1]
         assert torch.equal(row.movedim(axis, 0), torch.nn.functional.pad(image, borders))
-
-
-def as_png(file, mode="RGB"):
-    saved = io.BytesIO()
-    Image.open(io.BytesIO(file)).convert(mode).save(saved, "PNG")
-    return saved.getvalue()
-
-
-def test_pngs_of_any_mode_are_decoded_on_the_gpu():
-    files = [as_png(FILES[0], mode) for mode in ("1", "L", "LA", "P", "RGB", "RGBA")]
-    batches, stats = load(Made(6, lambda i: fixed(files[i])), 6, device="cuda")
-    assert_same(on_host(batches), [torch.stack([with_pillow(io.BytesIO(f)) for f in files])])
-    assert decoded(stats) == {"gpu": 6}
-
-
-@pytest.mark.parametrize("damage", ["a changed byte", "an end between two chunks"])
-def test_the_data_sets_own_try_sees_a_damaged_png(damage):
-    saved = io.BytesIO()
-    Image.effect_noise((400, 300), 64).save(saved, "PNG")
-    file = bytearray(saved.getvalue())
-    if damage == "a changed byte":
-        file[len(file) // 2] ^= 1
-    else:
-        del file[file.rindex(b"IDAT") - 4 :]
-
-    def sample(i):
-        try:
-            return fixed(bytes(file))
-        except pinfeed.SampleError:
-            return fixed(FILES[i])
-
-    assert decoded(assert_as_on_the_cpu(Made(4, sample))) == {"gpu": 4}
