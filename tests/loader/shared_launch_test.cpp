@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <future>
 
 #include <pinfeed/allocator.hpp>
 #include <pinfeed/detail/shared_run.hpp>
@@ -61,6 +62,53 @@ struct Spreading {
   }
 };
 
+/// The same, behind work on another thread. That lasts until `overlap` launches have begun.
+struct SpreadingLater : Spreading {
+  std::size_t overlap = 1;
+  std::size_t scratch_bytes = 0;
+  std::shared_ptr<std::atomic<std::size_t>> begun = shared_atomic<std::size_t>();
+  std::shared_ptr<std::atomic<std::size_t>> alive = shared_atomic<std::size_t>();
+
+  class Run final : public detail::BegunRun {
+   public:
+    Run(const SpreadingLater& data, std::span<StageBatch* const> batches,
+        std::function<void()> tell)
+        : data_(data), batches_(batches.begin(), batches.end()) {
+      *data.begun += batches.size();
+      ++*data.alive;
+      work_ = std::async(std::launch::async, [this, tell = std::move(tell)] {
+        EXPECT_TRUE(eventually([this] { return *data_.begun >= data_.overlap; }));
+        is_ready_ = true;
+        tell();
+      });
+    }
+    Run(const Run&) = delete;
+    Run& operator=(const Run&) = delete;
+    ~Run() override { --*data_.alive; }
+
+    bool is_ready() const override { return is_ready_; }
+    void finish() override {
+      EXPECT_TRUE(is_ready_);
+      if (data_.scratch_bytes > 0) batches_.front()->scratch(data_.scratch_bytes);
+      data_.run(batches_);
+    }
+
+   private:
+    const SpreadingLater& data_;
+    std::vector<StageBatch*> batches_;
+    std::atomic<bool> is_ready_ = false;
+    std::future<void> work_;
+  };
+
+  std::vector<DeviceStage> device_stages() const {
+    std::vector<DeviceStage> stages = Spreading::device_stages();
+    stages[0].run.target<detail::SharedRun>()->begin = [self = *this](auto batches, auto tell) {
+      return std::make_unique<Run>(self, batches, std::move(tell));
+    };
+    return stages;
+  }
+};
+
 LoaderOptions far_ahead() {
   return {.batch_size = kRows, .num_workers = 2, .prefetch_batches = kAhead, .device = "cuda"};
 }
@@ -116,6 +164,37 @@ TEST_P(OnGpu, BatchesThatDoNotFitTogetherAreLaunchedOneByOne) {
   LoaderOptions options = far_ahead();
   options.device_memory_limit_bytes = 5 * kOutputBytes;
   DataLoader loader(Spreading{kernels_.get()}, options);
+  Epoch epoch = loader.epoch(0);
+  for (std::size_t number = 0; number < 3 * kAhead; ++number) expect_batch(epoch.next(), number);
+  EXPECT_THAT(log.warnings(), ::testing::Contains(says("is short")));
+}
+
+TEST_P(OnGpu, LaterBatchesBeginWhileAStageWaitsForOtherThreads) {
+  const SpreadingLater dataset{{.kernels = kernels_.get(), .ahead = 1, .rejected = 9}, kAhead};
+  {
+    DataLoader loader(dataset, far_ahead());
+    Epoch epoch = loader.epoch(0);
+    for (std::size_t number = 0; number < kAhead; ++number) expect_batch(epoch.next(), number);
+    EXPECT_EQ(loader.stats().rejected_samples, 1);
+    expect_batch(loader.epoch(5).next(), 0);
+  }
+  EXPECT_EQ(*dataset.alive, 0);
+}
+
+TEST_P(OnGpu, AnExceptionAfterSuchAWaitComesInItsOwnBatchsTurn) {
+  const SpreadingLater dataset{{.kernels = kernels_.get(), .throws_for = 4 * kRows}, kAhead};
+  DataLoader loader(dataset, far_ahead());
+  Epoch epoch = loader.epoch(0);
+  for (std::size_t number = 0; number < 4; ++number) expect_batch(epoch.next(), number);
+  EXPECT_EQ(error_of([&] { epoch.next(); }), "no such number");
+}
+
+TEST_P(OnGpu, BatchesThatHaveBegunGiveTheirMemoryUpForAnEarlierOne) {
+  const CapturedLog log;
+  LoaderOptions options = far_ahead();
+  options.device_memory_limit_bytes = 40 * kOutputBytes;
+  DataLoader loader(
+      SpreadingLater{{.kernels = kernels_.get(), .ahead = 1}, kAhead, 30 * kOutputBytes}, options);
   Epoch epoch = loader.epoch(0);
   for (std::size_t number = 0; number < 3 * kAhead; ++number) expect_batch(epoch.next(), number);
   EXPECT_THAT(log.warnings(), ::testing::Contains(says("is short")));

@@ -63,6 +63,7 @@ struct RunningLaunch {
   std::unique_ptr<DeviceLaunch> work;
   /// For each of those, or empty.
   std::vector<Batch> held_back;
+  bool is_first = false;
 };
 
 /// Delivers batches in device memory. A launcher thread queues the filled slots' copies and stages
@@ -169,6 +170,12 @@ class DeviceFeed final : public Feed {
     bool awaits_backlog = false;
   };
 
+  /// A launch whose first stage waits for other threads.
+  struct BegunLaunch {
+    Candidates chosen;
+    RunningLaunch running;
+  };
+
   /// A wake-up costs as much as all the rest of a delivery, so the launcher gets no idle one.
   void unlock_and_tell_launcher(std::unique_lock<std::mutex>& lock) {
     const bool awaits = std::exchange(launcher_awaits_consumer_, false);
@@ -229,15 +236,19 @@ class DeviceFeed final : public Feed {
     const MemoryTag tag("pinfeed loader");
     for (;;) {
       const std::uint32_t seen = ring_.changes();
+      while (!begun_.empty() && begun_.front().running.work->is_ready()) {
+        BegunLaunch begun = std::move(begun_.front());
+        begun_.pop_front();
+        attempt(begun.chosen, [&] { queue_stages(std::move(begun.running)); });
+      }
+      if (const auto sizes = std::exchange(first_sizes_, std::nullopt))
+        policy_.learn_sizes(*sizes, copy_stream_);
       ledger_->update_backlog();
       std::optional<Candidates> next = find_candidates();
       while (next && next->unfilled && try_collect(*next->unfilled)) next = find_candidates();
-      if (!next) return;
+      if (!next) return begun_.clear();
       if (!next->filled.empty()) {
-        try_launch(*next);
-        next.reset();
-        if (const auto sizes = std::exchange(first_sizes_, std::nullopt))
-          policy_.learn_sizes(*sizes, copy_stream_);
+        attempt(*next, [&] { launch(*next); });
         continue;
       }
       const bool polls = next->awaits_backlog;
@@ -260,7 +271,7 @@ class DeviceFeed final : public Feed {
     while (ahead < pending_.size() && pending_[ahead]->launched) ++ahead;
     Candidates next;
     next.others = ahead + backlog.batches;
-    next.is_last_chance = next.others == 0 && consumer_waits_ && running_.empty();
+    next.is_last_chance = next.others == 0 && consumer_waits_ && running_.empty() && begun_.empty();
     LaunchSize size;
     for (; ahead < pending_.size(); ++ahead) {
       const std::shared_ptr<PendingBatch>& pending = pending_[ahead];
@@ -308,23 +319,35 @@ class DeviceFeed final : public Feed {
   }
 
   /// After a failure the batches go one by one, which shows whose it is.
-  void try_launch(const Candidates& next) {
+  template <class Step>
+  void attempt(const Candidates& next, const Step& step) {
     const bool is_alone = next.filled.size() == 1;
     try {
-      return launch(next.filled);
+      return step();
     } catch (const OutOfMemoryError&) {
-      if (is_alone && next.is_last_chance) return fail(*next.filled.front());
+      if (is_alone && next.is_last_chance && begun_.empty()) return fail(*next.filled.front());
       lower_depth(next.others + next.filled.size() - 1);
+      // Later batches would keep their memory from these for good.
+      if (next.filled.front()->launched) {
+        for (; !begun_.empty(); begun_.pop_back()) take_back(begun_.back().chosen);
+      }
     } catch (...) {
       if (is_alone) return fail(*next.filled.front());
     }
-    for (const auto& pending : next.filled) {
+    take_back(next);
+  }
+
+  void take_back(const Candidates& chosen) {
+    const std::lock_guard lock(mutex_);
+    for (const auto& pending : chosen.filled) {
       pending->contents.reset();
       pending->must_go_alone = true;
+      pending->launched = false;
     }
   }
 
-  void launch(const std::vector<std::shared_ptr<PendingBatch>>& batches) {
+  void launch(const Candidates& next) {
+    const auto& batches = next.filled;
     const NvtxRange range("pinfeed: launch");
     const std::int64_t start_ns = now_ns();
     const auto stages = batches.front()->contents->stages_or(parts_.stages);
@@ -338,15 +361,29 @@ class DeviceFeed final : public Feed {
     RunningLaunch running{batches,
                           std::make_unique<DeviceLaunch>(stages, host_memory_, ledger_, scratch_,
                                                          streams, batches.size()),
-                          {}};
+                          {},
+                          launch_count_ == 0};
     DeviceLaunch& work = *running.work;
     for (const auto& pending : batches)
       work.add(pending->lease->memory(), *std::exchange(pending->contents, std::nullopt));
-    std::vector<DeviceLaunch::Result> results = work.run_stages();
+    if (work.begin_stages([this] { ring_.announce_change(); })) {
+      begun_.push_back({next, std::move(running)});
+      const std::lock_guard lock(mutex_);
+      for (const auto& pending : batches) pending->launched = true;
+    } else {
+      queue_stages(std::move(running));
+    }
+    ++launch_count_;
+    parts_.recorder->add_span("launch", Track::launcher, 0, start_ns, now_ns() - start_ns);
+  }
 
-    if (launch_count_++ == 0) {
+  void queue_stages(RunningLaunch running) {
+    const auto& batches = running.batches;
+    DeviceLaunch& work = *running.work;
+    std::vector<DeviceLaunch::Result> results = work.run_stages();
+    if (running.is_first) {
       const SlotMemory& slot = batches.front()->lease->memory();
-      first_sizes_ = {!stages.empty(), slot.fixed.size() + slot.arena_used_bytes() * 3 / 2,
+      first_sizes_ = {work.has_stages(), slot.fixed.size() + slot.arena_used_bytes() * 3 / 2,
                       work.block_sizes()};
     }
     const bool holds_back = work.may_reject();
@@ -366,7 +403,6 @@ class DeviceFeed final : public Feed {
     }
     launched_.notify_one();
     if (!holds_back) announce();
-    parts_.recorder->add_span("launch", Track::launcher, 0, start_ns, now_ns() - start_ns);
   }
 
   void lower_depth(std::size_t others) {
@@ -451,6 +487,8 @@ class DeviceFeed final : public Feed {
   PrefetchDepth depth_;
   DepthPolicy policy_{options_, *ledger_};
   StageScratch scratch_{ledger_};
+  /// The oldest first. Only the launcher uses it.
+  std::deque<BegunLaunch> begun_;
 
   mutable std::mutex mutex_;
   std::condition_variable launched_;

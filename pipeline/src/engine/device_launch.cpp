@@ -4,7 +4,6 @@
 #include <utility>
 
 #include <pinfeed/detail/owner_process.hpp>
-#include <pinfeed/detail/shared_run.hpp>
 #include <pinfeed/error.hpp>
 
 #include "batch/fields.hpp"
@@ -74,13 +73,7 @@ class DeviceLaunch::Builder final : public BatchBuilder {
     return memory;
   }
 
-  void* scratch(std::size_t bytes) override {
-    std::byte* const memory =
-        launch_.scratch_.allocate(bytes, launch_.streams_.copy, launch_.done_);
-    launch_.sizes_.scratch.push_back(bytes);
-    launch_.hold_stage_behind_copies();
-    return memory;
-  }
+  void* scratch(std::size_t bytes) override { return launch_.allocate_scratch(bytes); }
 
   std::byte* device_address(const ArenaBlock& block) const override {
     return arena_ + block.offset;
@@ -110,6 +103,7 @@ DeviceLaunch::DeviceLaunch(std::span<const DeviceStage> stages, HostMemory& host
       bundles_(batches >= kBatchesToBundle) {}
 
 DeviceLaunch::~DeviceLaunch() {
+  begun_.reset();
   try {
     if (!done_->has_passed) {
       driver_.synchronize(streams_.copy);
@@ -124,22 +118,38 @@ void DeviceLaunch::add(const SlotMemory& slot, SlotContents contents) {
   builders_.emplace_back(std::make_unique<Builder>(*this, std::move(contents)))->copy_from(slot);
 }
 
-std::vector<DeviceLaunch::Result> DeviceLaunch::run_stages() {
+bool DeviceLaunch::begin_stages(std::function<void()> tell) {
   for (const GatherPiece& piece : pieces_) direct_bytes_ += piece.size_bytes;
   gather(pieces_, false);
   deal_out_bundle();
   copied_ = ledger_->timed_events().record(streams_.copy);
 
+  const auto stages = builders_.front()->stages_to_run();
+  const auto* shared = stages.empty() ? nullptr : stages.front().run.target<SharedRun>();
+  if (shared != nullptr && shared->begin) begun_ = shared->begin(begin_stage(), std::move(tell));
+  return begun_ != nullptr;
+}
+
+std::vector<StageBatch*> DeviceLaunch::begin_stage() {
+  stream_is_in_use_ = false;
   std::vector<StageBatch*> batches;
   batches.reserve(builders_.size());
-  for (const auto& builder : builders_) batches.push_back(builder.get());
+  for (const auto& builder : builders_) {
+    builder->begin_stage();
+    batches.push_back(builder.get());
+  }
+  return batches;
+}
+
+std::vector<DeviceLaunch::Result> DeviceLaunch::run_stages() {
+  runs_stages_ = true;
   for (const DeviceStage& stage : builders_.front()->stages_to_run()) {
-    stream_is_in_use_ = false;
-    for (const auto& builder : builders_) builder->begin_stage();
-    if (const auto* shared = stage.run.target<SharedRun>()) {
-      shared->together(batches);
+    if (begun_) {
+      std::exchange(begun_, nullptr)->finish();
+    } else if (const auto* shared = stage.run.target<SharedRun>()) {
+      shared->together(begin_stage());
     } else {
-      for (StageBatch* batch : batches) stage.run(*batch);
+      for (StageBatch* batch : begin_stage()) stage.run(*batch);
     }
     for (const auto& builder : builders_) builder->end_stage();
   }
@@ -266,6 +276,15 @@ Memory DeviceLaunch::allocate(DeviceUse use, DType dtype, const Shape& shape) {
 
 std::byte* DeviceLaunch::allocate_input(std::size_t size_bytes) {
   return allocate(DeviceUse::scratch, DType::uint8, prepend(size_bytes, {})).data;
+}
+
+std::byte* DeviceLaunch::allocate_scratch(std::size_t size_bytes) {
+  // No later launch could wait for the end of one that has only begun, so that keeps its own.
+  std::byte* const memory = runs_stages_ ? scratch_.allocate(size_bytes, streams_.copy, done_)
+                                         : allocate_input(size_bytes);
+  if (runs_stages_) sizes_.scratch.push_back(size_bytes);
+  hold_stage_behind_copies();
+  return memory;
 }
 
 Stream DeviceLaunch::stage_stream() {

@@ -3,6 +3,8 @@
 #include <memory>
 #include <vector>
 
+#include <pinfeed/detail/shared_run.hpp>
+
 #include "engine/device_memory.hpp"
 #include "engine/gather.hpp"
 #include "engine/host_memory.hpp"
@@ -39,8 +41,14 @@ class DeviceLaunch {
 
   /// Queues a batch's copies. The slot must stay as it is until this launch is destroyed.
   void add(const SlotMemory& slot, SlotContents contents);
+  /// After the last add(). True if the first stage has given work to other threads, which call
+  /// `tell` once is_ready().
+  bool begin_stages(std::function<void()> tell);
+  /// Whether run_stages() would not wait.
+  bool is_ready() const { return !begun_ || begun_->is_ready(); }
   /// Queues the stages. This and wait() answer for each batch, in the order of add().
   std::vector<Result> run_stages();
+  bool has_stages() const noexcept { return !stages_.empty(); }
   /// Whether the batches must be held back until wait() has found no rejected row.
   bool may_reject() const noexcept { return !flags_.empty(); }
   /// Waits for the work, records its times, and returns the rejected rows.
@@ -63,8 +71,10 @@ class DeviceLaunch {
   /// The block is promised to the copy stream only, behind what is queued there now.
   Memory allocate(DeviceUse use, DType dtype, const Shape& shape);
   std::byte* allocate_input(std::size_t size_bytes);
+  std::byte* allocate_scratch(std::size_t size_bytes);
   void copy_in(std::byte* to, std::span<const std::byte> from);
   void* upload(std::span<const std::byte> bytes);
+  std::vector<StageBatch*> begin_stage();
   void gather(std::span<const GatherPiece> pieces, bool on_stage_stream);
   void copy_or_bundle(std::byte* to, std::span<const std::byte> from);
   void deal_out_bundle();
@@ -86,8 +96,10 @@ class DeviceLaunch {
   std::shared_ptr<PooledEvent> done_;
   bool bundles_;
   bool stream_is_in_use_ = false;
+  bool runs_stages_ = false;
 
   std::vector<std::unique_ptr<Builder>> builders_;
+  std::unique_ptr<BegunRun> begun_;
   /// Of each batch among the rows of all, and then their end.
   std::vector<std::size_t> first_rows_{0};
   std::vector<std::shared_ptr<DeviceStorage>> storages_;
