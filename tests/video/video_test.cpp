@@ -6,6 +6,7 @@
 #include <pinfeed/data_loader.hpp>
 #include <pinfeed/video.hpp>
 
+#include "clips/workers_share.hpp"
 #include "decode/convert_row.hpp"
 #include "index/video.hpp"
 #include "support/errors.hpp"
@@ -80,6 +81,28 @@ TEST_F(Videos, AreForgottenOnceTheirIndexesFillTheCache) {
   const std::size_t before = heap_bytes();
   for (int number = 0; number < 8; ++number) open_another();
   EXPECT_LT(heap_bytes(), before + 1'000'000);
+}
+
+/// The part of the cheap and of the dear videos that a worker takes, of an even mix.
+std::array<double, 2> parts_taken(double lead) {
+  constexpr int kClips = 2000;
+  detail::WorkersShare share;
+  Rng rng(0);
+  std::array<double, 2> parts{};
+  for (int clip = 0; clip < 2 * kClips; ++clip) {
+    const int kind = clip % 2;
+    if (share.takes({256, 340}, 2000 + 3000 * kind, lead, rng.uniform()))
+      parts.at(kind) += 1.0 / kClips;
+  }
+  return parts;
+}
+
+TEST(WorkersShare, GrowsWithTheLeadAndTakesTheCheapestVideosFirst) {
+  using testing::DoubleNear;
+  EXPECT_THAT(parts_taken(0.3), testing::ElementsAre(0, 0));
+  EXPECT_THAT(parts_taken(0.52), testing::ElementsAre(DoubleNear(0.5, 0.1), 0));
+  EXPECT_THAT(parts_taken(0.77), testing::ElementsAre(DoubleNear(1, 0.01), DoubleNear(0.5, 0.1)));
+  EXPECT_THAT(parts_taken(0.95), testing::Each(DoubleNear(1, 0.01)));
 }
 
 TEST(ConvertRow, GivesTheKernelsPixelsAtEveryWidth) {

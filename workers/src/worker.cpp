@@ -7,6 +7,7 @@
 #include <string_view>
 #include <utility>
 
+#include <pinfeed/detail/run_lead.hpp>
 #include <pinfeed/error.hpp>
 
 namespace pinfeed::detail {
@@ -14,6 +15,8 @@ namespace {
 
 /// Three rounds then wake 20 workers.
 constexpr int kWokenByEach = 4;
+
+thread_local const Worker* serving_worker = nullptr;
 
 template <class T>
 void raise_to(std::atomic<T>& word, T value) {
@@ -30,6 +33,8 @@ void keep_to(const std::vector<int>& cpus, int pid) {
   for (const int cpu : cpus) CPU_SET(cpu, &set);
   sched_setaffinity(pid, sizeof(set), &set);
 }
+
+double run_lead() noexcept { return serving_worker != nullptr ? serving_worker->lead() : 0; }
 
 Worker::Worker(Ring& ring, Job& job, int id)
     : Worker(ring.control(), ring.space().descriptors(), job, id, -1) {
@@ -57,6 +62,7 @@ void Worker::serve(const std::vector<int>& cpus) noexcept {
     keep_to(cpus, 0);
     job_.start(id_);
     own_.started = true;
+    serving_worker = this;
     for (;;) {
       const std::uint32_t work_seen = header.work.value();
       const std::uint32_t activity_seen = header.activity.value();
@@ -74,6 +80,19 @@ void Worker::serve(const std::vector<int>& cpus) noexcept {
   } catch (...) {
     give_up("an exception that is not a std::exception");
   }
+  serving_worker = nullptr;
+}
+
+double Worker::lead() const noexcept {
+  const std::uint64_t own = slot().request_number;
+  double earlier = 0;
+  double used = 0;
+  for (const SlotControl& each : control_.slots) {
+    const std::uint64_t number = each.request_number;
+    used += number != 0 ? 1 : 0;
+    earlier += number != 0 && number < own ? 1 : 0;
+  }
+  return earlier / used;
 }
 
 bool Worker::do_run() {

@@ -26,6 +26,8 @@ class Worker final : private Run {
   void serve(const std::vector<int>& cpus) noexcept;
   /// Does one run. False if none is open.
   bool do_run();
+  /// During a run. See run_lead().
+  double lead() const noexcept;
 
  private:
   struct Offer {

@@ -65,7 +65,7 @@ def test_the_gpu_decodes_every_frame_of_the_codecs_that_it_has(trap, load, name)
     paths, count = [trap(name)], len(reference(trap(name)))
     dataset = clips_of(paths, frames=1, sampling="even", clips_per_video=count)
     assert_clips_are_pyavs(load(dataset, 8, decode="gpu"), paths, count)
-    if load.is_simulated or (load.on_gpu and name.startswith(("b_", "edit"))):
+    if load.on_gpu:
         assert load.stats["decoded_gpu"] == count
 
 

@@ -8,6 +8,8 @@ import av
 import numpy as np
 
 X264 = {"preset": "veryfast", "threads": "1"}
+# Of HEVC and VP9, and no multiple of their blocks.
+SMALLEST_FOR_NVDEC = 150, 146
 
 
 def picture(number, width, height):
@@ -58,15 +60,15 @@ def h264(path, settings="", **arguments):
     return encode(path, options=options, **arguments)
 
 
-def hevc(path, settings="", **arguments):
+def hevc(path, settings="", size=SMALLEST_FOR_NVDEC, **arguments):
     usual = "log-level=none:pools=none:frame-threads=1:keyint=12:scenecut=0:b-adapt=0"
     options = {"preset": "ultrafast", "x265-params": f"{usual}:{settings}"}
-    return encode(path, "libx265", options=options, **arguments)
+    return encode(path, "libx265", size=size, options=options, **arguments)
 
 
-def vp9(path, **arguments):
+def vp9(path, size=SMALLEST_FOR_NVDEC, **arguments):
     options = {"g": "16", "auto-alt-ref": "1", "lag-in-frames": "12", "cpu-used": "5"}
-    return encode(path, "libvpx-vp9", options=options, **arguments)
+    return encode(path, "libvpx-vp9", size=size, options=options, **arguments)
 
 
 def remux(path, sources, change=lambda packets: packets, container=None, **options):
@@ -217,7 +219,7 @@ TRAPS = {
     "closed_groups_hevc.mkv": P(hevc, settings="open-gop=0"),
     "layers_hevc.mp4": P(hevc, settings="temporal-layers=3"),
     "vp9.webm": vp9,
-    "odd_width.webm": P(vp9, size=(81, 64)),
+    "odd_width.webm": P(vp9, size=(151, 146)),
     "odd_height.webm": P(vp9, size=(81, 63)),
     "vp8.webm": P(encode, codec="libvpx", options={"g": "12", "auto-alt-ref": "1"}),
     "av1.mp4": P(encode, codec="libsvtav1", options={"g": "8", "preset": "12"}),

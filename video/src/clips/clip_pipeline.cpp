@@ -3,7 +3,10 @@
 #include <cstring>
 
 #include <pinfeed/detail/gpu.hpp>
+#include <pinfeed/detail/run_lead.hpp>
+#include <pinfeed/detail/settings.hpp>
 
+#include "clips/workers_share.hpp"
 #include "datasets/geometry_fields.hpp"
 #include "gpu/packing.hpp"
 #include "render/gpu/launch_plan.hpp"
@@ -126,9 +129,19 @@ class ClipPipeline::Loading {
     return true;
   }
 
+  bool has_time_to_decode() const {
+    thread_local WorkersShare share;
+    Rng rng = rng_.fork(0);
+    const double bytes_a_frame =
+        static_cast<double>(video_.size_bytes()) / static_cast<double>(index_.packets.size());
+    return pipeline_.share_ && pipeline_.share_->includes(rng()) &&
+           share.takes(index_.format.size, bytes_a_frame, pinfeed::detail::run_lead(),
+                       rng.uniform());
+  }
+
   bool write_packets() {
     if (!suits_hardware(index_, pipeline_.abilities_)) return false;
-    if (pipeline_.share_ && pipeline_.share_->includes(Rng(rng_)())) return false;
+    if (has_time_to_decode()) return false;
     thread_local PackedClip clip;
     out_.begin(Phase::read);
     if (!pack_clip(video_, index_, choice_.wanted, clip)) return false;
@@ -205,8 +218,11 @@ void ClipPipeline::prepare(const LoaderInfo& loader) {
     }
   }
   abilities_ = hardware_ ? hardware_->abilities() : Abilities();
-  share_ =
-      hardware_ && loader.decode == Decode::automatic ? std::make_shared<SpareShare>() : nullptr;
+  // The threads that drive the hardware must not wait for a core.
+  constexpr int kCoresOfTheHardware = 2;
+  const bool shares = hardware_ && loader.decode == Decode::automatic &&
+                      pinfeed::detail::automatic_worker_count() > kCoresOfTheHardware;
+  share_ = shares ? std::make_shared<SpareShare>() : nullptr;
 }
 
 bool ClipPipeline::uses_stage() const { return on_gpu_ || any_varies(recipe_.formats); }

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <chrono>
 #include <deque>
 #include <optional>
 
@@ -18,17 +17,55 @@ namespace pinfeed::video::detail {
 namespace {
 
 using pinfeed::detail::SharedRun;
+using Batches = std::span<StageBatch* const>;
 
-/// Fills the memory from which the image stage reads the frames that have no pixels in the slot.
-class PixelMaker {
+/// What the runs of one stage share.
+struct StageParts {
+  std::string name;
+  int frames;
+  SharedRun images;
+  std::shared_ptr<Hardware> hardware;
+  std::shared_ptr<SpareShare> share;
+  /// Made for the first packets.
+  std::unique_ptr<Engines> engines{};
+};
+
+/// Fills the memory from which the image stage reads the frames that have no pixels in the slot,
+/// and then runs that stage.
+class ClipRun final : public pinfeed::detail::BegunRun {
  public:
-  PixelMaker(const std::string& name, std::shared_ptr<Hardware> hardware,
-             std::shared_ptr<SpareShare> share)
-      : fields_(name), hardware_(std::move(hardware)), share_(std::move(share)) {}
+  ClipRun(std::shared_ptr<StageParts> stage, Batches batches, std::function<void()> tell)
+      : stage_(std::move(stage)), first_(*batches.front()) {
+    std::vector<DecodeTask> tasks;
+    for (StageBatch* batch : batches)
+      start(*batch, rows_.emplace_back(*batch, stage_->name, stage_->frames).clips(), tasks);
+    std::unique_ptr<Engines>& engines = stage_->engines;
+    if (!tasks.empty()) {
+      if (!engines) engines = std::make_unique<Engines>(stage_->hardware, first_.device());
+      order_.emplace(*engines, std::move(tasks), first_.stream(), std::move(tell));
+    }
+    if (engines && stage_->share) ask_for_help(engines->load());
+  }
 
+  bool is_ready() const override { return !order_ || order_->is_done(); }
+
+  void finish() override {
+    static constexpr std::uint32_t kRejected = 1;
+    for (const DecodeTask& task : order_ ? order_->wait() : std::span<const DecodeTask>()) {
+      if (!task.is_rejected) continue;
+      std::uint32_t* flag = task.batch->rejections() + task.row;
+      gpu_->driver().copy_to_device(flag, &kRejected, sizeof kRejected, first_.stream());
+    }
+    std::vector<StageBatch*> of_frames;
+    for (FrameRows& rows : rows_) of_frames.push_back(&rows);
+    stage_->images.together(of_frames);
+  }
+
+ private:
   /// Queues the conversion of planes, and adds the tasks for packets.
   void start(StageBatch& batch, std::span<const FrameRows::Clip> clips,
              std::vector<DecodeTask>& tasks) {
+    const ClipFields fields(stage_->name);
     DecodeCounts counts;
     for (std::size_t row = 0; row < clips.size(); ++row) {
       const ClipHeader& header = clips[row].header;
@@ -39,46 +76,22 @@ class PixelMaker {
                                   .pixels = reinterpret_cast<Pixel*>(clips[row].pixels),
                                   .pitch = header.pitch};
       if (header.form == ClipHeader::Form::planes) {
-        convert_planes(batch, header, batch.row(fields_.frames, row).device, conversion);
+        convert_planes(header, batch.row(fields.frames, row).device, conversion);
       } else if (header.form == ClipHeader::Form::packets) {
-        add_runs(header, batch.row(fields_.frames, row).host, {{}, conversion, &batch, row}, tasks);
+        add_runs(header, batch.row(fields.frames, row).host, {{}, conversion, &batch, row}, tasks);
       }
     }
     batch.count_decoded(counts);
   }
 
-  /// `batch` is any of the tasks'.
-  void finish(StageBatch& batch, std::span<DecodeTask> tasks) {
-    const Clock::time_point begin = Clock::now();
-    if (!tasks.empty()) {
-      if (!engines_) engines_.emplace(hardware_, batch.device());
-      engines_->decode(tasks, batch.stream());
-    }
-    const Clock::time_point end = Clock::now();
-    if (share_) adapt_share(std::chrono::duration<double>(end - begin) / (end - last_end_));
-    last_end_ = end;
-    for (const DecodeTask& task : tasks) {
-      static constexpr std::uint32_t kRejected = 1;
-      if (!task.is_rejected) continue;
-      std::uint32_t* flag = task.batch->rejections() + task.row;
-      pinfeed::detail::gpu(batch.device())
-          ->driver()
-          .copy_to_device(flag, &kRejected, sizeof kRejected, batch.stream());
-    }
-  }
-
- private:
-  using Clock = std::chrono::steady_clock;
-
-  static void convert_planes(StageBatch& batch, const ClipHeader& header, const std::byte* planes,
-                             Conversion conversion) {
+  void convert_planes(const ClipHeader& header, const std::byte* planes, Conversion conversion) {
     const PlaneLayout layout(header.area);
     conversion.planes = layout.in(planes);
     conversion.area.x -= layout.area.x;
     conversion.area.y -= layout.area.y;
     conversion.frames = static_cast<int>(header.pictures);
     conversion.planes_step_bytes = layout.size_bytes();
-    convert(conversion, *pinfeed::detail::gpu(batch.device()), batch.stream());
+    convert(conversion, *gpu_, first_.stream());
   }
 
   static void add_runs(const ClipHeader& header, Bytes block, DecodeTask task,
@@ -92,24 +105,18 @@ class PixelMaker {
     }
   }
 
-  /// It rises while the hardware holds the loader up, and falls while that waits: for slow workers,
-  /// or for the training step.
-  void adapt_share(double busy_fraction) {
+  /// Only while the hardware holds the loader up, and not while it waits for the training step.
+  void ask_for_help(double load) const {
+    constexpr double kIdle = 0.7;
     constexpr double kBusy = 0.9;
-    constexpr double kIdle = 0.75;
-    constexpr double kStep = 1.0 / 64;
-    constexpr double kMostShare = 0.75;
-    const double change = busy_fraction > kBusy ? kStep : busy_fraction < kIdle ? -kStep : 0;
-    workers_share_ = std::clamp(workers_share_ + change, 0.0, kMostShare);
-    share_->set(workers_share_);
+    stage_->share->set(std::clamp((load - kIdle) / (kBusy - kIdle), 0.0, 1.0));
   }
 
-  ClipFields fields_;
-  double workers_share_ = 0;
-  std::shared_ptr<Hardware> hardware_;
-  std::shared_ptr<SpareShare> share_;
-  std::optional<Engines> engines_;
-  Clock::time_point last_end_ = Clock::now();
+  std::shared_ptr<StageParts> stage_;
+  StageBatch& first_;
+  std::shared_ptr<pinfeed::detail::Gpu> gpu_ = pinfeed::detail::gpu(first_.device());
+  std::deque<FrameRows> rows_;
+  std::optional<Engines::Order> order_;
 };
 
 }  // namespace
@@ -127,21 +134,12 @@ DeviceStage clip_stage(std::span<const vision::detail::ViewFormat> views, int fr
   DeviceStage stage{.name = fmt::format("clips of {} {}", frames, images.name),
                     .consumes = {fields.clip, fields.frames}};
   for (const Field& field : images.outputs) stage.outputs.push_back(clip_field(field, frames));
-  const auto maker =
-      pinfeed::detail::make_process_owned<PixelMaker>(name, std::move(hardware), std::move(share));
-  // One small batch would leave engines idle.
-  stage.run = SharedRun{[name, frames, maker, run = *images.run.target<SharedRun>()](
-                            std::span<StageBatch* const> batches) {
-    std::deque<FrameRows> rows;
-    std::vector<StageBatch*> of_frames;
-    std::vector<DecodeTask> tasks;
-    for (StageBatch* batch : batches) {
-      of_frames.push_back(&rows.emplace_back(*batch, name, frames));
-      maker->start(*batch, rows.back().clips(), tasks);
-    }
-    maker->finish(*batches.front(), tasks);
-    run.together(of_frames);
-  }};
+  const auto parts = pinfeed::detail::make_process_owned<StageParts>(StageParts{
+      name, frames, *images.run.target<SharedRun>(), std::move(hardware), std::move(share)});
+  stage.run = SharedRun{[parts](Batches batches) { ClipRun(parts, batches, [] {}).finish(); },
+                        [parts](Batches batches, std::function<void()> tell) {
+                          return std::make_unique<ClipRun>(parts, batches, std::move(tell));
+                        }};
   if (!images.run_on_cpu) return stage;
   stage.run_on_cpu = [name, frames, run = images.run_on_cpu](StageBatch& batch) {
     FrameRows rows(batch, name, frames);

@@ -1,6 +1,7 @@
 #include "gpu/engines.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <optional>
 
 #include <pinfeed/detail/thread.hpp>
@@ -72,11 +73,46 @@ void convert(const Conversion& conversion, Gpu& gpu, Stream stream) {
   }
 }
 
+Engines::Order::Order(Engines& engines, std::vector<DecodeTask> tasks, Stream stream,
+                      std::function<void()> tell)
+    : engines_(engines),
+      tasks_(std::move(tasks)),
+      may_write_(engines.gpu_),
+      tell_(std::move(tell)) {
+  if (tasks_.empty()) return;
+  // The longest go first, so that all end at about the same time.
+  std::ranges::sort(tasks_, std::greater(), [](const DecodeTask& task) {
+    return task.run.packets.size() * vision::detail::pixel_count(task.run.size);
+  });
+  engines.gpu_->driver().record(may_write_.get(), stream);
+  const std::lock_guard lock(engines.mutex_);
+  engines.orders_.push_back(this);
+  engines.has_work_.notify_all();
+}
+
+Engines::Order::~Order() {
+  std::unique_lock lock(engines_.mutex_);
+  std::erase(engines_.orders_, this);
+  engines_.has_ended_.wait(lock, [this] { return ended_ == begun_; });
+}
+
+bool Engines::Order::is_done() const {
+  const std::lock_guard lock(engines_.mutex_);
+  return ended_ == tasks_.size();
+}
+
+std::span<const DecodeTask> Engines::Order::wait() {
+  std::unique_lock lock(engines_.mutex_);
+  engines_.has_ended_.wait(lock, [this] { return ended_ == tasks_.size(); });
+  if (failure_) std::rethrow_exception(failure_);
+  return tasks_;
+}
+
 Engines::Engines(std::shared_ptr<Hardware> hardware, Device device)
-    : hardware_(std::move(hardware)), gpu_(pinfeed::detail::gpu(device)), may_write_(gpu_) {
+    : hardware_(std::move(hardware)), gpu_(pinfeed::detail::gpu(device)) {
   try {
-    // One more parses while the others wait. Twice as many would gain 6% for twice the CPU.
-    for (int thread = 0; thread <= hardware_->abilities().engines; ++thread)
+    // With one each, the engines give an eighth fewer clips and a third fewer single frames.
+    for (int thread = 0; thread < 2 * engine_count_; ++thread)
       threads_.push_back(pinfeed::detail::start_thread("decode video", [this] { serve(); }));
   } catch (...) {
     stop();
@@ -93,28 +129,30 @@ void Engines::stop() {
   for (std::thread& thread : threads_) thread.join();
 }
 
-void Engines::decode(std::span<DecodeTask> tasks, Stream stream) {
-  // The longest go first, so that the engines end together.
-  std::ranges::sort(tasks, std::greater(), [](const DecodeTask& task) {
-    return task.run.packets.size() * vision::detail::pixel_count(task.run.size);
-  });
-  gpu_->driver().record(may_write_.get(), stream);
-  std::unique_lock lock(mutex_);
-  waiting_ = tasks;
-  unfinished_ = tasks.size();
-  has_work_.notify_all();
-  is_done_.wait(lock, [this] { return unfinished_ == 0; });
-  if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
+double Engines::load() {
+  const std::lock_guard lock(mutex_);
+  update_load();
+  return load_;
+}
+
+void Engines::update_load() {
+  constexpr std::chrono::duration<double> kMemory(0.25);
+  const Clock::time_point now = Clock::now();
+  const double present = std::min(static_cast<double>(running_) / engine_count_, 1.0);
+  load_ = std::lerp(present, load_, std::exp((std::exchange(load_updated_, now) - now) / kMemory));
 }
 
 void Engines::serve() {
   std::optional<Lane> lane;
   std::unique_lock lock(mutex_);
   for (;;) {
-    has_work_.wait(lock, [this] { return is_stopping_ || !waiting_.empty(); });
+    has_work_.wait(lock, [this] { return is_stopping_ || !orders_.empty(); });
     if (is_stopping_) return;
-    DecodeTask& task = waiting_.front();
-    waiting_ = waiting_.subspan(1);
+    Order& order = *orders_.front();
+    DecodeTask& task = order.tasks_[order.begun_++];
+    if (order.begun_ == order.tasks_.size()) orders_.pop_front();
+    update_load();
+    ++running_;
     lock.unlock();
     std::exception_ptr failure;
     try {
@@ -122,13 +160,16 @@ void Engines::serve() {
         gpu_->driver().adopt_thread();
         lane.emplace(gpu_);
       }
-      lane->decode(*hardware_, task, may_write_.get());
+      lane->decode(*hardware_, task, order.may_write_.get());
     } catch (...) {
       failure = std::current_exception();
     }
     lock.lock();
-    if (failure) failure_ = failure;
-    if (--unfinished_ == 0) is_done_.notify_one();
+    update_load();
+    --running_;
+    if (failure) order.failure_ = failure;
+    if (++order.ended_ == order.begun_) has_ended_.notify_all();
+    if (order.ended_ == order.tasks_.size()) order.tell_();
   }
 }
 

@@ -1,7 +1,10 @@
 #pragma once
 
+#include <chrono>
 #include <condition_variable>
+#include <deque>
 #include <exception>
+#include <functional>
 #include <mutex>
 #include <thread>
 #include <vector>
@@ -30,28 +33,62 @@ struct DecodeTask {
 /// Threads that keep a GPU's video engines busy, each with a stream of its own.
 class Engines {
  public:
+  /// Tasks that the threads take on behind those of earlier orders.
+  class Order {
+   public:
+    /// Pixels are written behind the work that `stream` has now. One of the threads calls `tell`
+    /// once is_done().
+    Order(Engines& engines, std::vector<DecodeTask> tasks, Stream stream,
+          std::function<void()> tell);
+    Order(const Order&) = delete;
+    Order& operator=(const Order&) = delete;
+    /// Drops the tasks that have not begun, and waits for the others.
+    ~Order();
+
+    bool is_done() const;
+    /// Returns once the pixels are written.
+    std::span<const DecodeTask> wait();
+
+   private:
+    friend Engines;
+
+    Engines& engines_;
+    std::vector<DecodeTask> tasks_;
+    pinfeed::detail::Event may_write_;
+    std::function<void()> tell_;
+    std::size_t begun_ = 0;
+    std::size_t ended_ = 0;
+    std::exception_ptr failure_;
+  };
+
   Engines(std::shared_ptr<Hardware> hardware, Device device);
   Engines(const Engines&) = delete;
   Engines& operator=(const Engines&) = delete;
+  /// After all its orders.
   ~Engines() { stop(); }
 
-  /// Returns once the pixels are written. That begins behind the work that `stream` has now. For
-  /// one thread at a time.
-  void decode(std::span<DecodeTask> tasks, Stream stream);
+  /// The part of the engines that had work, over about the last quarter of a second.
+  double load();
 
  private:
+  using Clock = std::chrono::steady_clock;
+
   void serve();
   void stop();
+  /// Before `running_` changes.
+  void update_load();
 
   std::shared_ptr<Hardware> hardware_;
   std::shared_ptr<pinfeed::detail::Gpu> gpu_;
-  pinfeed::detail::Event may_write_;
+  int engine_count_ = hardware_->abilities().engines;
   std::mutex mutex_;
   std::condition_variable has_work_;
-  std::condition_variable is_done_;
-  std::span<DecodeTask> waiting_;
-  std::size_t unfinished_ = 0;
-  std::exception_ptr failure_;
+  std::condition_variable has_ended_;
+  /// Those with tasks that have not begun.
+  std::deque<Order*> orders_;
+  int running_ = 0;
+  double load_ = 1;
+  Clock::time_point load_updated_ = Clock::now();
   bool is_stopping_ = false;
   std::vector<std::thread> threads_;
 };

@@ -30,7 +30,8 @@ bool pack_clip(const Input& input, const VideoIndex& index, Wanted wanted, Packe
     // NVIDIA's parser hands the ranks out in order, so a frame that it dropped would shift them.
     if (entry.settings != 0 || !is_like_first || next.is_leading) return false;
     if (starts_run && next.facts.is_recovery_point) return false;
-    if (reader.bitstream().has_hole(next.packet.data)) return false;
+    if (reader.bitstream().has_hole(next.packet.data) || Bitstream::ends_in_zeros(next.packet.data))
+      return false;
     const std::size_t at = clip.data.size();
     if (at + next.packet.data.size() > kMostBytes ||
         !reader.bitstream().append_plain(next.packet.data, starts_run, clip.data))

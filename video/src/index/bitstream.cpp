@@ -207,6 +207,10 @@ bool Bitstream::has_hole(Bytes packet) const {
   return found;
 }
 
+bool Bitstream::ends_in_zeros(Bytes packet) {
+  return packet.size() >= 4 && big_endian(packet, packet.size() - 4, 4) == 0;
+}
+
 bool Bitstream::append_plain(Bytes packet, bool is_first, std::vector<std::byte>& to) const {
   const auto append = [&to](Bytes bytes) { to.insert(to.end(), bytes.begin(), bytes.end()); };
   if (!has_units()) {

@@ -30,6 +30,9 @@ class Bitstream {
   /// Whether a slice has zeros in its middle, which no encoder writes. A download with a gap leaves
   /// them, and decoders take them for the slice's end.
   bool has_hole(Bytes packet) const;
+  /// Whether the packet ends in more zeros than padding explains. It may have lost its end, which
+  /// FFmpeg notices and NVDEC does not.
+  static bool ends_in_zeros(Bytes packet);
   /// That in the extradata, if there is one.
   Bytes sequence_header() const;
 

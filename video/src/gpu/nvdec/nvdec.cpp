@@ -1,5 +1,5 @@
-#include <bitset>
 #include <chrono>
+#include <deque>
 #include <exception>
 #include <future>
 #include <thread>
@@ -32,7 +32,7 @@ class NvdecRun {
     if (!lease_.empty()) {
       attempt([this] {
         sink_.wait();
-        for (int surface = 0; surface < kMostSurfaces; ++surface) check_surface(surface);
+        if (!in_flight_.empty()) wait_for(in_flight_.back());
       });
     }
     pool_.give_back(std::move(lease_), is_sound_);
@@ -84,9 +84,7 @@ class NvdecRun {
                 format.progressive_sequence != 0 && shown.left == 0 && shown.top == 0 &&
                 Size(shown.bottom, shown.right) == run_.size && coded.width % 2 == 0 &&
                 coded.height % 2 == 0;
-    // Few counts, so that few kinds of decoder are needed.
-    const int needed =
-        std::min((format.min_num_decode_surfaces + kDisplayDelay + 7) / 8 * 8, kMostSurfaces);
+    const int needed = std::min(format.min_num_decode_surfaces + kDisplayDelay, kMostSurfaces);
     if (!lease_.empty()) {
       is_sound_ = is_sound_ && session().shape().size == coded && needed <= surfaces_;
     } else if (is_sound_) {
@@ -98,15 +96,18 @@ class NvdecRun {
   void submit(CUVIDPICPARAMS& picture) {
     is_sound_ = is_sound_ && !lease_.empty() && picture.field_pic_flag == 0;
     if (!is_sound_) return;
-    check_surface(picture.CurrPicIdx);
-    // The driver tells of damage only in these two.
-    if (require(cuvid()->cuvidDecodePicture(session().handle(), &picture)) &&
+    wait_for(picture.CurrPicIdx);
+    if (in_flight_.size() >= kMostInFlight) wait_for(in_flight_.front());
+    // The driver tells how far it is only with these two.
+    if (is_sound_ && require(cuvid()->cuvidDecodePicture(session().handle(), &picture)) &&
         (run_.codec == Codec::h264 || run_.codec == Codec::hevc))
-      is_unchecked_.set(picture.CurrPicIdx);
+      in_flight_.push_back(picture.CurrPicIdx);
   }
 
   void show(const CUVIDPARSERDISPINFO& frame) {
     if (!is_sound_ || !sink_.wants(frame.timestamp)) return;
+    wait_for(frame.picture_index);
+    if (!is_sound_) return;
     CUVIDPROCPARAMS options{};
     options.progressive_frame = 1;
     options.output_stream = reinterpret_cast<CUstream>(sink_.stream());
@@ -123,22 +124,23 @@ class NvdecRun {
     require(cuvid()->cuvidUnmapVideoFrame(session().handle(), address));
   }
 
-  /// Damage in an unwanted frame spoils those that refer to it, so each is asked about before its
-  /// surface is used again.
-  void check_surface(int surface) {
+  /// Sleeps until that surface and those before it are decoded, where the driver would spin. Each
+  /// is asked about, since damage in an unwanted frame spoils those that refer to it.
+  void wait_for(int surface) {
     // A GPU that is lost must not hold the loader for good.
     const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(10);
-    while (is_sound_ && is_unchecked_.test(surface)) {
+    while (is_sound_ && std::ranges::count(in_flight_, surface) > 0) {
       CUVIDGETDECODESTATUS answer{};
-      if (!require(cuvid()->cuvidGetDecodeStatus(session().handle(), surface, &answer))) return;
+      if (!require(cuvid()->cuvidGetDecodeStatus(session().handle(), in_flight_.front(), &answer)))
+        return;
       if (answer.decodeStatus == cuvidDecodeStatus_InProgress) {
         is_sound_ = std::chrono::steady_clock::now() < deadline;
-        std::this_thread::sleep_for(std::chrono::microseconds(50));
+        std::this_thread::sleep_for(kNap);
         continue;
       }
       is_sound_ = answer.decodeStatus != cuvidDecodeStatus_Error &&
                   answer.decodeStatus != cuvidDecodeStatus_Error_Concealed;
-      is_unchecked_.reset(surface);
+      in_flight_.pop_front();
     }
   }
 
@@ -158,6 +160,10 @@ class NvdecRun {
   Session& session() { return lease_.front(); }
 
   static constexpr int kDisplayDelay = 2;
+  /// With more, cuvidDecodePicture spins until one has ended.
+  static constexpr std::size_t kMostInFlight = 3;
+  /// An engine takes 300 microseconds for the smallest frame.
+  static constexpr std::chrono::microseconds kNap{250};
 
   SessionPool& pool_;
   Size largest_;
@@ -165,7 +171,8 @@ class NvdecRun {
   FrameSink& sink_;
   SessionPool::Lease lease_;
   int surfaces_ = 0;
-  std::bitset<kMostSurfaces> is_unchecked_;
+  /// The surfaces that may still be in the making, the oldest first.
+  std::deque<int> in_flight_;
   bool is_sound_ = true;
   std::exception_ptr failure_;
 };
@@ -229,8 +236,7 @@ std::shared_ptr<Hardware> open_nvdec(Device device) {
   pinfeed::detail::log(
       LogLevel::warning,
       "workers decode all video, since the driver's libnvcuvid.so.1 is missing. In a container, "
-      "add "
-      "video to NVIDIA_DRIVER_CAPABILITIES.");
+      "add video to NVIDIA_DRIVER_CAPABILITIES.");
   return nullptr;
 }
 

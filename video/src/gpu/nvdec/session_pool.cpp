@@ -1,6 +1,8 @@
 #include "gpu/nvdec/session_pool.hpp"
 
 #include <algorithm>
+#include <exception>
+#include <tuple>
 
 #include <pinfeed/detail/messages.hpp>
 #include <pinfeed/detail/option_names.hpp>
@@ -17,6 +19,20 @@ void set_sizes(auto& info, Size size) {
   info.ulHeight = info.ulTargetHeight = size.height;
   info.display_area.right = static_cast<short>(size.width);
   info.display_area.bottom = static_cast<short>(size.height);
+}
+
+/// More than `shape` needs, so that videos that are alike can take each other's decoders.
+SessionShape room_for(const SessionShape& shape, Size largest) {
+  // Up to here, surfaces take less memory than the rest of a decoder.
+  static constexpr int kSmallSide = 640;
+  constexpr unsigned kSmallSurfaces = 16;
+  const auto side = [](int wanted, int most) {
+    return std::min(std::max((wanted + 127) / 128 * 128, kSmallSide), most);
+  };
+  const bool is_small = std::max(shape.size.height, shape.size.width) <= kSmallSide;
+  return {shape.codec,
+          {side(shape.size.height, largest.height), side(shape.size.width, largest.width)},
+          std::max((shape.surfaces + 3) / 4 * 4, is_small ? kSmallSurfaces : 0)};
 }
 
 }  // namespace
@@ -37,8 +53,7 @@ Session::Session(const SessionShape& shape, Size room) : shape_(shape), room_(ro
       status != CUDA_SUCCESS) {
     pinfeed::detail::fail<CudaError>(
         "NVDEC cannot make a decoder for {} x {} pixels (CUDA error {}).\n  Free some GPU memory, "
-        "or "
-        "leave video to the workers with {}.",
+        "or leave video to the workers with {}.",
         shape.size.width, shape.size.height, static_cast<int>(status),
         pinfeed::detail::option("decode", "cpu"));
   }
@@ -62,44 +77,68 @@ std::size_t Session::memory_bytes(unsigned surfaces, Size room) {
 }
 
 SessionPool::Lease SessionPool::take(const SessionShape& shape, Size largest) {
-  // Sizes that are alike can then take each other's decoders.
-  const auto rounded = [](int side, int most) { return std::min((side + 127) / 128 * 128, most); };
-  const Size room(rounded(shape.size.height, largest.height),
-                  rounded(shape.size.width, largest.width));
-  const std::size_t new_bytes = Session::memory_bytes(shape.surfaces, room);
-  const auto has_room = [&](const Session& session) { return session.has_room_for(shape); };
-  const auto is_ready = [&](const Session& session) {
-    return has_room(session) && session.shape().size == shape.size;
-  };
+  const SessionShape room = room_for(shape, largest);
+  const std::size_t new_bytes = Session::memory_bytes(room.surfaces, room.size);
+  std::unique_lock lock(mutex_);
+  for (;;) {
+    if (Lease lease = take_idle(shape); !lease.empty()) {
+      lock.unlock();
+      if (lease.front().shape().size == shape.size || lease.front().resize(shape.size))
+        return lease;
+      give_back(std::move(lease), false);
+      lock.lock();
+      continue;
+    }
+    // The driver makes one at a time, and one that is in use may come back sooner.
+    if (!is_making_ && (leased_bytes_ == 0 || leased_bytes_ + new_bytes <= kBudgetBytes)) break;
+    changed_.wait(lock);
+  }
 
   Lease lease;
-  std::unique_lock lock(mutex_);
-  auto found = std::ranges::find_if(idle_, is_ready);
-  if (found == idle_.end() && used_bytes_ + new_bytes > kBudgetBytes)
-    found = std::ranges::find_if(idle_, has_room);
-  if (found != idle_.end()) {
-    lease.splice(lease.end(), idle_, found);
-    lock.unlock();
-    if (is_ready(lease.front()) || lease.front().resize(shape.size)) return lease;
-    lock.lock();
-    used_bytes_ -= lease.front().memory_bytes();
-  }
-  while (used_bytes_ + new_bytes > kBudgetBytes && !idle_.empty()) {
-    used_bytes_ -= idle_.front().memory_bytes();
+  leased_bytes_ += new_bytes;
+  while (leased_bytes_ + idle_bytes() > kBudgetBytes && !idle_.empty())
     lease.splice(lease.end(), idle_, idle_.begin());
-  }
+  is_making_ = true;
   lock.unlock();
-  lease.clear();
-  lease.emplace_back(shape, room);
+  std::exception_ptr failure;
+  try {
+    lease.clear();
+    lease.emplace_back(SessionShape{shape.codec, shape.size, room.surfaces}, room.size);
+  } catch (...) {
+    failure = std::current_exception();
+  }
   lock.lock();
-  used_bytes_ += new_bytes;
-  return lease;
+  is_making_ = false;
+  changed_.notify_all();
+  if (!failure) return lease;
+  leased_bytes_ -= new_bytes;
+  std::rethrow_exception(failure);
 }
 
 void SessionPool::give_back(Lease lease, bool is_sound) {
   const std::lock_guard lock(mutex_);
-  if (is_sound) return idle_.splice(idle_.end(), lease);
-  for (const Session& session : lease) used_bytes_ -= session.memory_bytes();
+  for (const Session& session : lease) leased_bytes_ -= session.memory_bytes();
+  if (is_sound) idle_.splice(idle_.end(), lease);
+  changed_.notify_all();
+}
+
+SessionPool::Lease SessionPool::take_idle(const SessionShape& shape) {
+  // One that needs no resizing, or else the smallest.
+  const auto best = std::ranges::min_element(idle_, {}, [&](const Session& session) {
+    return std::tuple(!session.has_room_for(shape), session.shape().size != shape.size,
+                      session.memory_bytes());
+  });
+  Lease lease;
+  if (best == idle_.end() || !best->has_room_for(shape)) return lease;
+  leased_bytes_ += best->memory_bytes();
+  lease.splice(lease.end(), idle_, best);
+  return lease;
+}
+
+std::size_t SessionPool::idle_bytes() const {
+  std::size_t size_bytes = 0;
+  for (const Session& session : idle_) size_bytes += session.memory_bytes();
+  return size_bytes;
 }
 
 }  // namespace pinfeed::video::detail

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <condition_variable>
 #include <list>
 #include <mutex>
 
@@ -41,26 +42,31 @@ class Session {
   Size room_;
 };
 
-/// Keeps decoders between clips, since making one takes 40 to 70 ms and resizing one 5. For any
+/// Keeps decoders between clips, since making one takes 50 ms and resizing one 0.2. For any
 /// thread that has adopted the GPU.
 class SessionPool {
  public:
   /// Holds one session, or none.
   using Lease = std::list<Session>;
 
+  /// Waits while those in use leave no room for another. Throws CudaError.
   Lease take(const SessionShape& shape, Size largest);
   /// Without `is_sound`, it is destroyed.
   void give_back(Lease lease, bool is_sound);
 
  private:
-  /// Idle ones go once all together would take more. It lets eight threads each keep five sizes of
-  /// Kinetics' kind.
-  static constexpr std::size_t kBudgetBytes = std::size_t{1} << 30;
+  /// For all together. Only a decoder that is alone may take more.
+  static constexpr std::size_t kBudgetBytes = std::size_t{3} << 29;
+
+  Lease take_idle(const SessionShape& shape);
+  std::size_t idle_bytes() const;
 
   std::mutex mutex_;
+  std::condition_variable changed_;
   /// The one that was used longest ago comes first.
   Lease idle_;
-  std::size_t used_bytes_ = 0;
+  std::size_t leased_bytes_ = 0;
+  bool is_making_ = false;
 };
 
 }  // namespace pinfeed::video::detail
