@@ -1,4 +1,4 @@
-"""Clips a second from pinfeed and from torchcodec in PyTorch's loader, at equal workers.
+"""Clips a second from pinfeed and its peers. The loaders have equal workers.
 
 python video.py cut FOLDER VIDEO...     makes 200 files in five sizes from the videos
 python video.py clips FOLDER            16 frames at stride 4, cropped and flipped to 224
@@ -6,9 +6,13 @@ python video.py jitter VIDEO            single frames with ColorJitter, through 
 """
 
 import argparse
+import importlib
 import itertools
+import queue
+import random
+import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Generator
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -82,52 +86,135 @@ class Jittered(Dataset[torch.Tensor]):
         return self.jitter(decoder.get_frames_at([index]).data[0].type(torch.float32) / 255)
 
 
-def report(name: str, batches: Iterable[Any], options: argparse.Namespace) -> None:
-    """The first third of the time is not counted."""
-    stream, rate = iter(batches), 0.0
-    for seconds in (options.seconds / 2, options.seconds):
+# Each of these yields the size of every batch that has reached the device.
+Sizes = Generator[int, None, None]
+
+
+def python_dataset(path: Path, options: argparse.Namespace, offloads: bool) -> Sizes:
+    dataset = Clips(path) if options.work == "clips" else Jittered(path)
+    both = {"sampler": RandomSampler(dataset, True, 1 << 24), "num_workers": options.workers}
+    # Workers deliver in rounds, which small batches keep short.
+    size = 4 if options.work == "clips" else options.batch_size
+    mode: Any = options.work == "clips" or "approximate"
+    loader: Any = (
+        pinfeed.DataLoader(dataset, size, device=options.device, offload=mode, **both)
+        if offloads
+        else DataLoader(dataset, size, pin_memory=options.device != "cpu", **both)
+    )
+    batches = iter(loader)
+    while True:
+        rounds = itertools.islice(batches, options.workers)
+        yield sum(len(batch.to(options.device, non_blocking=True)) for batch in rounds)
+
+
+def video_folder(folder: Path, options: argparse.Namespace) -> Sizes:
+    files = pinfeed.FileList.scan_flat(folder, [".mp4"])
+    steps = vision.train_transform(224, "bfloat16")
+    clips = pinfeed.video.VideoFolder(
+        files, steps, frames=FRAMES, stride=STRIDE, clips_per_video=1 << 12
+    )
+    with pinfeed.Loader(
+        clips, options.batch_size, shuffle=True, num_workers=options.workers, device=options.device
+    ) as loader:
+        for batch in loader:
+            yield len(batch["video"])
+
+
+def pynvvideocodec(folder: Path, options: argparse.Namespace) -> Sizes:
+    """Seven threads, which keep a decoder for each size. They only decode."""
+    nvidia = importlib.import_module("PyNvVideoCodec")
+    paths = [str(path) for path in folder.glob("*.mp4")]
+    done: queue.Queue[int] = queue.Queue()
+    is_over = threading.Event()
+
+    def decode() -> None:
+        side = max(map(max, SIZES)) + 64
+        decoder = nvidia.SimpleDecoder(
+            paths[0], max_width=side, max_height=side, decoder_cache_size=len(SIZES)
+        )
+        while not is_over.is_set():
+            decoder.reconfigure_decoder(random.choice(paths))
+            start = random.randrange(len(decoder) - (FRAMES - 1) * STRIDE)
+            decoder.get_batch_frames_by_index(range(start, start + FRAMES * STRIDE, STRIDE))
+            done.put(1)
+
+    threads = [threading.Thread(target=decode) for _ in range(7)]
+    for thread in threads:
+        thread.start()
+    try:
+        while True:
+            yield done.get(timeout=10)
+    finally:
+        is_over.set()
+        for thread in threads:
+            thread.join()
+
+
+def dali(folder: Path, options: argparse.Namespace, is_experimental: bool) -> Sizes:
+    library = importlib.import_module("nvidia.dali")
+    fn = library.fn
+    pipeline = library.Pipeline(options.batch_size, options.workers, 0)
+    with pipeline:
+        clips = (fn.experimental if is_experimental else fn).readers.video(
+            device="gpu",
+            filenames=[str(path) for path in folder.glob("*.mp4")],
+            sequence_length=FRAMES,
+            stride=STRIDE,
+            random_shuffle=True,
+            initial_fill=options.batch_size,
+        )
+        crops = fn.random_resized_crop(clips, size=224)
+        flips = fn.random.coin_flip()
+        pipeline.set_outputs(
+            fn.crop_mirror_normalize(
+                crops, mirror=flips, dtype=library.types.FLOAT16, output_layout="FCHW"
+            )
+        )
+    while True:
+        pipeline.run()
+        yield options.batch_size
+
+
+LOADERS: dict[str, Callable[[Path, argparse.Namespace], Sizes]] = {
+    "torchcodec": partial(python_dataset, offloads=False),
+    "offload": partial(python_dataset, offloads=True),
+    "VideoFolder": video_folder,
+    "PyNvVideoCodec": pynvvideocodec,
+    "DALI": partial(dali, is_experimental=False),
+    "DALI-experimental": partial(dali, is_experimental=True),
+}
+
+
+def rate(sizes: Sizes, seconds: float) -> float:
+    """After a warm-up of the same length."""
+    next(sizes)
+    for _ in range(2):
         start, count = time.perf_counter(), 0
         while time.perf_counter() - start < seconds:
-            batch = next(stream)
-            (batch["video"] if isinstance(batch, dict) else batch).to(options.device)
-            count += options.batch_size
-        rate = count / (time.perf_counter() - start)
-    print(f"{name:12} {rate:9.1f} a second", flush=True)
+            count += next(sizes)
+        if torch.cuda.is_initialized():
+            torch.cuda.synchronize()
+        elapsed = time.perf_counter() - start
+    sizes.close()
+    return count / elapsed
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("work", choices=["cut", "clips", "jitter"])
     parser.add_argument("paths", nargs="+", type=Path)
+    parser.add_argument("--loaders", nargs="+", choices=LOADERS)
     parser.add_argument("--files", type=int, default=200)
     parser.add_argument("--workers", type=int, default=16)
     parser.add_argument("--batch-size", type=int, default=16)
-    parser.add_argument("--seconds", type=float, default=6)
+    parser.add_argument("--seconds", type=float, default=3)
     parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
     options = parser.parse_args()
-    path, size = options.paths[0], options.batch_size
     if options.work == "cut":
-        return cut(path, options.paths[1:], options.files)
-
-    dataset = Clips(path) if options.work == "clips" else Jittered(path)
-    both = {"sampler": RandomSampler(dataset, True, 1 << 24), "num_workers": options.workers}
-    report("torchcodec", DataLoader(dataset, size, **both), options)
-    offload: Any = options.work == "clips" or "approximate"
-    report(
-        "offload",
-        pinfeed.DataLoader(dataset, size, device=options.device, offload=offload, **both),
-        options,
-    )
-    if options.work == "clips":
-        files = pinfeed.FileList.scan_flat(path, [".mp4"])
-        steps = vision.train_transform(224, "bfloat16")
-        clips = pinfeed.video.VideoFolder(
-            files, steps, frames=FRAMES, stride=STRIDE, clips_per_video=1 << 16
-        )
-        with pinfeed.Loader(
-            clips, size, shuffle=True, num_workers=options.workers, device=options.device
-        ) as loader:
-            report("VideoFolder", loader, options)
+        return cut(options.paths[0], options.paths[1:], options.files)
+    for name in options.loaders or list(LOADERS)[: 3 if options.work == "clips" else 2]:
+        figure = rate(LOADERS[name](options.paths[0], options), options.seconds)
+        print(f"{name:18} {figure:9.1f} a second", flush=True)
 
 
 if __name__ == "__main__":

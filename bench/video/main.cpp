@@ -1,7 +1,10 @@
 // Compares a device's clips with the CPU's, and times them.
 //
 //   video_bench DEVICE check VIDEO...
-//   video_bench DEVICE time FOLDER FRAMES STRIDE BATCH_SIZE SECONDS
+//   video_bench DEVICE MODE FOLDER FRAMES STRIDE BATCH_SIZE SECONDS
+//
+// MODE is `shared` for the default loader, `gpu` for one whose workers take no share, or `ceiling`
+// for NVDEC alone.
 //
 // `check` exits with 1 if a byte differs, or if the GPU sent a clip back to the workers.
 
@@ -14,6 +17,8 @@
 
 #include <pinfeed/data_loader.hpp>
 #include <pinfeed/video.hpp>
+
+#include "ceiling.hpp"
 
 namespace pf = pinfeed;
 
@@ -53,7 +58,7 @@ double own_cpu_seconds() {
          1e-6 * static_cast<double>(usage.ru_utime.tv_usec + usage.ru_stime.tv_usec);
 }
 
-/// The first third of the time is not counted, since decoders and indexes are made in it.
+/// The first half of the time is not counted, since decoders and indexes are made in it.
 void time_loader(const pf::video::VideoFolder& clips, const pf::LoaderOptions& options,
                  const char* name, std::chrono::duration<double> duration) {
   pf::DataLoader loader(clips, options);
@@ -63,15 +68,15 @@ void time_loader(const pf::video::VideoFolder& clips, const pf::LoaderOptions& o
     while (Clock::now() - start < time && epoch.next()) continue;
     return std::chrono::duration<double>(Clock::now() - start).count();
   };
-  load_for(duration / 2);
+  load_for(duration);
   const pf::LoaderStats before = loader.stats();
   const double cpu_before = own_cpu_seconds();
   const double seconds = load_for(duration);
   const pf::LoaderStats after = loader.stats();
   const auto samples = static_cast<double>(after.samples - before.samples);
   fmt::print(
-      "{:8} {:8.1f} clips/s; a clip takes {:.2f} ms in a worker and {:.2f} here; NVDEC made {} "
-      "frames, and rejected {} clips\n",
+      "{:8} {:8.1f} clips/s; {:.2f} ms a clip in workers, {:.2f} here; NVDEC made {} frames, "
+      "rejected {}\n",
       name, samples / seconds, 1e3 * (after.worker_seconds - before.worker_seconds) / samples,
       1e3 * (own_cpu_seconds() - cpu_before) / samples, after.decoded.gpu - before.decoded.gpu,
       after.rejected_samples);
@@ -84,18 +89,24 @@ int run(const std::vector<std::string>& words) {
     for (std::size_t i = 2; i < words.size(); ++i) are_right &= check(device, words[i]);
     return are_right ? 0 : 1;
   }
-  const pf::video::VideoFolder clips(pf::FileList::scan_flat(words.at(2), pf::video::video_files()),
-                                     {.frames = std::stoi(words.at(3)),
-                                      .stride = std::stoi(words.at(4)),
-                                      .clips_per_video = 1 << 20},
-                                     {pf::vision::train_transform(224, pf::DType::bfloat16)});
-  pf::LoaderOptions options{
-      .batch_size = std::stoul(words.at(5)), .shuffle = true, .device = device.name()};
+  const auto files = pf::FileList::scan_flat(words.at(2), pf::video::video_files());
+  const pf::video::ClipOptions clips{.frames = std::stoi(words.at(3)),
+                                     .stride = std::stoi(words.at(4)),
+                                     .clips_per_video = 1 << 20};
   const std::chrono::duration<double> duration(std::stod(words.at(6)));
-  time_loader(clips, options, "shared", duration);
-  if (!device.is_cuda()) return 0;
-  options.decode = pf::Decode::gpu;
-  time_loader(clips, options, "GPU only", duration);
+  if (words[1] == "ceiling") {
+    for (const int threads : {1, 2}) {
+      fmt::print("ceiling  {:8.1f} clips/s, with {} threads for each engine\n",
+                 nvdec_ceiling(files, clips, device, threads, duration), threads);
+    }
+    return 0;
+  }
+  time_loader({files, clips, {pf::vision::train_transform(224, pf::DType::bfloat16)}},
+              {.batch_size = std::stoul(words.at(5)),
+               .shuffle = true,
+               .device = device.name(),
+               .decode = words[1] == "gpu" ? pf::Decode::gpu : pf::Decode::automatic},
+              words[1].c_str(), duration);
   return 0;
 }
 
