@@ -47,18 +47,18 @@ def write_photos(root: Path, given: Path | None, as_videos: bool = False) -> Pho
 
 
 def _made_up() -> Iterator[tuple[str, bytes]]:
-    """Mostly baseline JPEGs, which a GPU decodes, and some that it leaves to the workers."""
+    """Baseline JPEGs and PNGs, which a GPU decodes, and some that it leaves to the workers."""
     draw = random.Random(0)
     for number in itertools.count():
         image = Image.frombytes("RGB", (12, 12), draw.randbytes(12 * 12 * 3))
         image = image.resize((draw.randint(48, 112), draw.randint(48, 112)))
         file, kind = io.BytesIO(), number % 12
-        if kind == 5:
-            image.save(file, "PNG")
+        if mode := {1: "P", 3: "RGBA", 5: "RGB", 9: "RGB"}.get(kind):
+            image.convert(mode).save(file, "PNG")
         else:
             image = image.convert("L") if kind == 7 else image
             image.save(file, "JPEG", quality=90, subsampling=kind % 3, progressive=kind == 10)
-        yield ".png" if kind == 5 else ".jpg", file.getvalue()
+        yield ".png" if mode else ".jpg", file.getvalue()
 
 
 def _panning_over(photo: bytes) -> bytes:

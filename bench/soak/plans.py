@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 RECIPES = ("train", "randaugment", "timm", "dino")
 REMOTE_SOURCES = ("shards over HTTP", "files over HTTP")
-SOURCES = ("folder", "defer", *REMOTE_SOURCES)
+PYTHON_SOURCES = ("defer", "offload")
+SOURCES = ("folder", *PYTHON_SOURCES, *REMOTE_SOURCES)
 SERVER_FAULTS = ("status 503", "reset", "short body", "stall")
 
 
@@ -44,9 +45,9 @@ class Plan:
 
 def plan_of(seed: int, number: int) -> Plan:
     draw = random.Random(f"{seed} {number}")
-    # Any 16 rounds in a row have each recipe with each source.
+    # Any 20 rounds in a row have each recipe with each source.
     source = SOURCES[number % len(SOURCES)]
-    is_remote = source in REMOTE_SOURCES
+    is_remote, is_python = source in REMOTE_SOURCES, source in PYTHON_SOURCES
     failing = draw.sample(range(12), draw.randint(0, 3)) if is_remote else []
     return Plan(
         seed=draw.getrandbits(32),
@@ -54,10 +55,10 @@ def plan_of(seed: int, number: int) -> Plan:
         source=source,
         dtype=draw.choice(("float32", "bfloat16")),
         # Python's workers may be forked anew for each epoch, which takes most of a round's time.
-        batch_size=draw.choice((2, 3) if source == "defer" else (4, 5, 8)),
+        batch_size=draw.choice((2, 3) if is_python else (4, 5, 8)),
         shuffles_blocks=is_remote and draw.random() < 0.5,
-        has_persistent_workers=source == "defer" and draw.random() < 0.5,
-        cache_share=0 if source == "defer" else draw.choice((0, 0.4, 2)),
+        has_persistent_workers=is_python and draw.random() < 0.5,
+        cache_share=0 if is_python else draw.choice((0, 0.4, 2)),
         disk_share=draw.uniform(0.05, 0.4) if is_remote and draw.random() < 0.4 else None,
         server_faults={request: draw.choice(SERVER_FAULTS) for request in sorted(failing)},
         retries=draw.choice((0, 8)),

@@ -14,7 +14,7 @@ from typing import Any
 import processes
 import torch
 from photos import Photos
-from plans import RECIPES, Leg, Plan
+from plans import PYTHON_SOURCES, RECIPES, Leg, Plan
 from signals import Signals
 from workloads import Batch, Run, open_dataset, unbroken_order
 
@@ -27,6 +27,7 @@ _COUNTED_STATS = {
     "fetched_bytes": "bytes fetched",
     "disk_cache_hits": "disk cache hits",
     "decoded_gpu": "images decoded on the GPU",
+    "recorded_images": "images that offload made",
 }
 
 
@@ -46,7 +47,8 @@ class Player:
         for recipe in RECIPES:
             for dtype in ("float32", "bfloat16"):
                 self._dataset("shards over HTTP", recipe, dtype)
-        self._dataset("defer", "train", "float32")
+        for source in PYTHON_SOURCES:
+            self._dataset(source, "train", "float32")
         # Makes each round's collection cheap.
         gc.freeze()
 
@@ -83,14 +85,14 @@ class Player:
         return levels
 
     def _undisturbed(self, plan: Plan) -> list[list[Batch]]:
-        """Each leg's batches from local files, on the CPU, without caches.
+        """Each leg's batches from local files, on the CPU, without caches or offload.
 
         This run resumes only where the rank or the world size changes, since mixing and the draws
         of a Python data set depend on those. So its order is checked against an unbroken one.
         """
-        is_deferred = plan.source == "defer"
-        dataset = self._dataset("defer" if is_deferred else "folder", plan.recipe, plan.dtype)
-        plain = dataset if is_deferred else self._dataset("folder", "train", "float32")
+        is_python = plan.source in PYTHON_SOURCES
+        dataset = self._dataset(plan.source if is_python else "folder", plan.recipe, plan.dtype)
+        plain = dataset if is_python else self._dataset("folder", "train", "float32")
         run, shard, epoch, position = Run(dataset, plan, plan.legs[0], ""), None, -1, 0
         legs: list[list[Batch]] = []
         for leg in plan.legs:
@@ -118,6 +120,8 @@ class Player:
         self, plan: Plan, leg: Leg, state: str, expected: list[Batch], draw: random.Random
     ) -> str:
         options: dict[str, Any] = {"num_workers": leg.workers, "device": self._device}
+        if plan.source == "offload":
+            options["offload"] = True
         if plan.cache_share:
             options["cache_bytes"] = int(plan.cache_share * self._photos.size_bytes)
         run = Run(self._dataset(plan.source, plan.recipe, plan.dtype), plan, leg, state, **options)
@@ -134,7 +138,7 @@ class Player:
             self._counts["batches compared"] += 1
         state, stats = run.state(), run.loader.stats()
         for key, name in _COUNTED_STATS.items():
-            self._counts[name] += int(stats[key])
+            self._counts[name] += int(stats.get(key, 0))
         if leg.is_closed:
             run.loader.close()
         del run

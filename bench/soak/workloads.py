@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import torch
 from photos import CLASSES, Photos
-from plans import Leg, Plan
+from PIL import Image
+from plans import PYTHON_SOURCES, Leg, Plan
 from torch.utils.data import Dataset, DistributedSampler
+from torchvision.transforms import v2
 
 import pinfeed
 from pinfeed import vision
@@ -71,6 +74,34 @@ class _Deferred(Dataset[dict[str, Any]]):
         return dict(zip(self._fields, views, strict=True), index=index)
 
 
+class _Unchanged(Dataset[dict[str, Any]]):
+    """Code that knows nothing of pinfeed, and reads with Pillow or torchcodec."""
+
+    def __init__(self, photos: Photos, recipe: str, dtype: str) -> None:
+        self._paths = [photos.root / name for name in photos.names]
+        self._read = _two_frames if photos.are_videos else _photo
+        steps = [v2.RandomResizedCrop(_SIZE), v2.RandomHorizontalFlip()]
+        if not photos.are_videos:
+            steps += [*([] if recipe == "train" else [v2.RandAugment()]), v2.ToImage()]
+        self._steps = v2.Compose([*steps, v2.ToDtype(getattr(torch, dtype), scale=True)])
+
+    def __len__(self) -> int:
+        return len(self._paths)
+
+    def __getitem__(self, index: int) -> dict[str, Any]:
+        return {"image": self._steps(self._read(self._paths[index])), "index": index}
+
+
+def _photo(path: Path) -> Image.Image:
+    return Image.open(path).convert("RGB")
+
+
+def _two_frames(path: Path) -> Any:
+    from torchcodec.decoders import VideoDecoder
+
+    return VideoDecoder(path).get_frames_at(torch.randint(24, (2,)).tolist()).data
+
+
 class _Frames(Dataset[dict[str, Any]]):
     def __init__(self, videos: Photos) -> None:
         self._paths = [videos.root / name for name in videos.names]
@@ -94,6 +125,8 @@ def _open_videos(videos: Photos, url: str, source: str, views: list[vision.Trans
 
 
 def open_dataset(photos: Photos, url: str, source: str, recipe: str, dtype: str) -> Any:
+    if source == "offload":
+        return _Unchanged(photos, recipe, dtype)
     views = views_of(recipe, dtype)
     if photos.are_videos:
         return _open_videos(photos, url, source, views)
@@ -123,7 +156,7 @@ class Run:
     def __init__(self, dataset: Any, plan: Plan, leg: Leg, state: str, **options: Any) -> None:
         self.loader: Any
         options = {"num_workers": int(plan.has_persistent_workers)} | options
-        if plan.source == "defer":
+        if plan.source in PYTHON_SOURCES:
             self.loader = pinfeed.DataLoader(
                 dataset,
                 plan.batch_size,
@@ -169,7 +202,7 @@ def _order_options(plan: Plan) -> dict[str, Any]:
 
 def unbroken_order(dataset: Any, plan: Plan, epoch: int) -> list[int]:
     """The indices that a single rank gets. For a native data set, any of the same size serves."""
-    if plan.source == "defer":
+    if plan.source in PYTHON_SOURCES:
         sampler: DistributedSampler[int] = DistributedSampler(dataset, 1, 0, seed=plan.seed)
         sampler.set_epoch(epoch)
         return list(sampler)

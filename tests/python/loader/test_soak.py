@@ -50,11 +50,11 @@ def counts_in(report):
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 def test_the_loader_passes_while_each_kind_of_fault_lands(device):
-    report = soak("--rounds", 16, "--device", device)
-    assert report.count("16 rounds") == report.count("passed") == 1
+    report = soak("--rounds", 20, "--device", device)
+    assert report.count("20 rounds") == report.count("passed") == 1
     counts = counts_in(report)
     kinds = ["kills", "stops", "early exits", "resumes on another world size"]
-    kinds += ["memory cache hits", "disk cache hits"]
+    kinds += ["memory cache hits", "disk cache hits", "images that offload made"]
     kinds += [] if "NOT TESTED" in report else ["full disks"]
     kinds += [] if device == "cpu" else ["images decoded on the GPU"]
     assert [kind for kind in kinds if not counts.get(kind)] == []
@@ -62,7 +62,8 @@ def test_the_loader_passes_while_each_kind_of_fault_lands(device):
 
 
 def test_the_loader_passes_on_videos():
-    assert "passed" in soak("--video", "--rounds", 4)
+    report = soak("--video", "--rounds", 5)
+    assert "passed" in report and counts_in(report)["images that offload made"] > 0
 
 
 def test_the_loader_passes_on_a_simulated_gpu_with_given_photos(photos):
@@ -91,8 +92,8 @@ def test_the_loader_passes_on_a_simulated_gpu_with_given_photos(photos):
 
 def test_one_changed_bit_fails_the_round_that_is_replayed():
     fault = "    batch['image'].view(torch.uint8).view(-1)[-1] ^= run.epoch == 0"
-    report = soak("--replay", 4, "--seed", 3, prelude=AFTER_EACH_BATCH + fault, code=1)
-    assert "FAILED at round 4 (repeat it with --seed 3 --replay 4)" in report
+    report = soak("--replay", 5, "--seed", 3, prelude=AFTER_EACH_BATCH + fault, code=1)
+    assert "FAILED at round 5 (repeat it with --seed 3 --replay 5)" in report
     assert "changed batch: image differs in batch 0" in report
 
 
