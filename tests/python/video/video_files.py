@@ -2,6 +2,7 @@
 
 import functools
 import io
+import re
 from fractions import Fraction
 
 import av
@@ -148,6 +149,16 @@ def _claiming_more_frames(path):
     return path
 
 
+def _from_xvid(path):
+    """Only its first packet has headers. They name an encoder for which FFmpeg rounds otherwise."""
+    data = encode(path, "mpeg4", options={"g": "12"}).read_bytes()
+    headers, name = re.search(b"\0\0\1\xb0.*?(Lavc[0-9.]+)", data, re.S).group(0, 1)
+    before, *others = data.split(headers)
+    first = headers.replace(name, b"XviD0050".ljust(len(name)))
+    path.write_bytes(before + first + bytes(len(headers)).join(others))
+    return path
+
+
 def _with_sound(path):
     with av.open(str(h264(_beside(path)))) as source, av.open(str(path), "w") as file:
         sound = file.add_stream("aac", rate=8000, layout="mono")
@@ -224,6 +235,9 @@ TRAPS = {
     "vp8.webm": P(encode, codec="libvpx", options={"g": "12", "auto-alt-ref": "1"}),
     "av1.mp4": P(encode, codec="libsvtav1", options={"g": "8", "preset": "12"}),
     "mpeg4.avi": P(encode, codec="mpeg4", options={"bf": "2", "g": "12"}),
+    "mpeg4_without_b_frames.avi": P(encode, codec="mpeg4", options={"g": "12"}),
+    "mpeg4_without_b_frames.mp4": P(encode, codec="mpeg4", options={"g": "12"}),
+    "mpeg4_from_xvid.avi": _from_xvid,
     "mpeg2.mpg": P(encode, codec="mpeg2video", options={"bf": "2", "g": "12"}),
     "motion_jpeg.avi": P(encode, codec="mjpeg", pixels="yuvj420p"),
 }

@@ -32,7 +32,7 @@ class KeptDecoder {
     track_.extradata = extradata;
     decoder_ = ffmpeg().decoder(track_);
     // Other codecs remember what they have learnt about the encoder.
-    is_reusable_ = track_.codec != Codec::other;
+    is_reusable_ = track_.codec != Codec::other && track_.codec != Codec::mpeg4;
     return *decoder_;
   }
 
@@ -62,6 +62,7 @@ class TimedRun {
     decoder_ = &kept.start(index_, run_.first_packet);
     packet_ = run_.first_packet;
     try {
+      if (index_.track.codec == Codec::mpeg4 && packet_ > 0) learn_from_first_packet();
       const bool is_whole = for_each_packet(reader_, run_, skips, [&](const RunPacket& next) {
         const Bytes own = next.facts.sequence_header;
         const Bytes given = reader_.bitstream().sequence_header();
@@ -86,6 +87,13 @@ class TimedRun {
   }
 
  private:
+  /// Its headers tell the size, and which encoder's rounding to follow.
+  void learn_from_first_packet() {
+    decoder_->send(reader_.read(0), 0);
+    decoder_->receive();
+    decoder_->restart();
+  }
+
   bool pass(const Packet& packet, bool may_fail) {
     try {
       decoder_->send(packet, static_cast<std::int64_t>(packet_));

@@ -30,7 +30,7 @@ class Input {
 };
 
 /// The codecs whose packets pinfeed can look into.
-enum class Codec : std::uint8_t { other, h264, hevc, vp9, av1 };
+enum class Codec : std::uint8_t { other, h264, hevc, vp9, av1, mpeg4 };
 
 inline constexpr std::int64_t kNoTime = INT64_MIN;
 /// Of one frame. It is 8,192 x 8,192.

@@ -113,7 +113,7 @@ struct Avformat : Library {
 
 /// By Codec.
 inline constexpr std::array kCodecIds{AV_CODEC_ID_NONE, AV_CODEC_ID_H264, AV_CODEC_ID_HEVC,
-                                      AV_CODEC_ID_VP9, AV_CODEC_ID_AV1};
+                                      AV_CODEC_ID_VP9,  AV_CODEC_ID_AV1,  AV_CODEC_ID_MPEG4};
 
 inline AVCodecID codec_id_of(const Track& track) {
   return track.codec == Codec::other ? static_cast<AVCodecID>(track.parameters.codec_id)

@@ -19,7 +19,7 @@ struct Abilities {
   };
 
   /// By Codec. All zero for one that it lacks.
-  std::array<Limits, 5> codecs{};
+  std::array<Limits, 6> codecs{};
   int engines = 0;
 
   bool covers(Codec codec, Size size) const {

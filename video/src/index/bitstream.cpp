@@ -57,7 +57,7 @@ PacketFacts facts_of_vp9(Bytes packet) {
   const unsigned shown_flags = (byte_at(packet, 0) & 0x30) == 0x30 ? 0x05 : 0x0a;
   const bool has_several = byte_at(packet, packet.size() - 1) >> 5 == 6;
   return {.is_entry = is_key,
-          .shows_nothing = (byte_at(packet, 0) & shown_flags) == 0 && !has_several,
+          .is_irregular = (byte_at(packet, 0) & shown_flags) == 0 && !has_several,
           .sequence_header = is_key ? part_of(packet, 1, 7) : Bytes()};
 }
 
@@ -91,10 +91,17 @@ PacketFacts facts_of_av1(Bytes packet) {
 template <class Visit>
 bool Bitstream::for_each_unit(Bytes packet, const Visit& visit) const {
   if (length_bytes_ == 0) {
-    for (auto code = std::ranges::search(packet, kStartCode); !code.empty();) {
-      const Bytes rest(code.end(), packet.end());
-      code = std::ranges::search(rest, kStartCode);
-      Bytes unit(rest.begin(), code.begin());
+    const auto next_code = [](Bytes bytes) {
+      const void* found =
+          bytes.empty() ? nullptr
+                        : memmem(bytes.data(), bytes.size(), kStartCode.data(), kStartCode.size());
+      return found != nullptr ? static_cast<const std::byte*>(found) - bytes.data()
+                              : std::ssize(bytes);
+    };
+    for (packet = packet.subspan(next_code(packet)); !packet.empty();) {
+      packet = packet.subspan(kStartCode.size());
+      Bytes unit = packet.first(next_code(packet));
+      packet = packet.subspan(unit.size());
       while (!unit.empty() && unit.back() == std::byte{0}) unit = unit.first(unit.size() - 1);
       visit(unit);
     }
@@ -154,6 +161,7 @@ Bytes Bitstream::sequence_header() const {
 
 PacketFacts Bitstream::facts(Bytes packet) const {
   if (has_units()) return facts_of_units(packet);
+  if (codec_ == Codec::mpeg4) return facts_of_mpeg4(packet);
   if (codec_ == Codec::vp9) return facts_of_vp9(packet);
   return codec_ == Codec::av1 ? facts_of_av1(packet) : PacketFacts{.is_entry = true};
 }
@@ -185,8 +193,34 @@ PacketFacts Bitstream::facts_of_units(Bytes packet) const {
   });
   facts.is_recovery_point = recovers && !facts.is_entry;
   facts.is_entry |= recovers;
-  facts.shows_nothing = is_whole && !has_slice;
+  facts.is_irregular = is_whole && !has_slice;
   facts.is_disposable = is_whole && has_slice && !is_needed;
+  return facts;
+}
+
+PacketFacts Bitstream::facts_of_mpeg4(Bytes packet) const {
+  constexpr unsigned kGroup = 0xb3;
+  constexpr unsigned kPicture = 0xb6;
+  constexpr unsigned kBidirectional = 2;
+  // A picture that is marked as not coded has only its time.
+  constexpr std::size_t kMostBytesOfNoPicture = 16;
+  PacketFacts facts;
+  int pictures = 0;
+  for_each_unit(packet, [&](Bytes unit) {
+    if (byte_at(unit, 0) == kGroup || unit.empty()) return;
+    if (byte_at(unit, 0) != kPicture) {
+      // All other units, since one names the encoder, whose rounding FFmpeg follows.
+      facts.sequence_header = {
+          (facts.sequence_header.empty() ? unit : facts.sequence_header).begin(), unit.end()};
+      return;
+    }
+    const unsigned type = byte_at(unit, 1) >> 6;
+    ++pictures;
+    facts.is_entry |= type == 0;
+    // In AVI, B-frames have no times, and may share the packet of another frame.
+    facts.is_irregular |= type == kBidirectional || unit.size() <= kMostBytesOfNoPicture;
+  });
+  facts.is_irregular |= pictures != 1;
   return facts;
 }
 

@@ -14,8 +14,8 @@ struct PacketFacts {
   bool is_recovery_point = false;
   /// No other frame is predicted from it, and it carries no settings.
   bool is_disposable = false;
-  /// It holds only settings, or a frame that is not shown.
-  bool shows_nothing = false;
+  /// It may give no frame, as one with only settings or a hidden frame does, or several.
+  bool is_irregular = false;
   /// The header that sets the size and the colours, if it has one.
   Bytes sequence_header{};
 };
@@ -48,6 +48,7 @@ class Bitstream {
   bool has_units() const { return codec_ == Codec::h264 || codec_ == Codec::hevc; }
   bool is_sequence_header(Bytes unit) const;
   PacketFacts facts_of_units(Bytes packet) const;
+  PacketFacts facts_of_mpeg4(Bytes packet) const;
 
   Codec codec_;
   /// Of the length before each unit. 0 where start codes part them.

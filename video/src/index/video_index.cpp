@@ -67,7 +67,8 @@ class Indexer {
     index_.extradata = {index_.track.extradata};
     Bitstream bitstream(index_.track.codec, index_.extradata.back());
     std::size_t extradata_bytes = 0;
-    while (const std::optional<Packet> packet = demuxer->next(false)) {
+    const bool is_mpeg4 = index_.track.codec == Codec::mpeg4;
+    while (const std::optional<Packet> packet = demuxer->next(is_mpeg4)) {
       if (times_.size() == kMaxPackets)
         fail<SampleError>("it has more than {} frames.\n  Cut it into parts.", kMaxPackets);
       if (!packet->extradata.empty() &&
@@ -79,7 +80,7 @@ class Indexer {
       }
       const PacketFacts facts =
           packet->is_unread ? PacketFacts{.is_entry = true} : bitstream.facts(packet->data);
-      has_packet_without_frame_ |= facts.shows_nothing;
+      is_irregular_ |= facts.is_irregular || (is_mpeg4 && has_other_header(facts));
       index_.packets.push_back(
           {.position = locate(*packet),
            .size_bytes = static_cast<std::uint32_t>(packet->data.size()),
@@ -90,6 +91,14 @@ class Indexer {
       times_.push_back(packet->time);
     }
     if (times_.empty()) throw SampleError("it has no frames.");
+  }
+
+  /// Than the first packet, which is the one that a run of MPEG-4 learns from.
+  bool has_other_header(const PacketFacts& facts) {
+    const Bytes header = facts.sequence_header;
+    if (times_.empty()) first_header_.assign(header.begin(), header.end());
+    return index_.extradata.size() > 1 ||
+           (!header.empty() && !std::ranges::equal(header, first_header_));
   }
 
   /// Some containers give the position of a few bytes of their own, which come first.
@@ -117,7 +126,7 @@ class Indexer {
   bool rank_by_times() {
     auto& packets = index_.packets;
     if (index_.track.codec == Codec::other && !index_.track.is_intra_only) return false;
-    if (has_packet_without_frame_ || !packets[0].is_key || std::ranges::count(times_, kNoTime) > 0)
+    if (is_irregular_ || !packets[0].is_key || std::ranges::count(times_, kNoTime) > 0)
       return false;
     std::int64_t latest = kNoTime;
     for (std::size_t i = 0; i < packets.size(); ++i) {
@@ -232,7 +241,8 @@ class Indexer {
   /// By packet.
   std::vector<std::int64_t> times_;
   std::vector<std::byte> nearby_;
-  bool has_packet_without_frame_ = false;
+  std::vector<std::byte> first_header_;
+  bool is_irregular_ = false;
 };
 
 }  // namespace
