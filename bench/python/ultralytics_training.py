@@ -18,10 +18,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("photos", type=Path, help="a folder with folders of JPEGs")
     for name, default in {
-        "count": 2048,
+        "count": 4096,
         "epochs": 3,
         "size": 640,
-        "batch": 64,
+        "batch": 128,
         "workers": 4,
     }.items():
         parser.add_argument(f"--{name}", type=int, default=default)
@@ -34,12 +34,14 @@ def main() -> None:
             f"path: {root}\ntrain: images\nval: val.txt\nnames: [thing]\n"
         )
         keep_ultralytics_offline(root)
+        from ultralytics.engine import trainer as trainer_module
         from ultralytics.models.yolo.detect import DetectionTrainer
 
         settings = {"epochs": options.epochs, "imgsz": options.size, "batch": options.batch}
         files = {"model": "yolo11n.yaml", "data": str(root / "data.yaml"), "project": folder}
         # Its check of mixed precision would download a model.
-        off = dict.fromkeys(["pretrained", "plots", "val", "verbose", "amp"], False)
+        vars(trainer_module)["check_amp"] = lambda _: torch.cuda.is_available()
+        off = dict.fromkeys(["pretrained", "plots", "val", "verbose", "save"], False)
         trainer: Any = DetectionTrainer(overrides={**settings, **files, **off, "close_mosaic": 0})
         # Without a GPU, it has just set that to 0.
         trainer.args.workers = options.workers

@@ -6,9 +6,11 @@
 #include <stdexcept>
 
 #include <pinfeed/detail/lazy_picture.hpp>
+#include <pinfeed/detail/opencv_calls.hpp>
 #include <pinfeed/error.hpp>
 
 #include "support/files.hpp"
+#include "table/table_writer.hpp"
 
 namespace pinfeed::test {
 namespace {
@@ -201,6 +203,39 @@ TEST(LazyPicture, LeavesEveryFileThatItCouldNotDecodeToItsCaller) {
     }
     EXPECT_GE(taken, 500);
     EXPECT_LT(taken, 1000);
+  }
+}
+
+TEST(LazyPicture, DecodesOnlyThePartsOfAMosaicsFilesThatReachTheOutput) {
+  namespace detail = vision::detail;
+  const TempFolder folder;
+  vision::write_jpeg(folder.path() / "photo",
+                     image_of(400, 400, 3, [](int x, int y, int) { return x + y; }));
+  const std::string file = read_file(folder.path() / "photo");
+  LazyPicture mosaic = LazyPicture::canvas(400, 3, 114);
+  for (int corner = 0; corner < 4; ++corner) {
+    const auto photo = LazyPicture::from_file(std::as_bytes(std::span(file)), "");
+    if (!photo) FAIL();
+    const LazyPicture half = detail::opencv::resize(*photo, 200, 1, 0, 0);
+    mosaic = mosaic.paste(half, corner % 2 * 200, corner / 2 * 200);
+  }
+  // It shows x from 150 to 230 and y from 20 to 100, and so nothing of the lower two.
+  const std::array<double, 6> shift{1, 0, -150, 0, 1, -20};
+  detail::TableWriter table;
+  detail::PictureLowering lowering(table, true);
+  lowering.program_of(detail::opencv::warp(mosaic, 80, shift, 1, 0, 0, 0));
+
+  const auto sources = table.table().sources;
+  ASSERT_EQ(sources.size(), 2U);
+  const bool is_left_first = sources[0].area.x > 0;
+  const std::array<vision::Rect, 2> shown{{{300, 40, 100, 160}, {0, 40, 60, 160}}};
+  for (const int side : {0, 1}) {
+    const vision::Rect area = sources[is_left_first ? side : 1 - side].area;
+    constexpr int kMargin = 8;
+    EXPECT_NEAR(area.x, shown[side].x, kMargin);
+    EXPECT_NEAR(area.y, shown[side].y, kMargin);
+    EXPECT_NEAR(area.width, shown[side].width, 2 * kMargin);
+    EXPECT_NEAR(area.height, shown[side].height, 2 * kMargin);
   }
 }
 

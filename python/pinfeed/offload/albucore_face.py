@@ -14,7 +14,7 @@ def _look_up(img: Any, lut: Any, inplace: bool = True) -> Any:
     is_table = (
         type(lut) is np.ndarray
         and lut.dtype == np.uint8
-        and lut.shape == (256,)
+        and lut.shape in ((256,), (1, 256))
         and lut.flags.c_contiguous
     )
     if not (is_table and (picture := numpy_face.picture_of(img))):

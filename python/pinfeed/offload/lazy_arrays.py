@@ -34,7 +34,8 @@ from pinfeed.offload.recorder import Unknown
 Levels = tuple[_core.LazyPicture, bytes | None]
 Border = Literal["edge", "reflect", "symmetric"]
 
-_SMALLEST_FILLS = {2: 1 << 14, 3: 1 << 12}
+SMALLEST_FILL = 1 << 12
+_SMALLEST_FILLS = {2: 1 << 14, 3: SMALLEST_FILL}
 _MOST_TAKEN_SLICES = 4096
 # Other libraries, such as h5py, hand their new arrays to system calls, which do not fault.
 _IMAGE_LIBRARIES = {

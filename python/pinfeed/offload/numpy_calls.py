@@ -24,6 +24,7 @@ _PASSING = """shape ndim size result_type can_cast iscomplexobj isrealobj may_sh
     atleast_3d broadcast_to flip fliplr flipud rot90 reshape ravel split array_split hsplit vsplit
     dsplit unstack stack hstack vstack dstack append clip round around repeat tile astype"""
 _BASIC_INDICES = (slice, int, np.integer, type(None), type(...))
+_MOST_LISTED = 16
 
 _get_item = np.ndarray.__getitem__
 
@@ -91,12 +92,24 @@ def _set(array: Any, index: Any, value: Any) -> None:
     if _is_basic(index):
         part = _get(array, index)
         return arrays.assign(_writable_view(part), part.dtype, value)
+    if not is_lazy(index):
+        return _set_listed(array, index, value)
     # A mask over the first axes, and a value for each channel at most.
-    require(is_lazy(index) and index.dtype == bool and index.shape == array.shape[: index.ndim])
+    require(index.dtype == bool and index.shape == array.shape[: index.ndim])
     require(value.ndim <= array.ndim - index.ndim)
     mask = _get_item(index, (...,) + (None,) * (array.ndim - index.ndim))
     operands = [mask, arrays.cast(value, array.dtype), array]
     arrays.elementwise_into(_writable_view(array), array.dtype, np.where, operands)
+
+
+def _set_listed(array: Any, index: Any, value: Any) -> None:
+    """One value for some channels, rows or columns."""
+    slices, axis, numbers = split_index(index, array.ndim)
+    part = _writable_view(_get_item(array, slices))
+    require(value.ndim == 0 and not is_lazy(value) and len(numbers) <= _MOST_LISTED)
+    # All are checked before the first is written.
+    for number in [range(part.shape[axis])[number] for number in numbers]:
+        arrays.assign(part.along(axis, number, 1), array.dtype, value)
 
 
 def _fill(array: Any, value: Any) -> None:
@@ -120,7 +133,7 @@ def _converting(function: Callable[..., Any]) -> Callable[..., Any]:
 def _filled_like(function: Callable[..., Any], array: Any, /, *args: Any, **kwargs: Any) -> Any:
     view = arrays.lazy_view(array)
     require("shape" not in kwargs and len(args) < 3)
-    require(np.ndim(kwargs.get("fill_value", (*args, 0)[0])) == 0)
+    require(function is not np.full_like or np.ndim((*args, kwargs.get("fill_value"))[0]) == 0)
     like = function(arrays.ghost(array, view), *args, **kwargs)
     return arrays.full(like.reshape(-1)[:1], view.shape, arrays.strides_as(like, view.shape))
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import faulthandler
 import functools
+import math
 import operator
 import sys
 from collections.abc import Callable
@@ -274,7 +275,12 @@ def assign(to: Any, source: Any) -> bool:
     return recorder.attempt(METHODS["__setitem__"], to, ..., source) is not NotImplemented
 
 
-copy = arrays.copy
+def copy(array: Any) -> Any:
+    """Of a lazy array, in C order."""
+    require(is_array(array) and is_lazy(array))
+    result = LazyArray(array.shape, array.dtype, _core.LazyStorage(array.size, array.itemsize))
+    require(_copy_into(result, array))
+    return result
 
 
 def elementwise(call: Callable[..., Any], *operands: Any) -> Any:
@@ -307,6 +313,8 @@ def _converting(original: Callable[..., Any]) -> _Record:
     def record(value: Any, /, *args: Any, **kwargs: Any) -> Any:
         if type(value) is np.ndarray or (source := _lazy_source(value)) is None:
             return NotImplemented
+        if original is _CONTIGUOUS and source.ndim and not (args or kwargs):
+            return source if source.flags.c_contiguous and is_lazy(source) else copy(source)
         return arrays.converted(source, lambda ghost: original(ghost, *args, **kwargs))
 
     return record
@@ -325,14 +333,16 @@ def _requiring(original: Callable[..., Any]) -> _Record:
 
 def _filling(original: Callable[..., Any]) -> _Record:
     def record(shape: Any, *args: Any, **kwargs: Any) -> Any:
-        if not recorder.is_on or type(shape) not in (tuple, list):
+        is_large = type(shape) in (tuple, list) and math.prod(shape) >= lazy_arrays.SMALLEST_FILL
+        if not (is_large and recorder.is_on):
             return NotImplemented
         sizes = tuple(map(operator.index, shape))
         if not lazy_arrays.is_canvas(sizes):
             return NotImplemented
         # The value may differ by channel.
         like = original((2,) * (len(sizes) - 1) + (min(sizes[-1], 4),), *args, **kwargs)
-        require(like.flags.c_contiguous and np.ndim(kwargs.get("fill_value", (*args, 0)[0])) < 2)
+        require(like.flags.c_contiguous)
+        require(original is not _FULL or np.ndim((*args, kwargs.get("fill_value"))[0]) < 2)
         if original is _EMPTY:
             return arrays.new(like.dtype, sizes)[0]
         row = like.reshape(-1, like.shape[-1])[0]
@@ -341,7 +351,7 @@ def _filling(original: Callable[..., Any]) -> _Record:
     return record
 
 
-_EMPTY = np.empty
+_EMPTY, _FULL, _CONTIGUOUS = np.empty, np.full, np.ascontiguousarray
 
 
 def _note_fault(pictures: int) -> None:

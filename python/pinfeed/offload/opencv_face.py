@@ -20,12 +20,14 @@ from pinfeed.offload import hooks, numpy_face, opencv_files, opencv_probes, reco
 from pinfeed.offload.opencv_probes import Array, variant_of
 from pinfeed.offload.recorder import Unknown
 
-_real = {name: getattr(cv2, name) for name in ("copyMakeBorder", "LUT")}
+_real = {name: getattr(cv2, name) for name in ("add", "copyMakeBorder", "LUT", "resize")}
 
 # Those that every release keeps as they are.
 _DTYPES = {np.dtype(code) for code in "BbHhifd"}
 _LEVELS = np.arange(256, dtype=np.uint8).repeat(3).reshape(1, 256, 3)
 _UINT8 = np.dtype(np.uint8)
+# Common in augmentations. A hook gives their breaks a name, and spares a new mask its page fault.
+_UNKNOWN = "calcHist drawContours fillPoly imencode remap transform"
 
 
 def _require(holds: object) -> None:
@@ -126,16 +128,36 @@ def _resize(
     interpolation: Any = cv2.INTER_LINEAR,
 ) -> Any:
     how, fx, fy = _whole(interpolation), _number(fx), _number(fy)
-    only_moves = how in (cv2.INTER_NEAREST, cv2.INTER_NEAREST_EXACT)
-    picture, table = _levels(src) if only_moves else (_picture(src), None)
+    height, width = src.shape[:2]
     size = (0, 0) if dsize is None else _pair(dsize)
     if size == (0, 0):
-        size = round(picture.width * fx), round(picture.height * fy)
+        size = round(width * fx), round(height * fy)
     else:
         fx = fy = 0
+    if src.dtype is _UINT8:
+        picture, table = _picture(src), None
+    elif size == (width, height):
+        # OpenCV copies it, and version 4 narrows some types.
+        like = _real["resize"](np.ones((2, 2), src.dtype), (2, 2), interpolation=how)
+        _require(numpy_face.is_lazy(src) and src.shape[2:] in ((), (3,)))
+        return _deliver(numpy_face.copy(src.astype(like.dtype, copy=False)), dst, src)
+    else:
+        picture, table = _levels(src)
+        if how not in (cv2.INTER_NEAREST, cv2.INTER_NEAREST_EXACT):
+            _require(how in (cv2.INTER_LINEAR, cv2.INTER_AREA) and _is_evenly_spaced(table, src))
+            if not recorder.is_approximate:
+                raise opencv_probes.Inexact
     variant_of("resize", picture.channels, how)
     resized = opencv_probes.resize(picture, size, how, fx, fy)
     return _deliver(numpy_face.array_of(resized, table, src.dtype), dst, src)
+
+
+def _is_evenly_spaced(table: bytes | None, image: Array) -> bool:
+    """Whether a mean of an image's floats is within a level of that of their levels."""
+    if table is None or image.dtype.kind != "f":
+        return False
+    steps = np.diff(np.frombuffer(table, image.dtype).reshape(-1, 256))
+    return bool(np.allclose(steps, steps[:, :1], 1e-3, 0))
 
 
 def _warp(
@@ -377,6 +399,42 @@ def _concatenate(axis: int, src: Any, dst: Any = None) -> Any:
     return _join(lambda images: np.concatenate(images, axis), src, dst)
 
 
+def _mix_channels(src: Any, dst: Any, fromTo: Any) -> Any:
+    (image,), (target,) = src, dst
+    _require(type(src) is type(dst) is list and _image(image).ndim == 3)
+    numbers = list(map(_whole, fromTo))
+    _require(sorted(numbers[1::2]) == [0, 1, 2] and min(numbers) == 0 and len(numbers) == 6)
+    sources = dict(zip(numbers[1::2], numbers[::2], strict=True))
+    # It would read channels that it has written.
+    _require(target is not image)
+    return (_deliver(image[..., [sources[c] for c in range(3)]], target, image),)
+
+
+@functools.cache
+def _masking_tables() -> tuple[bytes, bytes]:
+    """For a level and a mask's: it where that is set, and where it is not."""
+    level, mask = np.indices((256, 256), np.uint8)
+    return (level * (mask > 0)).tobytes(), (level * (mask == 0)).tobytes()
+
+
+def _copy_masked(src: Any, mask: Any, dst: Any) -> Any:
+    """Only the box around the mask's pixels goes to the device."""
+    new, old = _picture(src), _picture(dst)
+    mask = numpy_face.make_real(mask, "cv2.copyTo")
+    _require(type(mask) is np.ndarray and mask.dtype is _UINT8)
+    _require(src.shape == dst.shape and mask.shape == src.shape[:2])
+    x, y, width, height = box = cv2.boundingRect(mask)
+    if width:
+        part = mask[y:, x:]
+        shape = LazyPicture.from_pixels(part.ctypes.data, width, height, 1, (*part.strides, 0))
+        inside, outside = (
+            picture.crop(*box).look_up_pair(shape, table)
+            for picture, table in zip((new, old), _masking_tables(), strict=True)
+        )
+        old = old.paste(inside.look_up_pair(outside, _pair_table(_real["add"])), x, y)
+    return _deliver(old, dst, src)
+
+
 def _rectangle(
     img: Any, pt1: Any, pt2: Any, color: Any, thickness: Any = 1, lineType: Any = cv2.LINE_8
 ) -> Any:
@@ -426,6 +484,13 @@ def _arithmetic(
     original: Callable[..., Array], src1: Any, src2: Any, dst: Any = None, *, dtype: Any = None
 ) -> Any:
     more = {} if dtype is None else {"dtype": dtype}
+    if numpy_face.is_lazy(src2) and src2.dtype == np.float32:
+        first, second = _image(src1), _image(src2)
+        _require((first.shape, first.dtype) == (second.shape, second.dtype) and first.size > 4)
+        _require(dtype in (None, cv2.CV_32F))
+        _require(original.__name__ in ("add", "subtract", "multiply"))
+        values = numpy_face.elementwise(getattr(np, original.__name__), first, second)
+        return _deliver(values, dst, src1, src2)
     if numpy_face.is_lazy(src2):
         first, second = _picture(src1), _picture(src2)
         _require(first.channels == second.channels and src1.size > 4 and not more)
@@ -492,14 +557,15 @@ def install() -> None:
         "merge": _merge,
         "vconcat": functools.partial(_concatenate, 0),
         "hconcat": functools.partial(_concatenate, 1),
+        "mixChannels": _mix_channels,
+        "copyTo": _copy_masked,
         "rectangle": _rectangle,
         "LUT": _look_up,
         "convertScaleAbs": functools.partial(_scale_abs, cv2.convertScaleAbs),
     }
     for name in "add", "subtract", "multiply", "divide", "absdiff":
         recorders[name] = functools.partial(_arithmetic, getattr(cv2, name))
-    # Common in augmentations. They are hooked only so that their breaks have a name.
-    for name in "remap", "imencode":
+    for name in _UNKNOWN.split():
         recorders[name] = _refuse
     for name, record in recorders.items():
         _hook(cv2, name, record)

@@ -142,6 +142,31 @@ def look_up(image, rng):
     return cv2.LUT(image, rng.uniform(0, 256, shape).astype(pick(rng, np.uint8, np.float32)))
 
 
+def widened(image):
+    """A new array of a few bytes is never lazy."""
+    return cv2.copyMakeBorder(image, 1, 1, 2, 3, cv2.BORDER_REPLICATE)
+
+
+def shuffled(image, rng):
+    pairs = np.stack([rng.permutation(3), rng.permutation(3)], 1).ravel().tolist()
+    (result,) = cv2.mixChannels([image], [np.empty_like(image)], pairs)
+    result[..., pairs[:1]] = 7
+    return result
+
+
+def mix_up(image, rng):
+    image = widened(image)
+    other = cv2.flip(image + 9, int(rng.integers(-1, 2)))
+    canvas = np.full_like(image, 114)
+    canvas[1:] = other[:-1]
+    return pick(
+        rng,
+        lambda: (0.3 * image + 0.7 * canvas).astype(np.uint8),
+        lambda: image[::-1].astype(np.float32) - canvas,
+        lambda: cv2.copyTo(other, (rng.random(image.shape[:2]) < 0.1).astype(np.uint8), image),
+    )()
+
+
 def rearrange(image, rng):
     return pick(
         rng,
@@ -150,12 +175,13 @@ def rearrange(image, rng):
         lambda: cv2.rotate(image, int(rng.integers(3))),
         lambda: cv2.merge((cv2.split(image) * 3)[4:1:-1] if image.ndim == 3 else [image] * 3),
         lambda: cv2.hconcat([image, cv2.flip(image, 0)]),
+        lambda: shuffled(widened(image if image.ndim == 3 else cv2.merge([image] * 3)), rng),
         lambda: cv2.vconcat((image, image[:1])),
     )()
 
 
 def arithmetic(image, rng):
-    image = cv2.copyMakeBorder(image, 1, 1, 1, 1, cv2.BORDER_REPLICATE)
+    image = widened(image)
     call = pick(rng, cv2.add, cv2.subtract, cv2.absdiff)
     return pick(
         rng,
@@ -207,6 +233,7 @@ CALLS = {
             rearrange,
             arithmetic,
             rectangle,
+            mix_up,
             mosaic,
         )
     },

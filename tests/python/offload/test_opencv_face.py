@@ -107,6 +107,8 @@ def test_floats_are_normalised_padded_and_flipped_as_mmdetection_and_basicsr_do(
     assert_recorded(
         [
             normalised,
+            lambda: cv2.subtract(normalised(), np.full((64, 80, 3), (0.1, 2, 3), np.float32)),
+            lambda: cv2.resize(decoded() * np.ones(3, int), (80, 64)),
             lambda: cv2.copyMakeBorder(normalised(), 0, 32, 0, 16, cv2.BORDER_CONSTANT, value=0),
             lambda: cv2.copyMakeBorder(normalised(), 3, 2, 1, 0, cv2.BORDER_REFLECT_101),
             lambda: cv2.flip(normalised()[3:30, 4:50], 0),
@@ -261,6 +263,29 @@ def test_a_resize_without_an_exact_model_breaks_and_names_the_option_that_would_
     )
     assert broken_calls(assert_as_without_offload(data)) == [
         'cv2.resize, which offload="approximate" would record'
+    ]
+    (ours,), stats = load(data, offload="approximate")
+    assert stats["offload_breaks"] == {}
+    assert (ours.int() - data[0]).abs().max() <= 1
+
+
+def test_floats_are_resized_within_a_level_only_where_that_is_allowed():
+    data = Made(1, lambda _: torch.from_numpy(cv2.resize(decoded() / 255, (99, 50))))
+    assert broken_calls(assert_as_without_offload(data)) == [
+        'cv2.resize, which offload="approximate" would record'
+    ]
+    (ours,), stats = load(data, offload="approximate")
+    assert stats["offload_breaks"] == {}
+    assert (ours - data[0]).abs().max() <= 1 / 255
+    curved = Made(1, lambda _: cv2.resize(np.sqrt(decoded() / 255), (99, 50)))
+    assert broken_calls(assert_as_without_offload(curved, offload="approximate")) == ["cv2.resize"]
+
+
+@pytest.mark.skipif(not HAS_IPP_WARPS or not cv2.ipp.useIPP(), reason="needs IPP's warps")
+def test_a_warp_without_an_exact_model_breaks_and_names_the_option_that_would_not():
+    data = Made(1, lambda _: torch.from_numpy(cv2.warpAffine(decoded(), SHIFT, (99, 50))))
+    assert broken_calls(assert_as_without_offload(data)) == [
+        'cv2.warpAffine, which offload="approximate" would record'
     ]
     (ours,), stats = load(data, offload="approximate")
     assert stats["offload_breaks"] == {}

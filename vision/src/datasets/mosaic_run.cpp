@@ -104,28 +104,31 @@ void MosaicRun::add_mask(const Image& mask, const Tile& tile) {
     std::copy_n(row, shown.width, mask_.pixels.begin() + y * size_.width + shown.x);
 }
 
-Input MosaicRun::add_to(TableWriter& table, const std::function<Decoder(FileBytes)>& decoder_for) {
-  std::int32_t mosaic = -1;
-  for (const Tile& tile : tiles_) {
+std::array<std::int32_t, 2> MosaicRun::add_to(
+    TableWriter& table, const std::function<Decoder(FileBytes)>& decoder_for) {
+  const auto add_tile = [&](const Tile& tile) {
     const opencv::Resize resize(tile.upright, size_of_rect(tile.whole),
                                 opencv::Resize::Filter::linear);
     builder_.start_from_source(tile.header.size, tile.header.orientation);
     builder_.crop(resize.reach(tile.window()));
     resize.add_to(builder_, tile.window());
-    if (mosaic < 0)
-      builder_.crop(shifted_rect(whole_rect(size_), -tile.shown.x, -tile.shown.y), fill_);
-    const std::int32_t piece = table.add_program(
-        builder_.finish(),
-        table.add_file(tile.file, tile.header, decoder_for(tile.file), tile.path));
-    if (mosaic < 0) {
-      mosaic = piece;
-      continue;
-    }
-    builder_.start_from_result(size_);
-    builder_.add(PasteOp{tile.shown.x, tile.shown.y});
-    mosaic = table.add_program(builder_.finish(), Input::program(mosaic), piece);
-  }
-  return Input::program(mosaic);
+    return table.add_program(builder_.finish(), table.add_file(tile.file, tile.header,
+                                                               decoder_for(tile.file), tile.path));
+  };
+  const auto add_half = [&](const Tile& left, const Tile& right, int top, int bottom) {
+    const std::int32_t first = add_tile(left);
+    const std::int32_t second = add_tile(right);
+    builder_.start_from_result(size_of_rect(left.shown));
+    builder_.add(JoinOp{.size = {bottom - top, size_.width},
+                        .left = left.shown.x,
+                        .top = left.shown.y - top,
+                        .drop = right.shown.y - left.shown.y,
+                        .fill = fill_});
+    return table.add_program(builder_.finish(), Input::program(first), second);
+  };
+  const int centre_y = tiles_[2].shown.y;
+  return {add_half(tiles_[0], tiles_[1], 0, centre_y),
+          add_half(tiles_[2], tiles_[3], centre_y, size_.height)};
 }
 
 }  // namespace pinfeed::vision::detail

@@ -30,8 +30,10 @@ class MosaicRun {
   void draw(const Setup& setup, std::size_t index, Sample& out);
 
   const Annotations& annotations() const noexcept { return annotations_; }
-  /// Returns the program whose result is the mosaic. Only the visible part of a file is decoded.
-  Input add_to(TableWriter& table, const std::function<Decoder(FileBytes)>& decoder_for);
+  /// Returns the programs of the mosaic's upper and lower half. Only the visible part of a file is
+  /// decoded.
+  std::array<std::int32_t, 2> add_to(TableWriter& table,
+                                     const std::function<Decoder(FileBytes)>& decoder_for);
 
  private:
   struct Tile {

@@ -64,9 +64,9 @@ class RecipeRun {
   TableWriter& start_table(const Decoder& decoder, std::string_view name = {});
   /// The same, with a tensor for each view.
   TableWriter& place_views(const Decoder& decoder, std::string_view name = {});
-  /// Adds the view's program and tensor to a table that holds the mosaic.
-  void place_after_mosaic(Input mosaic) {
-    place(0, table_.add_program(drawers_[0].program(), mosaic));
+  /// Adds the view's program and tensor to a table that holds the mosaic's two halves.
+  void place_after_mosaic(std::array<std::int32_t, 2> halves) {
+    place(0, table_.add_program(drawers_[0].program(), Input::program(halves[0]), halves[1]));
   }
 
   TableWriter& table() noexcept { return table_; }

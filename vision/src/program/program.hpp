@@ -24,15 +24,15 @@ namespace pinfeed::vision::detail {
 /// kinds below, which is all that the CPU and the kernels need to know of it.
 using Operation = std::variant<
     ResampleOp, BrightnessOp, ContrastOp, PosterizeOp, SolarizeOp, SolarizeAddOp, AutocontrastOp,
-    EqualizeOp, SaturationOp, HueOp, PadOp, PasteOp, FillOp, SharpnessOp, BoxBlurOp, ConvolveOp,
-    ListedWarpOp, NearestWarpOp, FilteredWarpOp, PerspectiveOp, KernelOp, ReduceOp, ToHsvOp,
-    FromHsvOp, SwizzleOp, LookUpOp, PairLookUpOp, PutChannelOp, BlendOp, TorchGreyOp, TorchHueOp,
-    TorchBlendOp, FloatMapOp, FloatSumOp, FloatFilterOp, FloatHueOp, opencv::LinearResizeOp,
-    opencv::CubicResizeOp, opencv::BlockMeanOp, opencv::AreaResizeOp, opencv::FixedAffineOp,
-    opencv::FixedPerspectiveOp, opencv::FloatWarpOp, opencv::GreyOp, opencv::ToHsvOp,
-    opencv::FromHsvOp, opencv::AddWeightedOp, opencv::BlurOp, opencv::MedianOp, opencv::FilterOp,
-    opencv::SeparableFilterOp, opencv::ToLabOp, opencv::FromLabOp, opencv::EqualizeOp,
-    opencv::TileCountOp, opencv::TileTableOp, opencv::TileMixOp>;
+    EqualizeOp, SaturationOp, HueOp, PadOp, PasteOp, JoinOp, FillOp, SharpnessOp, BoxBlurOp,
+    ConvolveOp, ListedWarpOp, NearestWarpOp, FilteredWarpOp, PerspectiveOp, KernelOp, ReduceOp,
+    ToHsvOp, FromHsvOp, SwizzleOp, LookUpOp, PairLookUpOp, PutChannelOp, BlendOp, TorchGreyOp,
+    TorchHueOp, TorchBlendOp, FloatMapOp, FloatSumOp, FloatFilterOp, FloatHueOp,
+    opencv::LinearResizeOp, opencv::CubicResizeOp, opencv::BlockMeanOp, opencv::AreaResizeOp,
+    opencv::FixedAffineOp, opencv::FixedPerspectiveOp, opencv::FloatWarpOp, opencv::GreyOp,
+    opencv::ToHsvOp, opencv::FromHsvOp, opencv::AddWeightedOp, opencv::BlurOp, opencv::MedianOp,
+    opencv::FilterOp, opencv::SeparableFilterOp, opencv::ToLabOp, opencv::FromLabOp,
+    opencv::EqualizeOp, opencv::TileCountOp, opencv::TileTableOp, opencv::TileMixOp>;
 
 template <class Op>
 concept LevelOp = requires(const Op& op, const Statistics& image) {

@@ -62,7 +62,9 @@ void ViewDrawer::warp(const Affine& map, Size to, Interpolation filter, Colour f
 void ViewDrawer::start_from_mosaic() {
   if (!options_.is_of_mosaic)
     throw Error("only AnnotatedImages can make a Mosaic.\n  Use that, or leave the step out.");
+  // Here, so that the steps on single pixels join the same pass.
   builder_.start_from_result(size());
+  builder_.add(JoinOp{.size = size(), .is_stacked = true});
 }
 
 void ViewDrawer::stop_at(const Apply& step) {

@@ -1,5 +1,7 @@
 #include <algorithm>
 #include <cstring>
+#include <map>
+#include <tuple>
 #include <unordered_map>
 
 #include "program/placement.hpp"
@@ -39,9 +41,38 @@ OperandLookup lookup_of(const Piece& piece) {
                                            : OperandLookup::the_same;
 }
 
+/// Mirrored copies of pictures. The channels of one must get the same copy.
+class Mirrors {
+ public:
+  /// Makes `plane` run the same ways as the piece that it meets in `box`, where a flip can.
+  void align(Plane& plane, AddressBox& box) {
+    const Size size = plane.picture.size();
+    const bool across = mirror(box, &Spot::x, &Spot::other_x, size.width);
+    const bool down = mirror(box, &Spot::y, &Spot::other_y, size.height);
+    if (!across && !down) return;
+    const std::tuple key(plane.picture.identity(), across, down);
+    plane.picture = made_.try_emplace(key, plane.picture.flip(across, down)).first->second;
+  }
+
+ private:
+  using Coordinate = std::int64_t Spot::*;
+
+  static bool mirror(AddressBox& box, Coordinate own, Coordinate other, int length) {
+    const auto opposes = [&](const BoxAxis& axis) {
+      return axis.length > 1 && axis.step.*own * axis.step.*other < 0;
+    };
+    if (std::ranges::none_of(box.axes, opposes)) return false;
+    box.origin.*other = length - 1 - box.origin.*other;
+    for (BoxAxis& axis : box.axes) axis.step.*other *= -1;
+    return true;
+  }
+
+  std::map<std::tuple<const void*, bool, bool>, LazyPicture> made_;
+};
+
 /// Where the operands so far meet a piece of the next one.
 std::optional<MappedPiece> join_operand(const MappedPiece& so_far, const Piece& next,
-                                        std::size_t operand, AddressBox box) {
+                                        std::size_t operand, AddressBox box, Mirrors& mirrors) {
   const bool is_first = so_far.piece.kind == Piece::Kind::constant;
   MappedPiece both{(is_first ? next : so_far.piece).with_box({}), so_far.operands};
   both.operands.values[operand] = next.values;
@@ -53,16 +84,17 @@ std::optional<MappedPiece> join_operand(const MappedPiece& so_far, const Piece& 
              (axis.step.x == axis.step.other_x && axis.step.y == axis.step.other_y);
     };
     Piece& piece = both.piece;
-    if (next.kind != Piece::Kind::pixels || !piece.plane ||
-        !std::ranges::all_of(box.axes, moves_alike))
-      return {};
+    std::optional<Plane> plane = next.plane;
+    if (next.kind != Piece::Kind::pixels || !piece.plane || !plane) return {};
+    mirrors.align(*plane, box);
+    if (!std::ranges::all_of(box.axes, moves_alike)) return {};
     const std::int64_t shift_x = box.origin.other_x - box.origin.x;
     const std::int64_t shift_y = box.origin.other_y - box.origin.y;
-    if (next.plane != piece.plane || shift_x != 0 || shift_y != 0) {
+    if (plane != piece.plane || shift_x != 0 || shift_y != 0) {
       if (piece.partner &&
-          (next.plane != piece.partner || shift_x != piece.shift_x || shift_y != piece.shift_y))
+          (plane != piece.partner || shift_x != piece.shift_x || shift_y != piece.shift_y))
         return {};
-      piece = {Piece::Kind::pairs, {}, {}, piece.plane, next.plane, shift_x, shift_y};
+      piece = {Piece::Kind::pairs, {}, {}, piece.plane, plane, shift_x, shift_y};
       both.operands.lookups[operand] = OperandLookup::by_second_level;
     }
   }
@@ -81,6 +113,7 @@ bool join_operand(std::vector<MappedPiece>& mapped, const std::vector<Piece>& ne
                   std::size_t operand) {
   constexpr std::size_t kMostJoinedPieces = 1 << 16;
   std::vector<MappedPiece> joined;
+  Mirrors mirrors;
   std::vector<AddressBox> meetings;
   for (const MappedPiece& so_far : mapped) {
     for (const Piece& piece : next) {
@@ -88,7 +121,8 @@ bool join_operand(std::vector<MappedPiece>& mapped, const std::vector<Piece>& ne
       meetings.clear();
       if (!intersect_boxes(so_far.piece.box, piece.box, meetings)) return false;
       for (AddressBox& box : meetings) {
-        std::optional<MappedPiece> both = join_operand(so_far, piece, operand, std::move(box));
+        std::optional<MappedPiece> both =
+            join_operand(so_far, piece, operand, std::move(box), mirrors);
         if (!both || joined.size() == kMostJoinedPieces) return false;
         joined.push_back(std::move(*both));
       }

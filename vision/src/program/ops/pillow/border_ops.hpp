@@ -42,6 +42,27 @@ struct PasteOp {
   }
 };
 
+/// Lays the image and the program's second input on a new one, side by side or one below the other.
+struct JoinOp {
+  Size size;
+  /// Where the image goes.
+  int left = 0;
+  int top = 0;
+  bool is_stacked = false;
+  /// How much lower the second lies, if it is beside the image.
+  int drop = 0;
+  Pixel fill = 0;
+
+  PINFEED_HD Pixel at(const PixelGrid& image, int x, int y) const {
+    x -= left;
+    y -= top;
+    if (image.holds(x, y)) return image.at(x, y);
+    x -= is_stacked ? 0 : image.width;
+    y -= is_stacked ? image.height : drop;
+    return image.other().holds(x, y) ? image.other().at(x, y) : fill;
+  }
+};
+
 /// Erasing that comes before other work on the pixels.
 struct FillOp {
   Rect rect;
