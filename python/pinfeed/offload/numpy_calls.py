@@ -133,7 +133,7 @@ def _converting(function: Callable[..., Any]) -> Callable[..., Any]:
 def _filled_like(function: Callable[..., Any], array: Any, /, *args: Any, **kwargs: Any) -> Any:
     view = arrays.lazy_view(array)
     require("shape" not in kwargs and len(args) < 3)
-    require(function is not np.full_like or np.ndim((*args, kwargs.get("fill_value"))[0]) == 0)
+    require(function is not np.full_like or np.ndim((*args, kwargs.get("fill_value", 0))[0]) == 0)
     like = function(arrays.ghost(array, view), *args, **kwargs)
     return arrays.full(like.reshape(-1)[:1], view.shape, arrays.strides_as(like, view.shape))
 

@@ -342,7 +342,7 @@ def _filling(original: Callable[..., Any]) -> _Record:
         # The value may differ by channel.
         like = original((2,) * (len(sizes) - 1) + (min(sizes[-1], 4),), *args, **kwargs)
         require(like.flags.c_contiguous)
-        require(original is not _FULL or np.ndim((*args, kwargs.get("fill_value"))[0]) < 2)
+        require(original is not _FULL or np.ndim((*args, kwargs.get("fill_value", 0))[0]) < 2)
         if original is _EMPTY:
             return arrays.new(like.dtype, sizes)[0]
         row = like.reshape(-1, like.shape[-1])[0]
