@@ -40,10 +40,15 @@ def parse_arguments() -> argparse.Namespace:
     run = commands.add_parser("run")
     run.add_argument("photos", type=Path, help="JPEG files, one folder a class")
     run.add_argument(
+        "--videos",
+        type=Path,
+        help="holds clips/ from cut_videos.py, and a camera's MP4 in each of h264/ and av1/",
+    )
+    run.add_argument(
         "--bin",
         type=Path,
         default=ROOT / "build/default/bin",
-        help="holds pinfeed and nvjpeg_bench (%(default)s)",
+        help="holds pinfeed, nvjpeg_bench and video_bench (%(default)s)",
     )
     run.add_argument(
         "--out",

@@ -63,6 +63,7 @@ PHOTOS = "Native data sets with `train`, images/s"
 SETTINGS = "Other settings, images/s"
 RECIPES = "Other recipes and files, samples/s"
 PNG = "PNG files with `train`, images/s"
+VIDEO = "Video, samples/s"
 ARRAYS = "Arrays"
 COSTS = "Start and memory"
 
@@ -79,6 +80,8 @@ OTHERS = {
     "mlx-data": Figure("mlx-data", ("mlx-data",)),
 }
 SMALL_ROWS = "rows of 64 bytes in batches of 4,096, rows/s", pinfeed("pinfeed-small-rows")
+CLIPS = "16 frames at stride 4", pinfeed("pinfeed-clips")
+TORCHCODEC = Figure("torchcodec", ("torchcodec-clips",))
 FIRST = "first_batch_seconds"
 
 ROWS = {
@@ -211,6 +214,40 @@ ROWS = {
         PNG,
         "png",
         [Line("the photos as PNG", pinfeed("pinfeed-png"), Figure("DALI", ("dali-png",)))],
+    ),
+    "video": Row(
+        VIDEO,
+        "videos",
+        [
+            Line(*CLIPS, TORCHCODEC, 5),
+            Line(
+                "confined to 2 cores",
+                pinfeed("pinfeed-clips-2-cores"),
+                Figure("NVDEC alone", ("nvdec-clips",)),
+                0.75,
+            ),
+            Line("without a GPU", pinfeed("pinfeed-clips-cpu"), TORCHCODEC, 1.5),
+            Line("torchcodec's code with `offload`", pinfeed("offload-clips"), TORCHCODEC),
+            Line(
+                "single H.264 frames of 640 × 480",
+                pinfeed("pinfeed-frames"),
+                Figure("NVDEC alone", ("nvdec-frames",)),
+            ),
+            Line(
+                'AV1 frames with `ColorJitter`, `offload="approximate"`',
+                pinfeed("offload-av1"),
+                Figure("torchcodec", ("torchcodec-av1",)),
+                5,
+            ),
+        ],
+    ),
+    "video-peers": Row(
+        VIDEO,
+        "videos",
+        [
+            Line(*CLIPS, Figure("PyNvVideoCodec, decode only", ("pynvvideocodec",)), 2),
+            Line(*CLIPS, Figure("DALI", ("dali-clips", "dali-clips-experimental")), 2),
+        ],
     ),
     "large-rows": Row(
         ARRAYS,

@@ -89,6 +89,8 @@ class Runner:
     def prepare(self) -> None:
         """Everything that sessions inherit. It must not start CUDA, or they could not."""
         data = {rows.ROWS[name].data for name in self.arguments.rows}
+        if self.arguments.videos:
+            (self.setting.scratch / "videos").symlink_to(self.arguments.videos.resolve())
         with ThreadPoolExecutor(1) as pool:
             made = pool.submit(
                 files.make,

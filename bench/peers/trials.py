@@ -16,6 +16,7 @@ import pytorch
 import pytorch_recipes
 import timing
 import torch
+import videos
 from setting import MEMORY_WORKERS, Figures, Setting
 
 
@@ -76,6 +77,28 @@ def png_trials(cores: int) -> dict[str, Trial]:
         "pinfeed-large-png": on_pngs(ours.photos, "--image-size", 768, **large),
         "pytorch-large-png": on_pngs(pytorch.in_small_batches, "large-photos", 4, 768),
         "resnet50-png": on_pngs(ours.photos_in_python, 2, "resnet50"),
+    }
+
+
+def video_trials() -> dict[str, Trial]:
+    def peer(run: Callable[..., Figures], **options: object) -> Trial:
+        """Each brings an FFmpeg of its own."""
+        return Trial(partial(run, **options), needs_fresh_process=True, limit_seconds=25)
+
+    return {
+        "pinfeed-clips": Trial(videos.command),
+        "pinfeed-clips-2-cores": Trial(videos.command, on_two_cores=True),
+        "pinfeed-clips-cpu": Trial(lambda s: videos.command(replace(s, device="cpu"))),
+        "nvdec-clips": Trial(videos.ceiling),
+        "pinfeed-frames": Trial(partial(videos.command, data="h264")),
+        "nvdec-frames": Trial(partial(videos.ceiling, data="h264")),
+        "torchcodec-clips": Trial(partial(videos.torchcodec, data="clips")),
+        "offload-clips": Trial(partial(videos.torchcodec, data="clips", offload=True)),
+        "torchcodec-av1": Trial(partial(videos.torchcodec, data="av1")),
+        "offload-av1": Trial(partial(videos.torchcodec, data="av1", offload="approximate")),
+        "pynvvideocodec": peer(videos.pynvvideocodec),
+        "dali-clips": peer(videos.dali, is_experimental=False),
+        "dali-clips-experimental": peer(videos.dali, is_experimental=True),
     }
 
 
@@ -140,6 +163,7 @@ def all_trials(cores: int) -> dict[str, Trial]:
             partial(pytorch.in_small_batches, data="large-photos", rows=8), 1
         ),
         **png_trials(cores),
+        **video_trials(),
         "pinfeed-cold": Trial(ours.cold_photos),
         "pytorch-cold": Trial(pytorch.cold_photos),
         "torchvision-cuda": Trial(others.torchvision_decode),
