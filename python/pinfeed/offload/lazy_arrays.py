@@ -302,13 +302,18 @@ class LazyArrays(ABC):
         address, itemsize, _, strides = to
         step = strides[axis] * itemsize
         strides = replaced(strides, axis) if is_stack else strides
+        parts = []
         for array, view in zip(arrays, views, strict=True):
-            part = View(address, itemsize, view.shape, strides)
+            parts.append((array, view, View(address, itemsize, view.shape, strides)))
+            address += step if is_stack else step * view.shape[axis]
+        # A storage that has no picture yet refuses a second write of other data.
+        if not _core.has_pictures_at(views[0].address):
+            parts.sort(key=lambda part: not _core.has_pictures_at(part[1].address))
+        for array, view, part in parts:
             if array.dtype == dtype:
                 write(part, view)
             else:
                 self.assign(part, dtype, array)
-            address += step if is_stack else step * view.shape[axis]
         if out is None:
             return result
         require(out.dtype == dtype and tuple(out.shape) == shape)

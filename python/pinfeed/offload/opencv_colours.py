@@ -97,8 +97,9 @@ def _look_up(src: Any, lut: Any, dst: Any = None) -> Any:
 def _in_both_loops(call: Callable[[Array], Array], levels: Array) -> Array:
     """Refuses a call that OpenCV's vector loop and its scalar loop round differently."""
     values = call(levels)
-    apart = levels.repeat(2, 1).reshape(256, 2, -1)[:, :1]
-    require(call(apart).tobytes() == values.tobytes())
+    # Rows with gaps between them each get a tail.
+    apart = levels.repeat(6, 1).reshape(256, 6, -1)[:, :5]
+    require(call(apart).tobytes() == values.repeat(5, 1).tobytes())
     return values
 
 
@@ -131,6 +132,8 @@ def _arithmetic(
         return deliver(first.look_up_pair(second, _pair_table(original)), dst, src1, src2)
     # OpenCV takes up to four values for a scalar, unless the image is as small.
     require(np.size(src2) <= 4 < len(src1) * src1.shape[1])
+    # OpenCV 5.1 broadcasts a matrix over a narrow image.
+    require(np.ndim(src2) == 0 or type(src2) is tuple or min(src1.shape[:2]) > 4)
     call = functools.partial(_in_both_loops, lambda levels: original(levels, src2, **more))
     return deliver(_through_table(src1, call), dst, src1)
 

@@ -91,6 +91,17 @@ def test_ultralytics_makes_its_mosaics_from_a_lazy_buffer(
     assert_served(assert_as_without_offload(data, 4, any_device, collate_fn=data.collate_fn), 12)
 
 
+def test_samples_that_break_at_the_start_of_a_batch_leave_the_others_lazy(any_device):
+    file = np.frombuffer(encoded(photo(0)), np.uint8)
+
+    def sample(index):
+        image = cv2.imdecode(file, cv2.IMREAD_COLOR)
+        return torch.from_numpy(np.sort(image, 0) if index < 3 else image)
+
+    stats = assert_as_without_offload(Made(8, sample), 8, any_device)
+    assert list(stats["offload_breaks"].values()) == [3]
+
+
 def resident_bytes():
     with open("/proc/self/statm") as file:
         return int(file.read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
