@@ -4,6 +4,7 @@
 #include <nanobind/stl/filesystem.h>
 
 #include <pinfeed/detail/deferred_images.hpp>
+#include <pinfeed/detail/png_checks.hpp>
 #include <pinfeed/detail/spawner.hpp>
 #include <pinfeed/error.hpp>
 
@@ -88,9 +89,17 @@ class Slot {
     write([&] { table.store(answer(), *files_); });
   }
 
-  void finish(const nb::bytes& message, std::size_t rows) {
-    write([&] { answer().finish(span_of(message), rows); });
+  void finish(const nb::bytes& message, std::size_t rows, bool can_be_repeated) {
+    write([&] { answer().finish(span_of(message), rows, can_be_repeated); });
   }
+
+  void start_again(const nb::bytes& damage) {
+    files_->end_batch();
+    write([&] { answer().start_again({damage.c_str(), damage.size()}); });
+  }
+
+  bool is_second_try() const { return answer().is_second_try(); }
+  void forget_damage() { answer().forget_damage(); }
 
  private:
   OpaqueAnswer& answer() const {
@@ -181,6 +190,8 @@ void PythonJob::after_fork(bool in_child) noexcept {
 
 void bind_job(nb::module_& module) {
   module.def("serve_spawned", &serve_spawned, WithoutGil());
+  module.def("begin_full_png_checks", &vision::detail::begin_full_png_checks);
+  module.def("end_full_png_checks", &vision::detail::end_full_png_checks);
   module.def("inherited_file_in_use", []() -> std::optional<std::filesystem::path> {
     return detail::inherited_file_in_use();
   });
@@ -193,6 +204,9 @@ void bind_job(nb::module_& module) {
       .def("check", &Slot::check)
       .def("announcing", &Slot::announcing, nb::rv_policy::none)
       .def("is_retry", &Slot::is_retry)
+      .def("is_second_try", &Slot::is_second_try)
+      .def("start_again", &Slot::start_again)
+      .def("forget_damage", &Slot::forget_damage)
       .def("failed_key", &Slot::failed_key)
       .def("add_block", &Slot::add_block)
       .def("defer_file", &Slot::defer_file)

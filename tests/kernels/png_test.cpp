@@ -121,7 +121,8 @@ TEST_P(Kernels, PassByBlocksThatAreOnlyThePixelsOfAStoredPng) {
 TEST_P(Kernels, TakeAPngWithAFlushAfterEachLongRowAndGiveUpOnThousandsOfTinyBlocks) {
   const MadePng long_rows = make_png({.width = 900, .height = 100, .flush = Z_SYNC_FLUSH});
   EXPECT_EQ(decode_whole(long_rows.file()), long_rows.pixels);
-  EXPECT_FALSE(decode_whole(make_png({.width = 2, .height = 3000, .flush = Z_SYNC_FLUSH}).file()));
+  EXPECT_FALSE(is_for_gpu(make_png({.width = 200, .height = 200, .flush = Z_SYNC_FLUSH}).file()));
+  EXPECT_FALSE(decode_whole(make_png({.width = 2, .height = 3000, .flush = Z_BLOCK}).file()));
 
   DeflateWriter empty_blocks;
   for (int i = 0; i < 100'000; ++i) empty_blocks.number(2, 3).code("0000000");

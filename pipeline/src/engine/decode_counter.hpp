@@ -35,14 +35,16 @@ class DecodeCounter {
 
   std::array<std::pair<std::size_t DecodeCounts::*, const char*>, 4> unsaid_{
       {{&DecodeCounts::format,
-        "they are neither grey or YCbCr baseline JPEGs nor PNGs without interlacing. If training "
-        "waits, convert them."},
+        "they are neither grey or YCbCr baseline JPEGs nor PNGs without interlacing or frequent "
+        "flushes. If training waits, convert them."},
        {&DecodeCounts::progressive,
         "they are progressive JPEGs. If training waits, jpegtran makes them baseline without "
         "loss."},
        {&DecodeCounts::chain,
         "the transform has a step that the GPU cannot run, such as a function of your own."},
-       {&DecodeCounts::rejected, "they are damaged. To look at the files, run pinfeed check."}}};
+       {&DecodeCounts::rejected,
+        "they are damaged, or PNGs of very many tiny blocks. To look at the files, run pinfeed "
+        "check."}}};
 };
 
 }  // namespace pinfeed::detail

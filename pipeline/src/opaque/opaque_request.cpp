@@ -21,7 +21,9 @@ std::vector<std::size_t> OpaqueRequest::review(const SlotMemory& memory) {
   if (damage.empty()) return {};
   throw SampleError(fmt::format(
       "{}\n  This was found in {}, after the data set had returned the image, so that batch is not "
-      "delivered. Without verify=False, defer raises in the data set's own call.",
+      "delivered. To find such files beforehand, run pinfeed check. A data set's own call raises "
+      "for "
+      "most damage, unless defer has verify=False.",
       damage, describe(kWholeBatch)));
 }
 

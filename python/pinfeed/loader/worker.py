@@ -21,6 +21,7 @@ from pinfeed.loader.failure import Failure
 from pinfeed.loader.image_fields import FieldPacker, Fields
 from pinfeed.loader.packing import Packer
 from pinfeed.loader.readers import Reader
+from pinfeed.loader.second_try import with_full_checks
 from pinfeed.loader.source import Answer, Stopwatch
 from pinfeed.offload import hooks
 from pinfeed.offload.recording import Recording
@@ -136,7 +137,15 @@ class Worker:
         reader.salts = [salt * (old != new) for salt, old, new in states]
 
     def run(self, slot: _core.Slot) -> None:
+        if slot.is_second_try() or not self._answer(slot, self._reader.can_repeat()):
+            _, has_met_damage = with_full_checks(lambda: self._answer(slot, False))
+            if has_met_damage:
+                slot.forget_damage()
+
+    def _answer(self, slot: _core.Slot, may_repeat: bool) -> bool:
+        """False if the slot is left empty for a second try."""
         fields, watch, answer = self._image_fields, Stopwatch(), Answer()
+        late_damage = b""
         packer = Packer(slot, self._stays_on_host) if fields is None else FieldPacker(slot, fields)
         collate = self._reader.source.collate
         try:
@@ -153,6 +162,8 @@ class Worker:
                 raise answer.error
             message = packer.pack(self._message(answer, watch))
         except BaseException as error:
+            if may_repeat and answer.rows > 0 and isinstance(error, _core.SampleError):
+                late_damage = str(error).encode(errors="backslashreplace")
             key = slot.failed_key()
             sample = "" if key is None else f", loading sample {key!r:.200}"
             failure = Failure(error, f"worker {self._reader.worker}{sample}")
@@ -161,7 +172,11 @@ class Worker:
         if self._recording is not None:
             self._recording.end_batch(answer.rows)
         flush_output()
-        slot.finish(message, answer.rows)
+        if late_damage:
+            slot.start_again(late_damage)
+        else:
+            slot.finish(message, answer.rows, may_repeat)
+        return not late_damage
 
     def stop(self) -> None:
         self._reader.close()

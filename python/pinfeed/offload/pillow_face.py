@@ -40,7 +40,7 @@ _MOST_FILE_BYTES = 256 << 20
 # Copying larger ones would take too much memory, and recording smaller arrays too much time.
 _MOST_LIFTED_PIXELS = 1 << 26
 _FEWEST_LIFTED_LEVELS = 3 * 128 * 128
-_real_fromarray = Image.fromarray
+_real_fromarray, _real_load = Image.fromarray, ImageFile.ImageFile.load
 
 
 def image_of(picture: LazyPicture, mode: str = "") -> Image.Image:
@@ -88,6 +88,23 @@ class _ArrayCore(LazyCore):
         return self._real
 
 
+class _AlphaCore(LazyCore):
+    """Of a PNG with alpha, of which only the RGB has been asked for. Any other use decodes it."""
+
+    __slots__ = ("data", "rgb")
+
+    def __init__(self, rgb: LazyPicture, mode: str, data: bytes) -> None:
+        super().__init__(rgb, mode)
+        self.picture, self.bands, self.rgb, self.data = None, len(mode), rgb, data
+
+    def real(self, call: str) -> Any:
+        if self._real is None:
+            image = Image.open(io.BytesIO(self.data))
+            _real_load(image)
+            self._real = image.im
+        return self._real
+
+
 def _picture_of_array(array: object) -> LazyPicture | None:
     face = sys.modules.get(f"{__package__}.numpy_face")
     return None if face is None else face.picture_of(array)
@@ -97,7 +114,7 @@ def _getter(original: Callable[[Image.Image], Any]) -> Callable[[Image.Image], A
     def im(image: Any) -> Any:
         core, caller = image._im, sys._getframe(1).f_code
         joins = _trusted.get(id(caller))
-        if type(core) is not LazyCore:
+        if type(core) is not LazyCore and type(core) is not _AlphaCore:
             if type(core) is not _ArrayCore:
                 return LazyCore.around(original(image)) if joins else original(image)
             core.refresh()
@@ -116,10 +133,14 @@ def _trust(function: Any, joins: bool = False) -> None:
         _trusted[id(each)] = joins
 
 
+def _lazy_format(image: Any) -> str | None:
+    kind = type(image)
+    return _LAZY_FORMATS.get(f"{kind.__module__}.{kind.__name__}")
+
+
 def _read_file(image: Any) -> bytes | None:
     """Of a JPEG or PNG, if all of it is to be decoded as it is stored."""
-    kind = type(image)
-    form = _LAZY_FORMATS.get(f"{kind.__module__}.{kind.__name__}")
+    form = _lazy_format(image)
     # draft() and seek() change what loading gives.
     if form is None or image._im is not None or image.decoderconfig or image.tell() != 0:
         return None
@@ -130,7 +151,7 @@ def _read_file(image: Any) -> bytes | None:
     return bytes(image.fp.read(size_bytes))
 
 
-def _open_lazily(image: Any, data: bytes) -> LazyCore:
+def _open_lazily(image: Any, data: bytes, drops_alpha: bool) -> LazyCore:
     is_png = image.format == "PNG"
     (tile,) = image.tile
     # A caller may have changed these, to decode a part or in another way.
@@ -138,8 +159,9 @@ def _open_lazily(image: Any, data: bytes) -> LazyCore:
     if not is_as_opened or not agrees("files", "PNG" if is_png else "JPEG"):
         recorder.note_content(lambda: data)
         raise Unknown
-    picture = recorder.open_file(data, image.filename or getattr(image.fp, "name", ""))
-    if picture is None or (picture.size, MODES[picture.channels]) != (image.size, image.mode):
+    picture = recorder.open_file(data, image.filename or getattr(image.fp, "name", ""), drops_alpha)
+    mode = "RGB" if drops_alpha else image.mode
+    if picture is None or (picture.size, MODES[picture.channels]) != (image.size, mode):
         raise Unknown
     if is_png:
         # As if the decoder had just read the last chunk of pixels.
@@ -148,7 +170,7 @@ def _open_lazily(image: Any, data: bytes) -> LazyCore:
             at = end = at + 12 + struct.unpack_from(">I", data, at)[0]
         image.fp.seek(end - 4)
         image._PngImageFile__idat = 0
-    return LazyCore(picture, image.mode)
+    return _AlphaCore(picture, image.mode, data) if drops_alpha else LazyCore(picture, image.mode)
 
 
 def _lift(image: Any) -> None:
@@ -161,11 +183,13 @@ def _lift(image: Any) -> None:
 
 def _loader(original: Callable[[Any], Any]) -> Callable[[Any], Any]:
     @functools.wraps(original)
-    def load(image: Any) -> Any:
+    def load(image: Any, drops_alpha: bool = False) -> Any:
         if not (image.tile and recorder.opens_files):
             return original(image)
         data = attempt(_read_file, image)
-        core = attempt(_open_lazily, image, data) if isinstance(data, bytes) else NotImplemented
+        core = NotImplemented
+        if isinstance(data, bytes):
+            core = attempt(_open_lazily, image, data, drops_alpha)
         if core is NotImplemented:
             original(image)
             if not isinstance(data, bytes):
@@ -178,7 +202,7 @@ def _loader(original: Callable[[Any], Any]) -> Callable[[Any], Any]:
         if image._exclusive_fp and image._close_exclusive_fp_after_loading:
             image.fp.close()
         image.fp = None
-        return Image.Image.load(image)
+        return None if drops_alpha else Image.Image.load(image)
 
     return load
 
@@ -186,6 +210,11 @@ def _loader(original: Callable[[Any], Any]) -> Callable[[Any], Any]:
 def _converter(original: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(original)
     def convert(image: Any, *args: Any, **kwargs: Any) -> Any:
+        is_png_with_alpha = image.mode in ("RGBA", "LA") and _lazy_format(image) == "PNG"
+        if is_png_with_alpha and (args, kwargs) == (("RGB",), {}) and image.tile:
+            ImageFile.ImageFile.load(image, True)  # type: ignore[call-arg]
+            if type(image._im) is _AlphaCore:
+                return image._new(LazyCore(image._im.rgb, "RGB"))
         result = original(image, *args, **kwargs)
         if recorder.is_on and image.mode not in ("RGB", "L"):
             attempt(_lift, result)

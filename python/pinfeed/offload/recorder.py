@@ -120,10 +120,11 @@ def note_content(read: Callable[[], bytes]) -> None:
         _files_digest = _core.hash_bytes(read(), _files_digest)
 
 
-def open_file(data: bytes, name: object = "") -> _core.LazyPicture | None:
-    """None if the library is to decode the file."""
+def open_file(data: bytes, name: object = "", as_rgb: bool = False) -> _core.LazyPicture | None:
+    """None if the library is to decode the file. A palette or alpha needs `as_rgb`."""
     note_content(lambda: data)
-    if not is_on:
+    needs_converting = data.startswith(b"\x89PNG") and data[25:26] not in (b"\0", b"\2")
+    if not is_on or (needs_converting and not as_rgb):
         return None
     is_path = isinstance(name, str | bytes | os.PathLike)
     picture = _core.LazyPicture.from_file(data, os.fsencode(name) if is_path else b"")  # type: ignore[arg-type]

@@ -69,7 +69,7 @@ def _decoding(signature: bytes, _original: object) -> Callable[..., Any]:
         require(file.dtype is torch.uint8 and file.ndim == 1 and file.is_contiguous())
         data = file.numpy().tobytes()
         require(data.startswith(signature))
-        picture = recorder.open_file(data, input)
+        picture = recorder.open_file(data, input, name == "RGB")
         if picture is None:
             return NotImplemented
         is_upright = not turns or picture.exif_orientation == 1

@@ -29,8 +29,6 @@ from PIL import (
 from support import ROOT, Made, run
 from torchvision.transforms import functional
 
-import pinfeed
-
 JPEG, PNG = encoded(photo(0)), encoded(photo(1), "PNG")
 FILES = [
     JPEG,
@@ -360,14 +358,6 @@ def test_damage_is_raised_or_passed_over_where_pillow_does_that(
 
     ways = [ImageOps.equalize, np.asarray, lambda image: image.convert("RGB")]
     assert_calls_agree([partial(read, file, draw.choice(ways)) for file in files], any_device)
-
-
-def test_damage_that_only_decoding_finds_raises_with_the_path(tmp_path):
-    start, end = PNG.index(b"IDAT") + 4, len(PNG) - 16
-    path = tmp_path / "short.png"
-    path.write_bytes(PNG[: start - 8] + chunk(b"IDAT", PNG[start : end - 900]) + PNG[-12:])
-    with pytest.raises(pinfeed.SampleError, match=r"short\.png"):
-        load(Made(1, lambda _: as_tensor(Image.open(path))), offload=True)
 
 
 def test_a_file_is_read_when_pillow_would_decode_it(tmp_path):

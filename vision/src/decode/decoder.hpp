@@ -33,8 +33,7 @@ struct Decoder {
 inline Decoder choose_decoder(FileBytes file) {
   const auto bytes = std::as_bytes(std::span(file.data(), file.size()));
   if (const auto jpeg = gpu::read_covered_header(bytes)) return {Route::gpu, *jpeg};
-  if (const auto png = read_png_layout(file); png && png->suits_kernels())
-    return {Route::gpu, {}, *png};
+  if (const auto png = read_layout_for_kernels(file)) return {Route::gpu, {}, *png};
   return {gpu::is_progressive_jpeg(bytes) ? Route::progressive : Route::format};
 }
 

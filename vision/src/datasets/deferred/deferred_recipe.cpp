@@ -9,8 +9,8 @@
 #include "datasets/annotations/annotation_writer.hpp"
 #include "datasets/annotations/mask_mover.hpp"
 #include "datasets/annotations/object_moves.hpp"
+#include "decode/damage_check.hpp"
 #include "decode/jpeg/jpeg_markers.hpp"
-#include "decode/jpeg/scan_marker.hpp"
 #include "decode/named_errors.hpp"
 
 namespace pinfeed::vision::detail {
@@ -33,14 +33,6 @@ const ViewDrawer& draw_moves(const Recipe& recipe, const SeededFile& file, std::
   drawer.draw(steps.first(std::min(step_count, steps.size())), header.size, header.orientation,
               Rng(file.seed).fork(view), {.records_moves = true});
   return drawer;
-}
-
-bool looks_damaged(FileBytes file, const Decoder& decoder) {
-  if (decoder.has_png()) return !has_sound_stream(file, decoder.png);
-  // libjpeg reads past any damage in a baseline scan but a marker, as Pillow lets it.
-  const gpu::JpegHeader& jpeg = decoder.jpeg;
-  const FileBytes scan = file.part(jpeg.scan_begin, jpeg.scan_end - jpeg.scan_begin);
-  return find_scan_marker(scan.data(), scan.size()) < scan.size();
 }
 
 }  // namespace
@@ -70,9 +62,10 @@ void DeferredRecipe::render(const SeededFile& file, std::span<std::byte* const> 
 
 DeferredImage DeferredRecipe::defer(const SeededFile& file, bool was_decoded, bool verifies) const {
   RecipeRun& run = *on_file_named(file.name, [&] { return &start_run(*recipe_, file); });
-  Decoder decoder = was_decoded ? Decoder{Route::setting} : choose_decoder(FileBytes(file.bytes));
-  if (verifies && decoder.route == Route::gpu && looks_damaged(FileBytes(file.bytes), decoder))
-    decoder = {Route::rejected};
+  const FileBytes bytes(file.bytes);
+  const Decoder decoder = was_decoded ? Decoder{Route::setting}
+                          : verifies  ? check_for_damage(bytes).decoder
+                                      : choose_decoder(bytes);
   TableWriter& table = run.start_table(decoder, file.name);
   for (std::size_t view = 0; view < recipe_->views.size(); ++view) {
     const ViewDrawer& drawn = run.view(view);

@@ -1,7 +1,5 @@
 #include "decode/png/png_chunks.hpp"
 
-#include <libdeflate.h>
-
 #include <algorithm>
 #include <array>
 #include <limits>
@@ -63,6 +61,21 @@ bool begins_as_zlib_demands(FileBytes file, const PngLayout& layout) {
          (!is_dynamic || (block >> 3 < 30 && (distances & 31) < 30));
 }
 
+/// An encoder that flushes after each short row makes more blocks than the kernels take. A flush
+/// ends with an empty stored block, and the start of the stream stands for all of it.
+bool flushes_often(FileBytes file, const PngLayout& layout) {
+  constexpr std::string_view kEmptyBlock("\0\0\xff\xff", 4);
+  constexpr std::size_t kSampleBytes = 4096;
+  constexpr int kMostFlushes = 3;
+  std::string_view rest = file.text().substr(layout.stream_at, kSampleBytes);
+  for (int flushes = 0; flushes <= kMostFlushes; ++flushes) {
+    const std::size_t at = rest.find(kEmptyBlock);
+    if (at == std::string_view::npos) return false;
+    rest.remove_prefix(at + kEmptyBlock.size());
+  }
+  return true;
+}
+
 }  // namespace
 
 bool is_png(FileBytes file) { return file.has_text(0, "\x89PNG\r\n\x1a\n"); }
@@ -82,16 +95,10 @@ std::optional<PngLayout> read_png_layout(FileBytes file) {
   return layout;
 }
 
-bool has_sound_stream(FileBytes file, const PngLayout& layout) {
-  for (std::size_t at = layout.stream_at - 8; file.holds(at, kChunkFrameBytes);) {
-    if (file.has_text(at + 4, "IEND")) return true;
-    const std::size_t length = file.be32(at);
-    if (!file.holds(at, kChunkFrameBytes + length) ||
-        libdeflate_crc32(0, file.data() + at + 4, 4 + length) != file.be32(at + 8 + length))
-      return false;
-    at += kChunkFrameBytes + length;
-  }
-  return false;
+std::optional<PngLayout> read_layout_for_kernels(FileBytes file) {
+  const std::optional<PngLayout> layout = read_png_layout(file);
+  if (!layout || !layout->suits_kernels() || flushes_often(file, *layout)) return {};
+  return layout;
 }
 
 void join_png_stream(FileBytes file, const PngLayout& layout, std::uint8_t* stream) {

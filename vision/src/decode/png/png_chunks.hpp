@@ -13,9 +13,8 @@ bool is_png(FileBytes file);
 /// even if its deflate blocks and its Adler-32 are sound.
 std::optional<PngLayout> read_png_layout(FileBytes file);
 
-/// Whether the chunks from the first IDAT on have their CRCs, and reach IEND. No decoder asks for
-/// that, but it finds ordinary damage in a small part of the time that inflating takes.
-bool has_sound_stream(FileBytes file, const PngLayout& layout);
+/// Nothing, too, for a file that a worker decodes better than the GPU.
+std::optional<PngLayout> read_layout_for_kernels(FileBytes file);
 
 /// Writes layout.stream_bytes bytes.
 void join_png_stream(FileBytes file, const PngLayout& layout, std::uint8_t* stream);

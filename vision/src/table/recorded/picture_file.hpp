@@ -16,8 +16,8 @@ class TableWriter;
 /// A copy of an encoded file that is decoded only when a table needs it.
 class PictureFile {
  public:
-  /// Null unless it is a JPEG or PNG of 8-bit grey or RGB in which a quick check finds no damage.
-  /// Damage that shows only later would pass by the handlers of the code that opened the file.
+  /// Null unless it has 8 bits, and check_for_damage() leaves it to the GPU. A PNG with a palette
+  /// or alpha gives its RGB.
   static std::unique_ptr<PictureFile> if_sound(FileBytes file, std::string name);
 
   PictureFile(FileBytes file, std::string name, const Decoder& decoder, int channels);

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "decode/decoder.hpp"
+
+namespace pinfeed::vision::detail {
+
+struct CheckedFile {
+  /// Without what follows a JPEG's end, such as a phone's second picture.
+  FileBytes bytes;
+  Decoder decoder;
+};
+
+/// As choose_decoder(), for a file that the GPU would decode after the call that opened it has
+/// returned. Damage that showed only then would pass by that caller's handlers, so a file that
+/// looks damaged gets the route `rejected`.
+///
+/// libjpeg reads past any damage in a baseline scan but a marker. A PNG's CRCs show all but an
+/// encoder's own mistakes: see begin_full_png_checks().
+CheckedFile check_for_damage(FileBytes file);
+
+}  // namespace pinfeed::vision::detail
