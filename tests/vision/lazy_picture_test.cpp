@@ -228,9 +228,9 @@ TEST(LazyPicture, DecodesOnlyThePartsOfAMosaicsFilesThatReachTheOutput) {
   const auto sources = table.table().sources;
   ASSERT_EQ(sources.size(), 2U);
   const bool is_left_first = sources[0].area.x > 0;
-  const std::array<vision::Rect, 2> shown{{{300, 40, 100, 160}, {0, 40, 60, 160}}};
+  const std::array<detail::Rect, 2> shown{{{300, 40, 100, 160}, {0, 40, 60, 160}}};
   for (const int side : {0, 1}) {
-    const vision::Rect area = sources[is_left_first ? side : 1 - side].area;
+    const detail::Rect area = sources[is_left_first ? side : 1 - side].area;
     constexpr int kMargin = 8;
     EXPECT_NEAR(area.x, shown[side].x, kMargin);
     EXPECT_NEAR(area.y, shown[side].y, kMargin);
