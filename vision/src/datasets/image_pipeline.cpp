@@ -25,6 +25,11 @@ bool uses_stage(const detail::Recipe& recipe, bool on_gpu) {
   return on_gpu || detail::any_varies(recipe.formats);
 }
 
+/// The GPU spends several times as long on a PNG as on a JPEG, so idle workers take those over.
+bool has_time_for(const detail::Recipe& recipe, const detail::PngLayout& png) {
+  return png.width > 0 && recipe.spare_share && recipe.spare_share->includes(png.stream_bytes);
+}
+
 detail::RecipeRun& thread_run() {
   thread_local detail::RecipeRun run;
   return run;
@@ -55,7 +60,8 @@ struct Loading {
   /// Draws for a cached file from its note, and leaves the file for the GPU to fetch. False, with
   /// nothing done, if the GPU cannot make it from there.
   bool from_cache(const detail::ImageCache& cache, const detail::ImageCache::Note& note) const {
-    if (note.decoder.route != detail::Route::gpu || has_time_for(note.decoder)) return false;
+    if (note.decoder.route != detail::Route::gpu || has_time_for(recipe, note.decoder.png))
+      return false;
     if (note.header.orientation != 1 && finds_orientation()) return false;
     Rng rng = out.rng();
     // Only the file's size is used.
@@ -82,13 +88,7 @@ struct Loading {
     if (!offloads()) return {out.was_rejected() ? Route::rejected : Route::setting};
     if (!recipe.may_offload) return {Route::chain};
     const detail::Decoder decoder = detail::choose_decoder(file);
-    return has_time_for(decoder) ? detail::Decoder{Route::setting} : decoder;
-  }
-
-  /// The GPU spends several times as long on a PNG as on a JPEG, so idle workers take those over.
-  bool has_time_for(const detail::Decoder& decoder) const {
-    return decoder.has_png() && recipe.spare_share &&
-           recipe.spare_share->includes(decoder.png.stream_bytes);
+    return has_time_for(recipe, decoder.png) ? detail::Decoder{Route::setting} : decoder;
   }
 
   void finish(const detail::Decoder& decoder) const {
@@ -145,7 +145,11 @@ ImagePipeline ImagePipeline::with_annotations(const AnnotationFields& fields) co
 }
 
 ImagePipeline ImagePipeline::with_annotation_files(const AnnotationFields& fields) const {
-  return with_annotations(fields);
+  ImagePipeline copy = with_annotations(fields);
+  auto writer = std::make_shared<detail::AnnotationWriter>(*copy.annotation_writer_);
+  writer->has_mask_files = fields.mask;
+  copy.annotation_writer_ = std::move(writer);
+  return copy;
 }
 
 void ImagePipeline::prepare(const LoaderInfo& loader) {
@@ -156,6 +160,11 @@ void ImagePipeline::prepare(const LoaderInfo& loader) {
   }
   on_gpu_ = loader.device.is_cuda();
   cache_ = detail::ImageCache::of(loader, options());
+  if (annotation_writer_ && annotation_writer_->has_mask_files) {
+    auto writer = std::make_shared<detail::AnnotationWriter>(*annotation_writer_);
+    writer->stages_masks = on_gpu_ && loader.decode != Decode::cpu;
+    annotation_writer_ = std::move(writer);
+  }
   auto recipe = std::make_shared<detail::Recipe>(*recipe_);
   recipe->spare_share = loader.memory != nullptr ? loader.memory->spare_share() : nullptr;
   for (std::size_t view = 0; loader.wants_float32 && view < recipe->formats.size(); ++view) {
@@ -239,9 +248,27 @@ void ImagePipeline::load(const detail::StoredImage& image, Sample& out,
 
 void ImagePipeline::load_with_mask(const std::string& path, const std::string& mask_path,
                                    Sample& out, Annotations annotations) const {
-  out.begin(Phase::decode);
-  const Image mask = read_mask(mask_path, options());
-  annotations.mask = &mask;
+  thread_local detail::Scratch<std::byte> memory;
+  std::optional<detail::MaskFile> file;
+  Image mask;
+  const auto take = [&](std::size_t size_bytes, const detail::ReadFile& read) {
+    detail::check_file_bytes(size_bytes, options());
+    const std::span bytes(memory.take(size_bytes), size_bytes);
+    read(bytes);
+    out.begin(Phase::decode);
+    if (annotation_writer_->stages_masks && out.should_offload()) {
+      // For the limits.
+      detail::read_image_header(detail::FileBytes(bytes), options());
+      file = detail::MaskFile::for_kernels(detail::FileBytes(bytes));
+    }
+    if (file && !has_time_for(*recipe_, file->layout)) {
+      annotations.mask_file = &*file;
+    } else {
+      annotations.mask = &(mask = decode_mask(bytes, options()));
+    }
+  };
+  out.begin(Phase::read);
+  detail::on_file_named(mask_path, [&] { detail::give_file(mask_path, std::cref(take)); });
   annotations.mask_name = mask_path;
   load_file(path, out, annotations);
 }

@@ -78,9 +78,6 @@ struct Codec {
 extern const Codec kJpegCodec, kPngCodec, kWebpCodec, kBmpCodec, kGifCodec, kPnmCodec, kTiffCodec,
     kPsdCodec, kTgaCodec;
 
-/// One channel of class numbers: see decode_mask().
-Image decode_png_indices(FileBytes file, Size size);
-
 /// Chooses the codec by the bytes.
 ImageHeader read_image_header(FileBytes file, const DecodeOptions& options);
 

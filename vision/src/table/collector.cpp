@@ -32,7 +32,8 @@ PlannedPicture& Collector::picture(Input input) {
 PlannedPicture Collector::plan_source(std::int32_t number) {
   const Source& source = table_.sources[number];
   if (source.form == Source::Form::file) {
-    const auto* file = reinterpret_cast<const std::uint8_t*>(staged_.files + source.file.at);
+    const std::byte* block = source.is_mask ? data_ : staged_.files;
+    const auto* file = reinterpret_cast<const std::uint8_t*>(block + source.file.at);
     std::uint32_t* rejection = staged_.rejection + (staged_.flags_each_source ? number : 0);
     if (source.decoder.has_png())
       return plan_.round().add_png({file, source.decoder.png, rejection, source.area});

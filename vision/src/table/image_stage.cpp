@@ -66,7 +66,7 @@ class Launch {
     DecodeCounts counts;
     for (const Source& source : table.sources) {
       const Route route = source.decoder.route;
-      if (route != Route::uncounted)
+      if (route != Route::uncounted && !source.is_mask)
         ++(counts.*pinfeed::detail::kDecodeCounts.at(static_cast<std::size_t>(route)).second);
     }
     batch.count_decoded(counts);

@@ -25,6 +25,8 @@ struct Source {
   enum class Form : std::uint8_t { unused, file, pixels };
 
   Form form = Form::unused;
+  /// A PNG of class numbers. It is not counted, and its file lies in the table's data.
+  bool is_mask = false;
   Decoder decoder{};
   /// As stored.
   Size size{};

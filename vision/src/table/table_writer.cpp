@@ -35,6 +35,14 @@ Input TableWriter::add_file(FileBytes file, const ImageHeader& header, const Dec
                     {file, header});
 }
 
+Input TableWriter::add_mask(const MaskFile& file, std::string_view name) {
+  const Input input =
+      add_file(file.bytes, {&kMaskCodec, file.size()}, {Route::gpu, {}, file.layout}, name);
+  sources_.back().is_mask = true;
+  sources_.back().file = add_data<char>(file.bytes.text());
+  return input;
+}
+
 Input TableWriter::add_pixels(const Picture& pixels, Route route) {
   return add_source({.decoder = {route}, .size = pixels.size}, {.pixels = pixels});
 }
@@ -54,14 +62,19 @@ std::int32_t TableWriter::add_table(const ImageTable& table, std::span<const std
   const auto first_program = static_cast<std::int32_t>(programs_.size());
   for (const Source& source : table.sources) {
     Origin origin;
-    if (source.form == Source::Form::file) {
+    if (source.form == Source::Form::file && source.is_mask) {
+      origin = {FileBytes(array_at<std::byte>(table.data.data(), source.file)),
+                {&kMaskCodec, source.size}};
+    } else if (source.form == Source::Form::file) {
       origin.file = FileBytes(array_at<std::byte>(files.data(), source.file));
     } else if (source.form == Source::Form::pixels) {
       origin.pixels = source.picture(table.data.data() + source.pixels.at);
     }
-    add_source({.decoder = source.decoder,
+    add_source({.is_mask = source.is_mask,
+                .decoder = source.decoder,
                 .size = source.size,
                 .area = source.area,
+                .file = source.is_mask ? add_data<char>(origin.file.text()) : Extent(),
                 .name = add_data<char>(table.name_of(source))},
                origin);
   }
@@ -126,6 +139,7 @@ TableWriter::Sizes TableWriter::share_out(bool leaves_only_placing,
   for (std::size_t i = 0; i < sources_.size(); ++i) {
     Source& source = sources_[i];
     if (source.form == Source::Form::file) {
+      if (source.is_mask) continue;
       const FileBytes file = origins_[i].file;
       const std::uintptr_t at = reinterpret_cast<std::uintptr_t>(file.data()) -
                                 reinterpret_cast<std::uintptr_t>(first_files.data());
@@ -258,7 +272,7 @@ void TableWriter::write(std::span<std::byte> table, Sample* clock) const {
 
 void TableWriter::write_files(std::span<std::byte> files) const {
   for (std::size_t i = 0; i < sources_.size(); ++i) {
-    if (sources_[i].form != Source::Form::file) continue;
+    if (sources_[i].form != Source::Form::file || sources_[i].is_mask) continue;
     const FileBytes file = origins_[i].file;
     void* to = files.data() + sources_[i].file.at;
     if (to != file.data()) std::memcpy(to, file.data(), file.size());

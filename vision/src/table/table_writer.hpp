@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "decode/png/png_mask.hpp"
 #include "table/table_renderer.hpp"
 
 namespace pinfeed::vision::detail {
@@ -18,6 +19,8 @@ class TableWriter {
 
   Input add_file(FileBytes file, const ImageHeader& header, const Decoder& decoder,
                  std::string_view name = {});
+  /// The file is copied.
+  Input add_mask(const MaskFile& file, std::string_view name);
   /// A whole picture, which the statistics count under `route`.
   Input add_pixels(const Picture& pixels, Route route);
   std::int32_t add_program(const Program& program, Input input, std::int32_t other = -1);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <optional>
 
 #include <pinfeed/detail/text.hpp>
 #include <pinfeed/error.hpp>
@@ -27,12 +28,18 @@ void require_image_size(Size image, Size found, std::string_view subject) {
           : "Give them the same size."));
 }
 
+std::optional<Size> mask_size(const Annotations& given) {
+  if (given.mask_file != nullptr) return given.mask_file->size();
+  if (given.mask != nullptr) return Size(given.mask->height, given.mask->width);
+  return {};
+}
+
 }  // namespace
 
 void check_annotations_fit(const Annotations& given, Size image) {
   if (given.size != Size()) require_image_size(image, given.size, "its objects were marked on");
-  if (given.mask != nullptr && Size(given.mask->height, given.mask->width) != image) {
-    require_image_size(image, {given.mask->height, given.mask->width},
+  if (const Size size = mask_size(given).value_or(image); size != image) {
+    require_image_size(image, size,
                        fmt::format("its mask {}{}is", pinfeed::detail::printable(given.mask_name),
                                    given.mask_name.empty() ? "" : " "));
   }
@@ -56,8 +63,7 @@ void check_flip_indices(std::span<const int> indices) {
 ImageHeader header_as_annotated(ImageHeader header, const Annotations& given) {
   // Every library turns a TIFF upright.
   if (header.orientation == 1 || header.codec == &kTiffCodec) return header;
-  const Size marked =
-      given.mask != nullptr ? Size(given.mask->height, given.mask->width) : given.size;
+  const Size marked = mask_size(given).value_or(given.size);
   if (marked == Size() ||
       Orientation::from_exif(header.orientation).turned(header.size) == header.size) {
     throw SampleError(fmt::format(
@@ -107,7 +113,7 @@ AnnotationWriter::AnnotationWriter(const Recipe& recipe, const AnnotationFields&
 void AnnotationWriter::add_fields(Schema& schema) const {
   const Collate collate = fields_.collate;
   for (const View& view : views_) {
-    if (fields_.mask && !view.mask.varies()) schema.push_back(view.mask.as_field());
+    if (fields_.mask && !is_staged(view)) schema.push_back(view.mask.as_field());
     if (fields_.boxes) {
       schema.push_back({view.boxes, DType::float32, {variable, 4}, collate});
       schema.push_back({view.labels, DType::int64, {variable}, collate, -1});
@@ -120,12 +126,12 @@ void AnnotationWriter::add_fields(Schema& schema) const {
 
 void AnnotationWriter::add_outputs(std::vector<ViewFormat>& outputs) const {
   for (const View& view : views_) {
-    if (fields_.mask && view.mask.varies()) outputs.push_back(view.mask);
+    if (fields_.mask && is_staged(view)) outputs.push_back(view.mask);
   }
 }
 
 void AnnotationWriter::check_wanted(const Annotations& given) const {
-  if (fields_.mask != (given.mask != nullptr)) {
+  if (fields_.mask != mask_size(given).has_value()) {
     throw Error(fields_.mask ? "the pipeline has the field \"mask\", but this image was given none."
                              : "a mask was given, but AnnotationFields::mask is not set.");
   }
@@ -153,25 +159,40 @@ void AnnotationWriter::check_wanted(const Annotations& given) const {
 }
 
 void AnnotationWriter::write(const Annotations& given, RecipeRun& run, Sample& out) const {
-  thread_local MaskMover mover;
-  thread_local Scratch<std::uint8_t> memory;
   check_wanted(given);
   check_annotations_fit(given, run.upright_size());
+  const Input file = given.mask_file != nullptr
+                         ? run.table().add_mask(*given.mask_file, given.mask_name)
+                         : Input();
   for (std::size_t i = 0; i < views_.size(); ++i) {
-    const View& view = views_[i];
-    write_objects(view, given.objects, run.view(i), out);
-    if (given.mask == nullptr) continue;
-    const Size size = run.view(i).size();
-    std::uint8_t* const moved =
-        view.mask.varies() ? memory.take(pixel_count(size))
-                           : reinterpret_cast<std::uint8_t*>(out.bytes(view.mask.field).data());
-    mover.move(*given.mask, run.view(i).moves(), {mask_fill(), view.as_torch}, moved);
-    if (!view.mask.varies()) continue;
-    Placement place = view.mask.placement(size);
-    place.content = Content::elements;
-    place.values = run.table().add_data<std::uint8_t>({moved, pixel_count(size)});
-    place_output(run.table(), view.mask, place);
+    write_objects(views_[i], given.objects, run.view(i), out);
+    if (fields_.mask) write_mask(views_[i], given, run.view(i), run.table(), file, out);
   }
+}
+
+void AnnotationWriter::write_mask(const View& view, const Annotations& given,
+                                  const ViewDrawer& drawn, TableWriter& table, Input file,
+                                  Sample& out) const {
+  thread_local MaskMover mover;
+  thread_local Scratch<std::uint8_t> memory;
+  const MaskSampling sampling{mask_fill(), view.as_torch};
+  if (!is_staged(view)) {
+    return mover.move(*given.mask, drawn.moves(), sampling,
+                      reinterpret_cast<std::uint8_t*>(out.bytes(view.mask.field).data()));
+  }
+  Placement place = view.mask.placement(drawn.size());
+  if (file) {
+    static const std::vector<std::byte> kLevels = view.mask.levels();
+    place.program =
+        table.add_program(mover.plan(given.mask_file->size(), drawn.moves(), sampling), file);
+    place.values = table.add_data<std::byte>(kLevels);
+  } else {
+    const std::span moved(memory.take(pixel_count(drawn.size())), pixel_count(drawn.size()));
+    mover.move(*given.mask, drawn.moves(), sampling, moved.data());
+    place.content = Content::elements;
+    place.values = table.add_data<std::uint8_t>(moved);
+  }
+  place_output(table, view.mask, place);
 }
 
 void AnnotationWriter::write_objects(const View& view, std::span<const Object> objects,

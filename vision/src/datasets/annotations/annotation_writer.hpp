@@ -28,10 +28,15 @@ class AnnotationWriter {
   /// Throws Error if the fields make no sense, or cannot follow the recipe.
   AnnotationWriter(const Recipe& recipe, const AnnotationFields& fields);
 
+  /// Whether its masks are files, which prepare() may leave to the GPU.
+  bool has_mask_files = false;
+  /// Whether the image stage makes every mask's field, so that Annotations::mask_file may be used.
+  bool stages_masks = false;
+
   bool finds_orientation() const noexcept { return fields_.find_orientation; }
   std::uint8_t mask_fill() const noexcept { return static_cast<std::uint8_t>(fields_.mask_fill); }
   void add_fields(Schema& schema) const;
-  /// Appends the masks whose size varies, which the image stage makes.
+  /// Appends the masks that the image stage makes.
   void add_outputs(std::vector<ViewFormat>& outputs) const;
   /// Those masks go into the run's table, which has the views.
   void write(const Annotations& given, RecipeRun& run, Sample& out) const;
@@ -46,6 +51,9 @@ class AnnotationWriter {
     std::string keypoints;
   };
 
+  bool is_staged(const View& view) const { return stages_masks || view.mask.varies(); }
+  void write_mask(const View& view, const Annotations& given, const ViewDrawer& drawn,
+                  TableWriter& table, Input file, Sample& out) const;
   void check_wanted(const Annotations& given) const;
   void write_objects(const View& view, std::span<const Object> objects, const ViewDrawer& drawn,
                      Sample& out) const;

@@ -12,42 +12,59 @@ namespace pinfeed::vision::detail {
 
 void MaskMover::move(const Image& mask, std::span<const Move> moves, MaskSampling sampling,
                      std::uint8_t* out) {
-  sampling_ = sampling;
   Plane plane{mask.pixels.data(), {mask.height, mask.width}};
-  for (std::size_t turn = 0;; ++turn) {
-    const auto joins = [&](const Move& move) {
-      return move.keeps_axes() && fill_of(move) == fill_of(moves.front());
-    };
-    const std::size_t straight = std::ranges::find_if_not(moves, joins) - moves.begin();
-    if (straight == moves.size()) return gather(plane, moves, out);
-    const std::size_t count = std::max<std::size_t>(straight, 1);
-    const Size size = moves[count - 1].to;
-    std::uint8_t* next = planes_[turn % 2].take(pixel_count(size));
-    if (straight == 0) {
-      warp(plane, moves.front(), next);
+  const std::span operations = plan(plane.size, moves, sampling).operations;
+  for (std::size_t turn = 0; turn < operations.size(); ++turn) {
+    const Size size = size_after(operations[turn], plane.size);
+    std::uint8_t* next =
+        turn + 1 == operations.size() ? out : planes_[turn % 2].take(pixel_count(size));
+    if (const auto* lists = std::get_if<ListedWarpOp>(&operations[turn])) {
+      run(*lists, plane, next);
     } else {
-      gather(plane, moves.first(count), next);
+      run(std::get<NearestWarpOp>(operations[turn]), plane, next);
     }
     plane = {next, size};
+  }
+}
+
+Program MaskMover::plan(Size size, std::span<const Move> moves, MaskSampling sampling) {
+  sampling_ = sampling;
+  operations_.clear();
+  tables_.clear();
+  if (moves.empty()) add_lists({}, size);
+  while (!moves.empty()) {
+    const Move& first = moves.front();
+    const auto joins = [&](const Move& move) {
+      return move.keeps_axes() && fill_of(move) == fill_of(first);
+    };
+    const std::size_t straight = std::ranges::find_if_not(moves, joins) - moves.begin();
+    const std::size_t count = std::max<std::size_t>(straight, 1);
+    size = moves[count - 1].to;
+    if (straight == 0) {
+      operations_.emplace_back(
+          NearestWarpOp{size, fixed_point_map(first.map, first.from, size), sampling_.fill});
+    } else {
+      add_lists(moves.first(count), size);
+    }
     moves = moves.subspan(count);
   }
+  return {size, operations_, tables_};
 }
 
-void MaskMover::gather(Plane in, std::span<const Move> moves, std::uint8_t* out) {
-  const Size size = moves.empty() ? in.size : moves.back().to;
+void MaskMover::add_lists(std::span<const Move> moves, Size size) {
   const std::uint8_t fill = moves.empty() ? 0 : fill_of(moves.front());
-  columns_.resize(size.width);
-  rows_.resize(size.height);
-  std::iota(columns_.begin(), columns_.end(), 0);
-  std::iota(rows_.begin(), rows_.end(), 0);
-  for (auto move = moves.rbegin(); move != moves.rend(); ++move) {
-    trace_back(*move, true, columns_);
-    trace_back(*move, false, rows_);
+  operations_.emplace_back(ListedWarpOp{size, static_cast<int>(tables_.size()), fill});
+  for (const bool across : {true, false}) {
+    const int length = across ? size.width : size.height;
+    tables_.resize(tables_.size() + length);
+    const std::span places = std::span(tables_).last(length);
+    std::iota(places.begin(), places.end(), 0);
+    for (auto move = moves.rbegin(); move != moves.rend(); ++move)
+      trace_back(*move, across, places);
   }
-  gather_mask({in.bytes, in.size.width, columns_, rows_, fill}, out);
 }
 
-void MaskMover::trace_back(const Move& move, bool across, std::vector<int>& places) {
+void MaskMover::trace_back(const Move& move, bool across, std::span<int> places) {
   const int length = across ? move.from.width : move.from.height;
   const double step = move.map[across ? 0 : 4];
   const double offset = move.map[across ? 2 : 5];
@@ -78,11 +95,18 @@ void MaskMover::trace_back(const Move& move, bool across, std::vector<int>& plac
   replace([&](int place) { return sources_[place - first]; });
 }
 
-void MaskMover::warp(Plane in, const Move& move, std::uint8_t* out) const {
-  const std::array<std::uint32_t, 6> m = fixed_point_map(move.map, move.from, move.to);
+void MaskMover::run(const ListedWarpOp& op, Plane in, std::uint8_t* out) const {
+  const std::span lists = std::span(tables_).subspan(op.sources);
+  gather_mask({in.bytes, in.size.width, lists.first(op.size.width),
+               lists.subspan(op.size.width, op.size.height), static_cast<std::uint8_t>(op.fill)},
+              out);
+}
+
+void MaskMover::run(const NearestWarpOp& op, Plane in, std::uint8_t* out) {
+  const std::array<std::uint32_t, 6> m = op.m;
   const PixelGrid bounds{nullptr, 0, in.size.width, in.size.height, nullptr};
-  const Size size = move.to;
-  const std::uint8_t fill = sampling_.fill;
+  const Size size = op.size;
+  const auto fill = static_cast<std::uint8_t>(op.fill);
   for (int y = 0; y < size.height; ++y) {
     for (int x = 0; x < size.width; ++x) {
       const int column = static_cast<std::int32_t>(m[2] + x * m[0] + y * m[1]) >> 16;

@@ -26,6 +26,7 @@ struct PngLayout {
   std::uint8_t sample_bits = 0;
   std::uint16_t palette_count = 0;
   // Places in the file.
+  /// 0 with the colour `palette` keeps the indices, as grey levels.
   std::uint32_t palette_at = 0;
   std::uint32_t stream_at = 0;
   std::uint32_t stream_bytes = 0;
@@ -66,6 +67,7 @@ struct PngLayout {
       const unsigned white = sample_bits < 8 ? (1U << sample_bits) - 1 : 255;
       return (sample & white) * (255 / white) * 0x010101U;
     }
+    if (palette_at == 0) return sample * 0x010101U;
     if (sample >= palette_count) return 0;
     const std::uint8_t* entry = file + palette_at + std::size_t{3} * sample;
     return entry[0] | entry[1] << 8 | entry[2] << 16;

@@ -1,8 +1,9 @@
+#include "decode/png/png_mask.hpp"
+
 #include <fmt/core.h>
 
 #include <pinfeed/error.hpp>
 
-#include "decode/codec.hpp"
 #include "decode/png/libpng_reader.hpp"
 #include "decode/png/png_rows.hpp"
 
@@ -46,19 +47,39 @@ std::vector<std::uint8_t> read_samples(const PngRows& rows, Size size) {
   return samples;
 }
 
+bool has_scaled_levels(const PngLayout& kind) {
+  return kind.colour == PngColour::grey && (kind.sample_bits == 2 || kind.sample_bits == 4);
+}
+
+Picture decode_mask_pixels(FileBytes file, const ImageHeader& header, Rect /*wanted*/,
+                           Scratch<Pixel>& memory) {
+  return to_picture(decode_png_indices(file, header.size), memory);
+}
+
 }  // namespace
 
 Image decode_png_indices(FileBytes file, Size size) {
   const PngLayout kind{.colour = static_cast<PngColour>(file.u8(25)),
                        .sample_bits = static_cast<std::uint8_t>(file.u8(24))};
-  const int bits = kind.sample_bits;
-  if (kind.colour == PngColour::grey && (bits == 2 || bits == 4) && libpng_accepts_header(file))
-    refuse_mask(fmt::format("is a PNG of {}-bit grey, whose levels some programs scale", bits));
+  if (has_scaled_levels(kind) && libpng_accepts_header(file)) {
+    refuse_mask(
+        fmt::format("is a PNG of {}-bit grey, whose levels some programs scale", kind.sample_bits));
+  }
   const std::optional<PngRows> rows = PngRows::inflate(file);
   Image mask{size.width, size.height, 1,
              rows ? read_samples(*rows, size) : read_samples_with_libpng(file, size)};
   if (kind.unit_bytes() > 1) keep_classes(mask, kind.channels(), kind.sample_bytes());
   return mask;
+}
+
+const Codec kMaskCodec{nullptr, nullptr, decode_mask_pixels};
+
+std::optional<MaskFile> MaskFile::for_kernels(FileBytes file) {
+  std::optional<PngLayout> layout = read_layout_for_kernels(file);
+  if (!layout || layout->unit_bytes() > 1 || has_scaled_levels(*layout)) return {};
+  layout->colour = PngColour::palette;
+  layout->palette_at = 0;
+  return MaskFile{file, *layout};
 }
 
 }  // namespace pinfeed::vision::detail

@@ -5,6 +5,7 @@
 
 #include "decode/codec.hpp"
 #include "decode/named_errors.hpp"
+#include "decode/png/png_mask.hpp"
 #include "program/program_builder.hpp"
 #include "render/cpu/renderer.hpp"
 
