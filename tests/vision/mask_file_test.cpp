@@ -8,6 +8,7 @@
 namespace pinfeed::vision::test {
 namespace {
 
+using pinfeed::test::CapturedLog;
 using pinfeed::test::MadePng;
 using pinfeed::test::make_png;
 using pinfeed::test::PngColour;
@@ -67,7 +68,7 @@ TEST_P(MaskFiles, OfEveryDepthFollowEveryMoveAsOnTheCpu) {
     for (const int bits : {1, 2, 4, 8}) add(mask_spec(PngColour::palette, bits, seed));
     for (const int bits : {1, 8}) add(mask_spec(PngColour::grey, bits, seed));
   }
-  Transform warped{{RandomRotation{{-40, 40}}, RandomResizedCrop{40}, RandomHorizontalFlip{},
+  const Transform warped{{RandomRotation{{-40, 40}}, RandomResizedCrop{40}, RandomHorizontalFlip{},
                     RandomRotation{{-9, 9}}, CenterCrop{50}}};
   Transform second = train_transform(24);
   second.field = "second";
