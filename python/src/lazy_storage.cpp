@@ -65,6 +65,7 @@ void bind_storage_class(nb::module_& module) {
       {{Py_bf_getbuffer, reinterpret_cast<void*>(export_storage)}, {}}};
   nb::class_<LazyStorage>(module, "LazyStorage", nb::type_slots(slots.data()))
       .def(nb::init<std::int64_t, int>())
+      .def_prop_ro("was_never_needed", &LazyStorage::was_never_needed)
       .def_prop_ro("address", [](const LazyStorage& storage) {
         return reinterpret_cast<std::uintptr_t>(storage.data());
       });

@@ -14,7 +14,7 @@ import numpy as np
 from numpy import array as plain_array
 
 from pinfeed import _core
-from pinfeed.offload import hooks, lazy_arrays, recorder
+from pinfeed.offload import canvas_lines, hooks, lazy_arrays, recorder
 from pinfeed.offload.layouts import Sizes, View
 from pinfeed.offload.lazy_arrays import LazyArrays, Levels, require
 
@@ -28,6 +28,7 @@ PASSING: set[object] = set()
 
 _UINT8 = np.dtype(np.uint8)
 _struct_of = np.ndarray.__array_struct__.__get__
+_base_of = np.ndarray.base.__get__  # type: ignore[attr-defined]
 _view_as = np.ndarray.view
 _get_item = np.ndarray.__getitem__
 
@@ -339,6 +340,16 @@ def _filling(original: Callable[..., Any]) -> _Record:
         sizes = tuple(map(operator.index, shape))
         if not lazy_arrays.is_canvas(sizes):
             return NotImplemented
+        caller = sys._getframe(2)
+        line = canvas_lines.line_at(caller.f_code.co_filename, caller.f_lineno)
+        # Approximate pixels must not depend on a worker's earlier samples.
+        if not (line.pays() or recorder.is_approximate):
+            return NotImplemented
+        array = new(sizes, args, kwargs)
+        line.last = _base_of(array)
+        return array
+
+    def new(sizes: Sizes, args: Any, kwargs: dict[str, Any]) -> Any:
         # The value may differ by channel.
         like = original((2,) * (len(sizes) - 1) + (min(sizes[-1], 4),), *args, **kwargs)
         require(like.flags.c_contiguous)

@@ -102,6 +102,23 @@ def test_samples_that_break_at_the_start_of_a_batch_leave_the_others_lazy(any_de
     assert list(stats["offload_breaks"].values()) == [3]
 
 
+@pytest.mark.parametrize("offload", [True, "approximate"])
+def test_a_line_that_only_draws_masks_gets_plain_arrays_unless_pixels_could_change(offload):
+    file = np.frombuffer(encoded(photo(0)), np.uint8)
+
+    def sample(_):
+        mask = np.zeros((200, 200), np.uint8)
+        canvas = np.zeros((200, 200, 3), np.uint8)
+        kinds = [type(each) is np.ndarray for each in (mask, canvas)]
+        cv2.fillPoly(mask, [np.array([[0, 0], [9, 0], [9, 9]], np.int32)], 1)
+        canvas[:64, :80] = cv2.imdecode(file, cv2.IMREAD_COLOR)
+        return torch.from_numpy(canvas), kinds
+
+    ((_, (plain_masks, plain_canvases)),), stats = load(Made(20, sample), 20, offload=offload)
+    assert stats["offload_breaks"] == {} and not plain_canvases.any()
+    assert plain_masks.sum() == (12 if offload is True else 0)
+
+
 def resident_bytes():
     with open("/proc/self/statm") as file:
         return int(file.read().split()[1]) * os.sysconf("SC_PAGE_SIZE")

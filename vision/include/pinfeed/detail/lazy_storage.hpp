@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -43,6 +44,8 @@ class LazyStorage {
   std::size_t size_bytes() const noexcept {
     return static_cast<std::size_t>(count_) * element_bytes_;
   }
+  /// Whether it was rendered while it held no picture.
+  bool was_never_needed() const noexcept { return was_never_needed_; }
 
  private:
   friend struct Storages;
@@ -51,6 +54,7 @@ class LazyStorage {
   int element_bytes_;
   std::byte* pages_ = nullptr;
   bool is_rendered_ = false;
+  std::atomic<bool> was_never_needed_ = false;
   /// Later ones overwrite earlier ones. Together they cover every element.
   std::vector<Piece> pieces_;
 };

@@ -264,6 +264,7 @@ struct Storages {
       if (piece.plane) seen.insert(piece.plane->picture.identity());
     }
     storage.pieces_ = {};
+    storage.was_never_needed_ = pictures.empty() && float_planes.empty();
     return static_cast<int>(pictures.size() + (float_planes.size() + 2) / 3);
   }
 
