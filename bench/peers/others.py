@@ -32,7 +32,7 @@ NVJPEG_HYBRID = "gpu_hybrid/threads:(4|8)/"
 _best_nvjpeg: dict[str, str] = {}
 #: Of a batch, for the hardware engines. DALI's default is 0.65.
 DALI_HARDWARE_SHARES = (0.65, 0.8, 1.0)
-_best_dali: dict[bool, list[tuple[int, float]]] = {}
+_best_dali: dict[tuple[bool, bool], list[tuple[int, float]]] = {}
 
 
 def nvjpeg(setting: Setting, candidates: str) -> Figures:
@@ -166,15 +166,17 @@ def mlx_data(setting: Setting) -> Figures:
     return timing.time_uint8_waves(setting, batches, threads)
 
 
-def dali(setting: Setting, augments: bool = False) -> Figures:
+def dali(setting: Setting, augments: bool = False, reads_png: bool = False) -> Figures:
     """The best of several settings, which later rounds then run alone."""
     cores = len(setting.cpus)
-    candidates = _best_dali.get(augments) or list(
-        itertools.product((max(cores // 2, 1), cores), DALI_HARDWARE_SHARES)
+    # DALI decodes PNG on the CPU, and slowly enough that fewer batches fill the time.
+    shares, warm_up = (DALI_HARDWARE_SHARES[:1], 5) if reads_png else (DALI_HARDWARE_SHARES, 16)
+    candidates = _best_dali.get((augments, reads_png)) or list(
+        itertools.product((max(cores // 2, 1), cores), shares)
     )
-    results = {candidate: dali_with(setting, *candidate, augments) for candidate in candidates}
+    results = {each: dali_with(setting, *each, augments, warm_up) for each in candidates}
     best = max(results, key=lambda candidate: results[candidate]["rate"])
-    _best_dali[augments] = [best]
+    _best_dali[augments, reads_png] = [best]
     details = {
         f"{threads} threads, {share}": figures["rate"]
         for (threads, share), figures in results.items()
@@ -182,7 +184,9 @@ def dali(setting: Setting, augments: bool = False) -> Figures:
     return results[best] | {"details": details}
 
 
-def dali_with(setting: Setting, threads: int, hardware_share: float, augments: bool) -> Figures:
+def dali_with(
+    setting: Setting, threads: int, hardware_share: float, augments: bool, warm_up: int
+) -> Figures:
     """The pipeline of DALI's ResNet-50 example, in float16 since it has no bfloat16."""
     from nvidia.dali import fn, pipeline_def, types
     from nvidia.dali.auto_aug.rand_augment import rand_augment
@@ -225,4 +229,4 @@ def dali_with(setting: Setting, threads: int, hardware_share: float, augments: b
         while True:
             yield pipeline.run()
 
-    return timing.time_batches(setting, batches, setting.batch_size, 16, 32, 1.0)
+    return timing.time_batches(setting, batches, setting.batch_size, warm_up, 2 * warm_up, 1.0)

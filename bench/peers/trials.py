@@ -73,7 +73,7 @@ def png_trials(cores: int) -> dict[str, Trial]:
         "pinfeed-png-2-cores": replace(on_pngs(ours.photos), on_two_cores=True),
         "pinfeed-png-cpu": on_pngs(ours.photos, "--decode", "cpu", "--num-workers", cores),
         "pytorch-png": on_pngs(pytorch.in_small_batches, "photos", 32),
-        "dali-png": on_pngs(others.dali),
+        "dali-png": on_pngs(others.dali, reads_png=True),
         "pinfeed-large-png": on_pngs(ours.photos, "--image-size", 768, **large),
         "pytorch-large-png": on_pngs(pytorch.in_small_batches, "large-photos", 4, 768),
         "resnet50-png": on_pngs(ours.photos_in_python, 2, "resnet50"),
