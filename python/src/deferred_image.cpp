@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include <pinfeed/detail/deferred_images.hpp>
+#include <pinfeed/detail/png_checks.hpp>
 #include <pinfeed/detail/unsupported_image.hpp>
 
 #include "bytes.hpp"
@@ -89,6 +90,9 @@ void bind_deferred_image(nb::module_& module) {
   module.def("read_image_file", &read_image_file);
   module.def("check_jpeg_scans", [](const nb::bytes& file, const nb::bytes& name) {
     vision::detail::check_scans(span_of(file), text_of(name));
+  });
+  module.def("find_png_stream_end", [](const nb::bytes& file) {
+    return vision::detail::find_png_stream_end({file.c_str(), file.size()});
   });
   module.def("is_plain_jpeg",
              [](const nb::bytes& file) { return vision::detail::is_plain_jpeg(span_of(file)); });

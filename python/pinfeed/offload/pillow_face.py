@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import io
-import struct
 import sys
 from collections.abc import Callable
 from importlib import import_module
@@ -14,7 +13,7 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageDraw, ImageEnhance, ImageFile, ImageFilter, ImageOps, _imaging
 
-from pinfeed._core import LazyPicture
+from pinfeed._core import LazyPicture, find_png_stream_end
 from pinfeed.offload import hooks, recorder
 from pinfeed.offload.pillow_core import MODES, LazyCore, LazyPen, colour_of, lifted, real_of
 from pinfeed.offload.pillow_probes import agrees, require
@@ -165,10 +164,7 @@ def _open_lazily(image: Any, data: bytes, drops_alpha: bool) -> LazyCore:
         raise Unknown
     if is_png:
         # As if the decoder had just read the last chunk of pixels.
-        at = end = tile[2] - 8
-        while data[at + 4 : at + 8] == b"IDAT":
-            at = end = at + 12 + struct.unpack_from(">I", data, at)[0]
-        image.fp.seek(end - 4)
+        image.fp.seek(find_png_stream_end(data) - 4)
         image._PngImageFile__idat = 0
     return _AlphaCore(picture, image.mode, data) if drops_alpha else LazyCore(picture, image.mode)
 

@@ -1,7 +1,5 @@
 #include "decode/damage_check.hpp"
 
-#include <libdeflate.h>
-
 #include <atomic>
 
 #include <pinfeed/detail/png_checks.hpp>
@@ -25,24 +23,6 @@ CheckedFile check_jpeg(FileBytes file, const Decoder& decoder) {
   return {first, choose_decoder(first)};
 }
 
-/// Whether every chunk up to IEND is whole and has its CRC.
-bool has_sound_chunks(FileBytes file, const PngLayout& layout) {
-  const std::size_t stream_end = layout.stream_at - 8 + layout.stream_bytes +
-                                 std::size_t{kChunkFrameBytes} * layout.chunk_count;
-  for (std::size_t at = 8; file.holds(at, kChunkFrameBytes);) {
-    const std::size_t length = file.be32(at);
-    if (!file.holds(at, kChunkFrameBytes + length)) return false;
-    const FileBytes chunk = file.part(at + 4, 4 + length);
-    if (libdeflate_crc32(0, chunk.data(), chunk.size()) != file.be32(at + 8 + length)) return false;
-    if (chunk.has_text(0, "IEND")) return true;
-    // libpng refuses such a chunk, where Pillow reads on.
-    const bool is_critical = (chunk.u8(0) & 0x20) == 0;
-    if (is_critical && at >= stream_end) return false;
-    at += kChunkFrameBytes + length;
-  }
-  return false;
-}
-
 bool has_broken_stream(FileBytes file) {
   if (!inflates_pngs || PngRows::inflate(file)) return false;
   has_found_broken_stream = true;
@@ -62,7 +42,7 @@ CheckedFile check_for_damage(FileBytes file) {
   const Decoder decoder = choose_decoder(file);
   if (decoder.route != Route::gpu) return {file, decoder};
   if (!decoder.has_png()) return check_jpeg(file, decoder);
-  const bool is_sound = has_sound_chunks(file, decoder.png) && !has_broken_stream(file);
+  const bool is_sound = has_sound_chunks(file) && !has_broken_stream(file);
   return {file, is_sound ? decoder : Decoder{Route::rejected}};
 }
 

@@ -1,6 +1,12 @@
 #pragma once
 
+#include <cstddef>
+#include <string_view>
+
 namespace pinfeed::vision::detail {
+
+/// The place behind the first run of IDAT chunks. Throws SampleError if there is none.
+std::size_t find_png_stream_end(std::string_view file);
 
 /// From now on, this process inflates each PNG that defer or offload is about to leave encoded.
 /// That finds all damage, and takes many times as long as the usual check.

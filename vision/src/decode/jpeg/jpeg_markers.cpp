@@ -22,7 +22,6 @@ enum JpegMarkerCode : unsigned {
   kConditioningMarker = 0xcc,
   kLastFrameMarker = 0xcf,
   kFirstRestartMarker = 0xd0,
-  kLastRestartMarker = 0xd7,
   kEndOfImageMarker = 0xd9,
   kStartOfScanMarker = 0xda,
   kJfifMarker = 0xe0,

@@ -13,11 +13,6 @@ namespace pinfeed::vision::detail::HWY_NAMESPACE {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
-/// 0xff 0x00 is a byte of data, 0xff 0xff is padding, and 0xd0 to 0xd7 are the restarts.
-HWY_INLINE bool starts_marker(const std::uint8_t* at) {
-  return at[0] == 0xff && at[1] != 0 && at[1] != 0xff && (at[1] & 0xf8) != 0xd0;
-}
-
 /// memchr would stop at every 0xff, which is one byte in 256. This stops only where another byte
 /// than zero follows it.
 std::size_t find_scan_marker_here(const std::uint8_t* scan, std::size_t size) {
@@ -35,7 +30,7 @@ std::size_t find_scan_marker_here(const std::uint8_t* scan, std::size_t size) {
       if (hn::AllTrue(d, hn::Eq(codes, hn::Zero(d)))) continue;
     }
     for (std::size_t i = start; i < start + stride && i + 1 < size; ++i) {
-      if (starts_marker(scan + i)) return i;
+      if (scan[i] == 0xff && escape_of(scan[i + 1]) == Escape::marker) return i;
     }
   }
   return size;

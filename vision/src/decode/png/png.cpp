@@ -3,6 +3,7 @@
 
 #include "decode/codec.hpp"
 #include "decode/png/libpng_reader.hpp"
+#include "decode/png/png_chunk.hpp"
 #include "decode/png/png_orientation.hpp"
 #include "decode/png/png_rows.hpp"
 #include "decode/png/row_loops.hpp"
@@ -18,10 +19,9 @@ ImageHeader read_png_header(FileBytes file, const DecodeOptions& options) {
   if (file.u8(24) == 16 && static_cast<PngColour>(file.u8(25)) == PngColour::grey)
     check_deep_grey("PNG", options);
 
-  for (std::size_t at = 8; file.holds(at, 8);) {
-    if (file.has_text(at + 4, "IDAT") || file.has_text(at + 4, "IEND")) break;
-    at += kChunkFrameBytes + std::size_t{file.be32(at)};
-    if (at <= file.size()) check_header_bytes(at, options);
+  for (PngChunk chunk(file); chunk && !chunk.is("IDAT") && !chunk.is("IEND");
+       chunk = chunk.next()) {
+    if (chunk.is_whole()) check_header_bytes(chunk.end(), options);
   }
   if (options.exif_orientation) header.orientation = read_png_orientation(file, options);
   return header;

@@ -1,10 +1,15 @@
 #include "decode/png/png_chunks.hpp"
 
+#include <libdeflate.h>
+
 #include <algorithm>
 #include <array>
 #include <limits>
 
+#include <pinfeed/detail/png_checks.hpp>
+
 #include "decode/png/libpng_reader.hpp"
+#include "decode/png/png_chunk.hpp"
 
 namespace pinfeed::vision::detail {
 namespace {
@@ -16,33 +21,31 @@ constexpr std::size_t kBestRatio = 1032;
 
 /// Fills in the places. False if a chunk is cut short or too long.
 bool walk_chunks(FileBytes file, PngLayout& layout) {
-  std::size_t at = 8;
-  for (; !file.has_text(at + 4, "IDAT"); at += kChunkFrameBytes + std::size_t{file.be32(at)}) {
-    if (layout.palette_at != 0 || !file.has_text(at + 4, "PLTE")) continue;
-    layout.palette_at = static_cast<std::uint32_t>(at + 8);
-    layout.palette_count = static_cast<std::uint16_t>(std::min(file.be32(at) / 3, 256U));
+  PngChunk chunk(file);
+  for (; !chunk.is("IDAT"); chunk = chunk.next()) {
+    if (layout.palette_at != 0 || !chunk.is("PLTE")) continue;
+    layout.palette_at = static_cast<std::uint32_t>(chunk.data_at());
+    layout.palette_count = std::min<std::size_t>(chunk.data_bytes() / 3, 256);
   }
-  layout.stream_at = static_cast<std::uint32_t>(at + 8);
-  layout.chunk_bytes = file.be32(at);
+  layout.stream_at = static_cast<std::uint32_t>(chunk.data_at());
+  layout.chunk_bytes = static_cast<std::uint32_t>(chunk.data_bytes());
   const std::size_t longest = std::max(kLongChunkBytes, layout.inflated_bytes());
-  for (std::size_t length = layout.chunk_bytes; file.has_text(at + 4, "IDAT");) {
+  for (std::size_t length = layout.chunk_bytes; chunk.is("IDAT"); chunk = chunk.next()) {
     if (length != layout.chunk_bytes) layout.chunk_bytes = 0;
-    length = file.be32(at);
-    if (length > longest || !file.holds(at, kChunkFrameBytes + length)) return false;
+    length = chunk.data_bytes();
+    if (length > longest || !chunk.is_whole()) return false;
     layout.stream_bytes += static_cast<std::uint32_t>(length);
     ++layout.chunk_count;
-    at += kChunkFrameBytes + length;
   }
   return true;
 }
 
 void copy_stream(FileBytes file, const PngLayout& layout, std::span<std::uint8_t> to) {
-  for (std::size_t at = layout.stream_at; !to.empty();) {
-    const std::size_t length = file.be32(at - 8);
-    const FileBytes part = file.part(at, std::min(length, to.size()));
-    std::copy_n(part.data(), part.size(), to.data());
-    to = to.subspan(part.size());
-    at += length + kChunkFrameBytes;
+  for (PngChunk chunk(file, layout.stream_at - PngChunk::kHeadBytes); !to.empty();
+       chunk = chunk.next()) {
+    const std::size_t count = std::min(chunk.data_bytes(), to.size());
+    std::copy_n(chunk.data().data(), count, to.data());
+    to = to.subspan(count);
   }
 }
 
@@ -99,6 +102,25 @@ std::optional<PngLayout> read_layout_for_kernels(FileBytes file) {
   const std::optional<PngLayout> layout = read_png_layout(file);
   if (!layout || !layout->suits_kernels() || flushes_often(file, *layout)) return {};
   return layout;
+}
+
+bool has_sound_chunks(FileBytes file) {
+  const std::size_t stream_end = find_png_stream_end(file.text());
+  for (PngChunk chunk(file); chunk && chunk.is_whole(); chunk = chunk.next()) {
+    const FileBytes covered = chunk.name_and_data();
+    if (libdeflate_crc32(0, covered.data(), covered.size()) != chunk.crc()) return false;
+    if (chunk.is("IEND")) return true;
+    // libpng refuses such a chunk, where Pillow reads on.
+    if (chunk.is_critical() && chunk.end() > stream_end) return false;
+  }
+  return false;
+}
+
+std::size_t find_png_stream_end(std::string_view file) {
+  PngChunk chunk{FileBytes(file)};
+  while (!chunk.is("IDAT")) chunk = chunk.next();
+  while (chunk.next().is("IDAT")) chunk = chunk.next();
+  return chunk.end();
 }
 
 void join_png_stream(FileBytes file, const PngLayout& layout, std::uint8_t* stream) {

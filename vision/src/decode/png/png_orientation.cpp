@@ -10,6 +10,7 @@
 #include <string>
 
 #include "decode/orientation_tags.hpp"
+#include "decode/png/png_chunk.hpp"
 
 namespace pinfeed::vision::detail {
 namespace {
@@ -83,16 +84,15 @@ std::uint8_t read_png_orientation(FileBytes file, const DecodeOptions& options) 
   PngText profile;
   PngText xmp;
   bool has_pixels = false;
-  for (std::size_t at = 8; file.holds(at, 8) && file.holds(at + 8, file.be32(at));) {
-    const PngText chunk{file.part(at + 4, 4).text(), file.part(at + 8, file.be32(at)).text()};
-    at += 12 + chunk.body.size();
-    has_pixels = has_pixels || chunk.kind == "IDAT";
-    if (chunk.kind == "IEND" || (chunk.kind == "fcTL" && has_pixels)) break;
-    if (chunk.kind == "eXIf") exif = chunk.body;
-    if (chunk.kind != "tEXt" && chunk.kind != "zTXt" && chunk.kind != "iTXt") continue;
-    if (chunk.kind == "tEXt" && chunk.key() == "exif") exif = after_separators(chunk.body, '\0', 1);
-    if (chunk.key() == "Raw profile type exif") profile = chunk;
-    if (chunk.key() == "XML:com.adobe.xmp") xmp = chunk;
+  for (PngChunk chunk(file); chunk && chunk.has_data(); chunk = chunk.next()) {
+    has_pixels = has_pixels || chunk.is("IDAT");
+    if (chunk.is("IEND") || (chunk.is("fcTL") && has_pixels)) break;
+    if (chunk.is("eXIf")) exif = chunk.data().text();
+    const PngText text{chunk.name(), chunk.data().text()};
+    if (text.kind != "tEXt" && text.kind != "zTXt" && text.kind != "iTXt") continue;
+    if (text.kind == "tEXt" && text.key() == "exif") exif = after_separators(text.body, '\0', 1);
+    if (text.key() == "Raw profile type exif") profile = text;
+    if (text.key() == "XML:com.adobe.xmp") xmp = text;
   }
   const std::string from_profile = exif ? "" : bytes_of_raw_profile(profile.value(options));
   return orientation_in(FileBytes(exif.value_or(from_profile)), FileBytes(xmp.value(options)));

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "decode/jpeg/kernels/work.hpp"
+#include "decode/jpeg/scan_marker.hpp"
 
 // A scan is cut into chunks. One block of threads takes the byte stuffing out of a chunk and keeps
 // the result in shared memory.
@@ -110,13 +111,13 @@ class Unstuffer {
     Verdict verdict{in_scan, 0, false};
     for (; after_ff != 0; after_ff &= after_ff - 1) {
       const int i = lowest_one(after_ff);
-      const int code = bytes_[at + i];
-      if (code == 0) {
+      const Escape escape = escape_of(bytes_[at + i]);
+      if (escape == Escape::data) {
         verdict.kept &= ~(1U << i);
       } else {
         verdict.kept &= ~(1U << i >> 1);
         verdict.markers |= 1U << i;
-        if (!has_restarts_ || (code & 0xF8) != 0xD0) verdict.stray = true;
+        if (!has_restarts_ || escape != Escape::restart) verdict.stray = true;
       }
     }
     verdict.markers &= verdict.kept;
