@@ -69,7 +69,7 @@ TEST_P(MaskFiles, OfEveryDepthFollowEveryMoveAsOnTheCpu) {
     for (const int bits : {1, 8}) add(mask_spec(PngColour::grey, bits, seed));
   }
   const Transform warped{{RandomRotation{{-40, 40}}, RandomResizedCrop{40}, RandomHorizontalFlip{},
-                    RandomRotation{{-9, 9}}, CenterCrop{50}}};
+                          RandomRotation{{-9, 9}}, CenterCrop{50}}};
   Transform second = train_transform(24);
   second.field = "second";
   expect_as_on_the_cpu({warped, second});
@@ -83,6 +83,28 @@ TEST_P(MaskFiles, AreCopiedToTheGpuAsFiles) {
   add(mask_spec());
   expect_as_on_the_cpu({train_transform(600)});
   EXPECT_LT(stats_.copied_bytes, 600U * 600 / 2);
+}
+
+TEST_P(MaskFiles, ComeFromTheMemoryCacheInLaterEpochs) {
+  for (const bool is_mosaic : {false, true}) {
+    for (const std::uint64_t seed : {1, 2, 3, 4}) add(mask_spec(PngColour::palette, 4, seed));
+    const AnnotatedImages scenes(root_ / "images", {root_ / "masks"},
+                                 is_mosaic ? Transform{{Mosaic{40}}} : train_transform(24));
+    const auto masks_of = [](DataLoader& loader, int epoch) {
+      std::string masks;
+      for (const Batch& batch : loader.epoch(epoch)) masks += bytes_of(batch["mask"]);
+      return masks;
+    };
+    DataLoader plain(scenes, {.batch_size = 2, .num_workers = 0});
+    const std::string expected = masks_of(plain, 5);
+    LoaderOptions options = on_gpu();
+    options.batch_size = 2;
+    options.cache_bytes = 1 << 20;
+    DataLoader cached(scenes, options);
+    masks_of(cached, 0);
+    for (const char* name : {"images", "masks"}) std::filesystem::remove_all(root_ / name);
+    EXPECT_TRUE(masks_of(cached, 5) == expected);
+  }
 }
 
 TEST_P(MaskFiles, ThatTheKernelsGiveUpOnOrDoNotTakeComeFromAWorker) {

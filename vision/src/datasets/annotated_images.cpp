@@ -12,6 +12,7 @@
 
 #include "datasets/annotations/coco.hpp"
 #include "datasets/annotations/keypoint_pairs.hpp"
+#include "datasets/image_cache.hpp"
 
 namespace pinfeed::vision {
 namespace {
@@ -185,8 +186,9 @@ void AnnotatedImages::get(std::size_t index, Sample& out) const {
 }
 
 void AnnotatedImages::will_need(std::size_t index) const {
-  storage::read_ahead(files_.path(index), 0, pipeline_.options().max_file_bytes);
-  if (masks_) storage::read_ahead(masks_->path(index), 0, pipeline_.options().max_file_bytes);
+  const detail::ImageCache* cache = pipeline_.cache_.get();
+  detail::will_fetch_file(files_.path(index), cache, pipeline_.options());
+  if (masks_) detail::will_fetch_file(masks_->path(index), cache, pipeline_.options());
 }
 
 }  // namespace pinfeed::vision

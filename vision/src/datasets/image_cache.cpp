@@ -22,6 +22,25 @@ void give_bytes(std::span<const std::byte> file, const TakeFile& take) {
        [file](std::span<std::byte> room) { std::copy(file.begin(), file.end(), room.begin()); });
 }
 
+std::span<const std::byte> fetch_file(const std::string& path, const ImageCache* cache,
+                                      const DecodeOptions& options, Scratch<std::byte>& memory) {
+  std::span<std::byte> file;
+  const auto take = [&](std::size_t size_bytes, const ReadFile& read) {
+    check_file_bytes(size_bytes, options);
+    file = {memory.take(size_bytes), size_bytes};
+    read(file);
+  };
+  const auto open = [&path](const TakeFile& taker) { give_file(path, taker); };
+  cache != nullptr ? cache->fetch({{path}, 0, open}, std::cref(take)) : open(std::cref(take));
+  return file;
+}
+
+void will_fetch_file(const std::string& path, const ImageCache* cache,
+                     const DecodeOptions& options) {
+  if (cache == nullptr || !cache->holds({path}, 0))
+    storage::read_ahead(path, 0, options.max_file_bytes);
+}
+
 std::shared_ptr<const ImageCache> ImageCache::of(const LoaderInfo& loader,
                                                  const DecodeOptions& options) {
   if (loader.memory == nullptr || !loader.memory->cache()) return nullptr;

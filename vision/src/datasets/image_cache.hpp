@@ -68,4 +68,11 @@ class ImageCache {
   std::uint64_t limits_;
 };
 
+/// Reads a whole file into `memory`, through `cache` unless that is null.
+std::span<const std::byte> fetch_file(const std::string& path, const ImageCache* cache,
+                                      const DecodeOptions& options, Scratch<std::byte>& memory);
+/// Reads it ahead, unless the cache has it.
+void will_fetch_file(const std::string& path, const ImageCache* cache,
+                     const DecodeOptions& options);
+
 }  // namespace pinfeed::vision::detail

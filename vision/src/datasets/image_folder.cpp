@@ -42,8 +42,7 @@ void ImageFolder::get_remote(std::size_t index, Sample& out) const {
 }
 
 void ImageFolder::will_need(std::size_t index) const {
-  if (pipeline_.cache_ && pipeline_.cache_->holds({path(index)}, 0)) return;
-  storage::read_ahead(path(index), 0, pipeline_.options().max_file_bytes);
+  detail::will_fetch_file(path(index), pipeline_.cache_.get(), pipeline_.options());
 }
 
 void ImageFolder::locate(std::size_t index, ByteRanges& ranges) const {

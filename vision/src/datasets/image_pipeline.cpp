@@ -251,10 +251,9 @@ void ImagePipeline::load_with_mask(const std::string& path, const std::string& m
   thread_local detail::Scratch<std::byte> memory;
   std::optional<detail::MaskFile> file;
   Image mask;
-  const auto take = [&](std::size_t size_bytes, const detail::ReadFile& read) {
-    detail::check_file_bytes(size_bytes, options());
-    const std::span bytes(memory.take(size_bytes), size_bytes);
-    read(bytes);
+  detail::on_file_named(mask_path, [&] {
+    out.begin(Phase::read);
+    const std::span bytes = detail::fetch_file(mask_path, cache_.get(), options(), memory);
     out.begin(Phase::decode);
     if (annotation_writer_->stages_masks && out.should_offload()) {
       // For the limits.
@@ -266,9 +265,7 @@ void ImagePipeline::load_with_mask(const std::string& path, const std::string& m
     } else {
       annotations.mask = &(mask = decode_mask(bytes, options()));
     }
-  };
-  out.begin(Phase::read);
-  detail::on_file_named(mask_path, [&] { detail::give_file(mask_path, std::cref(take)); });
+  });
   annotations.mask_name = mask_path;
   load_file(path, out, annotations);
 }

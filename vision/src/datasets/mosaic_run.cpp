@@ -49,8 +49,11 @@ void MosaicRun::draw(const Setup& setup, std::size_t index, Sample& out) {
     const std::string mask_name = images.mask_path(index);
     Image mask;
     if (has_masks) {
+      const DecodeOptions& options = images.pipeline().options();
       out.begin(Phase::decode);
-      mask = read_mask(mask_name, images.pipeline().options());
+      mask = on_file_named(mask_name, [&] {
+        return decode_mask(fetch_file(mask_name, setup.cache, options, tile.memory), options);
+      });
       given.mask = &mask;
       given.mask_name = mask_name;
     }
@@ -70,14 +73,7 @@ void MosaicRun::draw(const Setup& setup, std::size_t index, Sample& out) {
 
 void MosaicRun::read(const Setup& setup, const Annotations& given, Tile& tile) {
   const DecodeOptions& options = setup.images.pipeline().options();
-  const auto take = [&](std::size_t size_bytes, const ReadFile& read_into) {
-    check_file_bytes(size_bytes, options);
-    const std::span room(tile.memory.take(size_bytes), size_bytes);
-    read_into(room);
-    tile.file = FileBytes(room);
-  };
-  const auto open = [&tile](const TakeFile& taker) { give_file(tile.path, taker); };
-  setup.cache != nullptr ? setup.cache->fetch({{tile.path}, 0, open}, take) : open(take);
+  tile.file = FileBytes(fetch_file(tile.path, setup.cache, options, tile.memory));
   tile.header = read_image_header(tile.file, options);
   if (setup.images.finds_orientation()) tile.header = header_as_annotated(tile.header, given);
   tile.upright = Orientation::from_exif(tile.header.orientation).turned(tile.header.size);
