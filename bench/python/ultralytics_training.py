@@ -1,7 +1,8 @@
 """Trains YOLO's smallest model with Ultralytics' trainer, and prints the losses and the rate.
 
 Run it plainly, under `python -m pinfeed`, and under `python -m pinfeed --no-offload`. The last two
-give the same losses. It needs matplotlib and polars, and neither downloads nor reports anything.
+give the same losses. It needs matplotlib, and neither downloads, reports nor saves anything.
+The first epochs live on batches that were made while the model started, so go by the last.
 """
 
 import argparse
@@ -45,16 +46,27 @@ def main() -> None:
         trainer: Any = DetectionTrainer(overrides={**settings, **files, **off, "close_mosaic": 0})
         # Without a GPU, it has just set that to 0.
         trainer.args.workers = options.workers
-        starts: list[float] = []
+        trainer.save_model = lambda: False
+        # The epoch's start, and then the start and the end of each step.
+        times: list[float] = []
+
+        def note_time(_: object) -> None:
+            times.append(time.perf_counter())
 
         def report(_: object) -> None:
             if torch.cuda.is_available():
                 torch.cuda.synchronize()
-            rate = options.count / (time.perf_counter() - starts[-1])
+            seconds = time.perf_counter() - times[0]
+            waited = sum(times[1::2]) - sum(times[:-1:2])
+            times.clear()
             losses = " ".join(map(repr, trainer.label_loss_items(trainer.tloss).values()))
-            print(f"\nepoch {len(starts)}: losses {losses}, {rate:,.0f} samples/s", flush=True)
+            speed = (
+                f"{options.count / seconds:,.0f} samples/s, {waited / seconds:.0%} in the loader"
+            )
+            print(f"\nepoch {trainer.epoch + 1}: losses {losses}, {speed}", flush=True)
 
-        trainer.add_callback("on_train_epoch_start", lambda _: starts.append(time.perf_counter()))
+        for moment in "epoch_start", "batch_start", "batch_end":
+            trainer.add_callback(f"on_train_{moment}", note_time)
         trainer.add_callback("on_train_epoch_end", report)
         trainer.train()
 
