@@ -48,7 +48,7 @@ def dataset(root, *later):
 
 def by_opencv(root, count, position):
     """The image, the mask, and each kept object's label, box and point."""
-    rng = Rng(Rng(0).fork(0).fork(1).fork(position).bits())
+    rng = Rng(Rng(0).fork(0).fork(1).fork(position).bits()).fork(position)
     long_side = SIDE * rng.uniform(*SCALE)
     centre = np.array([1 + rng.below(SIDE - 1) for _ in "xy"])
     # With a margin that holds the largest image.
@@ -73,8 +73,8 @@ def by_opencv(root, count, position):
     return shown[..., :3], shown[..., 3], np.reshape(objects, (-1, 8))
 
 
-def epoch(data):
-    with pinfeed.Loader(data, len(data), num_workers=0) as loader:
+def epoch(data, **options):
+    with pinfeed.Loader(data, len(data), num_workers=0, **options) as loader:
         (batch,) = loader.epoch(0)
         return {name: field.cpu().clone() for name, field in batch.items()}
 
@@ -105,15 +105,24 @@ def test_later_steps_take_the_mosaic_for_one_image(scenes, load):
     )
 
 
-def test_the_error_of_another_image_in_the_mosaic_names_that_file(tmp_path):
+@pytest.fixture
+def with_a_bad_file(tmp_path):
     for name in "images", "masks":
         (tmp_path / name).mkdir()
-        for number in range(2):
-            Image.new("L", (8, 8)).save(tmp_path / f"{name}/{number}.png")
-    (tmp_path / "images/1.png").write_bytes(b"no image")
-    data = AnnotatedImages(tmp_path / "images", [vision.Mosaic(8)], masks=tmp_path / "masks")
-    with pytest.raises(pinfeed.Error, match=r"images/1\.png: "):
-        epoch(data)
+        for number in range(8):
+            Image.new("L", (8, 8), number).save(tmp_path / f"{name}/{number}.png")
+    (tmp_path / "images/7.png").write_bytes(b"no image")
+    return AnnotatedImages(tmp_path / "images", [vision.Mosaic(8)], masks=tmp_path / "masks")
+
+
+def test_the_error_of_another_image_in_the_mosaic_names_that_file(with_a_bad_file):
+    with pytest.raises(pinfeed.Error, match=r"images/7\.png: "):
+        epoch(with_a_bad_file)
+
+
+def test_a_mosaic_with_a_bad_file_is_skipped_for_one_without(with_a_bad_file):
+    batch = epoch(with_a_bad_file, on_error="skip")
+    assert len(batch["mask"]) == 8 and not (batch["mask"] == 7).any()
 
 
 def test_a_mosaic_is_refused_where_it_could_not_draw_the_right_images(scenes, photos):

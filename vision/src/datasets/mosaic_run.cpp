@@ -37,7 +37,8 @@ void MosaicRun::draw(const Setup& setup, std::size_t index, Sample& out) {
   mask_.channels = 1;
   mask_.pixels.assign(has_masks ? pixel_count(size_) : 0, setup.mask_fill);
 
-  Rng rng(out.rng()());
+  // The sample that replaces a skipped one has its generator, and must not meet the same files.
+  Rng rng = Rng(out.rng()()).fork(index);
   const double long_side = side * rng.uniform(setup.step.scale[0], setup.step.scale[1]);
   const int centre_x = 1 + static_cast<int>(rng.below(side - 1));
   const int centre_y = 1 + static_cast<int>(rng.below(side - 1));
