@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import functools
 import os
+import struct
 from collections.abc import Callable
 from typing import Any
 
@@ -16,6 +17,7 @@ import numpy as np
 
 from pinfeed._core import LazyPicture
 from pinfeed.offload import hooks, numpy_face, recorder
+from pinfeed.offload.lazy_arrays import require
 from pinfeed.offload.probes import noise, probe
 
 _imread: Callable[..., Any] = cv2.imread
@@ -30,14 +32,11 @@ _ORDERS: dict[int, dict[int, list[int]]] = {
     cv2.IMREAD_ANYCOLOR: {1: [0], 3: [2, 1, 0]},
 }
 _APP1, _SCAN = 0xE1, 0xDA
-# OpenCV takes an orientation or an alpha channel from these.
-_PNG_CHUNKS_WITH_RULES = (
-    b"eXIf",
-    b"tRNS",
-    b"tEXtRaw profile",
-    b"zTXtRaw profile",
-    b"iTXtRaw profile",
-)
+# OpenCV has rules of its own for others: it turns the image, adds alpha, or refuses the file.
+_PLAIN_CHUNKS = set(b"IHDR PLTE IEND cHRM gAMA iCCP pHYs sBIT sRGB tIME iTXt tEXt zTXt".split())
+_MOST_CHUNK_BYTES = 1 << 20
+# By the file's colour type.
+_BACKGROUND_BYTES = {0: 2, 2: 6, 3: 1, 4: 2, 6: 6}
 
 
 def _app1_segments(jpeg: bytes) -> bytes:
@@ -72,11 +71,16 @@ def _upright(picture: LazyPicture, data: bytes) -> LazyPicture:
 
 
 def _check_png(png: bytes) -> None:
-    at = 8
-    while at < len(png):
-        if png.startswith(_PNG_CHUNKS_WITH_RULES, at + 4):
-            raise recorder.Unknown
-        at += 12 + int.from_bytes(png[at : at + 4], "big")
+    at, name = 8, b""
+    while name != b"IEND":
+        length, name = struct.unpack_from(">I4s", png, at)
+        if name == b"bKGD":
+            require(length == _BACKGROUND_BYTES[png[25]])
+        elif name != b"IDAT":
+            require(name in _PLAIN_CHUNKS and length <= _MOST_CHUNK_BYTES)
+            # A text may hold EXIF.
+            require(not png.startswith(b"Raw profile", at + 8))
+        at += 12 + length
 
 
 def _as_opencv_reads(picture: LazyPicture, data: bytes, flags: int) -> LazyPicture:

@@ -3,7 +3,9 @@
 import functools
 import io
 import os
+import struct
 import sys
+import zlib
 from pathlib import Path
 
 import cv2
@@ -241,6 +243,23 @@ def test_files_are_read_by_opencvs_rules_for_each_flag(tmp_path):
             ]
     stats = assert_calls_agree(calls)
     assert stats["recorded_images"] > len(calls) / 2
+
+
+def test_a_png_that_opencv_refuses_for_one_of_its_chunks_is_refused():
+    def with_chunk(name, content, at):
+        file, crc = encoded(photo(2), "PNG"), zlib.crc32(name + content)
+        chunk = struct.pack(f">I4s{len(content)}sI", len(content), name, content, crc)
+        return file[:at] + chunk + file[at:]
+
+    names = b"bKGD fcTL abcd a1_d prVt cHRM gAMA iCCP pHYs sBIT sRGB tIME iTXt tEXt zTXt PLTE"
+    calls = [
+        lambda chunk=(name, size, at): decoded(with_chunk(chunk[0], bytes(chunk[1]), chunk[2]))
+        for name in names.split()
+        for size in (0, 1, 3, 6, 8_100_000)
+        for at in (33, -12)
+    ]
+    assert any(call() is None for call in calls)
+    assert_calls_agree(calls)
 
 
 def cv2_imread(path, flags):
