@@ -178,7 +178,7 @@ class WorkerExecutor:
         moves_some = loader._pinfeed.moves_only_images and device != "cpu"
         self._image_fields = loader._pinfeed.image_fields if moves_some else None
         self._pins = pins
-        self._recorded = Totals() if loader._pinfeed.offload else None
+        self._recorded = Totals(loader._pinfeed.offload) if loader._pinfeed.offload else None
         # The worker of each task in flight, and those that have answered since they started.
         self._asked: deque[int] = deque()
         self._answered: set[int] = set()

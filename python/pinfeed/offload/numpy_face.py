@@ -7,7 +7,7 @@ import functools
 import math
 import operator
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -173,6 +173,12 @@ class LazyArray(
 
     def __getitem__(self, index: Any) -> Any:
         return _get_item(self, index) if _core.gives_view(index) else _get_any(self, index)
+
+    def __iter__(self) -> Iterator[Any]:
+        """ndarray's own ends with an index that is out of range, which is a break."""
+        if self.ndim < 2:
+            return np.ndarray.__iter__(self)
+        return map(self.__getitem__, range(len(self)))
 
     def __setitem__(self, index: Any, value: Any) -> None:
         is_copy = _core.gives_view(index) and is_array(value)

@@ -64,22 +64,29 @@ class _LateReport:
 class Totals:
     """A loader's."""
 
-    def __init__(self) -> None:
+    def __init__(self, offload: Offload) -> None:
+        self._offload = offload
         self._images = 0
         self._breaks: Counter[str] = Counter()
 
     def add(self, report: Report) -> None:
         self._images += report.images
         probes.verdicts.update(report.verdicts)
-        handover.say_once([_warning(site) for site in report.breaks if site not in self._breaks])
+        sites = [site for site in report.breaks if site not in self._breaks]
+        handover.say_once([_warning(site, self._offload) for site in sites])
         self._breaks.update(report.breaks)
 
     def stats(self) -> dict[str, Any]:
         return {"recorded_images": self._images, "offload_breaks": dict(self._breaks)}
 
 
-def _warning(site: str) -> str:
+def _warning(site: str, offload: Offload) -> str:
+    effect = (
+        "That is slower, and may be slower than without offload"
+        if offload == "approximate"
+        else "The batches are the same, only slower"
+    )
     return (
-        f"offload does not know the call at {site}, so the worker makes that image on the CPU. The "
-        "batches are the same, only slower. pinfeed.explain(loader) tells by how much."
+        f"offload does not know the call at {site}, so the worker makes that image on the CPU. "
+        f"{effect}. pinfeed.explain(loader) tells by how much."
     )

@@ -89,6 +89,7 @@ R = array()[..., [2, 1, 0]], floats()[[2, 1, 0]], np.dstack([np.array(grey())] *
 R = np.array([image(), image()]), np.asarray(floats()), np.require(array().T, requirements="C")
 a = array(); a[a[..., 0] > 99] = (1, 2, 3); R = a, torch.arange(256).flip(0)[levels().long()]
 R = [(x, x.stride()) for file in files for x in (decode(file), decode(file, "RGB"))]
+a = np.stack([array(), array(PNG)]); R = [frame[::-1] for frame in a], [*zip(a, reversed(a))]
 R = T.ToPILImage()(floats()).resize((9, 9)).size, torch.randn_like(floats()).shape
 R = [(type(x).__module__, type(x).__name__) for x in (array(), floats())], array().base
 """

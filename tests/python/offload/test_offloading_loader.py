@@ -112,6 +112,13 @@ def test_a_break_is_counted_and_said_once_with_the_users_line(any_device, caplog
     assert site in warning
 
 
+def test_the_warning_at_a_break_promises_equal_batches_only_where_they_are(caplog):
+    for offload in (True, "approximate"):
+        load(Made(2, partial(sample, breaks=bool)), 2, offload=offload)
+    exact, approximate = (record.getMessage() for record in caplog.records)
+    assert "batches are the same" in exact and "the same" not in approximate
+
+
 def test_arithmetic_that_differs_from_the_librarys_is_not_used(monkeypatch):
     def resize(picture, size, resample, box, as_pillow_13):
         return ours(picture, size, Image.HAMMING, box, as_pillow_13)
