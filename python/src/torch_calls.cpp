@@ -1,4 +1,5 @@
 #include <nanobind/stl/array.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/string_view.h>
 
 #include <pinfeed/detail/torch_calls.hpp>
@@ -20,6 +21,13 @@ void bind_torch_calls(nb::module_& module) {
   module.def("torch_contrast", &calls::torch_contrast);
   module.def("torch_sharpness", &calls::torch_sharpness);
   module.def("torch_hue", &calls::torch_hue);
+  nb::class_<calls::AffineGrid>(module, "AffineGrid")
+      .def("__init__", [](calls::AffineGrid* self, int height, int width, std::array<float, 6> map,
+                          bool is_fused) {
+        new (self) calls::AffineGrid{{height, width}, map, is_fused};
+      });
+  module.def("torch_warp", &calls::torch_warp);
+  module.def("plane_warp", &calls::plane_warp, nb::arg(), nb::arg(), nb::arg(), nb::arg().none());
   module.def("plane_map", &calls::plane_map);
   module.def("plane_sum", &calls::plane_sum);
   module.def("plane_resize", &calls::plane_resize);

@@ -14,17 +14,18 @@ using detail::Operation;
 using detail::Picture;
 using detail::Pixel;
 
-void expect_as_plain_arithmetic(const Operation& operation, const Picture& in) {
+void expect_as_plain_arithmetic(const Operation& operation, const Picture& in,
+                                const Picture& other = {}, const std::int32_t* tables = nullptr) {
   detail::Scratch<Pixel> memory;
   const Image plain = detail::to_image(
-      detail::run_operation(operation, in, {}, nullptr, memory, detail::Loops::plain), 3);
+      detail::run_operation(operation, in, other, tables, memory, detail::Loops::plain), 3);
   for (const std::int64_t targets : std::array<std::int64_t, 2>{HWY_STATIC_TARGET, 0}) {
     hwy::SetSupportedTargetsForTest(targets);
     // So that a pixel which is left out does not keep the right value.
     const std::size_t count = plain.pixels.size() / 3;
     std::memset(memory.take(count), 77, count * sizeof(Pixel));
     const Image fast =
-        detail::to_image(detail::run_operation(operation, in, {}, nullptr, memory), 3);
+        detail::to_image(detail::run_operation(operation, in, other, tables, memory), 3);
     EXPECT_TRUE(fast.pixels == plain.pixels)
         << "operation " << operation.index() << " on " << in.size.width << " x " << in.size.height
         << ", targets " << targets;
@@ -69,6 +70,43 @@ TEST(VectorOperations, EqualThePlainArithmeticAtEveryWidth) {
     for (const Operation& operation : operations_with_vectors(size, rng)) {
       expect_as_plain_arithmetic(operation,
                                  {pixels.data(), stride, detail::whole_rect(size), size});
+    }
+  }
+}
+
+TEST(VectorOperations, EqualThePlainArithmeticOnFloatPlanes) {
+  using Map = detail::FloatMapOp::Kind;
+  using Filter = detail::FloatFilterOp::Kind;
+  Rng rng(4);
+  std::array<std::int32_t, 5> weights{};
+  for (std::int32_t& bits : weights) bits = std::bit_cast<std::int32_t>(rng.uniform() - 0.3F);
+  for (int width = 1; width <= 300; width += width < 40 ? 1 : 130) {
+    const Size size(6, width);
+    const Size half(3, width);
+    const int stride = width + 3;
+    std::vector<Pixel> pixels(detail::pixel_count({size.height, stride}));
+    // Equal values, halves, and any bits at all.
+    for (Pixel& pixel : pixels) {
+      const float value = width % 3 == 0 ? static_cast<float>(rng.below(6)) / 2 : rng.uniform();
+      pixel = width % 3 == 1 ? static_cast<Pixel>(rng()) : detail::pack_float(value);
+    }
+    const auto plane = [&](int first, Size part) {
+      return Picture{&pixels[first], stride, detail::whole_rect(part), part};
+    };
+    const auto expect = [&](const Operation& operation, Size other) {
+      expect_as_plain_arithmetic(operation, plane(0, size), plane(2, other), weights.data());
+    };
+    for (const Map kind : {Map::linear, Map::clamp, Map::solarize, Map::round, Map::level})
+      expect(detail::FloatMapOp{kind, 0.5F, 0.9F}, size);
+    for (const Size other : {size, Size(1)}) expect(detail::FloatSumOp{1.3F, -0.3F}, other);
+    for (const int channel : {0, 1, 2})
+      expect(detail::FloatHueOp{half, channel, rng.uniform() - 0.5F}, half);
+    for (const Filter kind : {Filter::narrow, Filter::antialiased, Filter::area})
+      expect(detail::FloatFilterOp{half, true, kind, width % 2 == 0, 2, 0.5F}, size);
+    for (const bool flag : {false, true}) {
+      expect(detail::FloatFilterOp{size, flag, Filter::listed, false, 1, 0, 2}, size);
+      expect(detail::TorchWarpOp{half, {0.03F, 0.01F, 0.1F, -0.02F, 0.3F, 0}, flag, flag, flag, 9},
+             size);
     }
   }
 }

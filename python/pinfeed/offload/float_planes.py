@@ -106,9 +106,11 @@ def write_result(to: View, dtype: torch.dtype, planes: Sequence[Plane]) -> None:
     lazy_arrays.write(to, whole)
 
 
-def tensor_of(planes: Sequence[Plane], shape: Sizes, strides: Sizes) -> Any:
-    tensor, to = tensors.new(torch.float32, shape, strides)
-    write_planes(to, torch.float32, planes)
+def tensor_of(
+    planes: Sequence[Plane], shape: Sizes, strides: Sizes, dtype: torch.dtype = torch.float32
+) -> Any:
+    tensor, to = tensors.new(dtype, shape, strides)
+    write_planes(to, dtype, planes)
     return tensor
 
 

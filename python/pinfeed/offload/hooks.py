@@ -21,6 +21,7 @@ FACES = [
     ("torch", "torch_calls"),
     ("torchvision", "torchvision_face"),
     ("torchvision", "torchvision_calls"),
+    ("lerobot.transforms.transforms", "lerobot_face"),
     ("cv2", "opencv_face"),
     ("albucore", "albucore_face"),
     ("torchcodec", "torchcodec_face"),

@@ -1,4 +1,4 @@
-"""torchvision's blur and colour steps on tensors, whose last bits depend on the machine."""
+"""torchvision's blur, colour steps and warps on tensors, whose last bits depend on the machine."""
 
 from __future__ import annotations
 
@@ -6,13 +6,14 @@ import math
 from collections.abc import Callable, Iterator
 from functools import lru_cache, partial
 from importlib import import_module
+from types import FunctionType, ModuleType
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from pinfeed import _core
-from pinfeed.offload import float_planes, lazy_arrays, probes, recorder, torch_face
+from pinfeed.offload import float_planes, lazy_arrays, probes, recorder, torch_face, torch_warps
 from pinfeed.offload.float_planes import Plane
 from pinfeed.offload.layouts import Sizes, strides_like
 from pinfeed.offload.lazy_arrays import require
@@ -172,6 +173,48 @@ def _recording(name: str, is_v2: bool, original: Callable[..., Tensor]) -> Calla
     return partial(_record, name, is_v2)
 
 
+def _warp_module(is_v2: bool) -> tuple[ModuleType, str]:
+    """With the name of its function that makes an affine grid."""
+    path = "v2.functional._geometry" if is_v2 else "_functional_tensor"
+    grid_maker = "_affine_grid" if is_v2 else "_gen_affine_grid"
+    return import_module(f"torchvision.transforms.{path}"), grid_maker
+
+
+@probes.probe
+def _warp_agrees(is_v2: bool, is_fused: bool) -> bool:
+    module, grid_maker = _warp_module(is_v2)
+
+    def theirs(images: Tensor, grid: torch_warps.Grid, mode: str, fill: Any) -> Any:
+        return module._apply_grid_transform(images, getattr(module, grid_maker)(*grid), mode, fill)
+
+    return torch_warps.agrees(theirs, is_fused)
+
+
+def _apply_grid(is_v2: bool, img: Tensor, grid: torch_warps.Grid, mode: str, fill: Any) -> Any:
+    with torch_face.without_hooks():
+        float_planes.require_pictures(img)
+        require(is_v2 or img.ndim <= 4)
+        is_fused = torch_warps.is_blas_fused(partial(_warp_agrees, is_v2))
+        result = torch_warps.warped(img, grid, mode, fill, is_fused)
+        require(if_approximate(result, img, "torchvision.affine") is result)
+        return result
+
+
+def _warping(is_v2: bool, original: Any) -> Callable[..., Any]:
+    """torchvision's own code checks the arguments and finds the map, and then calls ours."""
+    names = original.__globals__ | {
+        _warp_module(is_v2)[1]: torch_warps.Grid,
+        "_apply_grid_transform": partial(_apply_grid, is_v2),
+    }
+    without_grid = FunctionType(original.__code__, names, None, original.__defaults__)
+
+    def record(tensor: Any, /, *args: Any, **kwargs: Any) -> Any:
+        is_lazy = type(tensor) is torch_face.LazyTensor
+        return without_grid(tensor, *args, **kwargs) if is_lazy else NotImplemented
+
+    return record
+
+
 def install() -> None:
     for name, (_, v2_module, _, _) in _STEPS.items():
         for path, attribute, is_v2 in (
@@ -180,3 +223,6 @@ def install() -> None:
         ):
             module = import_module(f"torchvision.transforms.{path}")
             hook_function(module, attribute, partial(_recording, name, is_v2))
+    for is_v2, suffix in ((False, ""), (True, "_image")):
+        for name in ("affine", "rotate"):
+            hook_function(_warp_module(is_v2)[0], name + suffix, partial(_warping, is_v2))

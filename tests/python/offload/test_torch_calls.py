@@ -191,6 +191,29 @@ CONVOLUTIONS = [
     partial(convolved, (4, 2), "valid"),
     partial(convolved, (5, 6), (1, 7)),
 ]
+
+
+def warps(functional):
+    affine = partial(functional.affine, angle=4.3, translate=[2, -3], scale=1.0, shear=0.0)
+    between_pixels = partial(affine, angle=0.0, translate=[0.5, 1.5])
+    return [between_pixels] + [
+        partial(step, interpolation=mode, fill=fill)
+        for mode in (v2.InterpolationMode.NEAREST, v2.InterpolationMode.BILINEAR)
+        for step, fill in (
+            (affine, None),
+            (partial(affine, scale=0.7, shear=[9.0, -20.0], center=[9, 30]), [1.0]),
+            (partial(affine, angle=0.0, translate=[0.37, 1.81]), [0.0, 1.0, 1.0]),
+            (partial(functional.rotate, angle=-33.0), None),
+            (partial(functional.rotate, angle=61.0, expand=True), [1.0, 0.0, 1.0]),
+        )
+    ]
+
+
+def contiguous(step, tensor):
+    """With a fill, torchvision leaves its mask in the gaps between a clip's frames."""
+    return step(tensor).contiguous()
+
+
 APPROXIMATE = {
     "convolutions": [
         on(lambda layout=LAYOUTS[number]: floats(layout()), step)
@@ -209,7 +232,17 @@ APPROXIMATE = {
         ]
         for name, library in (("v1", v1), ("v2", v2))
     },
+    **{
+        f"{name}'s warps": [
+            on(source, partial(contiguous, step))
+            for step in warps(library.functional)
+            for source in (image, clip, lambda: floats(image()), lambda: resized(clip()))
+        ]
+        for name, library in (("v1", v1), ("v2", v2))
+    },
     "others": [
+        lambda: v2.RandomAffine(5, (0.1, 0.1))(image(GREY)),
+        lambda: v2.RandomRotation(9)(tv_tensors.Video(clip()[None])).as_subclass(torch.Tensor),
         lambda: v1.Resize(20)(image()),
         lambda: v2.functional.adjust_contrast(image(GREY), 0.6),
         lambda: v2.functional.adjust_sharpness(floats(image(GREY)), 2),
@@ -258,7 +291,8 @@ def test_approximate_keeps_gradients_and_tensors_that_are_no_images_exact():
 
 
 def test_without_approximate_such_a_call_is_a_break_that_names_the_remedy():
-    calls = [on(image, step) for step in colour_steps(v2.functional)] + [on(image, resized)]
+    steps = [*colour_steps(v2.functional), *warps(v1.functional), *warps(v2.functional), resized]
+    calls = [on(image, step) for step in steps]
     breaks = assert_calls_agree(calls)["offload_breaks"]
     assert sum(breaks.values()) == len(calls)
     assert all('offload="approximate" would record it' in site for site in breaks)
@@ -276,6 +310,9 @@ def test_approximate_leaves_wrong_arguments_to_torchvision(library):
         partial(functional.rgb_to_grayscale, num_output_channels=2),
         partial(functional.adjust_contrast, contrast_factor=-1),
         partial(functional.adjust_hue, hue_factor=0.6),
+        partial(functional.rotate, angle=9, fill=[1, 2]),
+        partial(functional.rotate, angle=9, interpolation=v2.InterpolationMode.BOX),
+        partial(functional.affine, angle=9, translate=[0, 0], scale=0, shear=0),
         lambda x: functional.adjust_saturation(x[:2], 1),
         lambda x: functional.solarize(resized(x), 2),
         lambda x: resized(x)[:1].expand(3, -1, -1).mul_(2),

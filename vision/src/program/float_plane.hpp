@@ -10,10 +10,11 @@
 
 namespace pinfeed::vision::detail {
 
+/// Rounding a GPU's NaN would carry into its sign.
+constexpr Pixel kPackedNan = 0x7fc000;
+
 PINFEED_HD Pixel pack_float(float value) {
-  // Rounding a GPU's NaN would carry into its sign.
-  constexpr Pixel kNan = 0x7fc000;
-  return std::isnan(value) ? kNan : (bits_of(value) + 0x80) >> 8;
+  return std::isnan(value) ? kPackedNan : (bits_of(value) + 0x80) >> 8;
 }
 PINFEED_HD float unpack_float(Pixel pixel) { return float_of(pixel << 8); }
 

@@ -17,6 +17,7 @@
 #include "program/ops/pillow/warp_ops.hpp"
 #include "program/ops/torch/colour_ops.hpp"
 #include "program/ops/torch/float_ops.hpp"
+#include "program/ops/torch/warp_op.hpp"
 
 namespace pinfeed::vision::detail {
 
@@ -27,7 +28,7 @@ using Operation = std::variant<
     EqualizeOp, SaturationOp, HueOp, PadOp, PasteOp, JoinOp, FillOp, SharpnessOp, BoxBlurOp,
     ConvolveOp, ListedWarpOp, NearestWarpOp, FilteredWarpOp, PerspectiveOp, KernelOp, ReduceOp,
     ToHsvOp, FromHsvOp, SwizzleOp, LookUpOp, PairLookUpOp, PutChannelOp, BlendOp, TorchGreyOp,
-    TorchHueOp, TorchBlendOp, FloatMapOp, FloatSumOp, FloatFilterOp, FloatHueOp,
+    TorchHueOp, TorchBlendOp, FloatMapOp, FloatSumOp, FloatFilterOp, FloatHueOp, TorchWarpOp,
     opencv::LinearResizeOp, opencv::CubicResizeOp, opencv::BlockMeanOp, opencv::AreaResizeOp,
     opencv::FixedAffineOp, opencv::FixedPerspectiveOp, opencv::FloatWarpOp, opencv::GreyOp,
     opencv::ToHsvOp, opencv::FromHsvOp, opencv::AddWeightedOp, opencv::BlurOp, opencv::MedianOp,

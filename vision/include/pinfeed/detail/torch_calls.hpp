@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <optional>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -26,6 +27,16 @@ LazyPicture torch_contrast(const LazyPicture& picture, double factor, bool is_v2
 LazyPicture torch_sharpness(const LazyPicture& picture, double factor, bool is_v2);
 LazyPicture torch_hue(const LazyPicture& picture, float turns);
 
+/// An affine grid for grid_sample, as in TorchWarpOp.
+struct AffineGrid {
+  Size size;
+  std::array<float, 6> map;
+  bool is_fused;
+};
+/// With the nearest filter.
+LazyPicture torch_warp(const LazyPicture& picture, const AffineGrid& grid,
+                       LazyPicture::Colour fill);
+
 /// From a picture of one channel, and the 256 values of its levels.
 LazyPicture plane_of(const LazyPicture& picture, std::span<const float> values);
 /// `kind` is "linear", "clamp", "solarize", "round" or "level", as in FloatMapOp.
@@ -43,6 +54,8 @@ LazyPicture plane_convolve(const LazyPicture& plane, const std::vector<float>& a
                            const std::vector<float>& down);
 /// The blurred image that sharpness blends with.
 LazyPicture plane_smooth(const LazyPicture& plane);
+LazyPicture plane_warp(const LazyPicture& plane, const AffineGrid& grid, bool is_linear,
+                       std::optional<float> fill);
 std::array<LazyPicture, 3> plane_hue(const LazyPicture& red, const LazyPicture& green,
                                      const LazyPicture& blue, float turns);
 

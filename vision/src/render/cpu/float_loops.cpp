@@ -9,21 +9,6 @@ void add_scaled(std::span<float> sums, const float* __restrict values, float wei
   for (std::size_t i = 0; i < sums.size(); ++i) sums[i] += weight * values[i];
 }
 
-void filter_floats_down(const FloatFilterOp& op, const PixelGrid in, const Picture& out) {
-  std::vector<float> sums(in.width);
-  for (int y = 0; y < out.size.height; ++y) {
-    std::ranges::fill(sums, 0.0F);
-    float total = 0;
-    op.each_tap(in, y, [&](int source, float weight) {
-      for (int x = 0; x < in.width; ++x) sums[x] += weight * unpack_float(in.at(x, source));
-      total += weight;
-    });
-    std::ranges::transform(sums, out.at(0, y), [total = op.divisor(total)](float sum) {
-      return pack_float(sum / total);
-    });
-  }
-}
-
 void filter_floats_across(const FloatFilterOp& op, const PixelGrid in, const Picture& out) {
   std::vector<std::pair<int, float>> taps;
   /// For each output: the end of its taps, and their divisor.
@@ -82,7 +67,10 @@ void filter_floats(const ConvolveOp& op, const PixelGrid& in, const Picture& out
 }
 
 void filter_floats(const FloatFilterOp& op, const PixelGrid& in, const Picture& out) {
-  op.vertical ? filter_floats_down(op, in, out) : filter_floats_across(op, in, out);
+  if (!op.vertical) return filter_floats_across(op, in, out);
+  for (int y = 0; y < out.size.height; ++y) {
+    for (int x = 0; x < out.size.width; ++x) *out.at(x, y) = op.at(in, x, y);
+  }
 }
 
 }  // namespace pinfeed::vision::detail

@@ -253,6 +253,8 @@ HWY_INLINE Ints pixels_at(const NearestWarpOp& op, const PixelGrid& in, int x, i
                         ints(op.fill));
 }
 
+#include "render/cpu/float_vectors.hpp"
+
 /// The operation and the grids are copies, so that no store can be thought to change them.
 template <class Op>
 void run_rows(const Op op, const PixelGrid in, const Picture out) {
@@ -389,6 +391,18 @@ bool run_with_vectors_here(const Operation& operation, const PixelGrid& in, cons
     run_rows(*nearest, in, out);
   } else if (const auto* warp = std::get_if<FilteredWarpOp>(&operation)) {
     (warp->cubic ? warp_rows<4> : warp_rows<2>)(*warp, in, out);
+  } else if (const auto* map = std::get_if<FloatMapOp>(&operation)) {
+    run_rows(*map, in, out);
+  } else if (const auto* sum = std::get_if<FloatSumOp>(&operation)) {
+    run_rows(*sum, in, out);
+  } else if (const auto* plane_hue = std::get_if<FloatHueOp>(&operation)) {
+    run_rows(*plane_hue, in, out);
+  } else if (const auto* filter = std::get_if<FloatFilterOp>(&operation)) {
+    const bool is_listed = filter->kind == FloatFilterOp::Kind::listed;
+    if (!filter->vertical && !(is_listed && filter->radius < in.width)) return false;
+    filter_rows(*filter, in, out);
+  } else if (const auto* grid = std::get_if<TorchWarpOp>(&operation)) {
+    run_each_pixel(*grid, in, out);
   } else {
     return run_opencv(operation, in, out);
   }

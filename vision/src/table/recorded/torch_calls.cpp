@@ -110,6 +110,11 @@ LazyPicture torch_hue(const LazyPicture& picture, float turns) {
   return followed_by(picture, TorchHueOp{turns});
 }
 
+LazyPicture torch_warp(const LazyPicture& picture, const AffineGrid& grid,
+                       LazyPicture::Colour fill) {
+  return followed_by(picture, TorchWarpOp{grid.size, grid.map, grid.is_fused, false, false, fill});
+}
+
 LazyPicture plane_of(const LazyPicture& picture, std::span<const float> values) {
   require(picture.channels() == 1 && values.size() == 256, "it takes one channel and 256 values");
   std::array<std::uint8_t, std::size_t{3} * 256> table{};
@@ -177,6 +182,12 @@ LazyPicture plane_smooth(const LazyPicture& plane) {
   const LazyPicture smooth =
       plane_sum(convolve_plane(plane, box, box), 1.0F / 13, plane, 4.0F / 13);
   return plane.paste(smooth.crop(1, 1, size.width - 2, size.height - 2), 1, 1);
+}
+
+LazyPicture plane_warp(const LazyPicture& plane, const AffineGrid& grid, bool is_linear,
+                       std::optional<float> fill) {
+  return followed_by(plane, TorchWarpOp{grid.size, grid.map, grid.is_fused, is_linear,
+                                        fill.has_value(), pack_float(fill.value_or(0))});
 }
 
 std::array<LazyPicture, 3> plane_hue(const LazyPicture& red, const LazyPicture& green,
