@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "program/ops/pillow/host_weigher.hpp"
 #include "render/gpu/launch_plan.hpp"
@@ -15,6 +16,22 @@ constexpr std::size_t kMostPixelsToCopy = 4;
 /// The same, where it must run other operations first, which the GPU would do far faster.
 constexpr std::size_t kMostPixelsToHold = 16;
 static_assert(std::is_trivially_copyable_v<Operation> && alignof(Operation) <= 16);
+
+/// Leaves to the worker those that do not fit beside the first.
+void keep_one_round_of(std::span<Source* const> files) {
+  gpu::RoundPlan round;
+  for (Source* file : files) {
+    if (file->decoder.has_png()) {
+      round.add_png({nullptr, file->decoder.png, nullptr, file->area});
+    } else {
+      gpu::JpegWork image;
+      image.header = file->decoder.jpeg;
+      round.add_jpeg(image, file->area);
+    }
+    if (file != files.front() && round.scratch_bytes() > gpu::LaunchPlan::kScratchBudgetBytes)
+      file->decoder = {Route::format};
+  }
+}
 
 }  // namespace
 
@@ -122,6 +139,7 @@ void TableWriter::render(std::span<std::byte* const> tensors, Sample* clock) {
 TableWriter::Sizes TableWriter::share_out(bool leaves_only_placing,
                                           std::span<const std::byte> first_files) {
   sort_placements();
+  bound_scratch();
   placed_pixels_.assign(sources_.size(), 0);
   for (const Placement& place : placements_) {
     if (const std::int32_t source = source_of(place.program); source >= 0)
@@ -156,6 +174,31 @@ TableWriter::Sizes TableWriter::share_out(bool leaves_only_placing,
   const Extent data = header().data;
   sizes.table_bytes = data.at + data.size_bytes;
   return sizes;
+}
+
+void TableWriter::bound_scratch() {
+  if (sources_.size() < 2) return;
+  std::vector<std::size_t> last_reader(sources_.size() + programs_.size(), SIZE_MAX);
+  std::vector<Input> unseen;
+  std::vector<Source*> files;
+  for (std::size_t number = 0; number < placements_.size(); ++number) {
+    const Placement& place = placements_[number];
+    unseen = {Input::program(place.partner), Input::program(place.program)};
+    files.clear();
+    while (!unseen.empty()) {
+      const Input read = unseen.back();
+      unseen.pop_back();
+      if (!read) continue;
+      const std::size_t entry = (read.is_source() ? 0 : sources_.size()) + read.number;
+      if (std::exchange(last_reader[entry], number) == number) continue;
+      if (!read.is_source()) {
+        unseen.insert(unseen.end(), {programs_[read.number].other, programs_[read.number].input});
+      } else if (sources_[read.number].decoder.route == Route::gpu) {
+        files.push_back(&sources_[read.number]);
+      }
+    }
+    if (files.size() > 1) keep_one_round_of(files);
+  }
 }
 
 // NOLINTNEXTLINE(misc-no-recursion): as deep as a chain of programs, which its writer bounds

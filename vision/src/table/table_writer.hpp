@@ -60,6 +60,8 @@ class TableWriter {
   /// The one at the start of its chain of inputs, or -1.
   std::int32_t source_of(std::int32_t program) const;
   void sort_placements();
+  /// The GPU holds all files that one placement reads at once, as of a mosaic.
+  void bound_scratch();
   void ship(Input picture, bool leaves_only_placing, std::vector<bool>& shipped);
   /// So that a table holds not many more pixels than it places.
   void shrink_in_worker(std::int32_t number);

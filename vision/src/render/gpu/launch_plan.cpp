@@ -109,9 +109,7 @@ void RoundPlan::finish() {
 
 bool LaunchPlan::start_round_if_full() {
   const RoundPlan& last = rounds_.back();
-  if (last.placements_.empty() ||
-      last.scratch_.used_bytes + last.jpegs_.pending_bytes() < scratch_budget_bytes_)
-    return false;
+  if (last.placements_.empty() || last.scratch_bytes() < scratch_budget_bytes_) return false;
   add_round();
   return true;
 }

@@ -42,6 +42,8 @@ class RoundPlan {
                              PlannedPicture& other);
   /// `work` has its placement, tensor and data.
   void add_placement(PlacementWork work, const PlannedPicture& picture, PlannedPicture& partner);
+  /// So far.
+  std::size_t scratch_bytes() const { return scratch_.used_bytes + jpegs_.pending_bytes(); }
 
  private:
   friend class LaunchPlan;
