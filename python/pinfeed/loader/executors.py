@@ -19,7 +19,7 @@ from pinfeed.loader.keys import pickle_keys
 from pinfeed.loader.packing import Unpacker
 from pinfeed.loader.readers import IndexedOrder, IndexedReader, Reader, StreamReader
 from pinfeed.loader.schedules import Task
-from pinfeed.loader.second_try import with_full_checks
+from pinfeed.loader.second_try import WARNING, with_full_checks
 from pinfeed.loader.source import Answer, Source, Stopwatch
 from pinfeed.loader.worker import Worker, flush_output
 from pinfeed.offload.recording import Totals
@@ -159,6 +159,8 @@ class InlineExecutor:
             if may_repeat and isinstance(error, _core.SampleError):
                 second, has_met_damage = with_full_checks(lambda: self._deliver(delivery, False))
                 if has_met_damage:
+                    if second.error is None:
+                        logger.warning(WARNING)
                     return second
             return made.pop()._replace(batch=None, error=error)
         return made.pop()._replace(batch=batch)

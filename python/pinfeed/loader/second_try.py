@@ -8,6 +8,12 @@ from pinfeed import _core
 
 _Made = TypeVar("_Made")
 
+WARNING = (
+    "a batch was made twice, because one of its PNGs is broken under sound CRCs. If the data set "
+    "keeps state, such as a generator of its own, that has moved on twice. `pinfeed check` lists "
+    "such files."
+)
+
 
 def with_full_checks(make: Callable[[], _Made]) -> tuple[_Made, bool]:
     """What `make` returns, and whether it met such a file. If it did not, the data set does not

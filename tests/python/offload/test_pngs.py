@@ -116,6 +116,42 @@ def test_the_data_sets_own_try_sees_a_stream_that_is_broken_under_sound_crcs(rea
     assert stats["decoded_gpu"] == (0 if any_device == "cpu" else 14)
 
 
+def test_a_try_around_a_break_sees_the_librarys_own_error(any_device):
+    def sample(i):
+        try:
+            return np.array(opened(CUT if i == 1 else SOUND).convert("RGBA"))
+        except OSError:
+            return sample(i + 1)
+
+    assert_as_without_offload(Made(4, sample), 2, any_device)
+
+
+def test_a_data_sets_own_sample_error_keeps_its_traceback():
+    def refuses(_):
+        raise pinfeed.SampleError("no good")
+
+    with pytest.raises(pinfeed.SampleError, match=r"(?s)refuses.*no good|no good.*refuses"):
+        load(Made(2, refuses), 2, offload=True)
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+def test_a_batch_that_is_made_twice_causes_a_warning(gpu, workers, caplog):
+    dataset = Made(2, forgiving(defer(CROP), [SOUND, CUT]))
+    load(dataset, 2, device="cuda", num_workers=workers, timeout=0)
+    assert caplog.text.count("made twice") == 1
+
+
+def test_workers_decode_those_files_of_a_sample_that_would_pass_the_scratch_bound(gpu):
+    file = encoded(photo(1, mode="L").resize((7000, 6000), Image.NEAREST), "PNG")
+
+    def blended(_):
+        first, second = (opened(file).resize((90, 90), how) for how in (Image.BOX, Image.BILINEAR))
+        return transforms.PILToTensor()(Image.blend(first, second, 0.5))
+
+    stats = assert_as_without_offload(Made(1, blended), 1, "cuda")
+    assert (stats["decoded_gpu"], stats["decoded_format"]) == (1, 1)
+
+
 def test_without_a_try_the_error_is_the_librarys_own(any_device):
     with pytest.raises(OSError, match="truncated"):
         load(Made(2, lambda _: READERS["pillow"](CUT)), 2, device=any_device, offload=True)
