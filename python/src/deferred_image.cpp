@@ -91,8 +91,11 @@ void bind_deferred_image(nb::module_& module) {
   module.def("check_jpeg_scans", [](const nb::bytes& file, const nb::bytes& name) {
     vision::detail::check_scans(span_of(file), text_of(name));
   });
-  module.def("find_png_stream_end", [](const nb::bytes& file) {
-    return vision::detail::find_png_stream_end({file.c_str(), file.size()});
+  module.def("list_png_chunks", [](const nb::bytes& file) {
+    nb::list chunks;
+    for (const auto& [name, at, length] : vision::detail::list_png_chunks(text_of(file)))
+      chunks.append(nb::make_tuple(nb::bytes(name.data(), name.size()), at, length));
+    return chunks;
   });
   module.def("is_plain_jpeg",
              [](const nb::bytes& file) { return vision::detail::is_plain_jpeg(span_of(file)); });

@@ -8,14 +8,13 @@ from __future__ import annotations
 
 import functools
 import os
-import struct
 from collections.abc import Callable
 from typing import Any
 
 import cv2
 import numpy as np
 
-from pinfeed._core import LazyPicture
+from pinfeed._core import LazyPicture, list_png_chunks
 from pinfeed.offload import hooks, numpy_face, recorder
 from pinfeed.offload.lazy_arrays import require
 from pinfeed.offload.probes import noise, probe
@@ -71,16 +70,13 @@ def _upright(picture: LazyPicture, data: bytes) -> LazyPicture:
 
 
 def _check_png(png: bytes) -> None:
-    at, name = 8, b""
-    while name != b"IEND":
-        length, name = struct.unpack_from(">I4s", png, at)
+    for name, at, length in list_png_chunks(png):
         if name == b"bKGD":
             require(length == _BACKGROUND_BYTES[png[25]])
         elif name != b"IDAT":
             require(name in _PLAIN_CHUNKS and length <= _MOST_CHUNK_BYTES)
             # A text may hold EXIF.
-            require(not png.startswith(b"Raw profile", at + 8))
-        at += 12 + length
+            require(not png.startswith(b"Raw profile", at))
 
 
 def _as_opencv_reads(picture: LazyPicture, data: bytes, flags: int) -> LazyPicture:

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageDraw, ImageEnhance, ImageFile, ImageFilter, ImageOps, _imaging
 
-from pinfeed._core import LazyPicture, find_png_stream_end
+from pinfeed._core import LazyPicture, list_png_chunks
 from pinfeed.offload import hooks, recorder
 from pinfeed.offload.pillow_core import MODES, LazyCore, LazyPen, colour_of, lifted, real_of
 from pinfeed.offload.pillow_probes import agrees, require
@@ -164,7 +164,9 @@ def _open_lazily(image: Any, data: bytes, drops_alpha: bool) -> LazyCore:
         raise Unknown
     if is_png:
         # As if the decoder had just read the last chunk of pixels.
-        image.fp.seek(find_png_stream_end(data) - 4)
+        image.fp.seek(
+            next(at + size for name, at, size in list_png_chunks(data) if name == b"IDAT")
+        )
         image._PngImageFile__idat = 0
     return _AlphaCore(picture, image.mode, data) if drops_alpha else LazyCore(picture, image.mode)
 

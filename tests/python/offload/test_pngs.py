@@ -116,6 +116,15 @@ def test_the_data_sets_own_try_sees_a_stream_that_is_broken_under_sound_crcs(rea
     assert stats["decoded_gpu"] == (0 if any_device == "cpu" else 14)
 
 
+@pytest.mark.parametrize("reader", READERS)
+def test_a_chunk_with_an_invalid_name_is_left_to_the_library(reader):
+    def with_chunk(name, at):
+        return SOUND[:at] + struct.pack(">I4sI", 0, name, zlib.crc32(name)) + SOUND[at:]
+
+    files = [with_chunk(name, at) for name in (b"abcd", b"a1_d", b"IDAT") for at in (33, -12)]
+    assert_as_without_offload(Made(len(files), forgiving(READERS[reader], files)), 2)
+
+
 def test_a_try_around_a_break_sees_the_librarys_own_error(any_device):
     def sample(i):
         try:

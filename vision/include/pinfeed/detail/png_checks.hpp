@@ -2,11 +2,18 @@
 
 #include <cstddef>
 #include <string_view>
+#include <vector>
 
 namespace pinfeed::vision::detail {
 
-/// The place behind the first run of IDAT chunks. Throws SampleError if there is none.
-std::size_t find_png_stream_end(std::string_view file);
+struct ListedPngChunk {
+  std::string_view name;
+  std::size_t data_at;
+  std::size_t data_bytes;
+};
+
+/// The whole chunks up to IEND. Of a run of IDAT chunks, only the last is listed.
+std::vector<ListedPngChunk> list_png_chunks(std::string_view file);
 
 /// From now on, this process inflates each PNG that defer or offload is about to leave encoded.
 /// That finds all damage, and takes many times as long as the usual check.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <string_view>
 
 #include "decode/codec.hpp"
@@ -20,7 +21,15 @@ class PngChunk {
   explicit operator bool() const { return file_.holds(at_, kHeadBytes); }
   bool is(std::string_view name) const { return file_.has_text(at_ + 4, name); }
   std::string_view name() const { return file_.part(at_ + 4, 4).text(); }
-  bool is_critical() const { return (file_.u8(at_ + 4) & 0x20) == 0; }
+  bool is_critical() const { return (name()[0] & kLowerCase) == 0; }
+  /// Four letters, of which the third is a capital.
+  bool has_valid_name() const {
+    const auto is_letter = [](char c) {
+      return (c | kLowerCase) >= 'a' && (c | kLowerCase) <= 'z';
+    };
+    return std::ranges::all_of(name(), is_letter) && (name()[2] & kLowerCase) == 0;
+  }
+  bool ends_stream() const { return is("IDAT") && !next().is("IDAT"); }
 
   std::size_t data_at() const { return at_ + kHeadBytes; }
   std::size_t data_bytes() const { return file_.be32(at_); }
@@ -37,6 +46,8 @@ class PngChunk {
   PngChunk next() const { return PngChunk(file_, end()); }
 
  private:
+  static constexpr int kLowerCase = 0x20;
+
   FileBytes file_;
   std::size_t at_;
 };

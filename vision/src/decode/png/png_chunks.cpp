@@ -105,22 +105,26 @@ std::optional<PngLayout> read_layout_for_kernels(FileBytes file) {
 }
 
 bool has_sound_chunks(FileBytes file) {
-  const std::size_t stream_end = find_png_stream_end(file.text());
+  bool is_past_stream = false;
   for (PngChunk chunk(file); chunk && chunk.is_whole(); chunk = chunk.next()) {
     const FileBytes covered = chunk.name_and_data();
     if (libdeflate_crc32(0, covered.data(), covered.size()) != chunk.crc()) return false;
     if (chunk.is("IEND")) return true;
-    // libpng refuses such a chunk, where Pillow reads on.
-    if (chunk.is_critical() && chunk.end() > stream_end) return false;
+    // Some versions of libpng refuse these, where Pillow reads on.
+    if (!chunk.has_valid_name() || (is_past_stream && chunk.is_critical())) return false;
+    is_past_stream = is_past_stream || chunk.ends_stream();
   }
   return false;
 }
 
-std::size_t find_png_stream_end(std::string_view file) {
-  PngChunk chunk{FileBytes(file)};
-  while (!chunk.is("IDAT")) chunk = chunk.next();
-  while (chunk.next().is("IDAT")) chunk = chunk.next();
-  return chunk.end();
+std::vector<ListedPngChunk> list_png_chunks(std::string_view file) {
+  std::vector<ListedPngChunk> chunks;
+  for (PngChunk chunk{FileBytes(file)}; chunk && chunk.is_whole(); chunk = chunk.next()) {
+    if (!chunk.is("IDAT") || chunk.ends_stream())
+      chunks.push_back({chunk.name(), chunk.data_at(), chunk.data_bytes()});
+    if (chunk.is("IEND")) break;
+  }
+  return chunks;
 }
 
 void join_png_stream(FileBytes file, const PngLayout& layout, std::uint8_t* stream) {
