@@ -43,11 +43,15 @@ def _render_wasteful_values() -> None:
             recorder.attempt(_flatten_if_wasteful, core)
 
 
+def flattened(picture: _core.LazyPicture) -> _core.LazyPicture:
+    """Its pixels, without what they were made from."""
+    return _core.LazyPicture.from_bytes(picture.to_bytes(), *picture.size, picture.channels)
+
+
 def _flatten_if_wasteful(core: Any) -> None:
     """It stays lazy, so that what is done with it later is still recorded."""
     if (picture := core.picture) is not None and _core.is_wasteful(picture):
-        width, height = picture.size
-        flat = _core.LazyPicture.from_bytes(picture.to_bytes(), width, height, picture.channels)
+        flat = flattened(picture)
         # Another thread may have drawn on it meanwhile.
         if core.picture is picture:
             core.picture = flat

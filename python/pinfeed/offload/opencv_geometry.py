@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 
 from pinfeed import _core
-from pinfeed.offload import numpy_face, opencv_probes, recorder
+from pinfeed.offload import kept_values, numpy_face, opencv_probes, recorder
 from pinfeed.offload.lazy_arrays import require
 from pinfeed.offload.opencv_arguments import (
     UINT8,
@@ -25,6 +25,9 @@ from pinfeed.offload.opencv_arguments import (
     whole,
 )
 from pinfeed.offload.opencv_probes import Array, variant_of
+
+# The CPU shrinks a larger photo at once, or it would do so for each mosaic that shows it.
+_SMALL_PIXELS = 1 << 20
 
 
 def _resize(
@@ -57,6 +60,8 @@ def _resize(
                 raise opencv_probes.Inexact
     variant_of("resize", picture.channels, how)
     resized = opencv_probes.resize(picture, size, how, fx, fy)
+    if not recorder.is_for_gpu and width * height > max(_SMALL_PIXELS, 4 * size[0] * size[1]):
+        resized = kept_values.flattened(resized)
     return deliver(numpy_face.array_of(resized, table, src.dtype), dst, src)
 
 

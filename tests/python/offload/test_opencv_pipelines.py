@@ -11,6 +11,8 @@ from offloading import assert_as_without_offload, encoded, load, photo
 from opencv_calls import HAS_IPP_WARPS
 from support import Made
 
+from pinfeed import _core
+
 os.environ.update(NO_ALBUMENTATIONS_UPDATE="1", YOLO_OFFLINE="1", YOLO_AUTOINSTALL="0")
 
 
@@ -83,8 +85,6 @@ def test_ultralytics_makes_its_mosaics_from_a_lazy_buffer(
         shutil.copyfile(photo_jpegs[number % 6], tmp_path / f"images/{number}.jpg")
         (tmp_path / f"labels/{number}.txt").write_text("0 0.5 0.4 0.3 0.6\n")
     config = get_cfg(overrides={"imgsz": 160, **settings})
-    # Its default has a median blur and CLAHE, which break one sample in a hundred each.
-    config.augmentations = []
     data = build_yolo_dataset(
         config, str(tmp_path / "images"), 4, {"names": {0: "a"}, "nc": 1, "channels": 3}
     )
@@ -117,6 +117,23 @@ def test_a_line_that_only_draws_masks_gets_plain_arrays_unless_pixels_could_chan
     ((_, (plain_masks, plain_canvases)),), stats = load(Made(20, sample), 20, offload=offload)
     assert stats["offload_breaks"] == {} and not plain_canvases.any()
     assert plain_masks.sum() == (12 if offload is True else 0)
+
+
+@pytest.mark.parametrize(("progressive", "device"), [(False, "cpu"), (True, "cuda")])
+def test_a_buffer_of_shrunken_photos_does_not_hold_the_decoded_ones(
+    progressive, device, simulated_gpu
+):
+    file = np.frombuffer(encoded(photo(0, (1600, 1200)), progressive=progressive), np.uint8)
+    buffer = []
+
+    def sample(_):
+        buffer.append(cv2.resize(cv2.imdecode(file, cv2.IMREAD_COLOR), (64, 48)))
+        return torch.from_numpy(np.hstack([buffer[0], buffer[-1]])), _core.held_picture_bytes()
+
+    batches, stats = load(Made(6, sample), 2, device=device, offload=True)
+    assert stats["offload_breaks"] == {}
+    assert all(held.max() < 1600 * 1200 for _, held in batches)
+    assert torch.equal(batches[-1][0][-1], sample(0)[0])
 
 
 def resident_bytes():

@@ -113,7 +113,8 @@ LazyPicture resize(const LazyPicture& picture, Size size, int interpolation, dou
   const Resize call(picture.size(), size, filter, picture.channels(), fx, fy);
   require(call.is_covered(), "the resize is not covered");
   const Rect all = whole_rect(size);
-  return ResizedWindow(call, all).window_of(part_of(picture, call.reach(all)), all);
+  return without_large_leaves(
+      ResizedWindow(call, all).window_of(part_of(picture, call.reach(all)), all));
 }
 
 LazyPicture warp(const LazyPicture& picture, Size size, std::span<const double> matrix, int flags,

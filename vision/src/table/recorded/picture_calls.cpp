@@ -56,17 +56,6 @@ std::shared_ptr<const PictureNode> shallow_node(const LazyPicture& picture) {
   return picture.node()->depth < kMaxDepth ? picture.node() : rendered(picture);
 }
 
-/// A batch must not hold the decoded photos of all its small images. The worker would shrink them
-/// itself in the end, rather than copy them to the GPU. One pixel is a mean, which goes back into
-/// its photo.
-LazyPicture without_large_leaves(const LazyPicture& picture) {
-  if (pixel_count(picture.size()) == 1) return picture;
-  constexpr std::size_t kAlwaysKeptPixels = 1 << 18;
-  const std::size_t most = std::max(kAlwaysKeptPixels, 4 * pixel_count(picture.size()));
-  return picture.node()->kept_pixels <= most ? picture
-                                             : LazyPicture(rendered(picture), picture.channels());
-}
-
 /// A picture as the last one before it that is no ChannelMap, and the map from there.
 struct Mapped {
   explicit Mapped(const LazyPicture& picture)
@@ -104,6 +93,14 @@ LazyPicture moved(const LazyPicture& picture, LazyPicture::Call call) {
 
 void require(bool holds, const char* what) {
   if (!holds) throw std::invalid_argument(what);
+}
+
+LazyPicture without_large_leaves(const LazyPicture& picture) {
+  if (pixel_count(picture.size()) == 1) return picture;
+  constexpr std::size_t kAlwaysKeptPixels = 1 << 18;
+  const std::size_t most = std::max(kAlwaysKeptPixels, 4 * pixel_count(picture.size()));
+  return picture.node()->kept_pixels <= most ? picture
+                                             : LazyPicture(rendered(picture), picture.channels());
 }
 
 std::shared_ptr<PictureNode> make_node(const LazyPicture& input, LazyPicture::Call call,

@@ -11,6 +11,9 @@
 namespace pinfeed::vision::detail {
 namespace {
 
+/// Beyond this, a process decodes a file again rather than keep its pixels.
+constexpr std::size_t kMostHeldBytes = std::size_t{256} << 20;
+
 /// Of its picture, or 0 for a kind that libraries read in different ways.
 int channels_of(FileBytes file, const Decoder& decoder) {
   if (!decoder.has_png()) return decoder.jpeg.component_count;
@@ -56,10 +59,13 @@ Input PictureFile::add_to(TableWriter& table, bool is_for_gpu) {
     return table.add_file(bytes_, header_, decoder_, name_);
   const std::lock_guard lock(decoding_);
   if (pixels_.pixels == nullptr) {
+    const std::size_t pixel_bytes = pixel_count(size()) * sizeof(Pixel);
+    if (HeldBytes::total() + pixel_bytes > kMostHeldBytes)
+      return table.add_file(bytes_, header_, decoder_, name_);
     pixels_ = on_file_named(name_, [&] {
       return header_.codec->decode(bytes_, header_, whole_rect(size()), pixel_memory_);
     });
-    held_.add(pixel_count(size()) * sizeof(Pixel));
+    held_.add(pixel_bytes);
   }
   return table.add_pixels(pixels_, Route::uncounted);
 }

@@ -27,7 +27,7 @@ class PictureFile {
   int exif_orientation() const;
   std::size_t held_bytes() const noexcept { return held_.own(); }
 
-  /// A file that the CPU needs a second time is decoded whole, and keeps its pixels.
+  /// A file that the CPU needs a second time is decoded whole, and may keep its pixels.
   Input add_to(TableWriter& table, bool is_for_gpu);
 
  private:

@@ -81,6 +81,11 @@ std::shared_ptr<PictureNode> make_node(const LazyPicture& input, LazyPicture::Ca
 std::shared_ptr<PictureNode> make_node(const LazyPicture& input, Size size, LazyPicture::Call call,
                                        const LazyPicture* other = nullptr);
 
+/// A batch must not hold the decoded photos of all its small images. The worker would shrink them
+/// itself in the end, rather than copy them to the GPU. One pixel is a mean, which goes back into
+/// its photo.
+LazyPicture without_large_leaves(const LazyPicture& picture);
+
 /// Throws std::invalid_argument.
 void require(bool holds, const char* what);
 
