@@ -74,8 +74,8 @@ def read_frames(path: _Path, indices: Iterable[int]) -> np.ndarray[Any, np.dtype
 class VideoFolder(_Images):
     """Clips of videos, as the fields `video`, `frame_indices` and `label`.
 
-    `source` is a folder of class folders, a FileList, a .csv, .tsv or .txt list, or one or several
-    patterns of tar shards. `classes` is as for ImageFolder. In shards, `video` and `label` name the
+    `source` is a folder of class folders, a FileList, a .csv, .tsv or .txt list, or tar shards as
+    ImageShards takes them. `classes` is as for ImageFolder. In shards, `video` and `label` name the
     members by extension, and the usual ones are found.
 
     A clip has `frames` frames, which are `stride` frames apart, or `rate` to a second. It starts at
@@ -141,7 +141,20 @@ def _files_in(source: _core.FileList | list[_Path], classes: list[str]) -> _core
     if names and all(name.endswith(_SHARDS) for name in names):
         return None
     if len(source) == 1 and (os.path.isdir(source[0]) or not names[0].endswith(EXTENSIONS)):
+        if _has_shards(source[0]):
+            return None
         if names[0].endswith(_LISTS) or os.path.isfile(source[0]):
             return _core.FileList.read_list(source[0], classes=classes)
         return _core.FileList.scan_classes(source[0], list(EXTENSIONS), classes=classes)
+    if len(source) == 1 and "://" not in names[0] and not os.path.exists(source[0]):
+        raise _core.Error(
+            f"there is no file {os.fsdecode(source[0])!r}. Only tar shards are found by a pattern, "
+            "so pass sorted(glob.glob(pattern)) for videos."
+        )
     return _core.FileList.from_paths(source, classes=classes)
+
+
+def _has_shards(path: _Path) -> bool:
+    if os.path.isdir(path):
+        return any(name.lower().endswith(_SHARDS) for name in os.listdir(path))
+    return _core.is_saved_shard_index(path)

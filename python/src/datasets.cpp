@@ -197,6 +197,7 @@ void bind_datasets(nb::module_& module) {
   module.def("open_tokens", &token_windows, "file"_a, "window"_a = 1024, nb::kw_only(),
              "stride"_a = 0, "targets"_a = false, "dtype"_a = nb::none(), "offset_bytes"_a = 0,
              WithoutGil(), "Windows of a file of tokens, as the int64 field 'tokens'.");
+  module.def("is_saved_shard_index", &is_saved_shard_index, WithoutGil());
   module.def("tar_members", &members_of_shards, WithoutGil());
 
   module.def("subset", &subset, "dataset"_a, "indices"_a, "The samples at `indices`.");

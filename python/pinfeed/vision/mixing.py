@@ -26,7 +26,8 @@ def with_mixing(
 
     An alpha of 0 turns its kind off. A batch is mixed with the probability `p`, and where both
     kinds are on, it gets cutmix with the probability `switch_p`. `pairing` says whose bytes to
-    give: those of torchvision's MixUp and CutMix, or of timm's Mixup.
+    give: those of torchvision's MixUp and CutMix, or of timm's Mixup. For clips, pass
+    `image_field="video"`.
     """
     if not isinstance(dataset, _core.Dataset):
         raise TypeError(

@@ -157,6 +157,8 @@ def test_lists_shards_and_urls_give_the_folders_batches(videos, load, tmp_path, 
             shard.add(path, path.name)
             (label := tarfile.TarInfo(f"{number}.cls")).size = 1
             shard.addfile(label, io.BytesIO(b"%d" % (number // 3)))
+    (shards := tmp_path / "shards").mkdir()
+    (shards / "0.tar").hardlink_to(tmp_path / "0.tar")
     (tmp_path / "list.txt").write_text("".join(f"{p} {n // 3}\n" for n, p in enumerate(paths)))
     for path in paths:
         (tmp_path / path.name).write_bytes(path.read_bytes())
@@ -167,7 +169,7 @@ def test_lists_shards_and_urls_give_the_folders_batches(videos, load, tmp_path, 
         urls = pinfeed.FileList.from_paths([f"{url}/{p.name}" for p in paths], [0, 0, 0, 1, 1, 1])
         expected = load(VideoFolder(videos, TRAIN, frames=3), 4, shuffle=True)
         try:
-            for source in (tmp_path / "list.txt", tmp_path / "0.tar", urls):
+            for source in (tmp_path / "list.txt", tmp_path / "0.tar", shards, urls):
                 dataset = pickle.loads(pickle.dumps(VideoFolder(source, TRAIN, frames=3)))
                 assert_same(load(dataset, 4, shuffle=True), expected)
             ours = pinfeed.video.read_frames(f"{url}/0.mp4", [7])
@@ -195,6 +197,53 @@ def test_threads_a_killed_worker_and_a_resume_change_no_batch(videos):
     with loader(num_workers=0) as second:
         second.load_state_dict(state)
         assert_same(seen + copies(second), expected)
+
+
+@pytest.mark.parametrize("other", [{"stride": 2}, {"rate": 10}, {"sampling": "even"}])
+def test_a_state_is_refused_by_clips_that_are_cut_otherwise(videos, other):
+    with pinfeed.Loader(VideoFolder(videos, TRAIN, frames=2), num_workers=0) as first:
+        next(iter(first))
+        state = first.state_dict()
+    second = pinfeed.Loader(VideoFolder(videos, TRAIN, frames=2, **other), num_workers=0)
+    with second, pytest.raises(pinfeed.Error, match="data set"):
+        second.load_state_dict(state)
+
+
+def test_a_split_does_not_part_one_videos_clips(videos):
+    half, _ = pinfeed.random_split(VideoFolder(videos, TRAIN, clips_per_video=2), [0.5, 0.5])
+    with pytest.raises(pinfeed.Error, match="both sides"):
+        pinfeed.Loader(half, num_workers=0)
+
+
+def test_a_pattern_of_videos_and_a_mosaic_are_refused_at_once(videos):
+    with pytest.raises(pinfeed.Error, match="glob"):
+        VideoFolder(videos / "a/*.mp4")
+    with pytest.raises(pinfeed.Error, match="Mosaic"):
+        VideoFolder(videos, [vision.Mosaic(32)])
+
+
+@pytest.mark.parametrize("layout", ["nchw", "nhwc"])
+@pytest.mark.parametrize("kind", ["mixup_alpha", "cutmix_alpha"])
+def test_clips_are_mixed_frame_by_frame_with_one_draw(videos, load, kind, layout):
+    if load.is_simulated:
+        pytest.skip("the mixing kernel needs a real GPU")
+
+    def clips(dtype):
+        transform = vision.Transform([vision.RandomResizedCrop(32)], dtype, layout=layout)
+        return VideoFolder(videos, transform, frames=3)
+
+    mixed = vision.with_mixing(clips("bfloat16"), **{kind: 4}, classes=2, image_field="video")
+    (ours,), (plain,) = load(mixed, 6), load(clips("float32"), 6)
+    share, own, partner = ours["label"][0, 0], plain["video"], plain["video"].roll(1, 0)
+    assert 0 < share < 1
+    if kind == "mixup_alpha":
+        expected = own * share + partner * ours["label"][0, 1]
+    else:
+        changed = (ours["video"] != own.bfloat16()).any(4 if layout == "nhwc" else 2, True)
+        box = changed.any(0).any(0)
+        assert box.float().mean() == pytest.approx(1 - share)
+        expected = torch.where(box, partner, own)
+    assert torch.equal(ours["video"], expected.bfloat16())
 
 
 def test_damage_raises_with_the_path_and_the_frame_or_is_skipped(load, tmp_path):

@@ -4,12 +4,12 @@ import re
 import av
 import numpy as np
 import pytest
-from conftest import DATA
-from support import run_python
+from support import DATA, run_python
 from video_files import (
     TRAPS,
     UNEVEN_TIMES,
     damage,
+    encode,
     h264,
     hevc,
     joined_with_other_size,
@@ -134,6 +134,50 @@ def test_a_cut_file_without_tables_does_not_pass_for_a_short_one(trap, tmp_path,
         read_frames(path, [-1])
     with pytest.raises(pinfeed.SampleError, match="the file ends"):
         next(iter(pinfeed.Loader(pinfeed.video.VideoFolder(path, frames=1), num_workers=0)))
+
+
+@pytest.mark.parametrize(
+    ("name", "codec"),
+    [("a.webm", "libvpx"), ("a.mkv", "mjpeg"), ("a.flv", "flv"), ("a.wmv", "wmv2")],
+)
+def test_frames_after_a_hole_do_not_move_up(tmp_path, name, codec):
+    pixels = "yuvj420p" if codec == "mjpeg" else "yuv420p"
+    whole = encode(tmp_path / name, codec, 150, (160, 128), pixels, options={"g": "10", "b": "2M"})
+    assert read_info(whole).frame_count == 150
+    data = bytearray(whole.read_bytes())
+    data[len(data) // 3 : len(data) // 2] = bytes(len(data) // 2 - len(data) // 3)
+    (path := tmp_path / f"hole{name}").write_bytes(data)
+    with pytest.raises(pinfeed.SampleError, match=r"frame \d+ is damaged"):
+        read_frames(path, [100])
+
+
+def test_a_pause_filled_with_sound_is_no_hole(tmp_path):
+    source = h264(tmp_path / "a.mp4", times=[33 * n + 2000 * (n >= 24) for n in range(40)])
+    with av.open(str(source)) as given, av.open(str(path := tmp_path / "a.mkv"), "w") as file:
+        video = file.add_stream_from_template(given.streams.video[0])
+        sound = file.add_stream("pcm_s16le", rate=8000, layout="mono")
+        for number in range(30):
+            samples = av.AudioFrame.from_ndarray(np.zeros((1, 1000), np.int16), "s16", "mono")
+            samples.sample_rate, samples.pts = 8000, 1000 * number
+            file.mux(sound.encode(samples))
+        for packet in (each for each in given.demux() if each.size):
+            packet.stream = video
+            file.mux(packet)
+    assert_frames(path, [-1, 24, 23])
+
+
+def test_of_two_video_streams_the_default_one_counts(tmp_path):
+    parts = h264(tmp_path / "0.mp4", count=3, size=(96, 64)), h264(tmp_path / "1.mp4")
+    with av.open(str(tmp_path / "a.mkv"), "w") as file:
+        sources = [av.open(str(part)) for part in parts]
+        streams = [file.add_stream_from_template(each.streams.video[0]) for each in sources]
+        streams[1].disposition = av.stream.Disposition.default
+        for source, stream in zip(sources, streams, strict=True):
+            for packet in (each for each in source.demux() if each.size):
+                packet.stream = stream
+                file.mux(packet)
+            source.close()
+    np.testing.assert_array_equal(read_frames(tmp_path / "a.mkv", [30]), reference(parts[1])[[30]])
 
 
 @pytest.mark.parametrize(

@@ -123,13 +123,35 @@ def _joined_streams(path, **second):
     return path
 
 
-def _joined_in_mp4(path, both="", **second):
+def _joined_in_mp4(path, **second):
     """The second part has other settings, which its key frames carry."""
     parts = [
-        h264(_beside(path, "1.ts"), both),
-        h264(_beside(path, "2.ts"), f"cabac=0:ref=1:{both}", first=50, **second),
+        h264(_beside(path, "1.ts")),
+        h264(_beside(path, "2.ts"), "cabac=0:ref=1", first=50, **second),
     ]
     return remux(path, parts, lambda packets: packets[:40] + _shifted(packets[40:], 40))
+
+
+def _joined_with_settings_once(path, second):
+    """Only the second part's first packet says that its settings are others."""
+    parts = [
+        h264(_beside(path, f"{number}.mp4"), f"open-gop=1:{settings}", first=50 * number)
+        for number, settings in enumerate(["", second])
+    ]
+    with av.open(str(parts[1])) as file:
+        box = file.streams.video[0].codec_context.extradata
+    end = 8 + int.from_bytes(box[6:8], "big")
+    units = box[8:end], box[end + 3 :][: int.from_bytes(box[end + 1 : end + 3], "big")]
+
+    def join(packets):
+        old = _shifted(packets[40:], 40)[0]
+        new = av.Packet(
+            b"".join(len(unit).to_bytes(4, "big") + unit for unit in units) + bytes(old)
+        )
+        new.pts, new.dts, new.time_base, new.is_keyframe = old.pts, old.dts, old.time_base, True
+        return [*packets[:40], new, *packets[41:]]
+
+    return remux(path, parts, join)
 
 
 def _overlapping(packets):
@@ -188,6 +210,7 @@ TRAPS = {
     "interlaced_ten_bits.mp4": P(h264, settings="interlaced=1", pixels="yuv420p10le"),
     "fragments.mp4": P(h264, container_options={"movflags": "frag_keyframe+empty_moov"}),
     "with_sound.mp4": _with_sound,
+    "with_sound.mkv": _with_sound,
     "one_frame.mp4": P(h264, count=1),
     "tiny.mp4": P(h264, size=(18, 10)),
     "cropped_blocks.mp4": P(h264, size=(90, 54)),
@@ -208,10 +231,11 @@ TRAPS = {
     "joined_with_overlap.mp4": _remuxed(_overlapping),
     "joined.ts": _joined_streams,
     "joined.mp4": _joined_in_mp4,
-    # With B-frames, PyAV gives the first part's last two the colours of the second part.
-    "joined_with_other_colours.mp4": P(
-        _joined_in_mp4, both="bframes=0", colorspace=1, color_range=2
-    ),
+    "joined_with_other_colours.mp4": P(_joined_in_mp4, colorspace=1, color_range=2),
+    "joined_with_other_colours.ts": P(_joined_streams, colorspace=1),
+    "joined_with_another_coder.mp4": P(_joined_with_settings_once, second="cabac=0"),
+    "joined_with_another_quality.mp4": P(_joined_with_settings_once, second="crf=35"),
+    "joined_with_another_matrix.mkv": P(_joined_with_settings_once, second="colormatrix=bt709"),
     "wrong_count.avi": _claiming_more_frames,
     "turned_left.mp4": P(h264, turn=90),
     "turned_right.mp4": P(h264, turn=-90),

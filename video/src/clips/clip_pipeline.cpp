@@ -205,9 +205,14 @@ class ClipPipeline::Loading {
 };
 
 ClipPipeline::ClipPipeline(std::vector<vision::Transform> views, int frames)
-    : recipe_(std::move(views), {}), fields_(recipe_.formats.front().field), frames_(frames) {}
+    : recipe_(std::move(views), {}), fields_(recipe_.formats.front().field), frames_(frames) {
+  if (recipe_.mosaic() != nullptr) throw Error("a Mosaic takes AnnotatedImages, and not clips.");
+}
 
 void ClipPipeline::prepare(const LoaderInfo& loader) {
+  recipe_.offer_float32([&](const Field& frame, bool channels_last) {
+    return loader.wants_float32 && loader.wants_float32(clip_field(frame, frames_), channels_last);
+  });
   on_gpu_ = loader.device.is_cuda();
   hardware_ = nullptr;
   if (on_gpu_ && loader.decode != Decode::cpu && recipe_.may_offload) {

@@ -1,7 +1,10 @@
 #include <algorithm>
+#include <bit>
 #include <numeric>
 
+#include <pinfeed/detail/fingerprint.hpp>
 #include <pinfeed/detail/messages.hpp>
+#include <pinfeed/detail/option_names.hpp>
 #include <pinfeed/detail/remote.hpp>
 #include <pinfeed/video/video_folder.hpp>
 
@@ -75,6 +78,12 @@ VideoFolder::VideoFolder(TarIndex shards, const ClipOptions& clips,
 }
 
 void VideoFolder::prepare(const LoaderInfo& loader) {
+  if (loader.is_subset && clips_.clips_per_video > 1) {
+    pinfeed::detail::fail(
+        "with {} above 1, one video's clips would lie on both sides of this subset or split.\n  "
+        "Give each part a list of its own.",
+        pinfeed::detail::option("clips_per_video"));
+  }
   auto pipeline = std::make_shared<detail::ClipPipeline>(*pipeline_);
   pipeline->prepare(loader);
   pipeline_ = std::move(pipeline);
@@ -151,7 +160,13 @@ std::string VideoFolder::describe(std::size_t index) const {
 }
 
 std::uint64_t VideoFolder::fingerprint() const noexcept {
-  return files_ ? files_->fingerprint() : shards_->fingerprint();
+  return pinfeed::detail::Fingerprint()
+      .add(files_ ? files_->fingerprint() : shards_->fingerprint())
+      .add(clips_.frames)
+      .add(clips_.stride)
+      .add(std::bit_cast<std::uint64_t>(clips_.rate))
+      .add(static_cast<std::uint64_t>(clips_.sampling))
+      .value();
 }
 
 std::uint64_t VideoFolder::content_fingerprint(std::size_t reads) const {

@@ -110,6 +110,10 @@ class AvDecoder final : public Decoder {
     const int status = av->avcodec_receive_frame(context_.get(), decoded_.get());
     if (status == AVERROR(EAGAIN) || status == AVERROR_EOF) return nullptr;
     check(status, kDamaged);
+    // Newer versions do this themselves, which shows where untagged video is joined to tagged.
+    if (decoded_->colorspace == AVCOL_SPC_UNSPECIFIED) decoded_->colorspace = context_->colorspace;
+    if (decoded_->color_range == AVCOL_RANGE_UNSPECIFIED)
+      decoded_->color_range = context_->color_range;
     const AVFrame& from = *decoded_;
     const std::uint8_t* mark = is_hevc_ ? mark_in(from, from.width, from.height) : nullptr;
     frame_ = {
@@ -117,6 +121,7 @@ class AvDecoder final : public Decoder {
         .format = {{from.height, from.width}, matrix_of(from)},
         .planes = {from.data[0], from.data[1], from.data[2], from.linesize[0], from.linesize[1]},
         .first_plane_row_bytes = row_bytes(from, from.width),
+        .colours = from.colorspace << 8 | from.color_range,
         .is_damaged = from.decode_error_flags != 0 || (from.flags & AV_FRAME_FLAG_CORRUPT) != 0 ||
                       (mark != nullptr && std::memcmp(mark, kMark.data(), kMark.size()) == 0)};
     return &frame_;

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <exception>
 #include <string_view>
+#include <tuple>
 #include <utility>
 
 #include "ffmpeg/ffmpeg.hpp"
@@ -34,6 +35,7 @@ class AvDemuxer final : public Demuxer {
 
     const std::string_view format = context->iformat->name;
     is_mp4_ = format.starts_with("mov,");
+    counts_gaps_ = format.starts_with("matroska,") || format == "flv" || format == "asf";
     // That decodes some frames, and these two headers say enough without it.
     if (!is_mp4_ && !format.starts_with("matroska,"))
       check_reading(av->avformat_find_stream_info(context, nullptr), "its streams cannot be read");
@@ -49,6 +51,7 @@ class AvDemuxer final : public Demuxer {
   const Track& track() const override { return track_; }
 
   std::optional<Packet> next(bool needs_data) override {
+    std::int64_t skipped_bytes = 0;
     do {
       av->av_packet_unref(packet_.get());
       const AVIndexEntry* entry =
@@ -59,6 +62,7 @@ class AvDemuxer final : public Demuxer {
       if (status == AVERROR_EOF && !failure_) return std::nullopt;
       check_reading(status, "the container is damaged");
       if (packet_->stream_index == stream_->index) ++packets_;
+      if (counts_gaps_) skipped_bytes = std::max(skipped_bytes, gap_before_packet());
     } while (packet_->stream_index != stream_->index || packet_->size == 0);
 
     if (av->av_packet_get_side_data(packet_.get(), AV_PKT_DATA_PALETTE, nullptr) != nullptr)
@@ -72,6 +76,7 @@ class AvDemuxer final : public Demuxer {
                   .is_key = (packet_->flags & AV_PKT_FLAG_KEY) != 0,
                   .is_hidden = (packet_->flags & AV_PKT_FLAG_DISCARD) != 0,
                   .is_unread = has_skipped_,
+                  .skipped_bytes = skipped_bytes,
                   .extradata = std::as_bytes(std::span(extradata, extradata_bytes))};
   }
 
@@ -113,17 +118,32 @@ class AvDemuxer final : public Demuxer {
     check(status, what_failed);
   }
 
+  /// Several packets may have one position, and then lie one after the other.
+  std::int64_t gap_before_packet() {
+    const std::int64_t gap = std::max<std::int64_t>(packet_->pos - packets_end_, 0);
+    packets_end_ += gap + packet_->size;
+    for (const auto& side : std::span(packet_->side_data, packet_->side_data_elems))
+      packets_end_ += static_cast<std::int64_t>(side.size);
+    return gap;
+  }
+
+  /// As a player does: the default one, and of several the largest.
   void choose_stream() {
-    for (AVStream* stream : std::span(context_->streams, context_->nb_streams)) {
-      const bool is_video = stream->codecpar->codec_type == AVMEDIA_TYPE_VIDEO &&
-                            (stream->disposition & AV_DISPOSITION_ATTACHED_PIC) == 0;
-      if (is_video && stream_ == nullptr) {
-        stream_ = stream;
-      } else {
-        stream->discard = AVDISCARD_ALL;
-      }
+    const auto merit = [](const AVStream* stream) {
+      const AVCodecParameters& given = *stream->codecpar;
+      return std::tuple(given.codec_type == AVMEDIA_TYPE_VIDEO &&
+                            (stream->disposition & AV_DISPOSITION_ATTACHED_PIC) == 0,
+                        (stream->disposition & AV_DISPOSITION_DEFAULT) != 0,
+                        std::int64_t{given.width} * given.height);
+    };
+    const std::span streams(context_->streams, context_->nb_streams);
+    const auto best = std::ranges::max_element(streams, {}, merit);
+    if (best == streams.end() || !std::get<0>(merit(*best)))
+      throw SampleError("it has no video stream.");
+    stream_ = *best;
+    for (AVStream* stream : streams) {
+      if (stream != stream_ && !counts_gaps_) stream->discard = AVDISCARD_ALL;
     }
-    if (stream_ == nullptr) throw SampleError("it has no video stream.");
   }
 
   void describe_track() {
@@ -178,6 +198,9 @@ class AvDemuxer final : public Demuxer {
   Owned<AVPacket> packet_{allocated(av->av_packet_alloc())};
   AVStream* stream_ = nullptr;
   bool is_mp4_ = false;
+  /// These demuxers look for the next sound part after damage, and do not tell.
+  bool counts_gaps_ = false;
+  std::int64_t packets_end_ = 0;
   int packets_ = 0;
   Track track_;
 };

@@ -76,6 +76,8 @@ struct Packet {
   bool is_hidden = false;
   /// The data has only its size. It lies at `position`, unless the file has been cut.
   bool is_unread = false;
+  /// Since the last packet, those that belong to no stream. 0 where that does not tell of damage.
+  std::int64_t skipped_bytes = 0;
   /// If there is any, it replaces the track's from here on.
   Bytes extradata{};
 };

@@ -86,6 +86,8 @@ struct Frame {
   /// Without a matrix, only the first plane is set, and it may hold anything.
   Planes planes{};
   int first_plane_row_bytes = 0;
+  /// Its tags for the matrix and the range, as one number.
+  int colours = 0;
   /// The decoder has filled in a part from other frames, or has left it out.
   bool is_damaged = false;
 };

@@ -88,6 +88,14 @@ PacketFacts facts_of_av1(Bytes packet) {
 
 }  // namespace
 
+bool are_alike(Bytes one, Bytes other) {
+  const auto trimmed = [](Bytes unit) {
+    while (!unit.empty() && unit.back() == std::byte{0}) unit = unit.first(unit.size() - 1);
+    return unit;
+  };
+  return std::ranges::equal(trimmed(one), trimmed(other));
+}
+
 template <class Visit>
 bool Bitstream::for_each_unit(Bytes packet, const Visit& visit) const {
   if (length_bytes_ == 0) {
@@ -173,6 +181,11 @@ PacketFacts Bitstream::facts_of_units(Bytes packet) const {
   bool recovers = false;
   const bool is_whole = for_each_unit(packet, [&](Bytes unit) {
     if (is_sequence_header(unit)) facts.sequence_header = unit;
+    if (codec_ == Codec::h264 ? h264_type(unit) == 8 : hevc_type(unit) == 34) {
+      facts.has_settings = true;
+      facts.has_new_settings |=
+          std::ranges::none_of(settings_, [unit](Bytes known) { return are_alike(known, unit); });
+    }
     if (codec_ == Codec::h264) {
       // 1 to 5 are slices, of which 5 starts anew. 6 is SEI, 9 a delimiter and 12 filler.
       const unsigned type = h264_type(unit);

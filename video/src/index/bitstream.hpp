@@ -18,7 +18,13 @@ struct PacketFacts {
   bool is_irregular = false;
   /// The header that sets the size and the colours, if it has one.
   Bytes sequence_header{};
+  /// In H.264 and HEVC: whether it brings a picture header, and one that the extradata lacks.
+  bool has_settings = false;
+  bool has_new_settings = false;
 };
+
+/// Of two headers. Muxers differ in the zeros that they leave at the end.
+bool are_alike(Bytes one, Bytes other);
 
 /// Looks into the packets of one track. It takes any bytes, and leaves damage to the decoders.
 class Bitstream {

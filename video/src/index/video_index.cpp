@@ -3,8 +3,11 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cmath>
 #include <cstring>
+#include <limits>
 #include <numeric>
+#include <optional>
 
 #include <pinfeed/detail/content_hash.hpp>
 #include <pinfeed/detail/messages.hpp>
@@ -54,7 +57,8 @@ class Indexer {
     if (!rank_by_times() || !agrees_with_headers() || !read_first_frame()) rank_by_decoding();
     if (index_.frames.empty()) throw SampleError("it has no frame that can be decoded.");
     set_seconds();
-    index_.is_cut = is_shorter_than_declared(input_);
+    if (index_.lost_frames == nullptr && is_shorter_than_declared(input_))
+      index_.lost_frames = "the file ends before its data.";
     index_.packets.shrink_to_fit();
     index_.frames.shrink_to_fit();
     return std::move(index_);
@@ -71,6 +75,7 @@ class Indexer {
     while (const std::optional<Packet> packet = demuxer->next(is_mpeg4)) {
       if (times_.size() == kMaxPackets)
         fail<SampleError>("it has more than {} frames.\n  Cut it into parts.", kMaxPackets);
+      if (follows_hole(*packet)) break;
       if (!packet->extradata.empty() &&
           !std::ranges::equal(packet->extradata, index_.extradata.back())) {
         if ((extradata_bytes += packet->extradata.size()) > input_.size_bytes())
@@ -80,7 +85,8 @@ class Indexer {
       }
       const PacketFacts facts =
           packet->is_unread ? PacketFacts{.is_entry = true} : bitstream.facts(packet->data);
-      is_irregular_ |= facts.is_irregular || (is_mpeg4 && has_other_header(facts));
+      is_irregular_ |= facts.is_irregular || (is_mpeg4 && has_other_header(facts)) ||
+                       (may_reorder() && needs_earlier_settings(*packet, facts, bitstream));
       index_.packets.push_back(
           {.position = locate(*packet),
            .size_bytes = static_cast<std::uint32_t>(packet->data.size()),
@@ -91,6 +97,48 @@ class Indexer {
       times_.push_back(packet->time);
     }
     if (times_.empty()) throw SampleError("it has no frames.");
+  }
+
+  /// A demuxer passes over bytes that it cannot read, and the frames after them would get the
+  /// numbers of those that are lost. The packet before may reach into the hole, so that goes too.
+  bool follows_hole(const Packet& packet) {
+    constexpr std::int64_t kMostBytesBetweenPackets = 4096;
+    if (packet.time == kNoTime) return false;
+    const double step = static_cast<double>(packet.time) - latest_time_;
+    latest_time_ = std::max(latest_time_, static_cast<double>(packet.time));
+    if (times_.empty() || std::isinf(step)) return false;
+    if (times_.size() > 1 && step > 1.5 * longest_step_ && !after_pause_)
+      after_pause_ = times_.size();
+    if (after_pause_ && packet.skipped_bytes > kMostBytesBetweenPackets) {
+      index_.lost_frames = "the container cannot be read there.";
+      index_.packets.resize(*after_pause_ - 1);
+      times_.resize(*after_pause_ - 1);
+      return true;
+    }
+    // ASF gives the first packets after a hole the position of its start.
+    if (after_pause_ && times_.size() > *after_pause_ && packet.position != last_position_)
+      after_pause_.reset();
+    last_position_ = packet.position;
+    longest_step_ = std::max(longest_step_, step);
+    return false;
+  }
+
+  /// As in joined files, where a decode that starts at this packet would not be the plain one.
+  /// FFmpeg also gives new colours to the frames that it still holds back.
+  bool needs_earlier_settings(const Packet& packet, PacketFacts facts, const Bitstream& bitstream) {
+    constexpr std::uint64_t kBytesBeforeSlices = 4096;
+    if (packet.is_unread && packet.is_key) {
+      const std::uint64_t at = std::min<std::uint64_t>(packet.position, input_.size_bytes());
+      nearby_.resize(std::min({kBytesBeforeSlices, packet.data.size(), input_.size_bytes() - at}));
+      input_.read(at, nearby_);
+      facts = bitstream.facts(nearby_);
+    }
+    has_new_settings_ |= facts.has_new_settings;
+    const bool has_header = !facts.sequence_header.empty();
+    if (!has_header && !packet.is_key) return false;
+    const Bytes header = has_header ? facts.sequence_header : bitstream.sequence_header();
+    if (first_header_.empty()) first_header_.assign(header.begin(), header.end());
+    return !are_alike(header, first_header_) || (has_new_settings_ && !facts.has_settings);
   }
 
   /// Than the first packet, which is the one that a run of MPEG-4 learns from.
@@ -242,6 +290,12 @@ class Indexer {
   std::vector<std::int64_t> times_;
   std::vector<std::byte> nearby_;
   std::vector<std::byte> first_header_;
+  double latest_time_ = -std::numeric_limits<double>::infinity();
+  double longest_step_ = 0;
+  std::int64_t last_position_ = 0;
+  /// The first packet after an unusual pause, among the last few.
+  std::optional<std::size_t> after_pause_;
+  bool has_new_settings_ = false;
   bool is_irregular_ = false;
 };
 
@@ -254,7 +308,7 @@ std::uint8_t VideoIndex::orientation() const {
 }
 
 void VideoIndex::require_whole() const {
-  if (is_cut) refuse_frame(frames.size(), "the file ends before its data.");
+  if (lost_frames != nullptr) refuse_frame(frames.size(), lost_frames);
 }
 
 std::size_t VideoIndex::memory_bytes() const {
@@ -265,7 +319,7 @@ std::size_t VideoIndex::memory_bytes() const {
 }
 
 std::uint32_t hash_of(const Frame& frame) {
-  std::uint64_t hash = 0;
+  std::uint64_t hash = static_cast<std::uint32_t>(frame.colours);
   for (int row = 0; row < frame.format.size.height; ++row) {
     const auto* first =
         reinterpret_cast<const char*>(frame.planes.y + row * frame.planes.luma_stride);

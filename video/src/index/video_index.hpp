@@ -13,7 +13,8 @@ inline constexpr std::size_t kMaxPackets = std::size_t{1} << 22;
 /// Which packet each frame of a video comes from. Frame i is the i-th of a decode from the start.
 ///
 /// Most files say so by their packets' times. Where those are missing or disagree with the codec,
-/// or where a packet need not give one frame, the video is decoded once to find out.
+/// where a packet need not give one frame, or where the codec's settings change, the video is
+/// decoded once to find out.
 struct VideoIndex {
   struct PacketEntry {
     std::int64_t position = 0;
@@ -30,7 +31,7 @@ struct VideoIndex {
 
   struct FrameEntry {
     std::uint32_t packet = 0;
-    /// Of its first plane, if the index was made by decoding.
+    /// Of its first plane and its colours, if the index was made by decoding.
     std::uint32_t hash = 0;
     /// From the first frame. They rise.
     double seconds = 0;
@@ -41,7 +42,7 @@ struct VideoIndex {
 
   /// As torchcodec turns it, in EXIF's numbers.
   std::uint8_t orientation() const;
-  /// Throws SampleError if it is_cut.
+  /// Throws SampleError if it has lost_frames.
   void require_whole() const;
   std::size_t memory_bytes() const;
 
@@ -57,8 +58,8 @@ struct VideoIndex {
   /// The container cuts packets into pieces, so they have no position.
   bool is_scattered = false;
   bool is_by_decoding = false;
-  /// The file is shorter than its header says, so frames after the last are lost.
-  bool is_cut = false;
+  /// Why frames after the last are lost, or null.
+  const char* lost_frames = nullptr;
 };
 
 std::uint32_t hash_of(const Frame& frame);

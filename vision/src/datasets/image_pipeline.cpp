@@ -167,12 +167,7 @@ void ImagePipeline::prepare(const LoaderInfo& loader) {
   }
   auto recipe = std::make_shared<detail::Recipe>(*recipe_);
   recipe->spare_share = loader.memory != nullptr ? loader.memory->spare_share() : nullptr;
-  for (std::size_t view = 0; loader.wants_float32 && view < recipe->formats.size(); ++view) {
-    detail::ViewFormat& format = recipe->formats[view];
-    if (!loader.wants_float32(format.as_field(), format.channels_last)) continue;
-    format.dtype = DType::float32;
-    recipe->views[view].levels = format.levels();
-  }
+  if (loader.wants_float32) recipe->offer_float32(loader.wants_float32);
   recipe_ = std::move(recipe);
 }
 

@@ -48,6 +48,15 @@ Recipe::Recipe(std::vector<Transform> transforms, const DecodeOptions& decode_op
   }
 }
 
+void Recipe::offer_float32(const std::function<bool(const Field&, bool)>& wants) {
+  for (std::size_t view = 0; view < formats.size(); ++view) {
+    ViewFormat& format = formats[view];
+    if (!wants(format.as_field(), format.channels_last)) continue;
+    format.dtype = DType::float32;
+    views[view].levels = format.levels();
+  }
+}
+
 const Mosaic* Recipe::mosaic() const { return mosaic_in(views.front().steps); }
 
 void RecipeRun::draw_after_mosaic(const Recipe& recipe, Rng rng) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -35,6 +36,8 @@ struct Recipe {
 
   /// Null unless that is its first step.
   const Mosaic* mosaic() const;
+  /// While a loader prepares its copy. `wants` is as LoaderInfo::wants_float32.
+  void offer_float32(const std::function<bool(const Field&, bool)>& wants);
 
   std::vector<View> views;
   /// One for each view.

@@ -25,7 +25,8 @@ struct Frames {
 
 // Each of these takes a path or a URL. It throws SampleError with the path and the cause, and Error
 // if FFmpeg is missing. A video may have 4,194,304 frames of up to 8,192 x 8,192 pixels in area.
-// One at a URL is read whole, and may have 1 GiB.
+// One at a URL is read whole, and may have 1 GiB. Of several video streams, the default one counts,
+// or else the largest.
 
 /// Counts the frames themselves, and not what the header claims.
 VideoInfo read_info(const std::string& path);

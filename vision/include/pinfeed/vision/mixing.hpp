@@ -38,7 +38,7 @@ struct Mixing {
 ///
 /// Images are mixed in float32 and then rounded once to the transform's dtype, which cannot be
 /// uint8. An image that no Transform made must be float32 [channels, height, width]. On the CPU,
-/// the thread that takes the batch mixes it.
+/// the thread that takes the batch mixes it. For clips, set image_field to "video".
 AnyDataset with_mixing(AnyDataset dataset, Mixing mixing);
 
 }  // namespace pinfeed::vision

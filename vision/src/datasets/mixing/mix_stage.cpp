@@ -18,7 +18,9 @@ Interval box_side(const MixDraws& draws, int centre, int side, Pairing pairing) 
 }
 
 MixArgs plan_mix(const Mixing& mixing, const MixedImage& image, const StageBatch& batch) {
-  const Shape& shape = image.field.shape;
+  // A clip's frames come before these sides, and all get the same box.
+  const std::span shape = std::span(image.field.shape).last<3>();
+  const std::int64_t frames = image.field.shape.size() > shape.size() ? image.field.shape[0] : 1;
   const std::size_t y_axis = image.channels_last ? 0 : 1;
   const Size size(static_cast<int>(shape[y_axis]), static_cast<int>(shape[y_axis + 1]));
   const auto pixel_elements = static_cast<std::uint32_t>(image.channels_last ? shape[2] : 1);
@@ -33,7 +35,7 @@ MixArgs plan_mix(const Mixing& mixing, const MixedImage& image, const StageBatch
               .pairing = mixing.pairing,
               .kind = draws.kind,
               .rows = static_cast<std::uint32_t>(batch.size()),
-              .row_elements = static_cast<std::uint32_t>(shape[0] * shape[1] * shape[2]),
+              .row_elements = static_cast<std::uint32_t>(frames * shape[0] * shape[1] * shape[2]),
               .line_elements = size.width * pixel_elements,
               .height = static_cast<std::uint32_t>(size.height),
               .classes = static_cast<std::uint32_t>(mixing.classes),

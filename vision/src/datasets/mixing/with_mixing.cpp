@@ -64,10 +64,11 @@ void check_image_to_mix(const Field& image, bool is_rounded_here) {
   }
   double elements = 1;
   for (const std::int64_t side : image.shape) elements *= std::max(static_cast<double>(side), 0.0);
-  if (image.shape.size() != 3 || elements < 1 || elements > kMostMixedElements) {
+  const bool has_sides = image.shape.size() == 3 || image.shape.size() == 4;
+  if (!has_sides || elements < 1 || elements > kMostMixedElements) {
     pinfeed::detail::fail(
         "with_mixing: the field \"{}\" is no image. It needs the fixed shape [channels, height, "
-        "width], with 1 to {} elements.",
+        "width], or with frames before that, and 1 to {} elements.",
         image.name, kMostMixedElements);
   }
 }
