@@ -339,16 +339,29 @@ def test_a_library_that_computes_otherwise_makes_the_call_a_break(monkeypatch):
     assert stats["offload_breaks"] and torch.equal(ours, floats(image()).sqrt())
 
 
+JITTER = v2.ColorJitter(0.2, 0.2, 0.2, 0.1)
+
+
 @pytest.mark.parametrize("as_floats", [False, True])
-def test_the_mean_of_a_large_decoded_image_is_left_to_the_device(as_floats):
+@pytest.mark.parametrize(
+    ("size", "steps"),
+    [
+        ((1200, 2000), [partial(v2.functional.adjust_contrast, contrast_factor=0.5)]),
+        ((480, 640), [v2.Resize((99, 99))]),
+        ((720, 1280), [JITTER, v2.Resize((99, 99))]),
+        ((720, 1280), [JITTER, v2.Pad(3, padding_mode="edge"), v2.GaussianBlur(3)]),
+    ],
+    ids=["mean", "resize", "jitter_and_resize", "border"],
+)
+def test_the_steps_on_a_decoded_frame_are_left_to_the_device(size, steps, as_floats):
     from pinfeed.offload import torch_face, video_frames
 
     def bytes_rendered(_):
-        decoded = torch.randint(256, (480, 640, 3), dtype=torch.uint8)
+        decoded = torch.randint(256, (*size, 3), dtype=torch.uint8)
         frame = video_frames.lifted(decoded.permute(2, 0, 1))
         frame = frame / 255 if as_floats else frame
         before = _core.held_picture_bytes()
-        result = v2.functional.adjust_contrast(frame, 0.5)
+        result = v2.Compose(steps)(frame)
         return torch_face.is_lazy(result), _core.held_picture_bytes() - before
 
     assert load(Made(1, bytes_rendered), offload="approximate")[0] == [(True, 0)]

@@ -97,7 +97,8 @@ void require(bool holds, const char* what) {
 
 LazyPicture without_large_leaves(const LazyPicture& picture) {
   if (pixel_count(picture.size()) == 1) return picture;
-  constexpr std::size_t kAlwaysKeptPixels = 1 << 18;
+  // Enough for a camera's frame of 640 x 480.
+  constexpr std::size_t kAlwaysKeptPixels = 5 << 16;
   const std::size_t most = std::max(kAlwaysKeptPixels, 4 * pixel_count(picture.size()));
   return picture.node()->kept_pixels <= most ? picture
                                              : LazyPicture(rendered(picture), picture.channels());

@@ -57,7 +57,7 @@ struct PictureNode {
   Size size;
   /// The longest way to a leaf.
   int depth = 0;
-  /// The size of the largest leaf of pixels before it.
+  /// The size of the largest leaf of pixels before it. 0 where that is worth holding.
   std::size_t kept_pixels = 0;
   Role role = Role::other;
   std::shared_ptr<const PictureNode> input{};

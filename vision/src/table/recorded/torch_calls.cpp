@@ -23,9 +23,20 @@ Enum enumerator_named(std::string_view name, std::initializer_list<std::string_v
   return static_cast<Enum>(found - names.begin());
 }
 
-template <class Op, class... Other>
-LazyPicture followed_by(const LazyPicture& picture, const Op& op, const Other&... other) {
-  return picture.then([op](ProgramBuilder& builder) { builder.add(op); }, other...);
+template <class Op>
+LazyPicture followed_by(const LazyPicture& picture, const Op& op) {
+  return picture.then([op](ProgramBuilder& builder) { builder.add(op); });
+}
+
+/// A later crop or resize leaves this to the GPU, up to full HD. The worker would otherwise render
+/// it then, once for each plane.
+template <class Op>
+LazyPicture followed_by(const LazyPicture& picture, const Op& op, const LazyPicture& other) {
+  constexpr std::size_t kMostKeptPixels = 1 << 21;
+  auto node = make_node(
+      picture, [op](ProgramBuilder& builder) { builder.add(op); }, &other);
+  if (node->kept_pixels <= kMostKeptPixels) node->kept_pixels = 0;
+  return {std::move(node), std::max(picture.channels(), other.channels())};
 }
 
 LazyPicture blend_with(const LazyPicture& picture, const LazyPicture& other, double factor,
