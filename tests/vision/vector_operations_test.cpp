@@ -78,7 +78,7 @@ TEST(VectorOperations, EqualThePlainArithmeticOnFloatPlanes) {
   using Map = detail::FloatMapOp::Kind;
   using Filter = detail::FloatFilterOp::Kind;
   Rng rng(4);
-  std::array<std::int32_t, 5> weights{};
+  std::array<std::int32_t, 5 + 256> weights{};
   for (std::int32_t& bits : weights) bits = std::bit_cast<std::int32_t>(rng.uniform() - 0.3F);
   for (int width = 1; width <= 300; width += width < 40 ? 1 : 130) {
     const Size size(6, width);
@@ -101,8 +101,15 @@ TEST(VectorOperations, EqualThePlainArithmeticOnFloatPlanes) {
     for (const Size other : {size, Size(1)}) expect(detail::FloatSumOp{1.3F, -0.3F}, other);
     for (const int channel : {0, 1, 2})
       expect(detail::FloatHueOp{half, channel, rng.uniform() - 0.5F}, half);
-    for (const Filter kind : {Filter::narrow, Filter::antialiased, Filter::area})
+    for (const Filter kind : {Filter::narrow, Filter::antialiased, Filter::area}) {
       expect(detail::FloatFilterOp{half, true, kind, width % 2 == 0, 2, 0.5F}, size);
+      const Size narrow(size.height, 1 + width * 2 / 3);
+      const float scale = static_cast<float>(width) / static_cast<float>(narrow.width);
+      expect(detail::FloatFilterOp{narrow, false, kind, width % 2 == 0, scale, (scale - 1) / 2},
+             size);
+    }
+    expect(detail::SwizzleOp{{2, 0, 0}}, size);
+    expect(detail::LookUpOp{5}, size);
     for (const bool flag : {false, true}) {
       expect(detail::FloatFilterOp{size, flag, Filter::listed, false, 1, 0, 2}, size);
       expect(detail::TorchWarpOp{half, {0.03F, 0.01F, 0.1F, -0.02F, 0.3F, 0}, flag, flag, flag, 9},

@@ -9,29 +9,6 @@ void add_scaled(std::span<float> sums, const float* __restrict values, float wei
   for (std::size_t i = 0; i < sums.size(); ++i) sums[i] += weight * values[i];
 }
 
-void filter_floats_across(const FloatFilterOp& op, const PixelGrid in, const Picture& out) {
-  std::vector<std::pair<int, float>> taps;
-  /// For each output: the end of its taps, and their divisor.
-  std::vector<std::pair<std::size_t, float>> outputs;
-  for (int x = 0; x < out.size.width; ++x) {
-    float total = 0;
-    op.each_tap(in, x, [&](int source, float weight) {
-      taps.emplace_back(source, weight);
-      total += weight;
-    });
-    outputs.emplace_back(taps.size(), op.divisor(total));
-  }
-  for (int y = 0; y < in.height; ++y) {
-    Pixel* to = out.at(0, y);
-    std::size_t i = 0;
-    for (const auto& [end, total] : outputs) {
-      float sum = 0;
-      for (; i < end; ++i) sum += taps[i].second * unpack_float(in.at(taps[i].first, y));
-      *to++ = pack_float(sum / total);
-    }
-  }
-}
-
 }  // namespace
 
 void filter_floats(const ConvolveOp& op, const PixelGrid& in, const Picture& out) {
@@ -63,13 +40,6 @@ void filter_floats(const ConvolveOp& op, const PixelGrid& in, const Picture& out
     Pixel* to = out.at(0, y);
     for (std::size_t at = 0; at < length; at += 3)
       *to++ = make_pixel([&](int c) { return to_byte(rintf(sums[at + c])); });
-  }
-}
-
-void filter_floats(const FloatFilterOp& op, const PixelGrid& in, const Picture& out) {
-  if (!op.vertical) return filter_floats_across(op, in, out);
-  for (int y = 0; y < out.size.height; ++y) {
-    for (int x = 0; x < out.size.width; ++x) *out.at(x, y) = op.at(in, x, y);
   }
 }
 

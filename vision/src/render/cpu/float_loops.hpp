@@ -3,11 +3,9 @@
 #include "program/picture.hpp"
 #include "program/program.hpp"
 
-// These share work between pixels, and add in the order of the operations' own at().
-
 namespace pinfeed::vision::detail {
 
+/// It shares work between pixels, and adds in the order of the operation's own at().
 void filter_floats(const ConvolveOp& op, const PixelGrid& in, const Picture& out);
-void filter_floats(const FloatFilterOp& op, const PixelGrid& in, const Picture& out);
 
 }  // namespace pinfeed::vision::detail

@@ -82,3 +82,48 @@ void filter_rows(const FloatFilterOp op, const PixelGrid in, const Picture out) 
     for (; x < out.size.width; ++x) row[x] = op.at(in, x, y);
   }
 }
+
+/// For a horizontal filter whose weights differ from column to column.
+void filter_columns(const FloatFilterOp op, const PixelGrid in, const Picture out) {
+  struct Tap {
+    /// -1 in a lane that has fewer taps.
+    std::array<std::int32_t, kLanes> sources;
+    std::array<float, kLanes> weights;
+  };
+  std::vector<Tap> taps;
+  for (int x = 0; x < out.size.width; x += kLanes) {
+    const int count = smaller(kLanes, out.size.width - x);
+    std::array<float, kLanes> totals{};
+    taps.clear();
+    for (int lane = 0; lane < count; ++lane) {
+      std::size_t number = 0;
+      op.each_tap(in, x + lane, [&](int source, float weight) {
+        if (number == taps.size()) taps.emplace_back().sources.fill(-1);
+        taps[number].sources[lane] = source;
+        taps[number++].weights[lane] = weight;
+        totals[lane] += weight;
+      });
+      totals[lane] = op.divisor(totals[lane]);
+    }
+    for (int y = 0; y < out.size.height; ++y) {
+      Floats sum = floats(0);
+      for (const Tap& tap : taps) {
+        const Ints sources = hn::LoadU(kInts, tap.sources.data());
+        const auto bits = hn::GatherIndex(kWords, address_in(in, 0, y), hn::Max(sources, ints(0)));
+        const Floats part = hn::Mul(hn::LoadU(kFloats, tap.weights.data()),
+                                    hn::BitCast(kFloats, hn::ShiftLeft<8>(bits)));
+        sum = hn::IfThenElse(hn::RebindMask(kFloats, hn::Lt(sources, ints(0))), sum,
+                             hn::Add(sum, part));
+      }
+      const auto pixels =
+          hn::BitCast(kWords, pack_floats(hn::Div(sum, hn::LoadU(kFloats, totals.data()))));
+      if (count == kLanes) {
+        hn::StoreU(pixels, kWords, out.at(x, y));
+      } else {
+        std::array<Pixel, kLanes> rest;
+        hn::StoreU(pixels, kWords, rest.data());
+        std::copy_n(rest.data(), count, out.at(x, y));
+      }
+    }
+  }
+}

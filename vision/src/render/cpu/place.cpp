@@ -17,14 +17,33 @@ void place_row_of_three(const Pixel* row, int width, const Element* __restrict l
   }
 }
 
+/// Of one channel of levels, or of a float plane.
+template <class Element>
+void place_row_of_one(const Placement& place, const Pixel* row, const Element* __restrict levels,
+                      Element* __restrict to) {
+  const auto fill = [&, step = place.across.strides[0]](const auto& value) {
+    for (int x = 0; x < place.part.width; ++x) to[x * step] = static_cast<Element>(value(row[x]));
+  };
+  if (place.content == Content::pixels)
+    return fill([&](Pixel pixel) { return levels[byte_of(pixel, place.first_channel)]; });
+  if (place.rounding == DType::float32)
+    return fill([](Pixel pixel) { return bits_of(unpack_float(pixel)); });
+  fill([&](Pixel pixel) { return rounded_bits(unpack_float(pixel), place.rounding); });
+}
+
 template <class Element>
 void place_pixels(const Placement& place, const Element* values, const Picture& picture,
                   const Picture& partner, Element* tensor) {
   const Rect part = place.part;
   const bool is_fast = place.is_plain() && place.channels == 3;
+  const bool is_single =
+      place.across.is_straight() && (place.content == Content::floats ||
+                                     (place.content == Content::pixels && place.channels == 1));
   for (int y = 0; y < part.height; ++y) {
     const Pixel* row = picture.at(part.x, part.y + y);
-    if (!is_fast) {
+    if (is_single) {
+      place_row_of_one(place, row, values, tensor + place.offset_of(0, y));
+    } else if (!is_fast) {
       const Pixel* partners = place.partner < 0 ? row : partner.at(part.x, part.y + y);
       for (int x = 0; x < part.width; ++x) place.write(tensor, values, x, y, row[x], partners[x]);
     } else if (place.across.strides[0] == 1) {

@@ -253,6 +253,22 @@ HWY_INLINE Ints pixels_at(const NearestWarpOp& op, const PixelGrid& in, int x, i
                         ints(op.fill));
 }
 
+HWY_INLINE Ints pixels_at(const SwizzleOp& op, const PixelGrid& in, int x, int y) {
+  const Ints pixels = load_pixels(address_in(in, x, y));
+  const auto channel = [&](int c) HWY_ATTR {
+    return hn::And(hn::ShiftRightSame(pixels, 8 * op.sources[c]), ints(255));
+  };
+  return Colours{channel(0), channel(1), channel(2)}.pixels();
+}
+
+HWY_INLINE Ints pixels_at(const LookUpOp& op, const PixelGrid& in, int x, int y) {
+  const auto [red, green, blue] = Colours::of(load_pixels(address_in(in, x, y)));
+  const auto look_up = [&](Ints levels, std::uint32_t byte) HWY_ATTR {
+    return hn::And(hn::GatherIndex(kInts, in.tables + op.levels, levels), ints(byte));
+  };
+  return hn::Or(hn::Or(look_up(red, 0xff), look_up(green, 0xff00)), look_up(blue, 0xff0000));
+}
+
 #include "render/cpu/float_vectors.hpp"
 
 /// The operation and the grids are copies, so that no store can be thought to change them.
@@ -399,8 +415,12 @@ bool run_with_vectors_here(const Operation& operation, const PixelGrid& in, cons
     run_rows(*plane_hue, in, out);
   } else if (const auto* filter = std::get_if<FloatFilterOp>(&operation)) {
     const bool is_listed = filter->kind == FloatFilterOp::Kind::listed;
-    if (!filter->vertical && !(is_listed && filter->radius < in.width)) return false;
-    filter_rows(*filter, in, out);
+    const bool is_even = filter->vertical || (is_listed && filter->radius < in.width);
+    (is_even ? filter_rows : filter_columns)(*filter, in, out);
+  } else if (const auto* swizzle = std::get_if<SwizzleOp>(&operation)) {
+    run_rows(*swizzle, in, out);
+  } else if (const auto* look_up = std::get_if<LookUpOp>(&operation)) {
+    run_rows(*look_up, in, out);
   } else if (const auto* grid = std::get_if<TorchWarpOp>(&operation)) {
     run_each_pixel(*grid, in, out);
   } else {
