@@ -28,7 +28,7 @@ PASSING: set[object] = set()
 
 _UINT8 = np.dtype(np.uint8)
 _struct_of = np.ndarray.__array_struct__.__get__
-_base_of = np.ndarray.base.__get__  # type: ignore[attr-defined]
+_base_of = np.ndarray.base.__get__
 _view_as = np.ndarray.view
 _get_item = np.ndarray.__getitem__
 
