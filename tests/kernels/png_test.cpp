@@ -131,6 +131,15 @@ TEST_P(Kernels, TakeAPngWithAFlushAfterEachLongRowAndGiveUpOnThousandsOfTinyBloc
   EXPECT_FALSE(decode_whole(file));
 }
 
+TEST_P(Kernels, TakeAStoredPngWhosePixelsLookLikeFlushes) {
+  MadePng png = make_png({.width = 400, .colour = PngColour::grey, .filter = 0, .level = 0});
+  for (std::size_t at = 1; at < 400; at += 4) png.rows.replace(at, 4, "\0\0\xff\xff", 4);
+  png.compress();
+  ASSERT_TRUE(is_for_gpu(png.file()));
+  EXPECT_EQ(decode_whole(png.file()), libpng_pixels(png.file()));
+  EXPECT_FALSE(is_for_gpu(make_png({.level = 0, .flush = Z_SYNC_FLUSH}).file()));
+}
+
 TEST_P(Kernels, RejectTheCodesAndDistancesThatZlibRefuses) {
   const auto accept = [](const DeflateWriter& stream, int width) {
     const std::optional<Pixels> pixels = decode_whole(stream.as_png(width));

@@ -70,6 +70,11 @@ bool flushes_often(FileBytes file, const PngLayout& layout) {
   constexpr std::string_view kEmptyBlock("\0\0\xff\xff", 4);
   constexpr std::size_t kSampleBytes = 4096;
   constexpr int kMostFlushes = 3;
+  // Stored pixels often look like a flush.
+  std::array<std::uint8_t, kZlibHeaderBytes + 3> start{};
+  copy_stream(file, layout, start);
+  const FileBytes block = FileBytes(start.data(), start.size()).from(kZlibHeaderBytes);
+  if ((block.u8(0) & 6) == 0 && block.le16(1) > kSampleBytes / (kMostFlushes + 1)) return false;
   std::string_view rest = file.text().substr(layout.stream_at, kSampleBytes);
   for (int flushes = 0; flushes <= kMostFlushes; ++flushes) {
     const std::size_t at = rest.find(kEmptyBlock);
