@@ -7,7 +7,7 @@ import functools
 import math
 import operator
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -287,6 +287,17 @@ def copy(array: Any) -> Any:
     require(is_array(array) and is_lazy(array))
     result = LazyArray(array.shape, array.dtype, _core.LazyStorage(array.size, array.itemsize))
     require(_copy_into(result, array))
+    return result
+
+
+def interleaved(planes: Sequence[Any]) -> Any:
+    """As np.stack(planes, -1), for lazy arrays of one shape and type. In C order."""
+    first, count = planes[0], len(planes)
+    storage = _core.LazyStorage(first.size * count, first.itemsize)
+    result = LazyArray((*first.shape, count), first.dtype, storage)
+    for number, plane in enumerate(planes):
+        require(is_array(plane) and (plane.shape, plane.dtype) == (first.shape, first.dtype))
+        require(_copy_into(_get_item(result, (..., number)), plane))
     return result
 
 

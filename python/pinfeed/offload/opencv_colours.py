@@ -11,7 +11,7 @@ import numpy as np
 
 from pinfeed import _core
 from pinfeed._core import LazyPicture
-from pinfeed.offload import numpy_face, opencv_geometry
+from pinfeed.offload import numpy_face, opencv_geometry, recorder
 from pinfeed.offload.lazy_arrays import require
 from pinfeed.offload.opencv_arguments import (
     LEVELS,
@@ -87,6 +87,11 @@ def _through_table(src: Any, call: Callable[[Array], Array]) -> Any:
     return numpy_face.array_of(picture, values.reshape(256, channels).T.tobytes(), values.dtype)
 
 
+def _through_own_table(plane: Any, call: Callable[[Array], Array]) -> Any:
+    """The result still reads the plane's picture, so it can meet that without a table of pairs."""
+    return numpy_face.elementwise(lambda row: call(row.reshape(1, 256, 1)).ravel(), image_of(plane))
+
+
 def _look_up(src: Any, lut: Any, dst: Any = None) -> Any:
     is_bytes = type(lut) is np.ndarray and lut.dtype is UINT8
     if is_bytes and lut.shape in ((256,), (1, 256, *src.shape[2:])) and src.dtype is UINT8:
@@ -135,7 +140,8 @@ def _arithmetic(
     # OpenCV 5.1 broadcasts a matrix over a narrow image.
     require(np.ndim(src2) == 0 or type(src2) is tuple or min(src1.shape[:2]) > 4)
     call = functools.partial(_in_both_loops, lambda levels: original(levels, src2, **more))
-    return deliver(_through_table(src1, call), dst, src1)
+    result = recorder.attempt(_through_own_table, src1, call) if src1.ndim == 2 else NotImplemented
+    return deliver(_through_table(src1, call) if result is NotImplemented else result, dst, src1)
 
 
 def _scale_abs(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import cv2
@@ -147,21 +147,22 @@ def _split(m: Any) -> Any:
     return tuple(map(numpy_face.copy, planes))
 
 
-def _join(join: Callable[[list[Array]], Array], parts: Sequence[Any], dst: Any) -> Any:
+def _images_of(parts: Any) -> list[Array]:
     require(isinstance(parts, list | tuple))
-    images = [image_of(part) for part in parts]
-    require(len({image.dtype for image in images}) == 1)
-    joined = join(images)
-    return deliver(joined if joined.flags.c_contiguous else numpy_face.copy(joined), dst, *parts)
+    return [image_of(part) for part in parts]
 
 
 def merge(mv: Any, dst: Any = None) -> Any:
-    require(len(mv) == 3 and image_of(mv[0]).ndim == 2)
-    return _join(lambda planes: np.stack(planes, -1), mv, dst)
+    planes = _images_of(mv)
+    require(len(planes) == 3 and planes[0].ndim == 2)
+    return deliver(numpy_face.interleaved(planes), dst, *mv)
 
 
 def _concatenate(axis: int, src: Any, dst: Any = None) -> Any:
-    return _join(lambda images: np.concatenate(images, axis), src, dst)
+    images = _images_of(src)
+    require(len({image.dtype for image in images}) == 1)
+    joined = np.concatenate(images, axis)
+    return deliver(joined if joined.flags.c_contiguous else numpy_face.copy(joined), dst, *src)
 
 
 def _mix_channels(src: Any, dst: Any, fromTo: Any) -> Any:
