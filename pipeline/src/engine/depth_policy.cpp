@@ -26,6 +26,8 @@ std::size_t total_bytes(const LaunchBlocks& blocks) {
 }  // namespace
 
 void DepthPolicy::learn_sizes(const BatchSizes& sizes, Stream stream) {
+  // A worker that decodes a clip holds its slot for as long as the GPU takes for several batches.
+  if (sizes.is_begun) slots_for_three_ = 6;
   deepest_ = deepest_for(sizes);
   warm_cache(sizes.blocks, stream);
 }
@@ -42,8 +44,7 @@ void DepthPolicy::deepen_if_idle(StarvationMeter& meter, SlotQueue& slots) {
   const std::size_t depth = std::min<std::size_t>(2 * wanted_, deepest_);
   batches_at_depth_ = 0;
   try {
-    // A third more, for the workers to fill while the GPU holds the others.
-    slots.use_slots(depth + (depth + 2) / 3);
+    slots.use_slots((depth * slots_for_three_ + 2) / 3);
     wanted_ = depth;
   } catch (const SharedMemoryError&) {
     deepest_ = 0;
@@ -52,7 +53,7 @@ void DepthPolicy::deepen_if_idle(StarvationMeter& meter, SlotQueue& slots) {
 
 std::size_t DepthPolicy::deepest_for(const BatchSizes& sizes) const {
   if (!sizes.has_stages || options_.deepest == 0) return 0;
-  const std::size_t bytes = sizes.slot_bytes * 4 / 3 + total_bytes(sizes.blocks);
+  const std::size_t bytes = sizes.slot_bytes * slots_for_three_ / 3 + total_bytes(sizes.blocks);
   const std::size_t spare_bytes = std::min(
       {ledger_.gpu()->driver().memory_info().free_bytes / 8, usable_memory().free_bytes / 2,
        options_.memory_limit_bytes == 0 ? SIZE_MAX : options_.memory_limit_bytes / 4});

@@ -17,6 +17,8 @@ struct BatchSizes {
   /// With the room that its arena has to spare.
   std::size_t slot_bytes = 0;
   LaunchBlocks blocks;
+  /// Its first stage waits for other threads, as for video's decoders.
+  bool is_begun = false;
 };
 
 /// How many batches a device feed wants in flight, and the memory that it gets ready for them.
@@ -43,6 +45,8 @@ class DepthPolicy {
   const DeviceLedger& ledger_;
   std::atomic<std::size_t> wanted_;
   std::atomic<std::size_t> deepest_ = 0;
+  /// For every three batches on the GPU. The workers fill those that are over.
+  std::atomic<std::size_t> slots_for_three_ = 4;
   // Only the consumer uses these three.
   std::size_t batches_at_depth_ = 0;
   std::int64_t looked_ns_ = 0;

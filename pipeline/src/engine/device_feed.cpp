@@ -380,11 +380,12 @@ class DeviceFeed final : public Feed {
   void queue_stages(RunningLaunch running) {
     const auto& batches = running.batches;
     DeviceLaunch& work = *running.work;
+    const bool was_begun = work.is_begun();
     std::vector<DeviceLaunch::Result> results = work.run_stages();
     if (running.is_first) {
       const SlotMemory& slot = batches.front()->lease->memory();
       first_sizes_ = {work.has_stages(), slot.fixed.size() + slot.arena_used_bytes() * 3 / 2,
-                      work.block_sizes()};
+                      work.block_sizes(), was_begun};
     }
     const bool holds_back = work.may_reject();
     {

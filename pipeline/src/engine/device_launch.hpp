@@ -48,6 +48,7 @@ class DeviceLaunch {
   bool is_ready() const { return !begun_ || begun_->is_ready(); }
   /// Queues the stages. This and wait() answer for each batch, in the order of add().
   std::vector<Result> run_stages();
+  bool is_begun() const noexcept { return begun_ != nullptr; }
   bool has_stages() const noexcept { return !stages_.empty(); }
   /// Whether the batches must be held back until wait() has found no rejected row.
   bool may_reject() const noexcept { return !flags_.empty(); }
