@@ -39,8 +39,11 @@ _SWAPPED = {"add": "add", "mul": "mul", "sub": "rsub", "rsub": "sub"}
 def single_planes(view: View) -> Iterable[View]:
     """Of the shape (1, height, width)."""
     address, itemsize, shape, strides = view
-    shape, strides = (*shape[:-2], 1, *shape[-2:]), (*strides[:-2], 0, *strides[-2:])
-    return torch_face.images_in(View(address, itemsize, shape, strides))
+    starts = [address]
+    for count, step in zip(shape[:-2], strides, strict=False):
+        starts = [start + index * step * itemsize for start in starts for index in range(count)]
+    layout = (1, *shape[-2:]), (0, *strides[-2:])
+    return [View(start, itemsize, *layout) for start in starts]
 
 
 def require_pictures(*values: Any) -> None:

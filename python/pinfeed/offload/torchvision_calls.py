@@ -92,12 +92,17 @@ def _hue(image: _Image, is_v2: bool, hue_factor: float) -> _Image:
     return _core.plane_hue(red, green, blue, turns)
 
 
+def _brightness(image: _Image, is_v2: bool, brightness_factor: float) -> _Image:
+    scaled = (_core.plane_map(plane, "linear", _number(brightness_factor), 0) for plane in image)
+    return [_core.plane_map(plane, "clamp", 0, 1) for plane in scaled]
+
+
 def _solarize(image: _Image, is_v2: bool, threshold: float) -> _Image:
     return [_core.plane_map(plane, "solarize", _number(threshold, 0, 1), 0) for plane in image]
 
 
 # By v1's name: the step, the module of v2's kernel, the channels that need the step, and a probe's
-# arguments. Brightness, and solarize on a picture, are tables, and so exact.
+# arguments.
 _STEPS: dict[str, tuple[Callable[..., _Image], str, Sizes, tuple[Any, ...]]] = {
     "gaussian_blur": (_blur, "_misc", (1, 3), ([5, 3], [1.3, 0.6])),
     "rgb_to_grayscale": (_grey, "_color", (3,), ()),
@@ -105,8 +110,11 @@ _STEPS: dict[str, tuple[Callable[..., _Image], str, Sizes, tuple[Any, ...]]] = {
     "adjust_contrast": (_contrast, "_color", (1, 3), (0.61,)),
     "adjust_sharpness": (_sharpness, "_color", (1, 3), (1.73,)),
     "adjust_hue": (_hue, "_color", (3,), (-0.13,)),
+    "adjust_brightness": (_brightness, "_color", (1, 3), (1.21,)),
     "solarize": (_solarize, "_color", (1, 3), (0.5,)),
 }
+# On a picture these are tables, and so exact.
+_ONLY_ON_PLANES = ("adjust_brightness", "solarize")
 # By v1's name, and whether it is v2's.
 _originals: dict[tuple[str, bool], Callable[..., Tensor]] = {}
 
@@ -162,7 +170,9 @@ def _record(name: str, is_v2: bool, tensor: Tensor, /, *args: Any, **kwargs: Any
         return NotImplemented
     with torch_face.without_hooks():
         float_planes.require_pictures(tensor)
-        require(name != "solarize" or torch_face.levels_of(tensor) is None)
+        if name in _ONLY_ON_PLANES:
+            require(recorder.is_approximate and tensor.dtype is torch.float32)
+            require(torch_face.levels_of(tensor) is None)
         require(_step_is_near(name, is_v2, tensor.dtype is torch.uint8))
         result = _apply(name, is_v2, tensor, *args, **kwargs)
         return if_approximate(result, tensor, f"torchvision.{name}")
