@@ -125,9 +125,9 @@ class ArgumentReader {
   void choose(Enum& into, std::initializer_list<std::string_view> names) const {
     const auto* const found = std::ranges::find(names, held<std::string>());
     if (found == names.end()) {
-      const std::string cause =
-          fmt::format("{} is '{}'. Use one of: '{}'.", name_,
-                      pinfeed::detail::printable(held<std::string>()), fmt::join(names, "', '"));
+      const std::string cause = fmt::format("{} is '{}'. Use one of: '{}'.", name_,
+                                            pinfeed::detail::printable(held<std::string>()),
+                                            fmt::join(names.begin(), names.end(), "', '"));
       throw StepError("image", "is wrong: " + cause, step_, cause);
     }
     into = static_cast<Enum>(found - names.begin());
