@@ -83,23 +83,6 @@ TEST_P(Kernels, CropPngsInRoundsThatReuseTheScratchMemory) {
   }
 }
 
-TEST_P(Kernels, JoinBandsOfAPngThatHaveFiltersToBandsThatHaveNone) {
-  Rng rng(5);
-  for (int round = 0; round < 40; ++round) {
-    PngSpec spec = draw_png_spec(rng, 70);
-    spec.height = 520;
-    spec.filter = 2 + round % 3;
-    MadePng png = make_png(spec);
-    const std::size_t row_bytes = png.rows.size() / spec.height;
-    for (int y = 0; y < spec.height; ++y) {
-      if (y / 128 % 2 == round % 2) png.rows[y * row_bytes] = 0;
-    }
-    png.compress();
-    ASSERT_TRUE(same_bytes(decode_whole(png.file()).value(), libpng_pixels(png.file()).value()))
-        << round;
-  }
-}
-
 TEST_P(Kernels, InflateLongStreamsOfEachKindOfBlock) {
   for (const Content content : {Content::photo, Content::noise, Content::patches}) {
     MadePng png = make_png({.width = 400, .height = 200, .content = content});

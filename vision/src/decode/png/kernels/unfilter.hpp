@@ -97,16 +97,6 @@ struct UnfilterKernel {
     const int quads = image.unit_quads();
     const int rows = smaller(image.rows() - band * kThreads, kThreads);
     auto* picture = args.at<Words4>(image.picture_at);
-    const bool has_filters = team.any([&](int thread) {
-      return thread < rows &&
-             picture[place_of_quad(image, 0, band * kThreads + thread)][0] >> 24 != 0;
-    });
-    if (!has_filters) {
-      return team.each([&](int thread) {
-        for (int i = thread; i < rows * quads; i += kThreads)
-          pass_through<Channels>(shared, args, image, {i % quads, band * kThreads + i / quads});
-      });
-    }
     for (int step = -1; step < rows - 1 + quads; ++step) {
       team.each([&](int thread) {
         const Place here{step - thread, band * kThreads + thread};
@@ -135,19 +125,6 @@ struct UnfilterKernel {
         if (thread == 0) made[0] = above;
       });
     }
-  }
-
-  /// Encoders filter no row of a palette image, and so no quad of a mask need wait for another.
-  template <int Channels>
-  PINFEED_HD static void pass_through(const Shared& shared, const PngArgs& args,
-                                      const PngWork& image, Place place) {
-    auto* picture = args.at<Words4>(image.picture_at);
-    Words4 units = picture[place_of_quad(image, place.quad, place.y)];
-    PINFEED_UNROLL
-    for (int i = 0; i < 4; ++i) units[i] &= (1U << 8 * Channels) - 1;
-    if (place.y % kThreads == kThreads - 1)
-      publish_quad(carried_row(args, image, shared.band)[place.quad], units);
-    write_pixels<Channels>(shared, image, picture, place, units);
   }
 
   PINFEED_HD static Words4 observe_quad(const Words4& quad) {
