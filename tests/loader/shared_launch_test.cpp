@@ -15,7 +15,8 @@ constexpr std::int64_t kWidth = 4096;
 constexpr std::size_t kOutputBytes = kRows * kWidth * sizeof(std::int32_t);
 
 /// A worker writes a sample's number, and whether to reject it. The stage spreads number + 7 out.
-/// Its first run lasts until `ahead` batches are loaded, so that the others are ready together.
+/// Its first run has one batch, and lasts until `ahead` are loaded, so that the others are ready
+/// together.
 struct Spreading {
   Kernels* kernels;
   std::size_t ahead = kAhead;
@@ -30,6 +31,7 @@ struct Spreading {
   std::size_t size() const { return count; }
   Schema schema() const { return {{"raw", DType::int32, {kWidth + 1}}}; }
   void get(std::size_t index, Sample& out) const {
+    if (ahead > 1 && index >= kRows) eventually([&] { return *most_at_once > 0; });
     const auto raw = out.field<std::int32_t>("raw");
     const bool is_wrong = index == rejected && out.should_offload();
     std::ranges::fill(raw, is_wrong ? -1 : static_cast<std::int32_t>(index));
@@ -38,8 +40,8 @@ struct Spreading {
   }
 
   void run(std::span<StageBatch* const> batches) const {
-    EXPECT_TRUE(eventually([&] { return *loaded >= ahead * kRows; }));
     *most_at_once = std::max(most_at_once->load(), batches.size());
+    EXPECT_TRUE(eventually([&] { return *loaded >= ahead * kRows; }));
     kernels->sleep(batches.front()->stream(), kernel_time);
     for (StageBatch* batch : batches) {
       if (reinterpret_cast<const std::int32_t*>(batch->host_input("raw").data())[0] == throws_for)

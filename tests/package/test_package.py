@@ -109,8 +109,10 @@ def test_a_subproject_builds_only_the_libraries(tmp_path):
         "ninja", "-C", configure(tmp_path, cmake, MAIN_JOB, "-DPINFEED_CUDA=OFF"), "-t", "commands"
     )
     names = ["base", "allocator", "workers", "storage", "loader", "sources", "tuning", "images"]
-    libraries = {f"pinfeed_{name}" for name in names}
-    assert set(re.findall(r"CMakeFiles/(\w+)\.dir", targets)) == {"train", *libraries}
+    libraries = {f"pinfeed_{name}" for name in [*names, "video"]}
+    # A part of the video library is compiled for each version of FFmpeg.
+    built = set(re.findall(r"CMakeFiles/(?!video_ffmpeg_)(\w+)\.dir", targets))
+    assert built == {"train", *libraries}
 
 
 @pytest.mark.skipif(not shutil.which("dpkg-shlibdeps"), reason="needs dpkg-dev")
