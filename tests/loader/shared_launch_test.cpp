@@ -184,7 +184,8 @@ TEST_P(OnGpu, LaterBatchesBeginWhileAStageWaitsForOtherThreads) {
 }
 
 TEST_P(OnGpu, AnExceptionAfterSuchAWaitComesInItsOwnBatchsTurn) {
-  const SpreadingLater dataset{{.kernels = kernels_.get(), .throws_for = 4 * kRows}, kAhead};
+  const SpreadingLater dataset{{.kernels = kernels_.get(), .ahead = 1, .throws_for = 4 * kRows},
+                               kAhead};
   DataLoader loader(dataset, far_ahead());
   Epoch epoch = loader.epoch(0);
   for (std::size_t number = 0; number < 4; ++number) expect_batch(epoch.next(), number);
