@@ -30,7 +30,7 @@ PYTHON_MODULES = [
     "pinfeed.annotated",
     "pinfeed.accelerate",
 ]
-PYTHON_HEADINGS = ["Loaders", "Classes", "Functions", "Steps", "Errors"]
+PYTHON_HEADINGS = ["Loaders", "Classes", "Functions", "Steps", "Constants", "Errors"]
 
 # The page that shows each source file's names, relative to the site.
 Pages = dict[Path, str]
@@ -114,6 +114,8 @@ def bound_function(kind: str, name: str, function: object) -> str:
 
 
 def python_directive(name: str, value: object) -> str:
+    if not callable(value):
+        return f".. autodata:: {name}"
     if not value.__module__.startswith("pinfeed"):
         return f".. function:: {name}()\n\n   The same as in `{value.__module__}`."
     if is_bound(value):
@@ -132,7 +134,7 @@ def python_directive(name: str, value: object) -> str:
 
 def python_heading(name: str, value: object) -> str:
     if not inspect.isclass(value):
-        return "Functions"
+        return "Functions" if callable(value) else "Constants"
     if issubclass(value, Exception):
         return "Errors"
     if value.__module__ == "pinfeed.vision.steps":

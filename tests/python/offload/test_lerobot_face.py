@@ -1,15 +1,12 @@
 """LeRobot's own transforms under offload, against the same in a loader without it."""
 
-from importlib import import_module
-
 import pytest
 import torch
 from offloading import assert_as_without_offload, encoded, load, opened, photo
 from support import Made
 from torchvision.transforms.v2 import functional
 
-IS_OLD = pytest.importorskip("lerobot").__version__.startswith("0.4.")
-lerobot = import_module("lerobot.datasets.transforms" if IS_OLD else "lerobot.transforms")
+lerobot = pytest.importorskip("lerobot.transforms")
 
 FILES = [encoded(photo(seed, (61, 47))) for seed in range(4)]
 STEPS = {
