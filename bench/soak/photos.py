@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 from PIL import Image
 
 CLASSES = 3
@@ -69,7 +70,8 @@ def _panning_over(photo: bytes) -> bytes:
         stream = video.add_stream("libx264", 30, {"g": "8"})
         stream.codec_context.width, stream.codec_context.height = 80, 64
         for left in range(24):
-            video.mux(stream.encode(av.VideoFrame.from_image(image.crop((left, 0, left + 80, 64)))))
+            pixels = np.asarray(image.crop((left, 0, left + 80, 64)))
+            video.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, "rgb24")))
         video.mux(stream.encode())
     return file.getvalue()
 

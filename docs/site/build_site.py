@@ -19,8 +19,8 @@ from sphinx.cmd.build import build_main
 NAVIGATION = {
     "Getting started": "install getting-started-python getting-started-cpp",
     "Guides": """from-pytorch offload opencv defer resume-python python lightning hugging-face
-        embedding libtorch datasets data remote images transforms annotations resume clusters docker
-        tuning caching allocator command-line troubleshooting""",
+        embedding libtorch datasets data remote images transforms annotations video resume clusters
+        docker tuning caching allocator command-line troubleshooting""",
     "Reference": """/reference/python/index /reference/cpp/index /reference/commands
         options glossary""",
     "About": "performance architecture /CHANGELOG /CONTRIBUTING",
