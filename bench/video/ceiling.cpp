@@ -75,7 +75,8 @@ double nvdec_ceiling(const pinfeed::FileList& files, const pinfeed::video::ClipO
   if (!hardware) throw pinfeed::Error("there is no NVDEC");
   std::atomic<std::size_t> next = 0;
   std::atomic<bool> is_over = false;
-  std::vector<std::future<void>> threads(threads_an_engine * hardware->abilities().engines);
+  const int thread_count = threads_an_engine * hardware->abilities().engines;
+  std::vector<std::future<void>> threads(thread_count);
   for (std::future<void>& thread : threads) {
     thread = std::async(std::launch::async, [&] {
       const auto gpu = pinfeed::detail::gpu(device);

@@ -78,7 +78,8 @@ class Indexer {
       if (follows_hole(*packet)) break;
       if (!packet->extradata.empty() &&
           !std::ranges::equal(packet->extradata, index_.extradata.back())) {
-        if ((extradata_bytes += packet->extradata.size()) > input_.size_bytes())
+        extradata_bytes += packet->extradata.size();
+        if (extradata_bytes > input_.size_bytes())
           throw SampleError("the container is damaged: it changes the codec's header without end.");
         index_.extradata.emplace_back(packet->extradata.begin(), packet->extradata.end());
         bitstream = {index_.track.codec, index_.extradata.back()};
