@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <utility>
 
 namespace pinfeed::detail {
 
@@ -19,10 +20,8 @@ class PrefetchDepth {
   bool lower(std::size_t others) noexcept {
     depth_ = std::min(others, depth_ - std::min<std::size_t>(depth_, 1));
     launches_ = 0;
-    if (depth_ >= lowest_) {
-      patience_ = std::min(2 * patience_, kLongestPatience);
-      return false;
-    }
+    if (std::exchange(has_risen_, false)) patience_ = std::min(2 * patience_, kLongestPatience);
+    if (depth_ >= lowest_) return false;
     lowest_ = depth_;
     return true;
   }
@@ -36,6 +35,7 @@ class PrefetchDepth {
     if (!is_lowered() || ++launches_ < patience_) return;
     launches_ = 0;
     ++depth_;
+    has_risen_ = true;
   }
 
  private:
@@ -46,6 +46,7 @@ class PrefetchDepth {
   std::size_t lowest_;
   std::size_t launches_ = 0;
   std::size_t patience_ = 16;
+  bool has_risen_ = false;
 };
 
 }  // namespace pinfeed::detail
