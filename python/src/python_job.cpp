@@ -170,6 +170,8 @@ void PythonJob::stop(int /*worker*/) noexcept {
 void PythonJob::before_fork() noexcept {
   gil_ = PyGILState_Ensure();
   PyOS_BeforeFork();
+  // The child must not collect before forked() has frozen what it inherits.
+  collects_ = PyGC_Disable() != 0;
 }
 
 void PythonJob::after_fork(bool in_child) noexcept {
@@ -184,6 +186,7 @@ void PythonJob::after_fork(bool in_child) noexcept {
   } else {
     PyOS_AfterFork_Parent();
   }
+  if (collects_) PyGC_Enable();
   // A worker too lets go of the GIL, so that a data set's own threads run while it is idle.
   PyGILState_Release(gil_);
 }

@@ -31,6 +31,7 @@ class PythonJob final : public detail::Job {
   std::optional<detail::KeptHeap> heap_;
   vision::detail::SlotFiles files_;
   PyGILState_STATE gil_ = PyGILState_UNLOCKED;
+  bool collects_ = false;
 };
 
 void bind_job(nb::module_& module);

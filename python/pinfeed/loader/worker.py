@@ -102,6 +102,8 @@ class Worker:
 
     def forked(self) -> None:
         """The fork server has no handlers, and must outlive a signal to the process group."""
+        # The parent's garbage is the parent's: a decoder's finaliser would wait for its threads.
+        gc.freeze()
         signal.set_wakeup_fd(-1)
         for number in self._handlers.keys() - {signal.SIGCHLD}:
             signal.signal(number, signal.SIG_IGN)

@@ -324,3 +324,27 @@ def test_persistent_workers_end_with_their_loader_without_a_collection(dataset):
         assert pids and not any(map(is_running, pids))
     finally:
         gc.enable()
+
+
+def test_no_child_finalises_the_parents_garbage_and_all_go_on_collecting():
+    printed = run_python("""
+        import gc, os, pinfeed
+
+        class Garbage:
+            def __del__(self, parent=os.getpid()):
+                if os.getpid() != parent:
+                    os._exit(1)
+
+        def allocate():
+            gc.set_threshold(1)
+            [[] for _ in range(1000)]
+
+        loader = pinfeed.DataLoader([0], num_workers=1, collate_fn=lambda _: gc.isenabled())
+        gc.set_threshold(10**9)
+        os.register_at_fork(after_in_child=allocate)
+        garbage = Garbage()
+        garbage.itself = garbage
+        del garbage
+        print(list(loader), gc.isenabled())
+    """)
+    assert printed.strip() == "[True] True"
