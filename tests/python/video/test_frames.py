@@ -8,6 +8,7 @@ from support import DATA, run_python
 from video_files import (
     TRAPS,
     UNEVEN_TIMES,
+    as_rgb,
     damage,
     encode,
     h264,
@@ -53,7 +54,7 @@ def test_real_files_have_pyavs_frames(path):
     with av.open(str(path)) as file:
         for number, frame in enumerate(file.decode(video=0)):
             if number in ours:
-                theirs = np.rot90(frame.to_ndarray(format="rgb24"), round(frame.rotation / 90))
+                theirs = np.rot90(as_rgb(frame), round(frame.rotation / 90))
                 np.testing.assert_array_equal(ours[number].transpose(1, 2, 0), theirs)
     assert number + 1 == count
 

@@ -13,6 +13,11 @@ X264 = {"preset": "veryfast", "threads": "1"}
 SMALLEST_FOR_NVDEC = 150, 146
 
 
+def as_rgb(frame):
+    """PyAV keeps its converter, whose threads would hang a later fork from another thread."""
+    return frame.to_ndarray(format="rgb24", threads=1)
+
+
 def picture(number, width, height):
     """It moves, and no two are alike."""
     y, x = np.mgrid[:height, :width]
@@ -273,8 +278,7 @@ def reference(path):
     """Frames, channels, height and width. Turned as torchcodec does."""
     with av.open(io.BytesIO(path.read_bytes())) as file:
         frames = [
-            np.rot90(frame.to_ndarray(format="rgb24"), round(frame.rotation / 90))
-            for frame in file.decode(video=0)
+            np.rot90(as_rgb(frame), round(frame.rotation / 90)) for frame in file.decode(video=0)
         ]
     return np.stack(frames).transpose(0, 3, 1, 2)
 
