@@ -3,8 +3,9 @@
 #include <nanobind/stl/array.h>
 #include <nanobind/stl/filesystem.h>
 
+#include <algorithm>
+
 #include <pinfeed/detail/deferred_images.hpp>
-#include <pinfeed/detail/png_checks.hpp>
 #include <pinfeed/detail/spawner.hpp>
 #include <pinfeed/error.hpp>
 
@@ -69,16 +70,22 @@ class Slot {
   }
 
   /// DeferredRecipe::defer() of a file that is read into the slot. Only for the job's own thread.
+  /// `choose_check` gets the file's first bytes.
   vision::detail::DeferredImage defer_file(const vision::detail::DeferredRecipe& recipe,
                                            const nb::bytes& path, std::uint64_t seed,
-                                           bool verifies) {
+                                           const nb::callable& choose_check) {
     const std::string name(path.c_str(), path.size());
     if (name.find('\0') != std::string::npos || answer_ == nullptr)
       throw SampleError("this file cannot be read into the slot.");
-    const ReleasedGil released;
     std::shared_ptr<vision::detail::MovableFile> file;
-    write([&] { file = files_->read(name, answer()); });
-    vision::detail::DeferredImage image = recipe.defer({file->bytes, name, seed}, false, verifies);
+    write([&] {
+      const ReleasedGil released;
+      file = files_->read(name, answer());
+    });
+    const nb::bytes head(file->bytes.data(), std::min<std::size_t>(file->bytes.size(), 8));
+    const auto check = nb::cast<vision::detail::FileCheck>(choose_check(head));
+    const ReleasedGil released;
+    vision::detail::DeferredImage image = recipe.defer({file->bytes, name, seed}, false, check);
     image.file = std::move(file);
     image.drop_needless_file();
     return image;
@@ -89,17 +96,9 @@ class Slot {
     write([&] { table.store(answer(), *files_); });
   }
 
-  void finish(const nb::bytes& message, std::size_t rows, bool can_be_repeated) {
-    write([&] { answer().finish(span_of(message), rows, can_be_repeated); });
+  void finish(const nb::bytes& message, std::size_t rows) {
+    write([&] { answer().finish(span_of(message), rows); });
   }
-
-  void start_again(const nb::bytes& damage) {
-    files_->end_batch();
-    write([&] { answer().start_again({damage.c_str(), damage.size()}); });
-  }
-
-  bool is_second_try() const { return answer().is_second_try(); }
-  void forget_damage() { answer().forget_damage(); }
 
  private:
   OpaqueAnswer& answer() const {
@@ -193,8 +192,6 @@ void PythonJob::after_fork(bool in_child) noexcept {
 
 void bind_job(nb::module_& module) {
   module.def("serve_spawned", &serve_spawned, WithoutGil());
-  module.def("begin_full_png_checks", &vision::detail::begin_full_png_checks);
-  module.def("end_full_png_checks", &vision::detail::end_full_png_checks);
   module.def("inherited_file_in_use", []() -> std::optional<std::filesystem::path> {
     return detail::inherited_file_in_use();
   });
@@ -207,9 +204,6 @@ void bind_job(nb::module_& module) {
       .def("check", &Slot::check)
       .def("announcing", &Slot::announcing, nb::rv_policy::none)
       .def("is_retry", &Slot::is_retry)
-      .def("is_second_try", &Slot::is_second_try)
-      .def("start_again", &Slot::start_again)
-      .def("forget_damage", &Slot::forget_damage)
       .def("failed_key", &Slot::failed_key)
       .def("add_block", &Slot::add_block)
       .def("defer_file", &Slot::defer_file)

@@ -36,30 +36,11 @@ bool OpaqueAnswer::repairs(const TableStage& stage) {
                  [&](std::size_t size_bytes) { return run_.at(table = take(size_bytes, 0)); });
     record_.table = table;
   } catch (const SampleError& error) {
-    if (record_.can_be_repeated && !record_.is_second_try) {
-      start_again(error.what());
-      return false;
-    }
     record_.damage = store(std::as_bytes(std::span(std::string_view(error.what()))));
   }
   note_time();
   return true;
 }
-
-void OpaqueAnswer::start_again(std::string_view damage) {
-  // In the arena, since the fixed part is used anew.
-  record_.damage = take(damage.size(), 0);
-  std::ranges::copy(std::as_bytes(std::span(damage)), run_.at(record_.damage).begin());
-  record_.is_repair = false;
-  record_.is_second_try = true;
-  record_.files = record_.table = {};
-  fixed_used_bytes_ = sizeof(OpaqueRecord);
-  blocks_.clear();
-}
-
-bool OpaqueAnswer::is_second_try() const noexcept { return record_.is_second_try; }
-
-void OpaqueAnswer::forget_damage() noexcept { record_.damage = {}; }
 
 std::span<const std::byte> OpaqueAnswer::task() const { return run_.at(record_.task); }
 
@@ -78,12 +59,10 @@ std::span<std::byte> OpaqueAnswer::add_table(std::size_t size_bytes, std::size_t
   return run_.at(record_.table = take(size_bytes, 0));
 }
 
-void OpaqueAnswer::finish(std::span<const std::byte> message, std::size_t rows,
-                          bool can_be_repeated) {
+void OpaqueAnswer::finish(std::span<const std::byte> message, std::size_t rows) {
   record_.blocks = store(std::as_bytes(std::span(blocks_)));
   record_.message = store(message);
   record_.rows = rows;
-  record_.can_be_repeated = can_be_repeated;
   record_.fixed_used_bytes = fixed_used_bytes_;
   note_time();
 }

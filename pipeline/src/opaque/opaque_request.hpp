@@ -40,9 +40,6 @@ struct OpaqueRecord {
   bool is_entered = false;
   /// The batch is made, but its stages have rejected some rows.
   bool is_repair = false;
-  /// Whether the task would give this batch again.
-  bool can_be_repeated = false;
-  bool is_second_try = false;
   RunTime time;
 };
 

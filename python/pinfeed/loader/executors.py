@@ -19,7 +19,6 @@ from pinfeed.loader.keys import pickle_keys
 from pinfeed.loader.packing import Unpacker
 from pinfeed.loader.readers import IndexedOrder, IndexedReader, Reader, StreamReader
 from pinfeed.loader.schedules import Task
-from pinfeed.loader.second_try import WARNING, with_full_checks
 from pinfeed.loader.source import Answer, Source, Stopwatch
 from pinfeed.loader.worker import Worker, flush_output
 from pinfeed.offload.recording import Totals
@@ -93,7 +92,7 @@ class InlineExecutor:
     def start_epoch(self, loader: Any, position: Position, schedule: Any) -> None:
         reader = self._reader = _reader_of(loader, position, schedule)
         reader.warn = logger.warning
-        self._is_stream, self._can_repeat = isinstance(reader, StreamReader), reader.can_repeat()
+        self._is_stream = isinstance(reader, StreamReader)
         if isinstance(reader, StreamReader):
 
             def open_stream() -> None:
@@ -111,8 +110,7 @@ class InlineExecutor:
 
     def take(self) -> Answer:
         start = time.perf_counter()
-        delivery = self._delivery
-        answer = self._make() if delivery is None else self._deliver(delivery, self._can_repeat)
+        answer = self._make() if self._delivery is None else self._deliver(self._delivery)
         end = time.perf_counter()
         self._batches += answer.rows > 0
         self._samples += answer.rows
@@ -146,7 +144,7 @@ class InlineExecutor:
         except BaseException as error:
             return Answer(error=error)
 
-    def _deliver(self, delivery: InlineDelivery, may_repeat: bool) -> Answer:
+    def _deliver(self, delivery: InlineDelivery) -> Answer:
         made = [Answer()]
 
         def make() -> Any:
@@ -156,12 +154,6 @@ class InlineExecutor:
         try:
             batch = delivery.deliver(make)
         except BaseException as error:
-            if may_repeat and isinstance(error, _core.SampleError):
-                second, has_met_damage = with_full_checks(lambda: self._deliver(delivery, False))
-                if has_met_damage:
-                    if second.error is None:
-                        logger.warning(WARNING)
-                    return second
             return made.pop()._replace(batch=None, error=error)
         return made.pop()._replace(batch=batch)
 

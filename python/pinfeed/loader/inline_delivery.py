@@ -35,7 +35,7 @@ class _Packing:
             self.error = error
         finally:
             handover.current = outer
-        slot.finish(message, 0, False)
+        slot.finish(message, 0)
 
 
 class InlineDelivery:

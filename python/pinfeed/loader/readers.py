@@ -60,10 +60,6 @@ class Reader:
     ) -> Answer:
         raise NotImplementedError
 
-    def can_repeat(self) -> bool:
-        """Whether an order may be read again, also after later ones."""
-        return False
-
     def close(self) -> None:
         """Lets go of an iterator of the data set."""
 
@@ -91,9 +87,6 @@ class IndexedReader(Reader):
         if slot is None or not has_state(dataset):
             return Answer(batch, rows)
         return Answer(batch, rows, state=take_snapshot(dataset), start=start)
-
-    def can_repeat(self) -> bool:
-        return not has_state(self.source.dataset)
 
     def _fetch(self, slot: _core.Slot | None, keys: Any) -> Any:
         """A slot is told which sample is being read."""

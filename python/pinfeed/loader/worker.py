@@ -9,7 +9,7 @@ import signal
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch.utils.data import default_collate
@@ -21,7 +21,6 @@ from pinfeed.loader.failure import Failure
 from pinfeed.loader.image_fields import FieldPacker, Fields
 from pinfeed.loader.packing import Packer
 from pinfeed.loader.readers import Reader
-from pinfeed.loader.second_try import WARNING, with_full_checks
 from pinfeed.loader.source import Answer, Stopwatch
 from pinfeed.offload import hooks
 from pinfeed.offload.recording import Recording
@@ -139,18 +138,7 @@ class Worker:
         reader.salts = [salt * (old != new) for salt, old, new in states]
 
     def run(self, slot: _core.Slot) -> None:
-        may_repeat = self._reader.can_repeat()
-        if slot.is_second_try() or self._answer(slot, may_repeat) == "left empty":
-            outcome, has_met_damage = with_full_checks(lambda: self._answer(slot, False))
-            if has_met_damage or outcome == "failed":
-                slot.forget_damage()
-
-    def _answer(
-        self, slot: _core.Slot, may_repeat: bool
-    ) -> Literal["made", "failed", "left empty"]:
-        """The slot is left empty for a second try."""
         fields, watch, answer = self._image_fields, Stopwatch(), Answer()
-        late_damage = b""
         packer = Packer(slot, self._stays_on_host) if fields is None else FieldPacker(slot, fields)
         collate = self._reader.source.collate
         try:
@@ -165,14 +153,8 @@ class Worker:
                 inherited_files.refuse_repeated_rows()
             if isinstance(answer.error, BaseException):
                 raise answer.error
-            if slot.is_second_try():
-                self._warnings.append(WARNING)
             message = packer.pack(self._message(answer, watch))
         except BaseException as error:
-            # A break decodes inside the data set, but not in the call that it guards.
-            may_be_late = answer.rows > 0 or self._recording is not None
-            if may_repeat and may_be_late and type(error) is _core.SampleError:
-                late_damage = str(error).encode(errors="backslashreplace")
             key = slot.failed_key()
             sample = "" if key is None else f", loading sample {key!r:.200}"
             failure = Failure(error, f"worker {self._reader.worker}{sample}")
@@ -181,11 +163,7 @@ class Worker:
         if self._recording is not None:
             self._recording.end_batch(answer.rows)
         flush_output()
-        if late_damage:
-            slot.start_again(late_damage)
-            return "left empty"
-        slot.finish(message, answer.rows, may_repeat)
-        return "made" if answer.error is None else "failed"
+        slot.finish(message, answer.rows)
 
     def stop(self) -> None:
         self._reader.close()

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <pinfeed/detail/file_check.hpp>
+
 #include "decode/decoder.hpp"
 
 namespace pinfeed::vision::detail {
@@ -14,8 +16,7 @@ struct CheckedFile {
 /// returned. Damage that showed only then would pass by that caller's handlers, so a file that
 /// looks damaged gets the route `rejected`.
 ///
-/// libjpeg reads past any damage in a baseline scan but a marker. A PNG's CRCs show all but an
-/// encoder's own mistakes: see begin_full_png_checks().
-CheckedFile check_for_damage(FileBytes file);
+/// libjpeg reads past any damage in a baseline scan but a marker.
+CheckedFile check_for_damage(FileBytes file, FileCheck check);
 
 }  // namespace pinfeed::vision::detail

@@ -41,14 +41,8 @@ class OpaqueAnswer {
  public:
   explicit OpaqueAnswer(Run& run);
 
-  /// If the batch is made already and this run is for its rejected rows, does those. If one is
-  /// beyond repair and the batch can be repeated, it calls start_again() and returns false.
+  /// If the batch is made already and this run is for its rejected rows, does those.
   bool repairs(const TableStage& stage);
-  /// Forgets the answer so far, for the host to make the batch again and check its files fully. The
-  /// batch still fails with `damage`, unless the host meets that again and calls forget_damage().
-  void start_again(std::string_view damage);
-  bool is_second_try() const noexcept;
-  void forget_damage() noexcept;
 
   Run& run() const noexcept { return run_; }
   /// Whether a worker has died in this batch.
@@ -60,7 +54,7 @@ class OpaqueAnswer {
   std::span<std::byte> add_files(std::size_t size_bytes);
   /// Once for a batch. The stage's outputs follow the blocks.
   std::span<std::byte> add_table(std::size_t size_bytes, std::size_t rows);
-  void finish(std::span<const std::byte> message, std::size_t rows, bool can_be_repeated = false);
+  void finish(std::span<const std::byte> message, std::size_t rows);
   /// All that it has put into the slot.
   std::size_t size_bytes() const noexcept { return size_bytes_; }
 

@@ -10,6 +10,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include <pinfeed/detail/file_check.hpp>
 #include <pinfeed/vision/steps.hpp>
 
 namespace pinfeed::vision::detail {
@@ -36,7 +37,8 @@ class LazyPicture {
 
   /// Copies a JPEG or PNG of 8-bit grey or RGB, whose pixels are taken as stored. Nothing for any
   /// other file, and for one that looks damaged.
-  static std::optional<LazyPicture> from_file(std::span<const std::byte> file, std::string name);
+  static std::optional<LazyPicture> from_file(std::span<const std::byte> file, std::string name,
+                                              FileCheck check = FileCheck::quick);
   /// Copies them.
   static LazyPicture from_pixels(const std::uint8_t* first, Size size, int channels,
                                  ByteStrides strides);
