@@ -4,7 +4,7 @@
 #include <algorithm>
 
 #include <pinfeed/detail/deferred_images.hpp>
-#include <pinfeed/detail/png_chunk_list.hpp>
+#include <pinfeed/detail/png_checks.hpp>
 #include <pinfeed/detail/unsupported_image.hpp>
 
 #include "bytes.hpp"
@@ -16,7 +16,6 @@ using vision::detail::BatchTable;
 using vision::detail::DeferredImage;
 using vision::detail::DeferredPlacer;
 using vision::detail::DeferredRecipe;
-using vision::detail::FileCheck;
 using vision::detail::MovableFile;
 using vision::detail::SeededFile;
 
@@ -49,13 +48,13 @@ void render(const DeferredRecipe& recipe, const nb::bytes& file, const nb::bytes
 }
 
 DeferredImage defer(const DeferredRecipe& recipe, const nb::bytes& file, const nb::bytes& name,
-                    std::uint64_t seed, bool was_decoded, FileCheck check) {
+                    std::uint64_t seed, bool was_decoded, bool verifies) {
   const SeededFile seeded{span_of(file), text_of(name), seed};
   // Its last owner is this, or the image's Python object. Either ends with the GIL held.
   const auto held =
       std::make_shared<std::pair<MovableFile, nb::bytes>>(MovableFile{seeded.bytes}, file);
   const ReleasedGil released;
-  DeferredImage image = recipe.defer(seeded, was_decoded, check);
+  DeferredImage image = recipe.defer(seeded, was_decoded, verifies);
   image.file = {held, &held->first};
   image.drop_needless_file();
   return image;
@@ -88,11 +87,8 @@ std::vector<bool> move_objects(const DeferredRecipe& recipe, const nb::bytes& fi
 void bind_deferred_image(nb::module_& module) {
   const nb::exception<vision::detail::UnsupportedImage> unsupported(module, "UnsupportedImage",
                                                                     module.attr("SampleError"));
-  vision::detail::share_full_checks();
-  nb::enum_<FileCheck>(module, "FileCheck")
-      .value("none", FileCheck::none)
-      .value("quick", FileCheck::quick)
-      .value("full", FileCheck::full);
+  // Before any worker is forked.
+  vision::detail::share_png_checks();
   module.def("read_image_file", &read_image_file);
   module.def("check_jpeg_scans", [](const nb::bytes& file, const nb::bytes& name) {
     vision::detail::check_scans(span_of(file), text_of(name));

@@ -11,7 +11,6 @@ namespace {
 namespace pillow = vision::detail::pillow;
 using vision::Size;
 using vision::detail::ByteStrides;
-using vision::detail::FileCheck;
 using vision::detail::LazyPicture;
 using Strides = std::array<std::ptrdiff_t, 3>;
 /// Width and height.
@@ -29,15 +28,6 @@ std::uint8_t* levels_at(std::uintptr_t address) {
 
 ByteStrides packed(Size size, int channels) {
   return {std::ptrdiff_t{size.width} * channels, channels, 1};
-}
-
-std::optional<LazyPicture> from_file(const nb::bytes& file, const nb::bytes& name,
-                                     FileCheck check) {
-  const std::span<const std::byte> bytes = span_of(file);
-  std::string text(name.c_str(), name.size());
-  std::optional<ReleasedGil> released;
-  if (check == FileCheck::full) released.emplace();
-  return LazyPicture::from_file(bytes, std::move(text), check);
 }
 
 LazyPicture from_bytes(const nb::bytes& bytes, int width, int height, int channels) {
@@ -100,7 +90,13 @@ void bind_pillow_calls(nb::class_<LazyPicture>& type) {
 
 void bind_lazy_picture(nb::module_& module) {
   nb::class_<LazyPicture> type(module, "LazyPicture");
-  type.def_static("from_file", &from_file, "file"_a, "name"_a, "check"_a = FileCheck::quick)
+  type.def_static("from_file",
+                  [](const nb::bytes& file, const nb::bytes& name) {
+                    const auto bytes = span_of(file);
+                    std::string text(name.c_str(), name.size());
+                    const ReleasedGil released;
+                    return LazyPicture::from_file(bytes, std::move(text));
+                  })
       .def_static("from_pixels",
                   [](std::uintptr_t address, int width, int height, int channels, Strides strides) {
                     return LazyPicture::from_pixels(levels_at(address), {height, width}, channels,

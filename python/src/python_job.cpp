@@ -3,8 +3,6 @@
 #include <nanobind/stl/array.h>
 #include <nanobind/stl/filesystem.h>
 
-#include <algorithm>
-
 #include <pinfeed/detail/deferred_images.hpp>
 #include <pinfeed/detail/spawner.hpp>
 #include <pinfeed/error.hpp>
@@ -70,22 +68,16 @@ class Slot {
   }
 
   /// DeferredRecipe::defer() of a file that is read into the slot. Only for the job's own thread.
-  /// `choose_check` gets the file's first bytes.
   vision::detail::DeferredImage defer_file(const vision::detail::DeferredRecipe& recipe,
                                            const nb::bytes& path, std::uint64_t seed,
-                                           const nb::callable& choose_check) {
+                                           bool verifies) {
     const std::string name(path.c_str(), path.size());
     if (name.find('\0') != std::string::npos || answer_ == nullptr)
       throw SampleError("this file cannot be read into the slot.");
-    std::shared_ptr<vision::detail::MovableFile> file;
-    write([&] {
-      const ReleasedGil released;
-      file = files_->read(name, answer());
-    });
-    const nb::bytes head(file->bytes.data(), std::min<std::size_t>(file->bytes.size(), 8));
-    const auto check = nb::cast<vision::detail::FileCheck>(choose_check(head));
     const ReleasedGil released;
-    vision::detail::DeferredImage image = recipe.defer({file->bytes, name, seed}, false, check);
+    std::shared_ptr<vision::detail::MovableFile> file;
+    write([&] { file = files_->read(name, answer()); });
+    vision::detail::DeferredImage image = recipe.defer({file->bytes, name, seed}, false, verifies);
     image.file = std::move(file);
     image.drop_needless_file();
     return image;

@@ -21,8 +21,7 @@ std::vector<std::size_t> OpaqueRequest::review(const SlotMemory& memory) {
   if (damage.empty()) return {};
   throw SampleError(fmt::format(
       "{}\n  This was found in {}, after the data set had returned the image, so that batch is not "
-      "delivered. Run pinfeed check to find such files, or put a try around the call that "
-      "decodes. That call then meets the damage itself, unless defer has verify=False.",
+      "delivered. Without verify=False, defer raises in the data set's own call.",
       damage, describe(kWholeBatch)));
 }
 

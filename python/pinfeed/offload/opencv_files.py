@@ -117,8 +117,7 @@ def _lazy(picture: LazyPicture, data: bytes, flags: int) -> Any:
 
 def _opened(data: bytes, name: object, flags: int, decode: Callable[[], Any]) -> Any:
     colours = flags & ~(cv2.IMREAD_IGNORE_ORIENTATION | cv2.IMREAD_ANYDEPTH)
-    # For a damaged file, OpenCV returns None.
-    picture = recorder.open_file(data, name, colours in (cv2.IMREAD_COLOR, _AS_RGB), True)
+    picture = recorder.open_file(data, name, colours in (cv2.IMREAD_COLOR, _AS_RGB))
     if picture and (array := recorder.attempt(_lazy, picture, data, flags)) is not NotImplemented:
         return array
     pixels = decode()

@@ -158,15 +158,14 @@ def _open_lazily(image: Any, data: bytes, drops_alpha: bool) -> LazyCore:
     if not is_as_opened or not agrees("files", "PNG" if is_png else "JPEG"):
         recorder.note_content(lambda: data)
         raise Unknown
-    name = image.filename or getattr(image.fp, "name", "")
-    picture = recorder.open_file(data, name, drops_alpha, ImageFile.LOAD_TRUNCATED_IMAGES)
+    picture = recorder.open_file(data, image.filename or getattr(image.fp, "name", ""), drops_alpha)
     mode = "RGB" if drops_alpha else image.mode
     if picture is None or (picture.size, MODES[picture.channels]) != (image.size, mode):
         raise Unknown
     if is_png:
         # As if the decoder had just read the last chunk of pixels.
         image.fp.seek(
-            next(at + size for chunk, at, size in list_png_chunks(data) if chunk == b"IDAT")
+            next(at + size for name, at, size in list_png_chunks(data) if name == b"IDAT")
         )
         image._PngImageFile__idat = 0
     return _AlphaCore(picture, image.mode, data) if drops_alpha else LazyCore(picture, image.mode)

@@ -13,7 +13,6 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from pinfeed import _core
-from pinfeed._callers import may_be_caught
 from pinfeed.offload.sites import user_site
 
 # Whether a face may start new lazy values. Those that exist keep working whatever it says.
@@ -121,23 +120,14 @@ def note_content(read: Callable[[], bytes]) -> None:
         _files_digest = _core.hash_bytes(read(), _files_digest)
 
 
-def open_file(
-    data: bytes, name: object = "", as_rgb: bool = False, is_lenient: bool = False
-) -> _core.LazyPicture | None:
-    """None if the library is to decode the file. A palette or alpha needs `as_rgb`.
-
-    A lenient library does not raise for damage. Then, as within a `try`, the data set would go on
-    after a damaged file, so any damage must be found now.
-    """
+def open_file(data: bytes, name: object = "", as_rgb: bool = False) -> _core.LazyPicture | None:
+    """None if the library is to decode the file. A palette or alpha needs `as_rgb`."""
     note_content(lambda: data)
-    is_png = data.startswith(b"\x89PNG")
-    needs_converting = is_png and data[25:26] not in (b"\0", b"\2")
+    needs_converting = data.startswith(b"\x89PNG") and data[25:26] not in (b"\0", b"\2")
     if not is_on or (needs_converting and not as_rgb):
         return None
     is_path = isinstance(name, str | bytes | os.PathLike)
-    goes_on = is_png and (is_lenient or may_be_caught())
-    check = _core.FileCheck.full if goes_on else _core.FileCheck.quick
-    picture = _core.LazyPicture.from_file(data, os.fsencode(name) if is_path else b"", check)  # type: ignore[arg-type]
+    picture = _core.LazyPicture.from_file(data, os.fsencode(name) if is_path else b"")  # type: ignore[arg-type]
     if picture is not None:
         note_image()
     return picture

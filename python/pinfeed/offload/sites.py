@@ -8,8 +8,8 @@ import sys
 import sysconfig
 from types import FrameType
 
-from pinfeed._callers import LOADER, PACKAGE
-
+_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_LOADER = _PACKAGE + "loader" + os.sep
 _STANDARD = sysconfig.get_path("stdlib") + os.sep
 _PIXEL_LIBRARIES = ("PIL", "numpy", "torch", "torchvision", "cv2")
 
@@ -19,7 +19,7 @@ _USER, _OTHER_PACKAGE, _PIXEL_LIBRARY, _PLUMBING = range(4)
 
 @functools.cache
 def _kind_of(file: str) -> int:
-    if file.startswith((PACKAGE, "<frozen ")):
+    if file.startswith((_PACKAGE, "<frozen ")):
         return _PLUMBING
     _, is_installed, inside = file.rpartition("-packages" + os.sep)
     if is_installed:
@@ -31,7 +31,8 @@ def user_site() -> str:
     """The innermost line in the user's own files, or else in the nearest package."""
     frame: FrameType | None = sys._getframe(1)
     best, site = _PLUMBING, "<the finished batch>:0"
-    while frame is not None and not (file := frame.f_code.co_filename).startswith(LOADER):
+    # Below the loader's frames, a forked worker still has those of the program that started it.
+    while frame is not None and not (file := frame.f_code.co_filename).startswith(_LOADER):
         if (kind := _kind_of(file)) < best:
             best, site = kind, f"{file}:{frame.f_lineno}"
         frame = None if kind == _USER else frame.f_back

@@ -9,8 +9,6 @@ from typing import Any
 import torch
 
 from pinfeed import _core
-from pinfeed._callers import may_be_caught
-from pinfeed._core import FileCheck
 from pinfeed.vision import handover
 from pinfeed.vision.foreign_transform import OR_OFFLOAD, NoNativePath, Translation
 from pinfeed.vision.handle import Handle
@@ -117,23 +115,13 @@ class DeferredTransform:
                 "is RGB. Move the conversion to the front of the transform."
             )
 
-    def _check(self, head: bytes) -> FileCheck:
-        """Damage that would not end the batch without defer must be found in this call."""
-        if is_lenient():
-            return FileCheck.full
-        if not self._verifies:
-            return FileCheck.none
-        # Reading the stack would make a JPEG's call 8% slower, and change nothing.
-        is_caught = head.startswith(b"\x89PNG") and may_be_caught()
-        return FileCheck.full if is_caught else FileCheck.quick
-
     def _read_into_slot(self, views: Views, path: Any, seed: int) -> list[torch.Tensor] | None:
         """The short way for a path. The long way deals with a file that this cannot take."""
         if not isinstance(path, _PATHS) or (slot := handover.own_slot()) is None:
             return None
-        recipe = views.recipes[self._turns_upright]
+        recipe, verifies = views.recipes[self._turns_upright], self._verifies or is_lenient()
         try:
-            return _handles(views, slot.defer_file(recipe, os.fsencode(path), seed, self._check))
+            return _handles(views, slot.defer_file(recipe, os.fsencode(path), seed, verifies))
         except _core.SampleError:
             return None
 
@@ -153,7 +141,7 @@ class DeferredTransform:
         recipe = views.recipes[turns_upright]
         if not handover.may_defer():
             if views.sizes_vary:
-                image = recipe.defer(file, name, seed, was_decoded, FileCheck.none)
+                image = recipe.defer(file, name, seed, was_decoded, False)
                 return [each._make_pixels() for each in _handles(views, image)]
             images = [
                 torch.empty(shape, dtype=dtype, device=_CPU) for shape, dtype in views.outputs
@@ -162,7 +150,8 @@ class DeferredTransform:
             return images
         if was_decoded:
             handover.warn(_WAS_DECODED)
-        return _handles(views, recipe.defer(file, name, seed, was_decoded, self._check(file)))
+        verifies = self._verifies or is_lenient()
+        return _handles(views, recipe.defer(file, name, seed, was_decoded, verifies))
 
 
 def draw_seed() -> int:

@@ -43,7 +43,7 @@ class NativeFolder:
             path = os.fsencode(self.samples[operator.index(key)][0])
             file = _core.read_image_file(path)
             try:
-                recipe.defer(file, path, 0, False, _core.FileCheck.full)
+                recipe.defer(file, path, 0, False, True)
             except _core.SampleError as refusal:
                 read_refused(ImageInput(file, path, False, False), refusal)
                 is_needed = self.is_callable

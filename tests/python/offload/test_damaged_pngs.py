@@ -10,9 +10,10 @@ import numpy as np
 import pytest
 import torch
 from offloading import assert_as_without_offload, encoded, load, opened, photo
-from PIL import Image, ImageFile
+from PIL import ImageFile
 from png_reading import CROP, READERS
-from support import Made, Split, assert_same
+from support import Made, Split, assert_same, seed_all
+from torch.utils._pytree import tree_map_only
 
 import pinfeed
 from pinfeed.vision import defer
@@ -180,35 +181,47 @@ def test_a_chunk_with_an_invalid_name_is_left_to_the_library(reader):
     assert_as_without_offload(Made(len(files), forgiving(READERS[reader], files)), 2)
 
 
-@pytest.mark.parametrize("kind", [Made, Split])
-@pytest.mark.parametrize("way", ["offload", "defer"])
-def test_without_a_handler_its_batch_fails_once_and_names_it(kind, way, any_device, tmp_path):
-    def read(path):
-        with open(path, "rb") as file:
-            return CROP(Image.open(file).convert("RGB"))
+def handling_only_later_errors(file):
+    image = opened(file).convert("RGB")
+    try:
+        return CROP(image.crop(image.getbbox()))
+    except Exception:
+        return torch.zeros(3, 40, 40, dtype=torch.uint8)
 
-    def sample(i):
-        (tmp_path / str(i)).touch(exist_ok=False)
-        return read(tmp_path / ("cut.png" if i == 3 else "sound.png")), i
 
-    (tmp_path / "cut.png").write_bytes(CUT)
-    (tmp_path / "sound.png").write_bytes(SOUND)
-    read = defer(CROP) if way == "defer" else read
-    options = {"num_workers": 1, "device": any_device, "offload": way == "offload"}
-    loader = pinfeed.DataLoader(kind(6, sample), 2, **options)
+def using_no_pixels(file):
+    return opened(file).convert("RGB").size
+
+
+def outcomes(dataset, **options):
+    """Each batch or the type of its error, for a loop that goes on after errors."""
+    seed_all(5)
+    loader, found = pinfeed.DataLoader(dataset, 2, num_workers=1, **options), []
     batches = iter(loader)
-    assert next(batches)[1].tolist() == [0, 1]
-    remedy = "" if any_device == "cpu" else "pinfeed check"
-    with pytest.raises(pinfeed.SampleError, match=rf"(?s)cut\.png.*{remedy}"):
-        next(batches)
-    if kind is Made:
-        assert next(batches)[1].tolist() == [4, 5]
+    for _ in range(len(loader)):
+        try:
+            found.append(tree_map_only(torch.Tensor, torch.Tensor.cpu, next(batches)))
+        except Exception as error:
+            found.append(type(error).__name__)
     loader.close()
+    return found
 
 
-def test_a_data_sets_own_sample_error_keeps_its_traceback():
-    def refuses(_):
-        raise pinfeed.SampleError("no good")
+@pytest.mark.parametrize("kind", [Made, Split])
+@pytest.mark.parametrize("read", [*READERS.values(), handling_only_later_errors, using_no_pixels])
+def test_without_a_handler_the_loop_gets_what_it_gets_without_offload(kind, read, any_device):
+    # Pillow takes the first two, and torchvision neither.
+    lacks_a_row = with_stream(SOUND, lambda stream: zlib.compress(zlib.decompress(stream)[:-241]))
+    odd = [lacks_a_row, with_stream(SOUND, lambda stream: stream[:-4]), *BROKEN]
+    files, rng = [each for file in odd for each in (SOUND, SOUND, file, SOUND)], random.Random(0)
+    dataset = kind(len(files), lambda i: (read(files[i]), rng.random()))
+    expected = outcomes(dataset)
+    assert {isinstance(each, str) for each in expected} == {False, True}
+    assert_same(outcomes(dataset, device=any_device, offload=True), expected)
 
-    with pytest.raises(pinfeed.SampleError, match=r"(?s)refuses.*no good|no good.*refuses"):
-        load(Made(2, refuses), 2, offload=True)
+
+def test_without_verify_it_fails_its_batch_by_name(gpu, tmp_path):
+    (path := tmp_path / "cut.png").write_bytes(CUT)
+    dataset = Made(2, forgiving(defer(CROP, verify=False), [SOUND, path]))
+    with pytest.raises(pinfeed.SampleError, match=r"(?s)cut\.png.*verify=False"):
+        load(dataset, 2, device="cuda")

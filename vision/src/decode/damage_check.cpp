@@ -1,11 +1,16 @@
 #include "decode/damage_check.hpp"
 
+#include <pinfeed/detail/png_checks.hpp>
+
 #include "decode/jpeg/scan_marker.hpp"
-#include "decode/png/png_chunks.hpp"
-#include "decode/png/sound_pngs.hpp"
+#include "decode/passed_files.hpp"
+#include "decode/png/png_rows.hpp"
 
 namespace pinfeed::vision::detail {
 namespace {
+
+/// That is 16 MiB, of which only the pages in use are taken.
+constexpr std::size_t kRememberedPngs = std::size_t{1} << 22;
 
 CheckedFile check_jpeg(FileBytes file, const Decoder& decoder) {
   const FileBytes scan = file.from(decoder.jpeg.scan_begin);
@@ -16,15 +21,26 @@ CheckedFile check_jpeg(FileBytes file, const Decoder& decoder) {
   return {first, choose_decoder(first)};
 }
 
+/// Correct CRCs do not rule out an encoder's own mistakes.
+bool is_sound_png(FileBytes file) {
+  return has_sound_chunks(file) && PngRows::inflate(file).has_value();
+}
+
+PassedFiles& sound_pngs() {
+  // It is never destroyed, since a data set's own threads may still read files at exit.
+  static auto* const files = new PassedFiles(&is_sound_png, kRememberedPngs);
+  return *files;
+}
+
 }  // namespace
 
-CheckedFile check_for_damage(FileBytes file, FileCheck check) {
+void share_png_checks() { sound_pngs(); }
+
+CheckedFile check_for_damage(FileBytes file) {
   const Decoder decoder = choose_decoder(file);
-  if (decoder.route != Route::gpu || check == FileCheck::none) return {file, decoder};
+  if (decoder.route != Route::gpu) return {file, decoder};
   if (!decoder.has_png()) return check_jpeg(file, decoder);
-  const bool is_sound =
-      has_sound_chunks(file) && (check == FileCheck::quick || has_sound_stream(file));
-  return {file, is_sound ? decoder : Decoder{Route::rejected}};
+  return {file, sound_pngs().passes(file) ? decoder : Decoder{Route::rejected}};
 }
 
 }  // namespace pinfeed::vision::detail

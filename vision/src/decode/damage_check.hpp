@@ -1,7 +1,5 @@
 #pragma once
 
-#include <pinfeed/detail/file_check.hpp>
-
 #include "decode/decoder.hpp"
 
 namespace pinfeed::vision::detail {
@@ -16,7 +14,8 @@ struct CheckedFile {
 /// returned. Damage that showed only then would pass by that caller's handlers, so a file that
 /// looks damaged gets the route `rejected`.
 ///
-/// libjpeg reads past any damage in a baseline scan but a marker.
-CheckedFile check_for_damage(FileBytes file, FileCheck check);
+/// libjpeg reads past any damage in a baseline scan but a marker. A PNG shows all its damage only
+/// when it is inflated, which is done the first time that it is met.
+CheckedFile check_for_damage(FileBytes file);
 
 }  // namespace pinfeed::vision::detail

@@ -13,7 +13,6 @@
 #include <vector>
 
 #include <pinfeed/detail/batch_table.hpp>
-#include <pinfeed/detail/file_check.hpp>
 #include <pinfeed/schema.hpp>
 #include <pinfeed/vision/annotations.hpp>
 #include <pinfeed/vision/transform.hpp>
@@ -105,9 +104,9 @@ class DeferredRecipe {
 
   /// Writes each view to its place in `out`.
   void render(const SeededFile& file, std::span<std::byte* const> out) const;
-  /// What the kernels cannot decode is decoded now, and so is a file that fails the check.
-  /// `was_decoded` says that the file only wraps the caller's pixels.
-  DeferredImage defer(const SeededFile& file, bool was_decoded, FileCheck check) const;
+  /// What the kernels cannot decode is decoded now, and so with `verifies` is a file in which
+  /// decoding could fail. `was_decoded` says that the file only wraps the caller's pixels.
+  DeferredImage defer(const SeededFile& file, bool was_decoded, bool verifies) const;
 
   // These make the image's draws once more, which reads only its header.
 

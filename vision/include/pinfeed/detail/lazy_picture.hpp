@@ -10,7 +10,6 @@
 #include <unordered_map>
 #include <vector>
 
-#include <pinfeed/detail/file_check.hpp>
 #include <pinfeed/vision/steps.hpp>
 
 namespace pinfeed::vision::detail {
@@ -37,8 +36,7 @@ class LazyPicture {
 
   /// Copies a JPEG or PNG of 8-bit grey or RGB, whose pixels are taken as stored. Nothing for any
   /// other file, and for one that looks damaged.
-  static std::optional<LazyPicture> from_file(std::span<const std::byte> file, std::string name,
-                                              FileCheck check = FileCheck::quick);
+  static std::optional<LazyPicture> from_file(std::span<const std::byte> file, std::string name);
   /// Copies them.
   static LazyPicture from_pixels(const std::uint8_t* first, Size size, int channels,
                                  ByteStrides strides);

@@ -60,12 +60,12 @@ void DeferredRecipe::render(const SeededFile& file, std::span<std::byte* const> 
   on_file_named(file.name, [&] { start_run(*recipe_, file).place_views({}).render(out); });
 }
 
-DeferredImage DeferredRecipe::defer(const SeededFile& file, bool was_decoded,
-                                    FileCheck check) const {
+DeferredImage DeferredRecipe::defer(const SeededFile& file, bool was_decoded, bool verifies) const {
   RecipeRun& run = *on_file_named(file.name, [&] { return &start_run(*recipe_, file); });
   const FileBytes bytes(file.bytes);
-  const Decoder decoder =
-      was_decoded ? Decoder{Route::setting} : check_for_damage(bytes, check).decoder;
+  const Decoder decoder = was_decoded ? Decoder{Route::setting}
+                          : verifies  ? check_for_damage(bytes).decoder
+                                      : choose_decoder(bytes);
   TableWriter& table = run.start_table(decoder, file.name);
   for (std::size_t view = 0; view < recipe_->views.size(); ++view) {
     const ViewDrawer& drawn = run.view(view);

@@ -6,7 +6,7 @@
 #include <array>
 #include <limits>
 
-#include <pinfeed/detail/png_chunk_list.hpp>
+#include <pinfeed/detail/png_checks.hpp>
 
 #include "decode/png/libpng_reader.hpp"
 #include "decode/png/png_chunk.hpp"

@@ -128,9 +128,9 @@ std::shared_ptr<PictureNode> make_node(const LazyPicture& input, Size size, Lazy
   return node;
 }
 
-std::optional<LazyPicture> LazyPicture::from_file(std::span<const std::byte> file, std::string name,
-                                                  FileCheck check) {
-  auto sound = PictureFile::if_sound(FileBytes(file), std::move(name), check);
+std::optional<LazyPicture> LazyPicture::from_file(std::span<const std::byte> file,
+                                                  std::string name) {
+  auto sound = PictureFile::if_sound(FileBytes(file), std::move(name));
   if (!sound) return std::nullopt;
   const int channels = sound->channels();
   auto leaf = std::make_shared<PictureNode>(PictureNode{.size = sound->size()});

@@ -28,10 +28,9 @@ int channels_of(FileBytes file, const Decoder& decoder) {
 
 }  // namespace
 
-std::unique_ptr<PictureFile> PictureFile::if_sound(FileBytes file, std::string name,
-                                                   FileCheck check) {
+std::unique_ptr<PictureFile> PictureFile::if_sound(FileBytes file, std::string name) {
   try {
-    const auto [bytes, decoder] = check_for_damage(file, check);
+    const auto [bytes, decoder] = check_for_damage(file);
     const int channels = decoder.route == Route::gpu ? channels_of(bytes, decoder) : 0;
     if (channels == 0) return nullptr;
     return std::make_unique<PictureFile>(bytes, std::move(name), decoder, channels);

@@ -5,8 +5,6 @@
 #include <mutex>
 #include <string>
 
-#include <pinfeed/detail/file_check.hpp>
-
 #include "decode/decoder.hpp"
 #include "program/program.hpp"
 #include "table/recorded/held_bytes.hpp"
@@ -20,7 +18,7 @@ class PictureFile {
  public:
   /// Null unless it has 8 bits, and check_for_damage() leaves it to the GPU. A PNG with a palette
   /// or alpha gives its RGB.
-  static std::unique_ptr<PictureFile> if_sound(FileBytes file, std::string name, FileCheck check);
+  static std::unique_ptr<PictureFile> if_sound(FileBytes file, std::string name);
 
   PictureFile(FileBytes file, std::string name, const Decoder& decoder, int channels);
 

@@ -15,4 +15,8 @@ struct ListedPngChunk {
 /// The whole chunks up to IEND. Of a run of IDAT chunks, only the last is listed.
 std::vector<ListedPngChunk> list_png_chunks(std::string_view file);
 
+/// Defer and offload inflate each PNG once, to find any damage. After this call, the processes that
+/// are forked share which files have passed, so that an epoch's new workers do not start anew.
+void share_png_checks();
+
 }  // namespace pinfeed::vision::detail
