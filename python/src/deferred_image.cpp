@@ -101,7 +101,7 @@ void bind_deferred_image(nb::module_& module) {
   });
   module.def("is_plain_jpeg",
              [](const nb::bytes& file) { return vision::detail::is_plain_jpeg(span_of(file)); });
-  nb::class_<DeferredImage>(module, "DeferredImage")
+  nb::class_<DeferredImage>(module, "DeferredImage", nb::dynamic_attr())
       .def("shape",
            [](const DeferredImage& image, std::size_t view, int height, int width) {
              return image.shape(view, {height, width});

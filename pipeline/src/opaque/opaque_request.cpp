@@ -21,7 +21,8 @@ std::vector<std::size_t> OpaqueRequest::review(const SlotMemory& memory) {
   if (damage.empty()) return {};
   throw SampleError(fmt::format(
       "{}\n  This was found in {}, after the data set had returned the image, so that batch is not "
-      "delivered. Without verify=False, defer raises in the data set's own call.",
+      "delivered. List such files with pinfeed check, or leave out verify=False so that your data "
+      "set can catch the error.",
       damage, describe(kWholeBatch)));
 }
 

@@ -12,7 +12,14 @@ from pinfeed import _core
 from pinfeed.vision import handover
 from pinfeed.vision.foreign_transform import OR_OFFLOAD, NoNativePath, Translation
 from pinfeed.vision.handle import Handle
-from pinfeed.vision.image_input import ImageInput, before_rgb, is_lenient, read_input, read_refused
+from pinfeed.vision.image_input import (
+    ImageInput,
+    before_rgb,
+    is_lenient,
+    read_input,
+    read_refused,
+    read_with_pillow,
+)
 from pinfeed.vision.snapshot import Snapshot
 from pinfeed.vision.steps import Step
 from pinfeed.vision.transform import Transform
@@ -137,7 +144,7 @@ class DeferredTransform:
         return self._apply(views, given, seed), given
 
     def _apply(self, views: Views, given: ImageInput, seed: int) -> list[torch.Tensor]:
-        file, name, was_decoded, turns_upright, _ = given
+        file, name, was_decoded, turns_upright, *_ = given
         recipe = views.recipes[turns_upright]
         if not handover.may_defer():
             if views.sizes_vary:
@@ -151,7 +158,12 @@ class DeferredTransform:
         if was_decoded:
             handover.warn(_WAS_DECODED)
         verifies = self._verifies or is_lenient()
-        return _handles(views, recipe.defer(file, name, seed, was_decoded, verifies))
+        image = recipe.defer(file, name, seed, was_decoded, verifies)
+        if given.is_opened_png:
+            image.in_old_states = lambda: recipe.defer(
+                read_with_pillow(given).file, name, seed, False, False
+            )
+        return _handles(views, image)
 
 
 def draw_seed() -> int:

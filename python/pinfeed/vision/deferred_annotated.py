@@ -24,8 +24,8 @@ def _read_masks(mask: Any) -> tuple[_Array, bytes]:
     if hasattr(mask, "getbands"):
         mask = load_pillow(mask, name, False)
     elif not isinstance(mask, np.ndarray | torch.Tensor | list | tuple):
-        file, name, _, turns_upright, _ = read_input(mask, False)
-        mask = load_pillow(file, name, turns_upright)
+        given = read_input(mask, False)
+        mask, name = load_pillow(given.file, given.name, given.turns_upright), given.name
     classes = np.asarray(mask)
     is_stack = isinstance(mask, torch.Tensor) and classes.ndim == 3
     if not is_stack and classes.ndim == 3 and 0 < classes.shape[2] <= 4:

@@ -92,6 +92,9 @@ class Handle(torch.Tensor):
     def _release_marks(self) -> Any:
         """What stood for them in the states of version 0.1."""
         images = [part[0] for part in self._parts if isinstance(part, tuple)]
+        images = [
+            each.in_old_states() if hasattr(each, "in_old_states") else each for each in images
+        ]
         return np.array([image.sampled_digest() for image in images], np.uint64)
 
     def _render(self, use: str) -> torch.Tensor:

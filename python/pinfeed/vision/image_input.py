@@ -36,6 +36,8 @@ class ImageInput(NamedTuple):
     turns_upright: bool
     # The Pillow image that the file was made from, before it became RGB.
     image: Any = None
+    # It was given as a Pillow image, so what only Pillow can read is not refused.
+    is_opened_png: bool = False
 
 
 def read_input(image: Any, turns_upright: bool) -> ImageInput:
@@ -64,11 +66,15 @@ def read_input(image: Any, turns_upright: bool) -> ImageInput:
 
 def read_refused(given: ImageInput, error: _core.SampleError) -> ImageInput:
     """Pillow's pixels of a format that the core lacks, or of damage that Pillow is to accept."""
-    if is_lenient() or (Image is not None and isinstance(error, _core.UnsupportedImage)):
+    is_unsupported = Image is not None and isinstance(error, _core.UnsupportedImage)
+    if is_lenient() or is_unsupported or given.is_opened_png:
         with suppress(UnreadableImageError):
-            image = load_pillow(given.file, given.name, given.turns_upright)
-            return _as_rgb(image, given.name, False)
+            return read_with_pillow(given)
     raise UnreadableImageError(*error.args) from None
+
+
+def read_with_pillow(given: ImageInput) -> ImageInput:
+    return _as_rgb(load_pillow(given.file, given.name, given.turns_upright), given.name, False)
 
 
 def is_lenient() -> bool:
@@ -145,9 +151,10 @@ def _read_pillow(image: Any, turns_upright: bool) -> ImageInput:
     name = _as_name(getattr(image, "filename", None))
     is_unloaded = getattr(image, "tile", None) and getattr(image, "fp", None) is not None
     # draft() and seek() change what loading gives.
-    is_jpeg = is_unloaded and image.format in ("JPEG", "MPO")
-    if is_jpeg and not image.decoderconfig and image.tell() == 0:
-        return ImageInput(_read_whole(image.fp), name, False, turns_upright)
+    is_for_gpu = is_unloaded and image.format in ("JPEG", "MPO", "PNG")
+    if is_for_gpu and not image.decoderconfig and image.tell() == 0:
+        file = _read_whole(image.fp)
+        return ImageInput(file, name, False, turns_upright, is_opened_png=image.format == "PNG")
     return _as_rgb(load_pillow(image, name, turns_upright), name, not is_unloaded)
 
 

@@ -5,6 +5,7 @@
 #include <pinfeed/detail/batch_table.hpp>
 #include <pinfeed/detail/host_kernels.hpp>
 #include <pinfeed/detail/mix_draws.hpp>
+#include <pinfeed/detail/png_checks.hpp>
 #include <pinfeed/detail/simulated_gpu.hpp>
 #include <pinfeed/detail/simulated_video.hpp>
 #include <pinfeed/tensor.hpp>
@@ -52,6 +53,7 @@ void bind_test_hooks(nb::module_& module) {
              [](vision::detail::BatchTable& table, const std::vector<std::uintptr_t>& addresses) {
                return vision::detail::render_by_host_kernels(table.writer(), memory_at(addresses));
              });
+  module.def("count_png_checks", &vision::detail::count_png_checks);
   module.def("draws_of_mixing", &draws_of_mixing);
   nb::class_<SimulatedGpu>(module, "SimulatedGpu")
       .def(nb::init<int>(), "count"_a = 1)

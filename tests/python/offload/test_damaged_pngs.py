@@ -12,7 +12,7 @@ import torch
 from offloading import assert_as_without_offload, encoded, load, opened, photo
 from PIL import ImageFile
 from png_reading import CROP, READERS
-from support import Made, Split, assert_same, seed_all
+from support import Made, Split, assert_same, hook, seed_all
 from torch.utils._pytree import tree_map_only
 
 import pinfeed
@@ -36,6 +36,7 @@ BROKEN = [
     with_stream(SOUND, lambda stream: stream[:900] + b"\xff" * 40 + stream[940:]),
     with_stream(SOUND, lambda stream: zlib.compress(b"\7" + zlib.decompress(stream)[1:])),
 ]
+LACKS_A_ROW = with_stream(SOUND, lambda stream: zlib.compress(zlib.decompress(stream)[:-241]))
 MIXED = [SOUND, *BROKEN, *(encoded(photo(seed), "PNG") for seed in (2, 3, 4))]
 
 
@@ -135,6 +136,28 @@ def test_defer_raises_for_a_path_in_each_epoch(gpu, workers, tmp_path):
         assert stats["decoded_gpu"] == 14
 
 
+def test_a_sound_file_is_checked_by_no_later_worker(any_device, request):
+    # Bytes after their ends make them unlike any other test's.
+    files = [SOUND + b"%b %d" % (request.node.name.encode(), i) for i in range(4)]
+    count = hook("count_png_checks")
+
+    def checks(i):
+        before = count()
+        READERS["pillow"](files[i])
+        return count() - before
+
+    epochs = [load(Made(4, checks), device=any_device, offload=True)[0] for _ in range(2)]
+    assert min(epochs[0]) > 0 and epochs[1] == [0] * 4
+
+
+def test_defer_leaves_a_png_that_pillow_has_opened_to_the_gpu_or_else_to_pillow(gpu):
+    files, deferred = [*MIXED, LACKS_A_ROW], defer(CROP)
+    dataset = Made(8, forgiving(lambda file: deferred(opened(file)), files))
+    batches, stats = load(dataset, 4, device="cuda")
+    assert_same(batches, load(Made(8, forgiving(READERS["pillow"], files)), 4)[0])
+    assert stats["decoded_gpu"] == 7
+
+
 def suppressing(file):
     with suppress(OSError):
         return READERS["pillow"](file)
@@ -211,8 +234,7 @@ def outcomes(dataset, **options):
 @pytest.mark.parametrize("read", [*READERS.values(), handling_only_later_errors, using_no_pixels])
 def test_without_a_handler_the_loop_gets_what_it_gets_without_offload(kind, read, any_device):
     # Pillow takes the first two, and torchvision neither.
-    lacks_a_row = with_stream(SOUND, lambda stream: zlib.compress(zlib.decompress(stream)[:-241]))
-    odd = [lacks_a_row, with_stream(SOUND, lambda stream: stream[:-4]), *BROKEN]
+    odd = [LACKS_A_ROW, with_stream(SOUND, lambda stream: stream[:-4]), *BROKEN]
     files, rng = [each for file in odd for each in (SOUND, SOUND, file, SOUND)], random.Random(0)
     dataset = kind(len(files), lambda i: (read(files[i]), rng.random()))
     expected = outcomes(dataset)

@@ -179,11 +179,24 @@ def as_png(file, mode="RGB"):
     return saved.getvalue()
 
 
-def test_pngs_of_any_mode_are_decoded_on_the_gpu():
+@pytest.mark.parametrize("given", [bytes, lambda file: Image.open(io.BytesIO(file))])
+def test_pngs_of_any_mode_are_decoded_on_the_gpu(given):
     files = [as_png(FILES[0], mode) for mode in ("1", "L", "LA", "P", "RGB", "RGBA")]
-    batches, stats = load(Made(6, lambda i: fixed(files[i])), 6, device="cuda")
+    batches, stats = load(Made(6, lambda i: fixed(given(files[i]))), 6, device="cuda")
     assert_same(on_host(batches), [torch.stack([with_pillow(io.BytesIO(f)) for f in files])])
     assert decoded(stats) == {"gpu": 6}
+
+
+def test_in_a_state_of_the_release_an_opened_png_stands_for_its_pixels():
+    def marks(image):
+        torch.manual_seed(0)
+        with handover.deferring():
+            return fixed(image)._release_marks().tolist()
+
+    file = as_png(FILES[0], "P")
+    pixels = Image.open(io.BytesIO(file)).convert("RGB")
+    as_released = b"P6 %d %d 255\n" % pixels.size + pixels.tobytes()
+    assert marks(Image.open(io.BytesIO(file))) == marks(as_released) != marks(file)
 
 
 @pytest.mark.parametrize("damage", ["a changed byte", "an end between two chunks"])

@@ -1,5 +1,7 @@
 #include "decode/damage_check.hpp"
 
+#include <atomic>
+
 #include <pinfeed/detail/png_checks.hpp>
 
 #include "decode/jpeg/scan_marker.hpp"
@@ -12,6 +14,8 @@ namespace {
 /// That is 16 MiB, of which only the pages in use are taken.
 constexpr std::size_t kRememberedPngs = std::size_t{1} << 22;
 
+std::atomic<std::size_t> checked_pngs = 0;
+
 CheckedFile check_jpeg(FileBytes file, const Decoder& decoder) {
   const FileBytes scan = file.from(decoder.jpeg.scan_begin);
   const std::size_t marker = find_scan_marker(scan.data(), scan.size());
@@ -23,6 +27,7 @@ CheckedFile check_jpeg(FileBytes file, const Decoder& decoder) {
 
 /// Correct CRCs do not rule out an encoder's own mistakes.
 bool is_sound_png(FileBytes file) {
+  ++checked_pngs;
   return has_sound_chunks(file) && PngRows::inflate(file).has_value();
 }
 
@@ -36,8 +41,9 @@ PassedFiles& sound_pngs() {
 
 void share_png_checks() { sound_pngs(); }
 
-CheckedFile check_for_damage(FileBytes file) {
-  const Decoder decoder = choose_decoder(file);
+std::size_t count_png_checks() noexcept { return checked_pngs; }
+
+CheckedFile check_for_damage(FileBytes file, const Decoder& decoder) {
   if (decoder.route != Route::gpu) return {file, decoder};
   if (!decoder.has_png()) return check_jpeg(file, decoder);
   return {file, sound_pngs().passes(file) ? decoder : Decoder{Route::rejected}};

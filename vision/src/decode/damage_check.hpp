@@ -10,12 +10,12 @@ struct CheckedFile {
   Decoder decoder;
 };
 
-/// As choose_decoder(), for a file that the GPU would decode after the call that opened it has
-/// returned. Damage that showed only then would pass by that caller's handlers, so a file that
-/// looks damaged gets the route `rejected`.
+/// Revises what choose_decoder() gave, for a file that the GPU would decode after the call that
+/// opened it has returned. Damage that showed only then would pass by that caller's handlers, so a
+/// file that looks damaged gets the route `rejected`.
 ///
-/// libjpeg reads past any damage in a baseline scan but a marker. A PNG shows all its damage only
-/// when it is inflated, which is done the first time that it is met.
-CheckedFile check_for_damage(FileBytes file);
+/// libjpeg reads past any damage in a baseline scan but a marker. A PNG is inflated the first time
+/// that it is met. libdeflate lets reserved codes pass, which zlib refuses, if the Adler sum holds.
+CheckedFile check_for_damage(FileBytes file, const Decoder& decoder);
 
 }  // namespace pinfeed::vision::detail

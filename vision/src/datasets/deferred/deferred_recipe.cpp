@@ -63,9 +63,8 @@ void DeferredRecipe::render(const SeededFile& file, std::span<std::byte* const> 
 DeferredImage DeferredRecipe::defer(const SeededFile& file, bool was_decoded, bool verifies) const {
   RecipeRun& run = *on_file_named(file.name, [&] { return &start_run(*recipe_, file); });
   const FileBytes bytes(file.bytes);
-  const Decoder decoder = was_decoded ? Decoder{Route::setting}
-                          : verifies  ? check_for_damage(bytes).decoder
-                                      : choose_decoder(bytes);
+  Decoder decoder = was_decoded ? Decoder{Route::setting} : choose_decoder(bytes);
+  if (verifies) decoder = check_for_damage(bytes, decoder).decoder;
   TableWriter& table = run.start_table(decoder, file.name);
   for (std::size_t view = 0; view < recipe_->views.size(); ++view) {
     const ViewDrawer& drawn = run.view(view);

@@ -30,9 +30,11 @@ int channels_of(FileBytes file, const Decoder& decoder) {
 
 std::unique_ptr<PictureFile> PictureFile::if_sound(FileBytes file, std::string name) {
   try {
-    const auto [bytes, decoder] = check_for_damage(file);
-    const int channels = decoder.route == Route::gpu ? channels_of(bytes, decoder) : 0;
-    if (channels == 0) return nullptr;
+    const Decoder chosen = choose_decoder(file);
+    if (chosen.has_png() && channels_of(file, chosen) == 0) return nullptr;
+    const auto [bytes, decoder] = check_for_damage(file, chosen);
+    if (decoder.route != Route::gpu) return nullptr;
+    const int channels = channels_of(bytes, decoder);
     return std::make_unique<PictureFile>(bytes, std::move(name), decoder, channels);
   } catch (const SampleError&) {
     return nullptr;
