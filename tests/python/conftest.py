@@ -1,4 +1,5 @@
 import itertools
+import os
 
 import numpy as np
 import pytest
@@ -10,6 +11,9 @@ from pinfeed.loader import epochs, executors, inline_delivery
 from pinfeed.loader.delivery import TorchDelivery
 
 IMAGENET_SAMPLE = DATA / "imagenet-sample"
+
+# After a call, OpenCV's threads take their locks once more. A child that is forked just then hangs.
+os.environ["OPENCV_FOR_THREADS_NUM"] = "1"
 
 
 def pytest_addoption(parser):
