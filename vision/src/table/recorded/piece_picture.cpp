@@ -267,8 +267,9 @@ bool assign_float_plane(const Strided& to, const LazyPicture& plane, DType dtype
   if (!is_float || std::cmp_not_equal(to.element_bytes, size_of(dtype)) ||
       to.shape != std::vector<std::int64_t>{1, plane.size().height, plane.size().width})
     return false;
-  Piece piece{
-      Piece::Kind::floats, {}, Values(std::string(1, static_cast<char>(dtype))), Plane{plane}};
+  // As a temporary among the members, it makes GCC 12 warn of an uninitialised box.
+  Values type(std::string(1, static_cast<char>(dtype)));
+  Piece piece{Piece::Kind::floats, {}, std::move(type), Plane{plane}};
   piece.set_box(channel_box(to, 0));
   return store_pieces(to, {std::move(piece)});
 }
