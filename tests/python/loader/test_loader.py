@@ -192,7 +192,7 @@ def test_the_stub_names_all_that_the_extension_has():
     def public(names):
         return {name for name in names if not name.startswith("_")}
 
-    test_hooks = {"SimulatedGpu", "draws_of_mixing", "render_by_host_kernels"}
+    test_hooks = {"SimulatedGpu", "count_png_checks", "draws_of_mixing", "render_by_host_kernels"}
     for name in public(vars(pinfeed._core)) - test_hooks:
         if isinstance(stub[name], type):
             assert public(vars(stub[name])) == public(vars(getattr(pinfeed._core, name)))
