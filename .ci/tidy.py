@@ -1,4 +1,4 @@
-"""Runs clang-tidy on all C++ and CUDA code, and compiles the stand-ins of a build without CUDA.
+"""Runs clang-tidy on all C++ and CUDA code, and compiles each file of a build without CUDA alone.
 
 Parsing headers is most of clang-tidy's time, so it gets each target as one unity file.
 """
@@ -91,9 +91,12 @@ def tidy_job(clang_tidy: str, unit: Unit) -> Job:
     return Job(f"clang-tidy {name}", command, may_lack_headers=unit.is_loose)
 
 
-def stand_in_job(unit: Unit) -> Job:
+def alone_job(unit: Unit) -> Job:
+    """In a unity file, a missing include shows only once its neighbours change."""
     flags = [*unit.search_flags(), "-Wall", "-Wextra", "-Werror", "-fsyntax-only"]
-    return Job(f"without CUDA {unit.file.relative_to(ROOT)}", ["c++", *flags, str(unit.file)])
+    return Job(
+        f"alone, without CUDA: {unit.file.relative_to(ROOT)}", ["c++", *flags, str(unit.file)]
+    )
 
 
 def loose_units(units: list[Unit]) -> list[Unit]:
@@ -130,7 +133,7 @@ def main() -> int:
     units += loose_units(units)
 
     jobs = [tidy_job(arguments.clang_tidy, unit) for unit in units]
-    jobs += [stand_in_job(unit) for unit in stand_ins]
+    jobs += [alone_job(unit) for unit in without_cuda]
     with ThreadPoolExecutor(arguments.jobs) as pool:
         passed = list(pool.map(Job.run, [j for j in jobs if re.search(arguments.only, j.name)]))
     return 0 if passed and all(passed) and not misplaced else 1

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include <pinfeed/sampler.hpp>
 #include <pinfeed/tune.hpp>
 
 #include "gpu_watcher.hpp"

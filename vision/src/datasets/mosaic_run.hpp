@@ -10,6 +10,7 @@
 
 #include "datasets/annotations/mask_mover.hpp"
 #include "datasets/image_cache.hpp"
+#include "program/program_builder.hpp"
 #include "table/table_writer.hpp"
 
 namespace pinfeed::vision::detail {
