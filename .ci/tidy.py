@@ -93,10 +93,9 @@ def tidy_job(clang_tidy: str, unit: Unit) -> Job:
 
 def alone_job(unit: Unit) -> Job:
     """In a unity file, a missing include shows only once its neighbours change."""
-    flags = [*unit.search_flags(), "-Wall", "-Wextra", "-Werror", "-fsyntax-only"]
-    return Job(
-        f"alone, without CUDA: {unit.file.relative_to(ROOT)}", ["c++", *flags, str(unit.file)]
-    )
+    output = unit.command.index("-o")
+    command = [*unit.command[:output], *unit.command[output + 2 :], "-fsyntax-only"]
+    return Job(f"alone, without CUDA: {unit.file.relative_to(ROOT)}", command)
 
 
 def loose_units(units: list[Unit]) -> list[Unit]:
