@@ -31,10 +31,10 @@ int channels_of(FileBytes file, const Decoder& decoder) {
 std::unique_ptr<PictureFile> PictureFile::if_sound(FileBytes file, std::string name) {
   try {
     const Decoder chosen = choose_decoder(file);
-    if (chosen.has_png() && channels_of(file, chosen) == 0) return nullptr;
+    const int channels = chosen.route == Route::gpu ? channels_of(file, chosen) : 0;
+    if (channels == 0) return nullptr;
     const auto [bytes, decoder] = check_for_damage(file, chosen);
     if (decoder.route != Route::gpu) return nullptr;
-    const int channels = channels_of(bytes, decoder);
     return std::make_unique<PictureFile>(bytes, std::move(name), decoder, channels);
   } catch (const SampleError&) {
     return nullptr;
