@@ -133,6 +133,7 @@ def test_defer_raises_for_a_path_in_each_epoch(gpu, workers, tmp_path):
             path.write_bytes(file)
         batches, stats = load(dataset, 3, device="cuda", num_workers=workers, timeout=0)
         assert_same(batches, load(Made(14, forgiving(READERS["pillow"], files)), 3)[0])
+        assert [word for _, words in batches for word in words].count("replaced") == 6
         assert stats["decoded_gpu"] == 14
 
 
@@ -240,6 +241,19 @@ def test_without_a_handler_the_loop_gets_what_it_gets_without_offload(kind, read
     expected = outcomes(dataset)
     assert {isinstance(each, str) for each in expected} == {False, True}
     assert_same(outcomes(dataset, device=any_device, offload=True), expected)
+
+
+def test_without_a_try_the_error_is_the_librarys_own(any_device):
+    with pytest.raises(OSError, match="truncated"):
+        load(Made(2, lambda _: READERS["pillow"](CUT)), 2, device=any_device, offload=True)
+
+
+def test_a_data_sets_own_sample_error_keeps_its_traceback():
+    def refuses(_):
+        raise pinfeed.SampleError("no good")
+
+    with pytest.raises(pinfeed.SampleError, match=r"(?s)refuses.*no good|no good.*refuses"):
+        load(Made(2, refuses), 2, offload=True)
 
 
 def test_without_verify_it_fails_its_batch_by_name(gpu, tmp_path):
